@@ -1,0 +1,59 @@
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use tallow_go::GoConfig;
+
+use crate::DeviceChoice;
+
+/// What to check, and on which data.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct CheckConfig {
+    /// The suites to run. Default: none named, which runs all.
+    pub suites: Vec<Suite>,
+    /// Where to train.
+    pub device: DeviceChoice,
+    /// Training steps. Default: each suite's own number.
+    pub steps: Option<u64>,
+    /// Decides the models' first weights, the made samples, and the order of every dataset.
+    /// Default: each dataset's own seed.
+    pub seed: Option<u64>,
+    /// Token shards. Default: a made sample.
+    pub go_dir: Option<PathBuf>,
+    /// How the job will read token shards.
+    pub go: GoConfig,
+}
+
+/// A group of checks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Suite {
+    /// The device opens and computes. It always runs.
+    Device,
+    /// Token shards, and a small causal transformer.
+    Go,
+}
+
+impl Suite {
+    /// In the order in which they run.
+    pub(crate) const NAMES: &[(Self, &str)] = &[(Self::Device, "device"), (Self::Go, "go")];
+}
+
+impl fmt::Display for Suite {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(Self::NAMES[*self as usize].1)
+    }
+}
+
+impl FromStr for Suite {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let names = || Self::NAMES.iter().map(|(_, name)| *name).collect::<Vec<_>>().join(", ");
+        let found = Self::NAMES.iter().find(|(_, name)| *name == text);
+        found.map(|(suite, _)| *suite).ok_or_else(|| format!("the suites are {}", names()))
+    }
+}

@@ -1,0 +1,153 @@
+//! A small causal transformer, fitted to the data so that a step costs the same on any shards.
+
+use anyhow::Result;
+use candle_core::{DType, Device, Module, Tensor};
+use candle_nn::{Embedding, Linear, VarBuilder};
+use ndarray::Array2;
+use tallow_go::{GoBatch, GoSplit};
+use tallow_loader::Rng;
+
+use super::shards::Opened;
+use crate::layers::{Block, cross_entropies, embedding, linear, normalise};
+use crate::training::{Data, Loss, Task};
+
+const WIDTH: usize = 64;
+const HEADS: usize = 2;
+const LAYERS: usize = 2;
+const MOST_ROWS: usize = 16;
+const MOST_CONTEXT: usize = 48;
+/// With fewer classes, a uniform guess on random tokens would already be the best one.
+const FEWEST_CLASSES: u64 = 64;
+const MOST_CLASSES: u64 = 512;
+
+pub(super) struct NextToken {
+    data: Data<GoSplit>,
+    vocab_size: u64,
+    classes: usize,
+    context: usize,
+}
+
+impl NextToken {
+    pub(super) fn new(Opened { data, vocab_size, .. }: Opened) -> Self {
+        let classes = vocab_size.clamp(FEWEST_CLASSES, MOST_CLASSES) as usize;
+        let context = data.train.dataset().seq_len().min(MOST_CONTEXT);
+        Self { data, vocab_size, classes, context }
+    }
+
+    /// From each of the first rows, a stretch of its real tokens, placed by the record's number.
+    fn excerpt(&self, batch: &GoBatch) -> GoBatch {
+        let shape = (batch.inputs.nrows().min(MOST_ROWS), batch.inputs.ncols().min(self.context));
+        let start_of = |row: usize| {
+            let last_real =
+                batch.mask.as_ref().map(|mask| mask.row(row).iter().rposition(|&m| m == 1));
+            let real =
+                last_real.map_or(batch.inputs.ncols(), |last| last.map_or(0, |last| last + 1));
+            Rng::new(&[batch.records[row]]).below(real.saturating_sub(shape.1) + 1)
+        };
+        let starts: Vec<_> = (0..shape.0).map(start_of).collect();
+        let classes = |ids: &Array2<u32>| {
+            Array2::from_shape_fn(shape, |(row, at)| {
+                ids[(row, starts[row] + at)] % self.classes as u32
+            })
+        };
+        let mut excerpt = batch.clone();
+        (excerpt.inputs, excerpt.labels) = (classes(&batch.inputs), classes(&batch.labels));
+        excerpt.mask = Some(Array2::from_shape_fn(shape, |(row, at)| {
+            batch.mask.as_ref().map_or(1, |mask| mask[(row, starts[row] + at)])
+        }));
+        excerpt
+    }
+}
+
+impl Task for NextToken {
+    type Data = GoSplit;
+    type Model = Transformer;
+
+    const UNIT: &str = "tokens";
+    const STEPS: u64 = 150;
+    const LEARNING_RATE: f64 = 3e-3;
+
+    fn data(&self) -> &Data<GoSplit> {
+        &self.data
+    }
+
+    fn describe(&self) -> String {
+        let Self { context, classes, vocab_size, .. } = *self;
+        let rows = self.data.train.config().batch_size.min(MOST_ROWS);
+        let folded = if vocab_size > classes as u64 {
+            format!("{vocab_size} ids folded into ")
+        } else {
+            String::new()
+        };
+        format!(
+            "a {LAYERS}-layer transformer on {rows} × {context} tokens of each batch, {folded}{classes} classes"
+        )
+    }
+
+    fn model(&self, builder: VarBuilder<'_>) -> candle_core::Result<Transformer> {
+        Transformer::new(self.classes, self.context, builder)
+    }
+
+    fn loss(&self, model: &Transformer, batch: &GoBatch, device: &Device) -> Result<Loss> {
+        let excerpt = self.excerpt(batch);
+        let units = excerpt.mask.iter().flatten().map(|&counts| u64::from(counts)).sum::<u64>();
+        let batch = excerpt.to_device(device)?;
+        let mut losses = cross_entropies(&model.forward(&batch.inputs)?, &batch.labels)?;
+        if let Some(mask) = batch.mask {
+            losses = (losses * mask.to_dtype(DType::F32)?)?;
+        }
+        Ok(Loss { mean: (losses.sum_all()? / units.max(1) as f64)?, units })
+    }
+}
+
+pub(super) struct Transformer {
+    tokens: Embedding,
+    positions: Embedding,
+    blocks: Vec<Block>,
+    head: Linear,
+    /// Added to attention scores: 0 for the past and present, hugely negative for the future.
+    causal: Tensor,
+}
+
+impl Transformer {
+    fn new(classes: usize, context: usize, builder: VarBuilder<'_>) -> candle_core::Result<Self> {
+        let block = |layer| Block::new(WIDTH, HEADS, builder.pp(format!("block{layer}")));
+        Ok(Self {
+            tokens: embedding(classes, WIDTH, builder.pp("tokens"))?,
+            positions: embedding(context, WIDTH, builder.pp("positions"))?,
+            blocks: (0..LAYERS).map(block).collect::<Result<_, _>>()?,
+            head: linear(WIDTH, classes, builder.pp("head"))?,
+            causal: Tensor::tril2(context, DType::F32, builder.device())?.affine(1e9, -1e9)?,
+        })
+    }
+}
+
+impl Module for Transformer {
+    fn forward(&self, ids: &Tensor) -> candle_core::Result<Tensor> {
+        let length = ids.dim(1)?;
+        let causal = self.causal.narrow(0, 0, length)?.narrow(1, 0, length)?;
+        let positions = self.positions.embeddings().narrow(0, 0, length)?;
+        let mut x = self.tokens.forward(ids)?.broadcast_add(&positions)?;
+        for block in &self.blocks {
+            x = block.forward(&x, Some(&causal))?;
+        }
+        normalise(&x)?.apply(&self.head)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_model_sees_the_past_and_not_the_future() {
+        let builder = tallow_train::Parameters::new(0).builder(DType::F32, &Device::Cpu);
+        let model = Transformer::new(8, 3, builder).unwrap();
+        let ids = Tensor::new(&[[1u32, 2, 3], [1, 7, 3]], &Device::Cpu).unwrap();
+        let logits = model.forward(&ids).unwrap().to_vec3::<f32>().unwrap();
+        let apart = |at: usize| {
+            logits[0][at].iter().zip(&logits[1][at]).map(|(a, b)| (a - b).abs()).sum::<f32>()
+        };
+        assert!(apart(0) < 1e-5 && apart(2) > 1e-3);
+    }
+}

@@ -1,0 +1,111 @@
+//! The checks that every data suite ends with: its model gets gradients, trains and learns.
+
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail, ensure};
+use candle_core::Tensor;
+
+use crate::Training;
+use crate::session::Session;
+use crate::training::{Task, Trainer, first_batches};
+
+pub(crate) const CHECKS: &[&str] = &["gradients", "training", "learning"];
+
+const HELD_OUT_BATCHES: usize = 8;
+const FIXED_BATCHES: usize = 2;
+const FIXED_STEPS: u64 = 100;
+/// A loss has fallen clearly when at most this share of it is left.
+const LEFT_OF_HELD_OUT: f64 = 0.5;
+const LEFT_OF_FIXED: f64 = 0.7;
+
+pub(crate) fn run<T: Task>(session: &mut Session<'_>, task: &T) -> Option<()> {
+    session.check("gradients", |session| gradients(session, task))?;
+    let held_out_loss = session.obtain("training", |session| train(session, task))?;
+    session.check("learning", |session| match held_out_loss {
+        Some(losses) if task.data().is_made => fell("held-out loss", losses, LEFT_OF_HELD_OUT),
+        _ => fit_fixed_batches(session, task),
+    })
+}
+
+fn gradients<T: Task>(session: &Session<'_>, task: &T) -> Result<String> {
+    let trainer = Trainer::new(task, &session.device)?;
+    let batch = first_batches(&task.data().train, 1)?.pop().context("there is no batch")?;
+    let (_, gradients) = trainer.gradients(&batch)?;
+    let missing = trainer.parameters.without_gradient(&gradients);
+    ensure!(missing.is_empty(), "no gradient reaches {}", missing.join(", "));
+    let (named, mut values) = (trainer.parameters.named(), 0);
+    for (name, var) in &named {
+        let gradient = gradients.get(var).context("a gradient vanished")?;
+        let is_finite = gradient.flatten_all()?.to_vec1::<f32>()?.iter().all(|x| x.is_finite());
+        ensure!(is_finite, "the gradient of {name} is not finite");
+        values += var.elem_count();
+    }
+    Ok(format!("finite for all {} tensors ({values} values) of {}", named.len(), task.describe()))
+}
+
+/// Trains on the loader's batches, and gives the held-out loss before and after.
+fn train<T: Task>(session: &mut Session<'_>, task: &T) -> Result<(Option<[f64; 2]>, String)> {
+    let (data, steps) = (task.data(), session.config.steps.unwrap_or(T::STEPS));
+    ensure!(steps > 0, "no steps were asked for");
+    let mut trainer = Trainer::new(task, &session.device)?;
+    let held_out =
+        data.held_out.as_ref().map(|loader| first_batches(loader, HELD_OUT_BATCHES)).transpose()?;
+    let before = held_out.as_ref().map(|batches| trainer.evaluate(batches)).transpose()?;
+
+    let (mut batches, mut losses, mut units) = (data.train.epochs(..), Vec::new(), 0);
+    let start = Instant::now();
+    for (step, batch) in (1..=steps).zip(&mut batches) {
+        let loss = trainer.step(&batch.map_err(Into::into)?)?;
+        units += loss.units;
+        losses.push(loss.mean);
+        session.progress(step, steps);
+    }
+    let losses: Vec<f64> =
+        Tensor::stack(&losses, 0)?.to_vec1::<f32>()?.into_iter().map(f64::from).collect();
+    let seconds = start.elapsed().as_secs_f64();
+    if let Some(step) = losses.iter().position(|loss| !loss.is_finite()) {
+        bail!("the loss is {} at step {}", losses[step], step + 1);
+    }
+
+    let after = held_out.map(|batches| trainer.evaluate(&batches)).transpose()?;
+    let held_out_loss = before.zip(after).map(<[f64; 2]>::from);
+    let detail = match held_out_loss {
+        Some([before, after]) => {
+            ensure!(after.is_finite(), "the held-out loss is {after}");
+            format!("{steps} steps; held-out loss {before:.4} → {after:.4}")
+        }
+        None => format!("{steps} steps; there is no held-out data"),
+    };
+    session.trainings.push(Training {
+        suite: session.suite,
+        losses,
+        held_out_loss,
+        unit: T::UNIT.into(),
+        units_per_second: units as f64 / seconds,
+        waiting_share: batches.waited().as_secs_f64() / seconds,
+    });
+    Ok((held_out_loss, detail))
+}
+
+/// Sound data may hold nothing that a small model can generalise from, but it can be memorised.
+fn fit_fixed_batches<T: Task>(session: &mut Session<'_>, task: &T) -> Result<String> {
+    let steps = session.config.steps.map_or(FIXED_STEPS, |steps| steps.min(FIXED_STEPS));
+    let batches = first_batches(&task.data().train, FIXED_BATCHES)?;
+    let mut trainer = Trainer::new(task, &session.device)?;
+    let before = trainer.evaluate(&batches)?;
+    for (step, batch) in (1..=steps).zip(batches.iter().cycle()) {
+        trainer.step(batch)?;
+        session.progress(step, steps);
+    }
+    let what = format!("loss on {} fixed batch(es)", batches.len());
+    fell(&what, [before, trainer.evaluate(&batches)?], LEFT_OF_FIXED)
+}
+
+fn fell(what: &str, [before, after]: [f64; 2], most_left: f64) -> Result<String> {
+    let bound = before * most_left;
+    ensure!(after <= bound, "{what} went {before:.4} → {after:.4}, but must fall to {bound:.4}");
+    Ok(format!("{what} fell {before:.4} → {after:.4} (needed {bound:.4})"))
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,36 @@
+use tallow_files::PathContext;
+
+use crate::session::Session;
+use crate::{CheckConfig, Error, Progress, Report, Status, Suite, device, go, learning, report};
+
+/// Runs the suites. One that fails does not stop the others.
+pub fn run(config: &CheckConfig, observe: &mut dyn FnMut(Progress)) -> Result<Report, Error> {
+    let scratch = tempfile::Builder::new().prefix("tallow-check-").tempdir();
+    let scratch = scratch.at(&std::env::temp_dir(), "make a folder in")?;
+    let mut session = Session::new(config, scratch.path().into(), observe);
+
+    let device = session.obtain("open", |_| config.device.open());
+    session.device = device.clone().unwrap_or(candle_core::Device::Cpu);
+    for &(suite, _) in Suite::NAMES {
+        if !config.suites.is_empty() && !config.suites.contains(&suite) {
+            continue;
+        }
+        let (run, names): (fn(&mut Session<'_>) -> Option<()>, _) = match suite {
+            Suite::Device => continue,
+            Suite::Go => (go::run, [go::CHECKS, learning::CHECKS].concat()),
+        };
+        session.suite = suite;
+        if device.is_some() {
+            run(&mut session);
+        }
+        session.skip_unreached(&names);
+    }
+
+    Ok(Report {
+        version: report::VERSION,
+        passed: session.checks.iter().all(|check| check.status != Status::Failed),
+        device: device.as_ref().map_or("none".into(), device::name),
+        checks: session.checks,
+        trainings: session.trainings,
+    })
+}

@@ -1,0 +1,118 @@
+//! What the suites share while they run, and how their checks are recorded.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::{Result, anyhow};
+use candle_core::Device;
+
+use crate::{Check, CheckConfig, Status, Suite, Training};
+
+/// How far a check has come, for a progress bar.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The suite that is running.
+    pub suite: Suite,
+    /// The check that is running.
+    pub check: &'static str,
+    /// Steps done.
+    pub done: u64,
+    /// Steps in all, or 0 if they are not known yet.
+    pub total: u64,
+}
+
+pub(crate) struct Session<'a> {
+    pub(crate) config: &'a CheckConfig,
+    pub(crate) device: Device,
+    /// A folder for made samples, removed at the end.
+    pub(crate) scratch: PathBuf,
+    pub(crate) suite: Suite,
+    pub(crate) checks: Vec<Check>,
+    pub(crate) trainings: Vec<Training>,
+    running: &'static str,
+    observe: &'a mut dyn FnMut(Progress),
+}
+
+impl<'a> Session<'a> {
+    pub(crate) fn new(
+        config: &'a CheckConfig,
+        scratch: PathBuf,
+        observe: &'a mut dyn FnMut(Progress),
+    ) -> Self {
+        let (checks, trainings) = (Vec::new(), Vec::new());
+        Self {
+            config,
+            device: Device::Cpu,
+            scratch,
+            suite: Suite::Device,
+            checks,
+            trainings,
+            running: "",
+            observe,
+        }
+    }
+
+    /// Runs and records a check that gives a value for later checks, with its detail.
+    pub(crate) fn obtain<T>(
+        &mut self,
+        name: &'static str,
+        check: impl FnOnce(&mut Self) -> Result<(T, String)>,
+    ) -> Option<T> {
+        self.running = name;
+        self.progress(0, 0);
+        let start = Instant::now();
+        let outcome = catch_unwind(AssertUnwindSafe(|| check(self)))
+            .unwrap_or_else(|_| Err(anyhow!("it panicked; the message is on standard error")));
+        let (value, status, detail) = match outcome {
+            Ok((value, detail)) => (Some(value), Status::Passed, detail),
+            Err(error) => (None, Status::Failed, format!("{error:#}")),
+        };
+        let seconds = start.elapsed().as_secs_f64();
+        self.checks.push(Check { suite: self.suite, name: name.into(), status, detail, seconds });
+        value
+    }
+
+    /// Runs and records a check. `None` if it failed.
+    pub(crate) fn check(
+        &mut self,
+        name: &'static str,
+        check: impl FnOnce(&mut Self) -> Result<String>,
+    ) -> Option<()> {
+        self.obtain(name, |session| Ok(((), check(session)?)))
+    }
+
+    pub(crate) fn skip(&mut self, name: &str, reason: &str) {
+        let (suite, status) = (self.suite, Status::Skipped);
+        self.checks.push(Check {
+            suite,
+            name: name.into(),
+            status,
+            detail: reason.into(),
+            seconds: 0.0,
+        });
+    }
+
+    /// Records as skipped those of this suite's checks that a failure kept from running.
+    pub(crate) fn skip_unreached(&mut self, names: &[&str]) {
+        let failed = self.checks.iter().rfind(|check| check.status == Status::Failed);
+        let reason = failed
+            .map_or_else(String::new, |check| format!("{} {} failed", check.suite, check.name));
+        for name in names {
+            if !self.checks.iter().any(|check| check.suite == self.suite && check.name == *name) {
+                self.skip(name, &reason);
+            }
+        }
+    }
+
+    pub(crate) fn progress(&mut self, done: u64, total: u64) {
+        (self.observe)(Progress { suite: self.suite, check: self.running, done, total });
+    }
+}
+
+#[cfg(test)]
+pub(crate) fn for_test<T>(test: impl FnOnce(&mut Session<'_>) -> T) -> T {
+    let (config, scratch) = (CheckConfig::default(), tempfile::tempdir().unwrap());
+    test(&mut Session::new(&config, scratch.path().into(), &mut |_| {}))
+}

@@ -1,0 +1,90 @@
+//! The one training loop, and what a suite gives it.
+
+use anyhow::{Result, ensure};
+use candle_core::backprop::GradStore;
+use candle_core::{DType, Device, Tensor};
+use candle_nn::{AdamW, Optimizer, VarBuilder};
+use tallow_loader::{Dataset, Loader};
+use tallow_train::Parameters;
+
+/// A suite's data and its small reference model.
+pub(crate) trait Task {
+    type Data: Dataset<Error: Into<anyhow::Error>>;
+    type Model;
+
+    /// What [`Loss::units`] counts.
+    const UNIT: &str;
+    const STEPS: u64;
+    const LEARNING_RATE: f64;
+
+    fn data(&self) -> &Data<Self::Data>;
+    /// The model, and how it was fitted to the data.
+    fn describe(&self) -> String;
+    fn model(&self, builder: VarBuilder<'_>) -> candle_core::Result<Self::Model>;
+    fn loss(&self, model: &Self::Model, batch: &Batch<Self>, device: &Device) -> Result<Loss>;
+}
+
+pub(crate) type Batch<T> = <<T as Task>::Data as Dataset>::Batch;
+
+pub(crate) struct Data<D> {
+    pub(crate) train: Loader<D>,
+    pub(crate) held_out: Option<Loader<D>>,
+    /// The check's own sample follows a rule, so there the held-out loss must fall.
+    pub(crate) is_made: bool,
+}
+
+pub(crate) struct Loss {
+    /// The mean over the units, a scalar on the device.
+    pub(crate) mean: Tensor,
+    pub(crate) units: u64,
+}
+
+pub(crate) struct Trainer<'a, T: Task> {
+    task: &'a T,
+    device: Device,
+    pub(crate) parameters: Parameters,
+    model: T::Model,
+    optimizer: AdamW,
+}
+
+impl<'a, T: Task> Trainer<'a, T> {
+    pub(crate) fn new(task: &'a T, device: &Device) -> Result<Self> {
+        let parameters = Parameters::new(task.data().train.config().seed);
+        let model = task.model(parameters.builder(DType::F32, device))?;
+        let optimizer = AdamW::new_lr(parameters.vars(), T::LEARNING_RATE)?;
+        Ok(Self { task, device: device.clone(), parameters, model, optimizer })
+    }
+
+    pub(crate) fn gradients(&self, batch: &Batch<T>) -> Result<(Loss, GradStore)> {
+        let loss = self.task.loss(&self.model, batch, &self.device)?;
+        let gradients = loss.mean.backward()?;
+        Ok((Loss { mean: loss.mean.detach(), ..loss }, gradients))
+    }
+
+    /// One update. Nothing in it waits for the device.
+    pub(crate) fn step(&mut self, batch: &Batch<T>) -> Result<Loss> {
+        let (loss, gradients) = self.gradients(batch)?;
+        self.optimizer.step(&gradients)?;
+        Ok(loss)
+    }
+
+    /// The mean loss over the units of all `batches`.
+    pub(crate) fn evaluate(&self, batches: &[Batch<T>]) -> Result<f64> {
+        let (mut sum, mut units) = (0.0, 0);
+        for batch in batches {
+            let loss = self.task.loss(&self.model, batch, &self.device)?;
+            sum += f64::from(loss.mean.to_scalar::<f32>()?) * loss.units as f64;
+            units += loss.units;
+        }
+        ensure!(units > 0, "the batches hold no {} to learn from", T::UNIT);
+        Ok(sum / units as f64)
+    }
+}
+
+/// Up to `count` batches from the start of epoch 0.
+pub(crate) fn first_batches<D>(loader: &Loader<D>, count: usize) -> Result<Vec<D::Batch>>
+where
+    D: Dataset<Error: Into<anyhow::Error>>,
+{
+    loader.epoch(0).take(count).map(|batch| batch.map_err(Into::into)).collect()
+}

@@ -1,0 +1,78 @@
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use crate::{Error, PathContext};
+
+/// A file that appears at its path whole, on [`commit`](Self::commit), or not at all.
+///
+/// Until then it is a hidden `.tallow-*.tmp` beside its destination, which a drop removes and
+/// which no reader takes for data if a crash leaves it behind.
+#[derive(Debug)]
+pub struct AtomicFile {
+    file: BufWriter<NamedTempFile>,
+    path: PathBuf,
+}
+
+impl AtomicFile {
+    /// Starts the file, making its folder if needed. Where `path` is a link, its target is what
+    /// gets replaced.
+    pub fn create(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let asked = path.as_ref();
+        let path = fs::canonicalize(asked).unwrap_or_else(|_| asked.to_owned());
+        // Renaming over a device such as /dev/null would replace the device.
+        if fs::metadata(&path).is_ok_and(|found| !found.is_file()) {
+            return Err(io::Error::other("it is not a plain file")).at(asked, "replace");
+        }
+        let folder = folder_of(&path);
+        fs::create_dir_all(folder).at(folder, "create the folder")?;
+        let file = tempfile::Builder::new()
+            .prefix(".tallow-")
+            .suffix(".tmp")
+            .permissions(fs::Permissions::from_mode(0o666))
+            .tempfile_in(folder)
+            .at(asked, "create")?;
+        Ok(Self { file: BufWriter::with_capacity(1 << 18, file), path })
+    }
+
+    /// Flushes to the disk and puts the file in place.
+    pub fn commit(self) -> Result<(), Error> {
+        let Self { file, path } = self;
+        let file = file.into_inner().map_err(|error| error.into_error()).at(&path, "write")?;
+        file.as_file().sync_all().at(&path, "write")?;
+        file.persist(&path).map_err(|error| error.error).at(&path, "replace")?;
+        // Some network file systems cannot sync a folder. The file is whole either way.
+        let _ = File::open(folder_of(&path)).and_then(|folder| folder.sync_all());
+        Ok(())
+    }
+}
+
+impl Write for AtomicFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+impl Seek for AtomicFile {
+    fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
+        self.file.seek(position)
+    }
+}
+
+/// Writes `bytes` through an [`AtomicFile`].
+pub fn write_atomically(path: impl AsRef<Path>, bytes: &[u8]) -> Result<(), Error> {
+    let mut file = AtomicFile::create(&path)?;
+    file.write_all(bytes).at(path.as_ref(), "write")?;
+    file.commit()
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}

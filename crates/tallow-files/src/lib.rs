@@ -1,0 +1,28 @@
+//! What every Tallow file format needs: atomic writes, versioned headers, folder walks, and
+//! saying what a wrong file really is.
+//!
+//! ```
+//! use tallow_files::Format;
+//!
+//! const NOTES: Format = Format::new("notes file", *b"MYNOTES\0", 1);
+//!
+//! let folder = tempfile::tempdir()?;
+//! let path = folder.path().join("notes");
+//! tallow_files::write_atomically(&path, &NOTES.header())?;
+//! assert_eq!(NOTES.check_header(&path, &std::fs::read(&path)?)?, 1);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod atomic;
+mod error;
+mod format;
+mod identify;
+mod text;
+mod walk;
+
+pub use atomic::{AtomicFile, write_atomically};
+pub use error::{Error, PathContext};
+pub use format::Format;
+pub use identify::{identify, identify_file};
+pub use text::{read_bounded, read_text};
+pub use walk::{is_clutter, list, walk};

@@ -1,0 +1,44 @@
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use crate::{Error, PathContext, identify};
+
+const MAX_TEXT_BYTES: u64 = 1 << 30;
+
+/// A whole file, unless it is longer than `limit_bytes`.
+pub fn read_bounded(path: &Path, limit_bytes: u64) -> Result<Vec<u8>, Error> {
+    let file = File::open(path).at(path, "open")?;
+    let stated = file.metadata().at(path, "read")?.len();
+    let mut bytes = Vec::new();
+    if stated <= limit_bytes {
+        bytes.reserve_exact(stated as usize);
+        file.take(limit_bytes.saturating_add(1)).read_to_end(&mut bytes).at(path, "read")?;
+    }
+    if stated.max(bytes.len() as u64) > limit_bytes {
+        return Err(Error::TooLarge { path: path.to_owned(), limit_bytes });
+    }
+    Ok(bytes)
+}
+
+/// A text file of up to 1 GiB: UTF-8, or UTF-16 with a byte order mark.
+///
+/// A Git LFS pointer or an HTML page is refused by name, since either would pass for text.
+pub fn read_text(path: &Path) -> Result<String, Error> {
+    let bytes = read_bounded(path, MAX_TEXT_BYTES)?;
+    let wrong = |found: String| Error::WrongKind {
+        path: path.to_owned(),
+        expected: "data as UTF-8 text".into(),
+        found,
+    };
+    if let Some(kind) = identify(&bytes).filter(|_| !bytes.is_empty()) {
+        return Err(wrong(kind.into()));
+    }
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        (text, _, true) => {
+            let line = text.lines().take_while(|line| !line.contains('\u{fffd}')).count() + 1;
+            Err(wrong(format!("another encoding on line {line} (save the file as UTF-8)")))
+        }
+    }
+}

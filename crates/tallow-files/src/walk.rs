@@ -1,0 +1,66 @@
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
+
+use crate::{Error, PathContext};
+
+const UNFINISHED: &[&str] = &[".part", ".partial", ".crdownload", ".download", ".tmp", ".gstmp"];
+
+/// Whether a name belongs to something that is not data: a hidden file such as `.DS_Store` or
+/// `._game.sgf`, an archiver's `__MACOSX`, or an unfinished download.
+pub fn is_clutter(name: &OsStr) -> bool {
+    let name = name.to_string_lossy().to_ascii_lowercase();
+    name.starts_with('.') || name == "__macosx" || UNFINISHED.iter().any(|end| name.ends_with(end))
+}
+
+/// The entries of one folder, sorted, without [clutter](is_clutter).
+pub fn list(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+    let mut paths = Vec::new();
+    for entry in fs::read_dir(folder).at(folder, "list")? {
+        let entry = entry.at(folder, "list")?;
+        if !is_clutter(&entry.file_name()) {
+            paths.push(entry.path());
+        }
+    }
+    paths.sort();
+    Ok(paths)
+}
+
+/// The files under `root` that are `wanted`, sorted, without [clutter](is_clutter).
+///
+/// Links are followed, and each folder is entered once however many links lead to it. A wanted
+/// link that leads nowhere is listed, so that whoever opens it reports it.
+pub fn walk(root: &Path, wanted: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>, Error> {
+    fs::metadata(root).at(root, "open")?;
+    let mut entered = HashSet::new();
+    let entries = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
+    let entries = entries.filter_entry(|entry| {
+        let is_new = |folder: fs::Metadata| entered.insert((folder.dev(), folder.ino()));
+        (entry.depth() == 0 || !is_clutter(entry.file_name()))
+            && (!entry.file_type().is_dir() || fs::metadata(entry.path()).map_or(true, is_new))
+    });
+    let mut files = Vec::new();
+    for entry in entries {
+        match entry {
+            Ok(entry) if entry.file_type().is_file() && wanted(entry.path()) => {
+                files.push(entry.into_path());
+            }
+            Ok(_) => {}
+            Err(error) => {
+                let path = error.path().unwrap_or(root).to_owned();
+                if path.is_symlink() && !path.exists() {
+                    let named = path.file_name().is_some_and(|name| !is_clutter(name));
+                    files.extend(Some(path).filter(|path| named && wanted(path)));
+                } else if let Some(cause) = error.into_io_error() {
+                    return Err(cause).at(&path, "list");
+                }
+            }
+        }
+    }
+    files.sort();
+    Ok(files)
+}

@@ -1,0 +1,53 @@
+//! Go games from SGF to token shards, and a fast loader for any token shards.
+//!
+//! [`pack`] turns SGF files into TFRecord shards. [`GoDataset`] gives next-token batches from
+//! those, or from shards that any TensorFlow script wrote.
+//!
+//! ```
+//! use tallow_go::{GoConfig, GoDataset, PackConfig};
+//!
+//! let folder = tempfile::tempdir()?;
+//! let (sgf, data) = (folder.path().join("games.sgf"), folder.path().join("go"));
+//! std::fs::write(&sgf, "(;B[pd];W[dp];B[pp])(;B[qd];W[dd])")?;
+//! tallow_go::pack(&[sgf], &data, &PackConfig::default(), |_| {})?;
+//!
+//! let mut config = GoConfig::default();
+//! config.batch_size = 1;
+//! let games = GoDataset::open(&data, config)?;
+//! for batch in games.train()?.epochs(0..3) {
+//!     assert_eq!(batch?.inputs.dim(), (1, 2048));
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! With the feature `candle`, `batch.to_device(&device)` gives tensors.
+
+mod batch;
+mod config;
+mod dataset;
+mod error;
+mod game;
+mod interleave;
+mod manifest;
+mod pack;
+mod pack_folder;
+mod sgf;
+mod sgf_syntax;
+mod shard_writer;
+mod split;
+#[cfg(feature = "candle")]
+mod tensors;
+mod vocabulary;
+mod windows;
+
+pub use batch::GoBatch;
+pub use config::{GoConfig, Split};
+pub use dataset::GoDataset;
+pub use error::Error;
+pub use game::{Action, Color, Game, Point};
+pub use pack::{PackConfig, PackEvent, PackSummary, pack};
+pub use sgf::{find_sgf, read_sgf};
+pub use split::GoSplit;
+#[cfg(feature = "candle")]
+pub use tensors::GoTensors;
+pub use vocabulary::Vocabulary;

@@ -1,0 +1,114 @@
+//! Replaces a folder's three splits and its manifest as one change.
+//!
+//! A pack is written under `STAGING`. Renaming that to `READY` commits it: from then on readers
+//! take each entry from `READY` while it is there. The entries then move into place one by one, and
+//! a later pack finishes the moves that a crash left undone. The folder itself is never renamed,
+//! so it may be a mount point or hold the user's other files.
+
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+
+use tallow_files::PathContext;
+
+use crate::manifest::{self, Manifest};
+use crate::{Error, Split};
+
+const STAGING: &str = ".tallow-staging";
+const READY: &str = ".tallow-ready";
+const LOCK: &str = ".tallow-lock";
+
+/// Where the newest committed `entry` of `folder` is.
+pub(crate) fn current(folder: &Path, entry: &str) -> PathBuf {
+    Some(folder.join(READY).join(entry))
+        .filter(|path| path.exists())
+        .unwrap_or_else(|| folder.join(entry))
+}
+
+pub(crate) struct PackFolder {
+    folder: PathBuf,
+    _lock: File,
+}
+
+impl PackFolder {
+    pub(crate) fn begin(folder: &Path) -> Result<Self, Error> {
+        fs::create_dir_all(folder).at(folder, "create the folder")?;
+        refuse_foreign_files(folder)?;
+        let lock = File::create(folder.join(LOCK)).at(folder, "write in")?;
+        match lock.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => return Err(Error::Busy { path: folder.into() }),
+            Err(TryLockError::Error(cause)) => Err(cause).at(folder, "lock")?,
+        }
+        let this = Self { folder: folder.into(), _lock: lock };
+        this.move_into_place()?;
+        remove_if_there(&this.staging())?;
+        for split in Split::ALL {
+            fs::create_dir_all(this.staging().join(split.name())).at(folder, "write in")?;
+        }
+        Ok(this)
+    }
+
+    pub(crate) fn staging(&self) -> PathBuf {
+        self.folder.join(STAGING)
+    }
+
+    pub(crate) fn commit(self, manifest: &Manifest) -> Result<(), Error> {
+        manifest.write(&self.staging().join(manifest::FILE_NAME))?;
+        refuse_foreign_files(&self.folder)?;
+        fs::rename(self.staging(), self.folder.join(READY)).at(&self.folder, "write in")?;
+        File::open(&self.folder).and_then(|folder| folder.sync_all()).ok();
+        self.move_into_place()
+    }
+
+    fn move_into_place(&self) -> Result<(), Error> {
+        let ready = self.folder.join(READY);
+        for entry in Split::ALL.map(Split::name).into_iter().chain([manifest::FILE_NAME]) {
+            let (new, place) = (ready.join(entry), self.folder.join(entry));
+            if new.is_dir() {
+                remove_if_there(&place)?;
+            }
+            if new.exists() {
+                fs::rename(&new, &place).at(&place, "replace")?;
+            }
+        }
+        remove_if_there(&ready)
+    }
+}
+
+impl Drop for PackFolder {
+    fn drop(&mut self) {
+        let _ = remove_if_there(&self.staging());
+    }
+}
+
+fn remove_if_there(folder: &Path) -> Result<(), Error> {
+    if folder.exists() {
+        fs::remove_dir_all(folder).at(folder, "remove")?;
+    }
+    Ok(())
+}
+
+/// Only what the current manifest lists may be replaced.
+fn refuse_foreign_files(folder: &Path) -> Result<(), Error> {
+    let path = current(folder, manifest::FILE_NAME);
+    let manifest = Manifest::read(&path)?;
+    if manifest.is_none() && path.exists() {
+        return Err(Error::NotOurs { path });
+    }
+    for split in Split::ALL {
+        let path = current(folder, split.name());
+        if !path.exists() {
+            continue;
+        }
+        let listed = manifest.as_ref().and_then(|manifest| manifest.shards.get(&split));
+        for entry in fs::read_dir(&path).at(&path, "list")? {
+            let entry = entry.at(&path, "list")?;
+            let name = entry.file_name().to_string_lossy().into_owned();
+            let left_by_macos = name == ".DS_Store" || name.starts_with("._");
+            if !left_by_macos && !listed.is_some_and(|shards| shards.contains_key(&name)) {
+                return Err(Error::NotOurs { path: entry.path() });
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,83 @@
+//! Fills one split's records with whole games, and its shards with records.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use tallow_tfrecord::{Compression, Example, Values, Writer};
+
+use crate::Error;
+use crate::config::DEFAULT_FEATURE;
+use crate::vocabulary::PAD;
+
+/// With several records open, a short game fills the gap that a long one left.
+const OPEN_RECORDS: usize = 32;
+const SHARD_TOKENS: usize = 1 << 25;
+
+pub(crate) struct ShardWriter {
+    folder: PathBuf,
+    record_tokens: usize,
+    open: Vec<Vec<i64>>,
+    writer: Option<Writer>,
+    /// The number of records in each shard, the last of which `writer` is writing.
+    shards: Vec<u64>,
+}
+
+impl ShardWriter {
+    pub(crate) fn new(folder: PathBuf, record_tokens: usize) -> Self {
+        Self { folder, record_tokens, open: Vec::new(), writer: None, shards: Vec::new() }
+    }
+
+    /// Puts a game, which fits an empty record, in the fullest one that has room for it.
+    pub(crate) fn add(&mut self, game: &[u32]) -> Result<(), Error> {
+        let game_tokens = game.iter().map(|&id| i64::from(id));
+        let roomy =
+            self.open.iter_mut().filter(|record| record.len() + game.len() <= self.record_tokens);
+        match roomy.max_by_key(|record| record.len()) {
+            Some(record) => record.extend(game_tokens),
+            None => self.open.push(game_tokens.collect()),
+        }
+        if self.open.len() > OPEN_RECORDS {
+            let fullest = (0..self.open.len()).max_by_key(|&i| self.open[i].len()).unwrap_or(0);
+            let record = self.open.remove(fullest);
+            self.write(record)?;
+        }
+        Ok(())
+    }
+
+    /// Each shard's name and number of records.
+    pub(crate) fn finish(mut self) -> Result<BTreeMap<String, u64>, Error> {
+        for record in std::mem::take(&mut self.open) {
+            self.write(record)?;
+        }
+        self.writer.map(Writer::finish).transpose()?;
+        Ok(self
+            .shards
+            .into_iter()
+            .enumerate()
+            .map(|(shard, records)| (name(shard), records))
+            .collect())
+    }
+
+    fn write(&mut self, mut record: Vec<i64>) -> Result<(), Error> {
+        record.resize(self.record_tokens, PAD.into());
+        let mut writer = match self.writer.take() {
+            Some(writer) => writer,
+            None => {
+                self.shards.push(0);
+                Writer::create(self.folder.join(name(self.shards.len() - 1)), Compression::None)?
+            }
+        };
+        writer.write(&Example::from_iter([(DEFAULT_FEATURE, Values::Int64(record))]).encode())?;
+        let shard = self.shards.len() - 1;
+        self.shards[shard] += 1;
+        if self.shards[shard] as usize * self.record_tokens >= SHARD_TOKENS {
+            return Ok(writer.finish()?);
+        }
+        self.writer = Some(writer);
+        Ok(())
+    }
+}
+
+fn name(shard: usize) -> String {
+    format!("part-{shard:05}.tfrecord")
+}

@@ -1,0 +1,37 @@
+use candle_core::{Device, Result, Tensor, WithDType};
+use ndarray::Array2;
+
+use crate::GoBatch;
+
+/// A [`GoBatch`] on a device.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct GoTensors {
+    /// `u32`, (batch, seq_len).
+    pub inputs: Tensor,
+    /// `u32`, (batch, seq_len).
+    pub labels: Tensor,
+    /// `u8`, (batch, seq_len): see [`GoBatch::mask`].
+    pub mask: Option<Tensor>,
+    /// How many of the first rows are real. Any others are filler.
+    pub real_rows: usize,
+}
+
+impl GoBatch {
+    /// Copies each array once, to the device.
+    pub fn to_device(&self, device: &Device) -> Result<GoTensors> {
+        Ok(GoTensors {
+            inputs: tensor(&self.inputs, device)?,
+            labels: tensor(&self.labels, device)?,
+            mask: self.mask.as_ref().map(|mask| tensor(mask, device)).transpose()?,
+            real_rows: self.real_rows,
+        })
+    }
+}
+
+fn tensor<T: WithDType>(array: &Array2<T>, device: &Device) -> Result<Tensor> {
+    match array.as_slice() {
+        Some(values) => Tensor::from_slice(values, array.dim(), device),
+        None => Tensor::from_vec(array.iter().copied().collect(), array.dim(), device),
+    }
+}

@@ -1,0 +1,5 @@
+//! From SGF to batches.
+
+mod dataset;
+mod pack;
+mod sgf;

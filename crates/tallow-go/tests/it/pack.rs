@@ -1,0 +1,162 @@
+use std::collections::BTreeMap;
+use std::fs;
+use std::ops::Range;
+use std::path::Path;
+
+use tallow_go::{
+    Error, Game, GoConfig, GoDataset, PackConfig, PackEvent, PackSummary, Split, pack, read_sgf,
+};
+use tallow_loader::Rng;
+
+fn sgf(games: Range<u64>) -> String {
+    let game = |seed| {
+        let mut rng = Rng::new(&[seed]);
+        let moves = 8 + rng.below(30);
+        let mut letter = || char::from(b'a' + rng.below(19) as u8);
+        let moves = (0..moves).map(|i| format!(";{}[{}{}]", ["B", "W"][i % 2], letter(), letter()));
+        format!("({})\n", moves.collect::<String>())
+    };
+    games.map(game).collect()
+}
+
+fn config() -> PackConfig {
+    let mut config = PackConfig::default();
+    (config.seq_len, config.shares) = (100, [60.0, 20.0, 20.0]);
+    config
+}
+
+fn pack_games(games: Range<u64>, out: &Path) -> Result<PackSummary, Error> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, sgf(games)).unwrap();
+    pack(&[file.path()], out, &config(), |_| {})
+}
+
+/// Each game in a packed folder, by its actions, with its split. Also checks the mask.
+fn unpack(folder: &Path) -> BTreeMap<Vec<tallow_go::Action>, Split> {
+    let dataset = GoDataset::open(folder, GoConfig::default()).unwrap();
+    let mut games = BTreeMap::new();
+    for split in Split::ALL {
+        for batch in dataset.evaluation(split).unwrap().epoch(0) {
+            let batch = batch.unwrap();
+            for row in 0..batch.real_rows {
+                let labels = batch.labels.row(row);
+                assert_eq!(
+                    batch.mask.as_ref().unwrap().row(row),
+                    labels.map(|&id| u8::from(id != 0))
+                );
+                let ids = [&[batch.inputs[(row, 0)]], labels.as_slice().unwrap()].concat();
+                assert_eq!(ids.iter().rfind(|&&id| id != 0), Some(&2), "a game is cut");
+                for Game { actions, .. } in dataset.vocabulary().unwrap().decode(&ids).unwrap() {
+                    assert_eq!(games.insert(actions, split), None);
+                }
+            }
+        }
+    }
+    games
+}
+
+#[test]
+fn every_usable_game_comes_back_once_and_the_rest_is_counted() {
+    let dir = tempfile::tempdir().unwrap();
+    let (games, out) = (dir.path().join("games"), dir.path().join("out"));
+    fs::create_dir_all(games.join("more")).unwrap();
+    fs::write(games.join("a.SGF"), sgf(0..500)).unwrap();
+    fs::write(games.join("more/again.sgf"), sgf(0..3)).unwrap();
+    let unusable = format!("(;SZ[9];B[aa])(;EV[x])({})(;B[", ";B[aa]".repeat(60));
+    fs::write(games.join("unusable.sgf"), unusable).unwrap();
+    fs::write(games.join("notes.txt"), "(;B[aa])").unwrap();
+
+    let mut reasons = Vec::new();
+    let summary = pack(&[&games], &out, &config(), |event| {
+        if let PackEvent::Skipped(reason) = event {
+            reasons.push(reason.to_string());
+        }
+    });
+    let summary = summary.unwrap();
+    assert_eq!((summary.games, summary.duplicates, summary.skipped), (500, 3, 4));
+    for (reason, part) in
+        reasons.iter().zip(["size is 9", "no moves", "121 tokens", "closing bracket"])
+    {
+        assert!(reason.contains("unusable.sgf") && reason.contains(part), "{reason}");
+    }
+
+    let unpacked = unpack(&out);
+    let mut expected: Vec<_> =
+        read_sgf(games.join("a.SGF")).into_iter().map(|g| g.unwrap().actions).collect();
+    expected.sort();
+    assert!(unpacked.keys().eq(&expected));
+    let in_train = unpacked.values().filter(|&&split| split == Split::Train).count();
+    assert!((260..340).contains(&in_train), "{in_train}");
+}
+
+#[test]
+fn packing_again_replaces_the_pack_and_keeps_each_game_in_its_split() {
+    let out = tempfile::tempdir().unwrap();
+    fs::write(out.path().join("README"), "mine").unwrap();
+    pack_games(0..200, out.path()).unwrap();
+    let all = unpack(out.path());
+    pack_games(50..100, out.path()).unwrap();
+    let some = unpack(out.path());
+    assert_eq!(some.len(), 50);
+    assert!(some.iter().all(|(game, split)| all[game] == *split));
+
+    assert!(matches!(pack_games(0..0, out.path()), Err(Error::NothingToPack { .. })));
+    assert_eq!(unpack(out.path()), some);
+    assert!(out.path().join("README").exists());
+}
+
+#[test]
+fn never_replaces_what_it_did_not_write() {
+    for name in ["train/part-00000.tfrecord", "vocabulary.json"] {
+        let out = tempfile::tempdir().unwrap();
+        fs::create_dir(out.path().join("train")).unwrap();
+        fs::write(out.path().join(name), "{}").unwrap();
+        assert!(matches!(pack_games(0..9, out.path()), Err(Error::NotOurs { .. })));
+        assert_eq!(fs::read(out.path().join(name)).unwrap(), b"{}");
+    }
+}
+
+#[test]
+fn a_pack_killed_between_any_two_moves_is_read_whole() {
+    let entries = ["train", "val", "test", "vocabulary.json"];
+    for moved in 0..entries.len() {
+        let out = tempfile::tempdir().unwrap();
+        let ready = out.path().join(".tallow-ready");
+        pack_games(0..40, out.path()).unwrap();
+        pack_games(100..160, &ready).unwrap();
+        let new = unpack(&ready);
+        for entry in &entries[..moved] {
+            fs::remove_dir_all(out.path().join(entry)).unwrap();
+            fs::rename(ready.join(entry), out.path().join(entry)).unwrap();
+        }
+        assert_eq!(unpack(out.path()), new);
+        pack_games(0..30, out.path()).unwrap();
+        assert_eq!(unpack(out.path()).len(), 30);
+    }
+}
+
+#[test]
+fn a_second_packer_is_refused() {
+    let dir = tempfile::tempdir().unwrap();
+    let (file, out) = (dir.path().join("a.sgf"), dir.path().join("out"));
+    fs::write(&file, sgf(0..40)).unwrap();
+    let mut second = None;
+    pack(&[file], &out, &config(), |_| second = Some(pack_games(0..9, &out))).unwrap();
+    assert!(matches!(second, Some(Err(Error::Busy { .. }))));
+    assert_eq!(unpack(&out).len(), 40);
+}
+
+#[test]
+fn a_lost_shard_and_a_newer_version_are_noticed() {
+    let out = tempfile::tempdir().unwrap();
+    pack_games(0..40, out.path()).unwrap();
+    let open = || GoDataset::open(out.path(), GoConfig::default());
+    fs::write(out.path().join("val/part-00000.tfrecord"), "").unwrap();
+    assert!(matches!(
+        open().unwrap().evaluation(Split::Val),
+        Err(Error::NotAsPacked { found: 0, .. })
+    ));
+
+    fs::write(out.path().join("vocabulary.json"), r#"{"format":"tallow-go","version":2}"#).unwrap();
+    assert!(open().unwrap_err().to_string().contains("upgrade Tallow"));
+}

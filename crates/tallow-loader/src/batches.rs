@@ -1,0 +1,111 @@
+use std::fmt;
+use std::iter::FusedIterator;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::prefetch::Prefetch;
+use crate::{Cursor, Dataset, Error, Job, LoaderConfig, Steps};
+
+/// Batches in order, loaded ahead on worker threads.
+///
+/// The workers start with the first batch and stop when the iterator ends or is dropped. A
+/// worker's error or panic is returned in its batch's turn and ends the iteration, with the
+/// cursor still at that batch.
+pub struct Batches<D: Dataset> {
+    dataset: Arc<D>,
+    /// Advances as batches are handed out, however far the workers are ahead.
+    handed_out: Steps,
+    threads: usize,
+    depth: usize,
+    running: Option<Running<D>>,
+    ended: bool,
+    waited: Duration,
+}
+
+struct Running<D: Dataset> {
+    ahead: Steps,
+    job_for: Box<dyn FnMut(crate::Step) -> Job<D> + Send>,
+    prefetch: Prefetch<Result<D::Batch, D::Error>>,
+}
+
+impl<D: Dataset> Running<D> {
+    fn fill(&mut self, depth: usize) {
+        for step in self.ahead.by_ref().take(depth - self.prefetch.pending()) {
+            self.prefetch.submit((self.job_for)(step));
+        }
+    }
+}
+
+impl<D: Dataset> Batches<D> {
+    pub(crate) fn new(dataset: Arc<D>, steps: Steps, config: &LoaderConfig) -> Self {
+        Self {
+            dataset,
+            handed_out: steps,
+            threads: config.worker_threads(),
+            depth: config.prefetch_depth(),
+            running: None,
+            ended: false,
+            waited: Duration::ZERO,
+        }
+    }
+
+    /// Where the next batch begins. After an epoch's last batch, that is the start of the next.
+    pub fn cursor(&self) -> Cursor {
+        self.handed_out.cursor()
+    }
+
+    /// Goes on from `cursor`, to the same end, on this loader's ranks and batch size. A cursor
+    /// from other data, another seed or another order is refused.
+    pub fn resume(self, cursor: &Cursor) -> Result<Self, Error> {
+        let handed_out = self.handed_out.resume(cursor)?;
+        Ok(Self { handed_out, running: None, ended: false, ..self })
+    }
+
+    /// How long the caller has waited for batches so far.
+    pub fn waited(&self) -> Duration {
+        self.waited
+    }
+
+    fn take(&mut self) -> Result<Option<D::Batch>, D::Error> {
+        let running = match &mut self.running {
+            Some(running) => running,
+            idle => idle.insert(Running {
+                ahead: self.handed_out.clone(),
+                job_for: Box::new(Arc::clone(&self.dataset).jobs()),
+                prefetch: Prefetch::start(self.threads)?,
+            }),
+        };
+        running.fill(self.depth);
+        let Some(outcome) = running.prefetch.take() else { return Ok(None) };
+        let Cursor { epoch, place, .. } = self.handed_out.cursor();
+        let batch = outcome.map_err(|message| Error::Panic { epoch, place, message })??;
+        self.handed_out.next();
+        running.fill(self.depth);
+        Ok(Some(batch))
+    }
+}
+
+impl<D: Dataset> Iterator for Batches<D> {
+    type Item = Result<D::Batch, D::Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.ended {
+            return None;
+        }
+        let start = Instant::now();
+        let item = self.take().transpose();
+        self.waited += start.elapsed();
+        if !matches!(item, Some(Ok(_))) {
+            (self.ended, self.running) = (true, None);
+        }
+        item
+    }
+}
+
+impl<D: Dataset> FusedIterator for Batches<D> {}
+
+impl<D: Dataset> fmt::Debug for Batches<D> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Batches").field("cursor", &self.cursor()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,42 @@
+/// Why batches could not be planned or handed out.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message says what its fields are")]
+pub enum Error {
+    /// The rank is not one of the ranks.
+    #[error("rank {rank} is not among {world_size} rank(s), which are counted from 0")]
+    BadShard { rank: usize, world_size: usize },
+    /// A launcher's variable is missing or no number.
+    #[error("the launcher's variable {name} should be a number, but is {value:?}")]
+    BadVariable { name: &'static str, value: String },
+    /// A setting is out of range.
+    #[error("{setting} {problem}")]
+    BadSetting { setting: &'static str, problem: String },
+    /// There are no samples.
+    #[error("the dataset has no samples")]
+    Empty,
+    /// The samples don't fill one step.
+    #[error(
+        "{samples} sample(s) cannot fill one step of {batch_size} on each of {world_size} \
+         rank(s); lower the batch size, use fewer ranks, or keep the remainder"
+    )]
+    TooSmall { samples: u64, batch_size: usize, world_size: usize },
+    /// The cursor was saved on other data or in another order.
+    #[error(
+        "the cursor was saved on other data, or with another seed or order (its fingerprint is \
+         {found:016x}, this loader's is {expected:016x}); restore those, or start without it"
+    )]
+    ForeignCursor { found: u64, expected: u64 },
+    /// The cursor points outside the epochs that were asked for.
+    #[error(
+        "the cursor is at place {place} of epoch {epoch}, but these batches start at epoch \
+         {first_epoch} and an epoch has {samples} places"
+    )]
+    CursorOutOfRange { epoch: u64, place: u64, first_epoch: u64, samples: u64 },
+    /// The dataset's code panicked on a worker thread.
+    #[error("loading the batch at place {place} of epoch {epoch} panicked: {message}")]
+    Panic { epoch: u64, place: u64, message: String },
+    /// The system gave no threads.
+    #[error("cannot start the loader's threads: {cause}")]
+    Threads { cause: String },
+}

@@ -1,0 +1,78 @@
+use std::ops::RangeBounds;
+use std::sync::Arc;
+
+use crate::{Batches, Dataset, Error, LoaderConfig, Plan};
+
+const MAX_THREADS: usize = 1024;
+const MAX_PREFETCH: usize = 1 << 16;
+
+/// A dataset with its [`Plan`]: the source of any number of independent iterators.
+#[derive(Debug)]
+pub struct Loader<D> {
+    dataset: Arc<D>,
+    config: LoaderConfig,
+    plan: Plan,
+}
+
+impl<D: Dataset> Loader<D> {
+    /// Fails if a setting is out of range, or the dataset is too small for one step.
+    pub fn new(dataset: D, config: LoaderConfig) -> Result<Self, Error> {
+        Self::sharing(Arc::new(dataset), config)
+    }
+
+    /// Another loader on the same open dataset.
+    pub fn with_config(&self, config: LoaderConfig) -> Result<Self, Error> {
+        Self::sharing(Arc::clone(&self.dataset), config)
+    }
+
+    fn sharing(dataset: Arc<D>, config: LoaderConfig) -> Result<Self, Error> {
+        for (setting, value, most) in
+            [("threads", config.threads, MAX_THREADS), ("prefetch", config.prefetch, MAX_PREFETCH)]
+        {
+            if value > most {
+                let problem = format!("must be at most {most}, not {value}");
+                return Err(Error::BadSetting { setting, problem });
+            }
+        }
+        let plan = Plan::with_buckets(dataset.samples(), &dataset.buckets(), &config)?;
+        Ok(Self { plan: plan.for_data(dataset.fingerprint()), dataset, config })
+    }
+
+    /// The batches of one epoch.
+    pub fn epoch(&self, epoch: u64) -> Batches<D> {
+        self.epochs(epoch..=epoch)
+    }
+
+    /// The batches of a range of epochs, prefetched across their borders. `..` has no end.
+    pub fn epochs(&self, epochs: impl RangeBounds<u64>) -> Batches<D> {
+        Batches::new(Arc::clone(&self.dataset), self.plan.epochs(epochs), &self.config)
+    }
+
+    /// The exact number of batches in an epoch, the same on every rank. With buckets it is
+    /// that of epoch 0: see [`Plan::steps_in`].
+    pub fn steps_per_epoch(&self) -> u64 {
+        self.plan.steps_in(0)
+    }
+
+    /// The steps without their data, and the count of dropped samples.
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    /// The dataset.
+    pub fn dataset(&self) -> &D {
+        &self.dataset
+    }
+
+    /// The settings.
+    pub fn config(&self) -> &LoaderConfig {
+        &self.config
+    }
+}
+
+impl<D> Clone for Loader<D> {
+    fn clone(&self) -> Self {
+        let dataset = Arc::clone(&self.dataset);
+        Self { dataset, config: self.config.clone(), plan: self.plan.clone() }
+    }
+}

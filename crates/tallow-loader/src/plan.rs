@@ -1,0 +1,228 @@
+use std::ops::{Bound, RangeBounds};
+use std::sync::Arc;
+
+use crate::{Cursor, Error, LoaderConfig, Permutation, Rng, Shard, Step};
+
+const MAX_BATCH_SIZE: usize = 1 << 24;
+const MAX_SAMPLES: u64 = 1 << 62;
+
+/// The independent streams of an epoch's generator. Their numbers are part of the saved order.
+#[derive(Clone, Copy)]
+pub(crate) enum Draw {
+    Order = 0,
+    Row = 1,
+    Bucket = 2,
+    Dataset = 3,
+}
+
+impl Draw {
+    pub(crate) fn of(self, epoch_rng: &Rng) -> Rng {
+        epoch_rng.fork(self as u64)
+    }
+}
+
+/// The arithmetic of a loader, usable alone: which indices go into which step.
+///
+/// An epoch is one order of all samples. A step takes its next `world_size × batch_size` places,
+/// and each rank its slice of those.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    samples: u64,
+    /// Each bucket's batch size and weight. There is at least one.
+    buckets: Arc<[(usize, f64)]>,
+    seed: u64,
+    shuffle: bool,
+    keep_remainder: bool,
+    shard: Shard,
+    fingerprint: u64,
+}
+
+impl Plan {
+    /// Steps of `config.batch_size` over `0..samples`.
+    pub fn new(samples: u64, config: &LoaderConfig) -> Result<Self, Error> {
+        Self::with_buckets(samples, &[], config)
+    }
+
+    /// Steps of varying size. A bucket is a batch size and a weight; each step draws one of those
+    /// that the remaining samples can fill, the same on all ranks. With no bucket this is
+    /// [`new`](Self::new).
+    pub fn with_buckets(
+        samples: u64,
+        buckets: &[(usize, f64)],
+        config: &LoaderConfig,
+    ) -> Result<Self, Error> {
+        let only = [(config.batch_size, 1.0)];
+        let buckets = if buckets.is_empty() { &only[..] } else { buckets };
+        let bad = |setting, problem| Err(Error::BadSetting { setting, problem });
+        for &(size, weight) in buckets {
+            if !(1..=MAX_BATCH_SIZE).contains(&size) {
+                return bad("batch_size", format!("must be 1 to {MAX_BATCH_SIZE}, not {size}"));
+            }
+            if !(weight.is_finite() && weight >= 0.0) {
+                return bad("a bucket's weight", format!("must be 0 or more, not {weight}"));
+            }
+        }
+        if buckets.iter().all(|&(_, weight)| weight == 0.0) {
+            return bad("a bucket's weight", "must be above 0 for at least one bucket".into());
+        }
+        if samples > MAX_SAMPLES {
+            return bad("the number of samples", format!("must be at most {MAX_SAMPLES}"));
+        }
+        if samples == 0 {
+            return Err(Error::Empty);
+        }
+        let &LoaderConfig { seed, shuffle, keep_remainder, shard, .. } = config;
+        let fingerprint = Rng::new(&[samples, seed, shuffle.into()]).next_u64();
+        let buckets = buckets.into();
+        let plan = Self { samples, buckets, seed, shuffle, keep_remainder, shard, fingerprint };
+        if !plan.has_step_at(0) {
+            let batch_size = plan.buckets[plan.smallest_bucket()].0;
+            return Err(Error::TooSmall { samples, batch_size, world_size: shard.world_size() });
+        }
+        Ok(plan)
+    }
+
+    /// Ties this plan's cursors to the data.
+    pub(crate) fn for_data(self, fingerprint: u64) -> Self {
+        Self { fingerprint: Rng::new(&[self.fingerprint, fingerprint]).next_u64(), ..self }
+    }
+
+    /// The steps of a range of epochs: `3..=3` for one, `..` without end.
+    pub fn epochs(&self, epochs: impl RangeBounds<u64>) -> Steps {
+        let epoch = match epochs.start_bound() {
+            Bound::Included(&first) => first,
+            Bound::Excluded(&before) => before.saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let end_epoch = match epochs.end_bound() {
+            Bound::Included(&last) => last.saturating_add(1),
+            Bound::Excluded(&end) => end,
+            Bound::Unbounded => u64::MAX,
+        };
+        Steps { plan: self.clone(), epoch, place: 0, first_epoch: epoch, end_epoch }
+    }
+
+    /// The exact number of steps in an epoch, on every rank. Only buckets make it vary by epoch.
+    pub fn steps_in(&self, epoch: u64) -> u64 {
+        self.extent(epoch).0
+    }
+
+    /// How many samples an epoch leaves out, over all ranks.
+    pub fn dropped_in(&self, epoch: u64) -> u64 {
+        self.samples.saturating_sub(self.extent(epoch).1)
+    }
+
+    /// An epoch's steps and the places that they take, filler included.
+    fn extent(&self, epoch: u64) -> (u64, u64) {
+        if self.buckets.len() == 1 {
+            let (samples, places) = (self.samples, self.places(0));
+            let steps =
+                if self.keep_remainder { samples.div_ceil(places) } else { samples / places };
+            return (steps, steps * places);
+        }
+        let (mut steps, mut place) = (0, 0);
+        while self.has_step_at(place) {
+            (steps, place) = (steps + 1, place + self.places(self.bucket_at(epoch, place)));
+        }
+        (steps, place)
+    }
+
+    fn places(&self, bucket: usize) -> u64 {
+        self.buckets[bucket].0 as u64 * self.shard.world_size() as u64
+    }
+
+    fn drawable(&self) -> impl Iterator<Item = usize> + Clone + '_ {
+        (0..self.buckets.len()).filter(|&bucket| self.buckets[bucket].1 > 0.0)
+    }
+
+    fn smallest_bucket(&self) -> usize {
+        self.drawable().min_by_key(|&bucket| self.buckets[bucket].0).unwrap_or(0)
+    }
+
+    fn has_step_at(&self, place: u64) -> bool {
+        let least = if self.keep_remainder { 1 } else { self.places(self.smallest_bucket()) };
+        self.samples.saturating_sub(place) >= least
+    }
+
+    /// Keyed by the place, not by a count of steps, so that a cursor needs no more than the place.
+    fn bucket_at(&self, epoch: u64, place: u64) -> usize {
+        let fitting = self.drawable().filter(|&bucket| self.places(bucket) <= self.samples - place);
+        let total: f64 = fitting.clone().map(|bucket| self.buckets[bucket].1).sum();
+        let mut left = Draw::Bucket.of(&self.epoch_rng(epoch)).fork(place).uniform() * total;
+        let mut drawn = fitting.skip_while(|&bucket| {
+            left -= self.buckets[bucket].1;
+            left >= 0.0
+        });
+        drawn.next().unwrap_or_else(|| self.smallest_bucket())
+    }
+
+    fn epoch_rng(&self, epoch: u64) -> Rng {
+        Rng::new(&[self.seed, epoch])
+    }
+}
+
+/// The steps of some epochs, for one rank.
+#[derive(Clone, Debug)]
+pub struct Steps {
+    plan: Plan,
+    epoch: u64,
+    place: u64,
+    first_epoch: u64,
+    end_epoch: u64,
+}
+
+impl Steps {
+    /// Where the next step begins. After an epoch's last step, that is the start of the next.
+    pub fn cursor(&self) -> Cursor {
+        Cursor { epoch: self.epoch, place: self.place, fingerprint: self.plan.fingerprint }
+    }
+
+    /// Goes on from `cursor`, to the same end, without replaying anything.
+    pub fn resume(mut self, cursor: &Cursor) -> Result<Self, Error> {
+        let &Cursor { epoch, place, fingerprint } = cursor;
+        let (samples, first_epoch) = (self.plan.samples, self.first_epoch);
+        if fingerprint != self.plan.fingerprint {
+            let expected = self.plan.fingerprint;
+            return Err(Error::ForeignCursor { found: fingerprint, expected });
+        }
+        if epoch < first_epoch || place > samples {
+            return Err(Error::CursorOutOfRange { epoch, place, first_epoch, samples });
+        }
+        self.move_to(epoch, place);
+        Ok(self)
+    }
+
+    fn move_to(&mut self, epoch: u64, place: u64) {
+        (self.epoch, self.place) = if self.plan.has_step_at(place) {
+            (epoch, place)
+        } else {
+            (epoch.saturating_add(1), 0)
+        };
+    }
+}
+
+impl Iterator for Steps {
+    type Item = Step;
+
+    fn next(&mut self) -> Option<Step> {
+        let &mut Self { ref plan, epoch, place, end_epoch, .. } = self;
+        if epoch >= end_epoch {
+            return None;
+        }
+        let (bucket, epoch_rng) = (plan.bucket_at(epoch, place), plan.epoch_rng(epoch));
+        let step = Step {
+            epoch,
+            start: place,
+            rank: plan.shard.rank(),
+            batch_size: plan.buckets[bucket].0,
+            bucket,
+            samples: plan.samples,
+            keeps_remainder: plan.keep_remainder,
+            order: plan.shuffle.then(|| Permutation::new(plan.samples, Draw::Order.of(&epoch_rng))),
+            epoch_rng,
+        };
+        let next_place = place + plan.places(bucket);
+        self.move_to(epoch, next_place);
+        Some(step)
+    }
+}

@@ -1,0 +1,14 @@
+//! The loader, tested without any file.
+
+mod order;
+mod plan;
+mod prefetch;
+
+use tallow_loader::{LoaderConfig, Shard};
+
+fn config(batch_size: usize, rank: usize, world_size: usize) -> LoaderConfig {
+    let mut config = LoaderConfig::default();
+    config.batch_size = batch_size;
+    config.shard = Shard::new(rank, world_size).unwrap();
+    config
+}

@@ -1,0 +1,41 @@
+//! `tallow bench`: our side of each comparison, with the flags and keys of the peer's script.
+
+mod tokens;
+
+use anyhow::Result;
+use clap::Subcommand;
+use serde_json::{Map, Value};
+
+use crate::output::Output;
+use crate::table::scaled;
+
+#[derive(Subcommand)]
+pub enum Command {
+    Tokens(tokens::Arguments),
+}
+
+/// Named results.
+type Figures = Vec<(&'static str, Value)>;
+
+impl Command {
+    pub fn run(self, output: &mut Output) -> Result<()> {
+        let mut figures = match self {
+            Self::Tokens(arguments) => arguments.measure()?,
+        };
+        figures.extend(peak_rss_bytes().map(|bytes| ("peak_rss_bytes", bytes.into())));
+        let shown = |value: &Value| match value.as_f64() {
+            Some(small) if small < 1.0 => format!("{small:.4}"),
+            Some(large) => scaled(large),
+            None => value.to_string(),
+        };
+        let json: Map<_, _> =
+            figures.iter().map(|(key, value)| (key.to_string(), value.clone())).collect();
+        output.item(&json, figures.iter().map(|(key, value)| (*key, shown(value))))
+    }
+}
+
+fn peak_rss_bytes() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    Some(line.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
+}

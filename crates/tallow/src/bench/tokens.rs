@@ -1,0 +1,63 @@
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::Result;
+use clap::Args;
+use tallow_go::{GoConfig, GoDataset};
+
+use super::Figures;
+
+/// Time one shuffled epoch of DIR/train, from opening its indexed shards
+#[derive(Args)]
+#[command(after_help = "Example:\n  tallow bench tokens data/go --batch 32")]
+pub struct Arguments {
+    /// The folder that holds train
+    dir: PathBuf,
+    /// Records in a batch
+    #[arg(long, value_name = "N", default_value_t = 32)]
+    batch: usize,
+    /// Worker threads; 0 is one a core
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    threads: usize,
+    /// Read in sequence, as for a slow disk
+    #[arg(long)]
+    sequential: bool,
+    /// Also give a sum of all tokens, to compare with another loader's; this slows the run
+    #[arg(long)]
+    checksum: bool,
+    /// The peer's flag, accepted so that one command line serves both
+    #[arg(long, hide = true)]
+    batched_parse: bool,
+}
+
+impl Arguments {
+    pub fn measure(self) -> Result<Figures> {
+        let mut config = GoConfig::default();
+        (config.batch_size, config.threads, config.sequential) =
+            (self.batch, self.threads, self.sequential);
+        let open = || GoDataset::open(&self.dir, config.clone())?.train();
+        let start = Instant::now();
+        open()?;
+        let index_s = start.elapsed().as_secs_f64();
+
+        let (start, mut first_batch_s, mut tokens, mut checksum) = (Instant::now(), None, 0, 0u64);
+        for batch in open()?.epoch(0) {
+            let batch = std::hint::black_box(batch?);
+            first_batch_s.get_or_insert_with(|| start.elapsed().as_secs_f64());
+            tokens += batch.inputs.len();
+            if self.checksum {
+                let pairs = batch.inputs.iter().zip(&batch.labels);
+                checksum = pairs.fold(checksum, |sum, (&a, &b)| {
+                    sum.wrapping_add(u64::from(a) * (u64::from(b) + 1))
+                });
+            }
+        }
+        let mut figures = vec![
+            ("tokens_per_s", (tokens as f64 / start.elapsed().as_secs_f64()).into()),
+            ("first_batch_s", first_batch_s.into()),
+            ("index_s", index_s.into()),
+        ];
+        figures.extend(self.checksum.then(|| ("checksum", checksum.into())));
+        Ok(figures)
+    }
+}

@@ -1,0 +1,97 @@
+//! `tallow check`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use clap::Args;
+use tallow_check::{CheckConfig, DeviceChoice, Report, Status, Suite};
+
+use crate::chart::sparkline;
+use crate::config_file::ConfigFile;
+use crate::output::Output;
+use crate::stderr;
+use crate::table::{Table, scaled};
+
+/// Prove that data, device and logging work together, by training small models
+#[derive(Args)]
+#[command(after_help = "Examples:\n  tallow check\n  tallow check go --go data/go --device cuda")]
+pub struct Arguments {
+    /// The suites to run: go [default: all]
+    #[arg(value_name = "SUITE")]
+    suites: Vec<Suite>,
+    /// auto, cpu, cuda or cuda:N; cuda never falls back to the CPU
+    #[arg(long, default_value = "auto")]
+    device: DeviceChoice,
+    /// Token shards to check, instead of a made sample
+    #[arg(long, value_name = "DIR")]
+    go: Option<PathBuf>,
+    /// TOML with the settings that the job will use; flags win over it
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Training steps in each suite [default: the suite's own]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    steps: Option<u64>,
+    /// Decides the first weights, the made samples and the data's order [default: 42]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+}
+
+impl Arguments {
+    pub fn run(self, output: &mut Output) -> Result<()> {
+        let config = self.config()?;
+        let bar = stderr::progress_bar();
+        let report = tallow_check::run(&config, &mut |progress| {
+            bar.set_message(format!("{} {}", progress.suite, progress.check));
+            bar.set_length(progress.total);
+            bar.set_position(progress.done);
+        })?;
+        bar.finish_and_clear();
+
+        let printed =
+            if output.is_json() { output.json(&report) } else { output.text(&tables(&report)) };
+        // The verdict comes first: a closed pipe must not turn a failure into success.
+        if let Some(check) = report.checks.iter().find(|check| check.status == Status::Failed) {
+            bail!("{} {} failed: {}", check.suite, check.name, check.detail);
+        }
+        printed
+    }
+
+    fn config(self) -> Result<CheckConfig> {
+        let file = ConfigFile::read(self.config.as_deref())?;
+        let mut config = CheckConfig::default();
+        (config.suites, config.device) = (self.suites, self.device);
+        (config.steps, config.seed) = (self.steps, self.seed);
+        (config.go_dir, config.go) = (self.go, file.table("go")?);
+        Ok(config)
+    }
+}
+
+fn tables(report: &Report) -> String {
+    let (mut checks, mut trainings) = (Table::default(), Table::default());
+    for check in &report.checks {
+        checks.push([
+            ("suite", check.suite.to_string()),
+            ("check", check.name.clone()),
+            (
+                "status",
+                if check.status == Status::Failed { "FAILED" } else { check.status.name() }.into(),
+            ),
+            ("detail", check.detail.clone()),
+        ]);
+    }
+    for training in &report.trainings {
+        let [first, last] = [training.losses.first(), training.losses.last()]
+            .map(|loss| *loss.unwrap_or(&f64::NAN));
+        trainings.push([
+            ("suite", training.suite.to_string()),
+            ("loss", format!("{first:.3} {} {last:.3}", sparkline(&training.losses, 30))),
+            ("speed", format!("{} {}/s", scaled(training.units_per_second), training.unit)),
+            ("waiting for data", format!("{:.1}%", training.waiting_share * 100.0)),
+        ]);
+    }
+    let count = |status| report.checks.iter().filter(|check| check.status == status).count();
+    let [passed, failed, skipped] = [Status::Passed, Status::Failed, Status::Skipped].map(count);
+    let verdict = format!("check: {passed} passed, {failed} failed, {skipped} skipped\n");
+    let parts = [checks.render(), trainings.render(), verdict];
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,52 @@
+//! `--config FILE`: TOML whose tables are the datasets' own config structs.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::de::DeserializeOwned;
+use toml::Value;
+
+const TABLES: [&str; 3] = ["go", "scenes", "cells"];
+
+#[derive(Default)]
+pub struct ConfigFile {
+    path: PathBuf,
+    tables: toml::Table,
+}
+
+impl ConfigFile {
+    /// With no path, every table has its defaults.
+    pub fn read(path: Option<&Path>) -> Result<Self> {
+        let Some(path) = path else { return Ok(Self::default()) };
+        let tables: toml::Table = toml::from_str(&tallow_files::read_text(path)?)
+            .with_context(|| path.display().to_string())?;
+        for name in tables.keys().filter(|name| !TABLES.contains(&name.as_str())) {
+            log::warn!(
+                "{}: `{name}` is ignored; the tables are {}",
+                path.display(),
+                TABLES.join(", ")
+            );
+        }
+        Ok(Self { path: path.into(), tables })
+    }
+
+    pub fn table<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
+        let Some(table) = self.tables.get(name) else { return Ok(T::default()) };
+        let place = || format!("{}, table [{name}]", self.path.display());
+        whole_floats_as_integers(table.clone()).try_into().with_context(place)
+    }
+}
+
+/// Scripts write `5e4` and `32.0` for counts. A setting that is a float takes an integer too.
+fn whole_floats_as_integers(value: Value) -> Value {
+    match value {
+        Value::Float(x) if x.fract() == 0.0 && x.abs() < 2f64.powi(53) => Value::Integer(x as i64),
+        Value::Array(items) => {
+            items.into_iter().map(whole_floats_as_integers).collect::<Vec<_>>().into()
+        }
+        Value::Table(table) => Value::Table(
+            table.into_iter().map(|(key, value)| (key, whole_floats_as_integers(value))).collect(),
+        ),
+        other => other,
+    }
+}

@@ -1,0 +1,66 @@
+//! Standard output: JSON Lines for scripts, or a table for people.
+
+use std::io::{self, BufWriter, Stdout, Write};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use crate::table::Table;
+
+pub struct Output {
+    json: bool,
+    table: Table,
+    stdout: BufWriter<Stdout>,
+}
+
+impl Output {
+    pub fn new(json: bool) -> Self {
+        Self { json, table: Table::default(), stdout: BufWriter::new(io::stdout()) }
+    }
+
+    pub fn is_json(&self) -> bool {
+        self.json
+    }
+
+    /// One item: a line of JSON, or a row of the table that [`finish`](Self::finish) prints.
+    pub fn item(
+        &mut self,
+        json: &impl Serialize,
+        row: impl IntoIterator<Item = (&'static str, String)>,
+    ) -> Result<()> {
+        if self.json {
+            return self.json(json);
+        }
+        self.table.push(row);
+        Ok(())
+    }
+
+    pub fn json(&mut self, item: &impl Serialize) -> Result<()> {
+        self.text(&(serde_json::to_string(item)? + "\n"))
+    }
+
+    pub fn text(&mut self, text: &str) -> Result<()> {
+        self.stdout.write_all(text.as_bytes()).context("cannot write to standard output")
+    }
+
+    /// Prints the rows so far, and flushes.
+    pub fn finish(&mut self) -> Result<()> {
+        let table = std::mem::take(&mut self.table);
+        self.text(&table.render())?;
+        self.stdout.flush().context("cannot write to standard output")
+    }
+}
+
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// JSON has no NaN or infinity, so those are the strings that protobuf's JSON and MLflow use.
+pub fn json_number(value: f64) -> serde_json::Value {
+    match value {
+        f64::INFINITY => "Infinity".into(),
+        f64::NEG_INFINITY => "-Infinity".into(),
+        _ if value.is_nan() => "NaN".into(),
+        _ => value.into(),
+    }
+}

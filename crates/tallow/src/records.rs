@@ -1,0 +1,263 @@
+//! `tallow records`.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use clap::{Args, Subcommand};
+use serde_json::{Value, json};
+use tallow_tfrecord::{Compression, Error, ReadOptions, Reader, SequenceExample, Values, Writer};
+
+use crate::output::{Output, json_number};
+use crate::table::{Table, abridged};
+use crate::{Usage, stderr};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show each file's compression, number of records and features
+    #[command(after_help = "Example:\n  tallow records info data/go/val/part-00000.tfrecord")]
+    Info {
+        /// TFRecord files, or folders of them
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+        #[command(flatten)]
+        limit: LengthLimit,
+    },
+    /// Print a file's examples
+    #[command(after_help = "Example:\n  tallow records cat part-00000.tfrecord --limit 1 --json")]
+    Cat {
+        /// A TFRecord file
+        file: PathBuf,
+        /// Stop after this many records
+        #[arg(long = "limit", value_name = "N")]
+        count: Option<u64>,
+        #[command(flatten)]
+        limit: LengthLimit,
+    },
+    /// Verify both checksums of every record
+    #[command(after_help = "Example:\n  tallow records verify data/go")]
+    Verify {
+        /// TFRecord files, or folders of them
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+        #[command(flatten)]
+        limit: LengthLimit,
+    },
+    /// Write a file again with another compression, or without its damage
+    #[command(
+        after_help = "Example:\n  tallow records convert part.tfrecord.gz --out plain/part.tfrecord"
+    )]
+    Convert {
+        /// A TFRecord file
+        file: PathBuf,
+        /// The file to write
+        #[arg(long, value_name = "FILE")]
+        out: PathBuf,
+        /// none, gzip or zlib [default: gzip if the name ends in .gz, else none]
+        #[arg(long, value_name = "KIND")]
+        compression: Option<Compression>,
+        /// Skip damage, and keep every sound record
+        #[arg(long)]
+        salvage: bool,
+        #[command(flatten)]
+        limit: LengthLimit,
+    },
+}
+
+#[derive(Args)]
+pub struct LengthLimit {
+    /// The longest record that is read
+    #[arg(long, value_name = "BYTES", default_value_t = ReadOptions::default().max_record_bytes)]
+    max_record_bytes: u64,
+}
+
+impl LengthLimit {
+    fn open(&self, path: &Path, skip_damage: bool) -> Result<Reader, Error> {
+        let mut options = ReadOptions::default();
+        (options.max_record_bytes, options.skip_damage) = (self.max_record_bytes, skip_damage);
+        Reader::with_options(path, options)
+    }
+}
+
+impl Command {
+    pub fn run(self, output: &mut Output) -> Result<()> {
+        match self {
+            Self::Info { files, limit } => for_each_file(&files, |path| info(path, &limit, output)),
+            Self::Cat { file, count, limit } => cat(limit.open(&file, false)?, count, output),
+            Self::Verify { files, limit } => {
+                for_each_file(&files, |path| verify(path, &limit, output))
+            }
+            Self::Convert { file, out, compression, salvage, limit } => {
+                let reader = limit.open(&file, salvage)?;
+                if fs::canonicalize(&out)
+                    .is_ok_and(|out| fs::canonicalize(&file).is_ok_and(|file| file == out))
+                {
+                    return Err(Usage(format!("{}: --out is the input", out.display())).into());
+                }
+                let by_name = out.extension().is_some_and(|end| end.eq_ignore_ascii_case("gz"));
+                let by_name = if by_name { Compression::Gzip } else { Compression::None };
+                convert(reader, Writer::create(out, compression.unwrap_or(by_name))?, output)
+            }
+        }
+    }
+}
+
+/// Goes on after a file that `visit` finds unsound, and fails at the end.
+fn for_each_file(paths: &[PathBuf], mut visit: impl FnMut(&Path) -> Result<bool>) -> Result<()> {
+    let mut unsound = 0;
+    for path in paths {
+        let files = if path.is_dir() {
+            tallow_files::walk(path, tallow_tfrecord::is_shard_name)?
+        } else {
+            vec![path.clone()]
+        };
+        ensure!(!files.is_empty(), "{}: no file in it is named like *.tfrecord", path.display());
+        for file in files {
+            unsound += usize::from(!visit(&file)?);
+        }
+    }
+    ensure!(unsound == 0, "{unsound} file(s) are damaged or cannot be read");
+    Ok(())
+}
+
+fn info(path: &Path, limit: &LengthLimit, output: &mut Output) -> Result<bool> {
+    let (mut records, mut features, mut lists) = (0u64, BTreeMap::new(), BTreeMap::new());
+    let note = |kinds: &mut BTreeMap<String, &str>, name: &String, values: &Values| {
+        if *values != Values::Unset && !kinds.contains_key(name) {
+            kinds.insert(name.clone(), values.kind());
+        }
+    };
+    let mut scan = || -> Result<Compression, Error> {
+        let mut reader = limit.open(path, false)?;
+        while let Some(record) = reader.next_record()? {
+            records += 1;
+            // A record need not be an example.
+            let SequenceExample { context, feature_lists } =
+                record.sequence_example().unwrap_or_default();
+            context.iter().for_each(|(name, values)| note(&mut features, name, values));
+            for (name, steps) in &feature_lists {
+                steps.iter().for_each(|values| note(&mut lists, name, values));
+            }
+        }
+        Ok(reader.compression())
+    };
+    let Ok(compression) = scan().inspect_err(|error| stderr::line("error", error)) else {
+        return Ok(false);
+    };
+    let path = path.display().to_string();
+    let listed = features.iter().map(|(name, kind)| format!("{name}:{kind}"));
+    let listed = listed.chain(lists.iter().map(|(name, kind)| format!("{name}:[{kind}]")));
+    output.item(
+        &json!({"path": path, "compression": compression, "records": records, "features": features, "feature_lists": lists}),
+        [
+            ("path", path),
+            ("compression", compression.to_string()),
+            ("records", records.to_string()),
+            ("features", listed.collect::<Vec<_>>().join(" ")),
+        ],
+    )?;
+    Ok(true)
+}
+
+fn cat(mut reader: Reader, count: Option<u64>, output: &mut Output) -> Result<()> {
+    for number in 0..count.unwrap_or(u64::MAX) {
+        let Some(record) = reader.next_record()? else { break };
+        let SequenceExample { context, feature_lists } = record.sequence_example()?;
+        if output.is_json() {
+            let context: BTreeMap<_, _> =
+                context.iter().map(|(name, values)| (name, as_json(values))).collect();
+            let steps = |steps: &[Values]| steps.iter().map(as_json).collect::<Vec<_>>();
+            let lists: BTreeMap<_, _> =
+                feature_lists.iter().map(|(name, list)| (name, steps(list))).collect();
+            let line = if lists.is_empty() {
+                json!(context)
+            } else {
+                json!({"context": context, "feature_lists": lists})
+            };
+            output.json(&line)?;
+            continue;
+        }
+        let steps = feature_lists.into_iter().flat_map(|(name, steps)| {
+            steps
+                .into_iter()
+                .enumerate()
+                .map(move |(step, values)| (format!("{name}[{step}]"), values))
+        });
+        let mut table = Table::default();
+        for (name, values) in context.into_iter().chain(steps) {
+            let (record, kind) = (number.to_string(), values.kind().into());
+            table.push([
+                ("record", record),
+                ("feature", name),
+                ("kind", kind),
+                ("values", as_text(&values)),
+            ]);
+        }
+        output.text(&(table.render() + "\n"))?;
+    }
+    Ok(())
+}
+
+fn as_json(values: &Values) -> Value {
+    match values {
+        Values::Int64(list) => json!(list),
+        Values::Float(list) => list.iter().map(|&x| json_number(x.into())).collect(),
+        Values::Bytes(list) => list.iter().map(|bytes| BASE64_STANDARD.encode(bytes)).collect(),
+        Values::Unset => json!([]),
+    }
+}
+
+fn as_text(values: &Values) -> String {
+    let start = |bytes: &[u8]| {
+        format!(
+            "\"{}\"{}",
+            bytes[..bytes.len().min(40)].escape_ascii(),
+            if bytes.len() > 40 { "…" } else { "" }
+        )
+    };
+    match values {
+        Values::Int64(list) => abridged(list),
+        Values::Float(list) => abridged(list),
+        Values::Bytes(list) => abridged(list.iter().map(|bytes| start(bytes))),
+        Values::Unset => String::new(),
+    }
+}
+
+fn verify(path: &Path, limit: &LengthLimit, output: &mut Output) -> Result<bool> {
+    let mut records = 0u64;
+    let scan = limit.open(path, false).and_then(|mut reader| {
+        while reader.next_record()?.is_some() {
+            records += 1;
+        }
+        Ok(())
+    });
+    let (path, error) = (path.display().to_string(), scan.err().map(|error| error.to_string()));
+    output.item(
+        &json!({"path": path, "records": records, "ok": error.is_none(), "error": error}),
+        [
+            ("path", path),
+            ("records", records.to_string()),
+            ("result", error.clone().unwrap_or("ok".into())),
+        ],
+    )?;
+    Ok(error.is_none())
+}
+
+fn convert(mut reader: Reader, mut writer: Writer, output: &mut Output) -> Result<()> {
+    let mut records = 0u64;
+    while let Some(record) = reader.next_record()? {
+        writer.write(record.data())?;
+        records += 1;
+    }
+    writer.finish()?;
+    if let Some(damage) = reader.broken_stream() {
+        log::warn!("{damage}: whatever followed the last record written is lost");
+    }
+    let skipped = reader.skipped_bytes();
+    output.item(
+        &json!({"records": records, "skipped_bytes": skipped}),
+        [("records", records.to_string()), ("skipped bytes", skipped.to_string())],
+    )
+}

@@ -1,0 +1,50 @@
+//! Standard error: warnings, errors and progress bars.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::sync::LazyLock;
+
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use log::{Level, LevelFilter, Log, Metadata, Record};
+
+use crate::table::printable;
+
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// Prints `label: message`, above any progress bar.
+pub fn line(label: &str, message: impl Display) {
+    let lines: Vec<_> = message.to_string().lines().map(printable).collect();
+    BARS.suspend(|| writeln!(std::io::stderr(), "{label}: {}", lines.join("\n  ")).ok());
+}
+
+/// A bar that is drawn only on a terminal, and goes when it is dropped.
+pub fn progress_bar() -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg:24} {wide_bar} {pos}/{len} {elapsed}");
+    let bar =
+        ProgressBar::new(0).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+    BARS.add(bar.with_finish(ProgressFinish::AndClear))
+}
+
+/// Shows what Tallow's libraries log. Other crates' logs are left out: an HTTP client's may hold
+/// credentials.
+pub fn show_warnings() {
+    if log::set_logger(&Warnings).is_ok() {
+        log::set_max_level(LevelFilter::Info);
+    }
+}
+
+struct Warnings;
+
+impl Log for Warnings {
+    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+        ["tallow", "dbg_log"].iter().any(|ours| metadata.target().starts_with(ours))
+    }
+
+    fn log(&self, record: &Record<'_>) {
+        if self.enabled(record.metadata()) {
+            line(if record.level() == Level::Info { "note" } else { "warning" }, record.args());
+        }
+    }
+
+    fn flush(&self) {}
+}
