@@ -1,1 +1,69 @@
-fn main() {}
+//! Developer tasks. Each picks features and runs tools; none holds product logic.
+
+mod bench;
+mod build;
+mod check;
+mod ci;
+mod conformance;
+mod cuda;
+mod peers;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use xshell::Shell;
+
+const HELP: &str = "\
+cargo xtask check [ARGUMENT…]    build tallow, with CUDA where it can run, and run `tallow check`
+cargo xtask ci [STAGE…]          format, lints, tests, docs, feature combinations, the check
+cargo xtask conformance [NAME…]  test against the real peers
+cargo xtask bench [NAME…]        measure beside the peers
+cargo xtask cuda                 compile and lint the CUDA build, with no GPU";
+
+fn main() -> ExitCode {
+    run().unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run() -> Result<ExitCode> {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let sh = Shell::new()?;
+    // `cargo run` sets this afresh, so a moved checkout works without a rebuild.
+    let xtask = std::env::var("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").into());
+    sh.change_dir(Path::new(&xtask).parent().unwrap_or(Path::new(".")));
+    match arguments.split_first().map(|(task, rest)| (task.as_str(), rest)) {
+        Some(("check", rest)) => return check::run(&sh, rest),
+        Some(("ci", rest)) => run_named(&sh, ci::STAGES, rest)?,
+        Some(("conformance", rest)) => run_named(&sh, conformance::PEERS, rest)?,
+        Some(("bench", rest)) => bench::run(&sh, rest)?,
+        Some(("cuda", [])) => cuda::run(&sh)?,
+        None | Some(("help" | "--help" | "-h", _)) => println!("{HELP}"),
+        _ => {
+            eprintln!("{HELP}");
+            return Ok(ExitCode::from(2));
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+type Task = (&'static str, fn(&Shell) -> Result<()>);
+
+fn run_named(sh: &Shell, tasks: &[Task], names: &[String]) -> Result<()> {
+    for (name, task) in chosen(tasks, names)? {
+        eprintln!("== {name}");
+        task(sh)?;
+    }
+    Ok(())
+}
+
+/// The entries that are named, or all if none is.
+fn chosen<'a, T>(all: &'a [(&str, T)], names: &[String]) -> Result<Vec<&'a (&'a str, T)>> {
+    let known: Vec<_> = all.iter().map(|(name, _)| *name).collect();
+    if let Some(unknown) = names.iter().find(|name| !known.contains(&name.as_str())) {
+        bail!("{unknown} is none of {}", known.join(", "));
+    }
+    Ok(all.iter().filter(|(name, _)| names.is_empty() || names.iter().any(|n| n == name)).collect())
+}

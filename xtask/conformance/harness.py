@@ -1,0 +1,25 @@
+"""What the conformance tests share: a scratch folder, and the `tallow` that xtask built."""
+
+import json
+import os
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+from typing import Any
+
+TALLOW = os.environ["TALLOW"]
+
+
+def tallow(*arguments: object) -> list[Any]:
+    """Runs a command that must succeed, and gives its JSON lines."""
+    done = subprocess.run([TALLOW, *map(str, arguments), "--json"], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+class Scratch(unittest.TestCase):
+    def setUp(self) -> None:
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.dir = Path(folder.name)

@@ -1,0 +1,83 @@
+//! Alternating rounds of two programs that each print one JSON object.
+
+use std::fmt::Write;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use xshell::Cmd;
+
+const ROUNDS: usize = 5;
+
+/// What is measured. A key that ends in `_per_s` is a rate; any other is a cost.
+pub struct Case<'a> {
+    pub name: &'a str,
+    pub peer: &'a str,
+    pub key: &'a str,
+    pub unit: &'a str,
+}
+
+pub struct Comparison {
+    pub name: String,
+    pub peer: String,
+    unit: String,
+    /// Sorted, as are the other two.
+    ours: Vec<f64>,
+    theirs: Vec<f64>,
+    /// How many times better we are, in each round.
+    pub ratios: Vec<f64>,
+}
+
+pub fn figures(command: &Cmd<'_>) -> Result<Value> {
+    let printed = command.read()?;
+    serde_json::from_str(printed.lines().last().unwrap_or_default())
+        .with_context(|| format!("{command} printed no JSON"))
+}
+
+impl Case<'_> {
+    pub fn compare(&self, ours: &Cmd<'_>, theirs: &Cmd<'_>) -> Result<Comparison> {
+        let (mut our_values, mut their_values, mut ratios) = (Vec::new(), Vec::new(), Vec::new());
+        for round in 1..=ROUNDS {
+            let measure = |side: &str, command| -> Result<f64> {
+                let figures = figures(command)?;
+                eprintln!("{}, round {round}, {side}: {figures}", self.name);
+                figures[self.key]
+                    .as_f64()
+                    .with_context(|| format!("{command} gave no {}", self.key))
+            };
+            let (our, their) = (measure("Tallow", ours)?, measure(self.peer, theirs)?);
+            our_values.push(our);
+            their_values.push(their);
+            ratios.push(if self.key.ends_with("_per_s") { our / their } else { their / our });
+        }
+        for values in [&mut our_values, &mut their_values, &mut ratios] {
+            values.sort_by(f64::total_cmp);
+        }
+        let [name, peer, unit] = [self.name, self.peer, self.unit].map(str::to_owned);
+        Ok(Comparison { name, peer, unit, ours: our_values, theirs: their_values, ratios })
+    }
+}
+
+pub fn median(sorted: &[f64]) -> f64 {
+    sorted[sorted.len() / 2]
+}
+
+/// Markdown: medians, and the lowest and highest ratio of any round.
+pub fn table(comparisons: &[Comparison]) -> String {
+    let mut text = String::from(
+        "| Path | Tallow | Peer | | Ratio | Range |\n| --- | --- | --- | --- | --- | --- |\n",
+    );
+    for Comparison { name, peer, unit, ours, theirs, ratios } in comparisons {
+        let [ours, theirs] = [ours, theirs].map(|values| match median(values) {
+            value if value >= 1e6 => format!("{:.0} M {unit}", value / 1e6),
+            value if value >= 100.0 => format!("{value:.0} {unit}"),
+            value if value >= 1.0 => format!("{value:.1} {unit}"),
+            value => format!("{value:.3} {unit}"),
+        });
+        let (ratio, low, high) = (median(ratios), ratios[0], ratios[ratios.len() - 1]);
+        let _ = writeln!(
+            text,
+            "| {name} | {ours} | {peer} | {theirs} | **{ratio:.1}×** | {low:.1} to {high:.1} |"
+        );
+    }
+    text
+}

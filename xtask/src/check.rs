@@ -1,0 +1,46 @@
+//! The main job.
+
+use std::process::{Command, ExitCode};
+
+use anyhow::{Result, bail};
+use xshell::{Shell, cmd};
+
+use crate::build;
+use crate::cuda::{self, Toolkit};
+
+pub fn run(sh: &Shell, arguments: &[String]) -> Result<ExitCode> {
+    let device = flag(arguments, "--device").unwrap_or("auto");
+    let usable = match (Toolkit::find(sh), cuda::gpu(sh)) {
+        _ if device == "cpu" => Err("--device cpu was given"),
+        (Some(toolkit), Some(gpu)) => Ok((toolkit, gpu)),
+        (Some(_), None) => Err("nvidia-smi lists no GPU"),
+        (None, Some(_)) => {
+            Err("there is a GPU but no CUDA toolkit (no nvcc on PATH or in CUDA_HOME)")
+        }
+        (None, None) => Err("there is neither a GPU nor a CUDA toolkit"),
+    };
+    let tallow = match usable {
+        Ok((toolkit, gpu)) => {
+            eprintln!("building with CUDA: found {gpu} and {}", toolkit.prefix.display());
+            toolkit.enter(sh)?;
+            cuda::tallow(sh)?
+        }
+        Err(reason) if device.starts_with("cuda") => bail!("--device {device}, but {reason}"),
+        Err(reason) => {
+            eprintln!("building without CUDA: {reason}");
+            build::tallow(sh)?
+        }
+    };
+    // Relative paths are the caller's, and so is the exit status.
+    let status = Command::from(cmd!(sh, "{tallow} check {arguments...}"))
+        .current_dir(std::env::current_dir()?)
+        .status()?;
+    Ok(ExitCode::from(status.code().map_or(1, |code| code as u8)))
+}
+
+fn flag<'a>(arguments: &'a [String], name: &str) -> Option<&'a str> {
+    let spaced = arguments.windows(2).find(|pair| pair[0] == name).map(|pair| pair[1].as_str());
+    spaced.or_else(|| {
+        arguments.iter().find_map(|argument| argument.strip_prefix(name)?.strip_prefix('='))
+    })
+}

@@ -1,0 +1,48 @@
+//! Everything that must hold before a change lands, short of the real peers.
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use crate::{Task, peers};
+
+pub const STAGES: &[Task] = &[
+    ("format", |sh| Ok(cmd!(sh, "cargo fmt --all --check").run()?)),
+    ("clippy", |sh| {
+        Ok(cmd!(sh, "cargo clippy --workspace --all-targets --locked -- -D warnings").run()?)
+    }),
+    ("python", python),
+    ("test", |sh| Ok(cmd!(sh, "cargo test --workspace --locked").run()?)),
+    ("docs", docs),
+    ("features", features),
+    ("check", |sh| Ok(cmd!(sh, "cargo xtask check").run()?)),
+];
+
+/// Each library alone with no feature, and with each that needs nothing installed.
+const COMBINATIONS: &[(&str, &[&str])] = &[
+    ("tallow-files", &[""]),
+    ("tallow-loader", &[""]),
+    ("tallow-tfrecord", &[""]),
+    ("tallow-go", &["", "candle"]),
+    ("tallow-train", &[""]),
+];
+
+fn python(sh: &Shell) -> Result<()> {
+    let bin = peers::LINT.install(sh)?;
+    cmd!(sh, "{bin}/ruff check .").run()?;
+    cmd!(sh, "{bin}/ruff format --check .").run()?;
+    Ok(cmd!(sh, "{bin}/mypy").run()?)
+}
+
+fn docs(sh: &Shell) -> Result<()> {
+    let doc = cmd!(sh, "cargo doc --workspace --no-deps --locked");
+    Ok(doc.env("RUSTDOCFLAGS", "-D warnings").run()?)
+}
+
+fn features(sh: &Shell) -> Result<()> {
+    for &(package, choices) in COMBINATIONS {
+        for features in choices {
+            cmd!(sh, "cargo clippy --locked -p {package} --no-default-features --features={features} -- -D warnings").run()?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,89 @@
+//! Finds a CUDA toolkit, and builds with it.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use xshell::{Shell, cmd};
+
+use crate::build::{find_program, target_dir};
+use crate::peers;
+
+/// With no GPU to ask, kernels are compiled for an H100's generation.
+const FALLBACK_COMPUTE_CAP: &str = "90";
+
+pub struct Toolkit {
+    /// The folder that holds `bin/nvcc`.
+    pub prefix: PathBuf,
+}
+
+impl Toolkit {
+    pub fn find(sh: &Shell) -> Option<Self> {
+        let named =
+            ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"].into_iter().filter_map(|name| sh.var_os(name));
+        let on_path =
+            find_program(sh, "nvcc").and_then(|nvcc| Some(nvcc.parent()?.parent()?.to_owned()));
+        let usual = ["/usr/local/cuda".into(), peers::folder(sh, "cuda")];
+        let mut prefixes = named.map(PathBuf::from).chain(on_path).chain(usual);
+        prefixes.find(|prefix| prefix.join("bin/nvcc").is_file()).map(|prefix| Self { prefix })
+    }
+
+    /// Points this shell's builds and programs at the toolkit. The CUDA build has a target folder
+    /// of its own, so that switching never compiles candle's kernels again.
+    pub fn enter(&self, sh: &Shell) -> Result<()> {
+        let by_target = self.prefix.join(format!("targets/{}-linux", env::consts::ARCH));
+        let root = if by_target.is_dir() { by_target } else { self.prefix.clone() };
+        let libraries = root.join(if root.join("lib64").is_dir() { "lib64" } else { "lib" });
+        sh.set_var("CUDA_ROOT", &root);
+        sh.set_var("CUDA_PATH", &root);
+        prepend(sh, "PATH", &self.prefix.join("bin"))?;
+        prepend(sh, "LIBRARY_PATH", &libraries.join("stubs"))?;
+        prepend(sh, "LIBRARY_PATH", &libraries)?;
+        prepend(sh, "LD_LIBRARY_PATH", &libraries)?;
+        if gpu(sh).is_none() && sh.var_os("CUDA_COMPUTE_CAP").is_none() {
+            sh.set_var("CUDA_COMPUTE_CAP", FALLBACK_COMPUTE_CAP);
+        }
+        sh.set_var("CARGO_TARGET_DIR", target_dir(sh).join("cuda"));
+        Ok(())
+    }
+}
+
+/// The first GPU that the driver lists.
+pub fn gpu(sh: &Shell) -> Option<String> {
+    let names = cmd!(sh, "nvidia-smi --query-gpu=name --format=csv,noheader")
+        .ignore_stderr()
+        .read()
+        .ok()?;
+    names.lines().next().map(str::to_owned)
+}
+
+/// Builds in a shell that has [entered](Toolkit::enter) a toolkit.
+pub fn tallow(sh: &Shell) -> Result<PathBuf> {
+    cmd!(sh, "cargo build --release --locked --package tallow --features cuda").quiet().run()?;
+    Ok(target_dir(sh).join("release/tallow"))
+}
+
+pub fn run(sh: &Shell) -> Result<()> {
+    if Toolkit::find(sh).is_none() {
+        peers::CUDA
+            .install(sh)
+            .context("no CUDA toolkit was found, and none could be installed")?;
+    }
+    Toolkit::find(sh).context("no CUDA toolkit was found; set CUDA_HOME")?.enter(sh)?;
+    let tallow = tallow(sh)?;
+    cmd!(sh, "cargo clippy --release --locked --package tallow --features cuda -- -D warnings")
+        .run()?;
+    eprintln!("built {}", tallow.display());
+    Ok(())
+}
+
+fn prepend(sh: &Shell, name: &str, folder: &Path) -> Result<()> {
+    let rest = sh.var_os(name).filter(|rest| !rest.is_empty());
+    sh.set_var(
+        name,
+        env::join_paths(
+            [folder.to_owned()].into_iter().chain(rest.iter().flat_map(env::split_paths)),
+        )?,
+    );
+    Ok(())
+}
