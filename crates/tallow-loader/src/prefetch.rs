@@ -20,6 +20,7 @@ pub(crate) struct Prefetch<T> {
 
 impl<T: Send + 'static> Prefetch<T> {
     pub(crate) fn start(threads: usize) -> Result<Self, Error> {
+        keep_freed_batches_mapped();
         let mut workers = Vec::new();
         let pool = ThreadPoolBuilder::new()
             .num_threads(threads)
@@ -69,6 +70,13 @@ impl<T> Drop for Prefetch<T> {
             let _ = worker.join();
         }
     }
+}
+
+/// glibc gives a freed block back to the system, so that the next batch faults every page in anew,
+/// which makes token batches three times slower. It stops doing so for blocks up to the largest
+/// that it has seen freed (32 MiB at most), so it is shown one. The block is never touched.
+fn keep_freed_batches_mapped() {
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(31 << 20)));
 }
 
 fn message_of(panic: &(dyn Any + Send)) -> String {
