@@ -1,0 +1,48 @@
+//! Scoped training metrics, as easy as `dbg!`, averaged and handed to a [`Sink`]. Does no I/O.
+//!
+//! ```
+//! use dbg_log::{Logger, MemorySink};
+//!
+//! let sink = MemorySink::default();
+//! let log = Logger::new(sink.clone());
+//! let attention = log.scope("attn"); // cheap: keep it in the layer
+//!
+//! for step in 1..=10 {
+//!     let _train = log.scope("train").enter();
+//!     attention.add("entropy", step);
+//!     log.max("peak", move || step * 2); // deferred until the commit
+//!     log.commit(step)?;
+//! }
+//! log.end()?;
+//! assert_eq!(sink.series("train/attn/entropy"), [(10, 5.5)]);
+//! assert_eq!(sink.series("train/peak"), [(10, 20.0)]);
+//! # Ok::<(), dbg_log::Error>(())
+//! ```
+//!
+//! With the feature `candle`, a scalar tensor is a value too. It is reduced on its device, and one
+//! copy brings all keys to the host at a report.
+
+mod accumulator;
+mod config;
+mod error;
+mod guard;
+mod keys;
+mod logger;
+mod memory;
+mod params;
+mod scope;
+mod sink;
+mod state;
+#[cfg(feature = "candle")]
+mod tensor;
+mod value;
+
+pub use accumulator::Reduce;
+pub use config::{LogConfig, Window};
+pub use error::{Error, Failure};
+pub use guard::Guard;
+pub use logger::Logger;
+pub use memory::MemorySink;
+pub use scope::{Metric, Scope};
+pub use sink::{Point, Sink, SinkError, Status};
+pub use value::Value;

@@ -1,0 +1,202 @@
+//! What a logger and all its scopes share: each key's values since the last report.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::accumulator::Accumulator;
+use crate::guard::{self, Entered};
+use crate::keys::{KeyId, Keys};
+use crate::value::{Closure, Sample};
+use crate::{Error, Failure, Reduce};
+
+/// The most failures kept for one error, so that a logger that is never committed stays small.
+const MAX_FAILURES: usize = 100;
+
+/// No user code runs under these locks but a sink's, and the state stays whole if that panics.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(crate) struct Shared {
+    pub(crate) id: u64,
+    pub(crate) state: Mutex<State>,
+}
+
+pub(crate) struct State {
+    pub(crate) keys: Keys,
+    /// By key. A scope that is never logged to has none.
+    slots: Vec<Option<Slot>>,
+    /// The keys that have values, each once.
+    in_window: Vec<KeyId>,
+    /// Those of them that were fed since the last commit, each once.
+    in_step: Vec<KeyId>,
+    pub(crate) deferred: Vec<Deferred>,
+    failures: Vec<Failure>,
+    pub(crate) last_step: Option<u64>,
+    pub(crate) ended: bool,
+}
+
+struct Slot {
+    values: Accumulator,
+    in_step: bool,
+    /// The last committed step that fed it.
+    step: u64,
+    reported_step: Option<u64>,
+    /// How many values it was ever given, and the latest of those turns that has its value. They
+    /// keep a closure that runs late from replacing a later `last`.
+    given: u64,
+    settled: u64,
+}
+
+pub(crate) struct Deferred {
+    pub(crate) key: KeyId,
+    pub(crate) turn: u64,
+    pub(crate) guards: Vec<Entered>,
+    pub(crate) closure: Closure,
+}
+
+/// One key's part of a report.
+pub(crate) struct Due {
+    pub(crate) key: Arc<str>,
+    pub(crate) step: u64,
+    pub(crate) values: Accumulator,
+}
+
+impl State {
+    pub(crate) fn new(max_keys: usize) -> Self {
+        Self {
+            keys: Keys::new(max_keys),
+            slots: Vec::new(),
+            in_window: Vec::new(),
+            in_step: Vec::new(),
+            deferred: Vec::new(),
+            failures: Vec::new(),
+            last_step: None,
+            ended: false,
+        }
+    }
+
+    /// The common case, kept small enough to inline: a number for a key that is in use.
+    #[inline]
+    pub(crate) fn try_add(&mut self, key: KeyId, reduce: Reduce, value: f64) -> bool {
+        let Some(Some(slot)) = self.slots.get_mut(key) else { return false };
+        if slot.values.reduce != reduce {
+            return false;
+        }
+        slot.given += 1;
+        slot.settled = slot.given;
+        Self::mark_fed(slot, key, &mut self.in_window, &mut self.in_step);
+        slot.values.add(value);
+        true
+    }
+
+    pub(crate) fn add(&mut self, key: KeyId, reduce: Reduce, sample: Sample) {
+        if key == 0 {
+            return self.fail_key(key, "a key needs a name".into());
+        }
+        if self.slots.len() <= key {
+            self.slots.resize_with(key + 1, || None);
+        }
+        let new = || Slot {
+            values: Accumulator::new(reduce),
+            in_step: false,
+            step: 0,
+            reported_step: None,
+            given: 0,
+            settled: 0,
+        };
+        let slot = self.slots[key].get_or_insert_with(new);
+        if slot.values.reduce != reduce {
+            let cause =
+                format!("it is logged as {:?}, and cannot also be {reduce:?}", slot.values.reduce);
+            return self.fail_key(key, cause);
+        }
+        slot.given += 1;
+        let turn = slot.given;
+        self.settle(key, turn, sample);
+    }
+
+    /// Takes in the value that was given to `key` in this turn.
+    pub(crate) fn settle(&mut self, key: KeyId, turn: u64, sample: Sample) {
+        let Some(slot) = &mut self.slots[key] else { return };
+        let overtaken = slot.values.reduce == Reduce::Last && turn < slot.settled;
+        if !matches!(sample, Sample::Failed(_) | Sample::Deferred(_)) {
+            slot.settled = slot.settled.max(turn);
+        }
+        match sample {
+            Sample::Failed(cause) => self.fail_key(key, cause),
+            Sample::Deferred(closure) => {
+                self.deferred.push(Deferred { key, turn, guards: guard::snapshot(), closure })
+            }
+            _ if overtaken => {}
+            Sample::Number(value) => {
+                Self::mark_fed(slot, key, &mut self.in_window, &mut self.in_step);
+                slot.values.add(value);
+            }
+            #[cfg(feature = "candle")]
+            Sample::Tensor(value) => {
+                // A first tensor is only stored, so a key is never marked and then left empty.
+                Self::mark_fed(slot, key, &mut self.in_window, &mut self.in_step);
+                if let Err(error) = slot.values.add_tensor(value) {
+                    self.fail_key(key, error.to_string());
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn mark_fed(slot: &mut Slot, key: KeyId, in_window: &mut Vec<KeyId>, in_step: &mut Vec<KeyId>) {
+        if !slot.in_step {
+            slot.in_step = true;
+            in_step.push(key);
+            if slot.values.is_empty() {
+                in_window.push(key);
+            }
+        }
+    }
+
+    /// Gives the values since the last commit their step. With none, as at a flush, they go to the
+    /// last step, or to the one after where their key already has a point at the last.
+    pub(crate) fn close_step(&mut self, step: Option<u64>) {
+        let last = self.last_step.unwrap_or(0);
+        for key in self.in_step.drain(..) {
+            if let Some(slot) = &mut self.slots[key] {
+                slot.in_step = false;
+                slot.step =
+                    step.unwrap_or(last.saturating_add((slot.reported_step == Some(last)).into()));
+            }
+        }
+        self.last_step = step.or(self.last_step);
+    }
+
+    /// Empties the window, whose step is closed, into `each`.
+    pub(crate) fn drain_window(&mut self, mut each: impl FnMut(Due)) {
+        for key in self.in_window.drain(..) {
+            if let Some(slot) = &mut self.slots[key] {
+                let empty = Accumulator::new(slot.values.reduce);
+                slot.reported_step = Some(slot.step);
+                let values = std::mem::replace(&mut slot.values, empty);
+                each(Due { key: Arc::clone(self.keys.path(key)), step: slot.step, values });
+            }
+        }
+    }
+
+    fn fail_key(&mut self, key: KeyId, cause: String) {
+        self.fail(Failure { key: self.keys.path(key).to_string(), cause });
+    }
+
+    pub(crate) fn fail(&mut self, failure: Failure) {
+        if self.failures.len() < MAX_FAILURES
+            && self.failures.iter().all(|known| known.key != failure.key)
+        {
+            self.failures.push(failure);
+        }
+    }
+
+    pub(crate) fn take_failures(&mut self) -> Result<(), Error> {
+        if self.failures.is_empty() {
+            Ok(())
+        } else {
+            Err(Error::Values(std::mem::take(&mut self.failures)))
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! What a journal holds, and its bytes (see `docs/formats.md`).
+//!
+//! Every entry stands alone, with no table of keys: damage costs only the entries that it
+//! touches, and a reader can start at any of them.
+
+use dbg_log::{Point, Status};
+
+use crate::frame;
+
+/// One entry of a journal. Times are in milliseconds since 1970.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the fields' names say it")]
+pub enum Entry {
+    /// The first entry.
+    Start { timestamp_ms: u64, id: String, experiment: String, name: String },
+    /// Up to 1,000 points of one report.
+    Points(Vec<Point>),
+    /// One of the run's settings.
+    Param { key: String, value: String },
+    /// A label on the run.
+    Tag { key: String, value: String },
+    /// A file was copied to [`RunInfo::artifact`](crate::RunInfo::artifact).
+    Artifact { name: String },
+    /// The run was reopened to go on after `step`. Later steps may stand before this too.
+    Resume { timestamp_ms: u64, step: u64 },
+    /// The run ended.
+    End { timestamp_ms: u64, status: Status },
+}
+
+const START: u8 = 1;
+const POINTS: u8 = 2;
+const PARAM: u8 = 3;
+const TAG: u8 = 4;
+const ARTIFACT: u8 = 5;
+const RESUME: u8 = 6;
+const END: u8 = 7;
+
+const STATUSES: [Status; 3] = [Status::Finished, Status::Failed, Status::Killed];
+const POINTS_IN_ENTRY: usize = 1000;
+/// Longer text is cut, so that no entry passes the frame's limit.
+pub(crate) const MAX_TEXT_BYTES: usize = 1 << 22;
+const MAX_KEY_BYTES: usize = 1 << 13;
+pub(crate) const END_FRAME_BYTES: usize = frame::OVERHEAD_BYTES + 17;
+
+pub(crate) fn append_points(out: &mut Vec<u8>, points: &[Point]) {
+    let reports = points.chunk_by(|a, b| a.timestamp_ms == b.timestamp_ms);
+    for points in reports.flat_map(|report| report.chunks(POINTS_IN_ENTRY)) {
+        frame::append(out, |out| {
+            out.push(POINTS);
+            out.extend(points[0].timestamp_ms.to_le_bytes());
+            for point in points {
+                out.extend(point.step.to_le_bytes());
+                out.extend(point.value.to_le_bytes());
+                append_text(out, &point.key, MAX_KEY_BYTES);
+            }
+        });
+    }
+}
+
+fn append_text(out: &mut Vec<u8>, text: &str, most_bytes: usize) {
+    let text = &text[..text.floor_char_boundary(most_bytes)];
+    out.extend((text.len() as u32).to_le_bytes());
+    out.extend_from_slice(text.as_bytes());
+}
+
+impl Entry {
+    pub(crate) fn append_to(&self, out: &mut Vec<u8>) {
+        let (kind, numbers, texts): (u8, &[u64], &[&str]) = match self {
+            Self::Points(points) => return append_points(out, points),
+            Self::Start { timestamp_ms, id, experiment, name } => {
+                (START, &[*timestamp_ms], &[id, experiment, name])
+            }
+            Self::Param { key, value } => (PARAM, &[], &[key, value]),
+            Self::Tag { key, value } => (TAG, &[], &[key, value]),
+            Self::Artifact { name } => (ARTIFACT, &[], &[name]),
+            Self::Resume { timestamp_ms, step } => (RESUME, &[*timestamp_ms, *step], &[]),
+            Self::End { timestamp_ms, status } => (
+                END,
+                &[
+                    *timestamp_ms,
+                    STATUSES.iter().take_while(|known| *known != status).count() as u64,
+                ],
+                &[],
+            ),
+        };
+        frame::append(out, |out| {
+            out.push(kind);
+            out.extend(numbers.iter().flat_map(|number| number.to_le_bytes()));
+            texts.iter().for_each(|text| append_text(out, text, MAX_TEXT_BYTES));
+        });
+    }
+
+    pub(crate) fn decode(frame: &[u8]) -> Option<Self> {
+        let (&kind, rest) = frame::body(frame)?.split_first()?;
+        let mut body = Body(rest);
+        let entry = match kind {
+            START => Self::Start {
+                timestamp_ms: body.number()?,
+                id: body.text()?.into(),
+                experiment: body.text()?.into(),
+                name: body.text()?.into(),
+            },
+            POINTS => {
+                let (timestamp_ms, mut points) = (body.number()?, Vec::new());
+                while !body.0.is_empty() {
+                    let (step, value) = (body.number()?, f64::from_bits(body.number()?));
+                    points.push(Point { key: body.text()?.into(), step, value, timestamp_ms });
+                }
+                Self::Points(points)
+            }
+            PARAM => Self::Param { key: body.text()?.into(), value: body.text()?.into() },
+            TAG => Self::Tag { key: body.text()?.into(), value: body.text()?.into() },
+            // A journal from elsewhere must not make its reader open a file outside the run.
+            ARTIFACT => {
+                Self::Artifact { name: body.text().filter(|name| is_file_name(name))?.into() }
+            }
+            RESUME => Self::Resume { timestamp_ms: body.number()?, step: body.number()? },
+            END => Self::End {
+                timestamp_ms: body.number()?,
+                status: *STATUSES.get(body.number()? as usize)?,
+            },
+            _ => return None,
+        };
+        body.0.is_empty().then_some(entry)
+    }
+}
+
+fn is_file_name(name: &str) -> bool {
+    !matches!(name, "" | "." | "..") && !name.contains('/')
+}
+
+struct Body<'a>(&'a [u8]);
+
+impl<'a> Body<'a> {
+    fn number(&mut self) -> Option<u64> {
+        Some(u64::from_le_bytes(*self.0.split_off(..8)?.first_chunk()?))
+    }
+
+    fn text(&mut self) -> Option<&'a str> {
+        let length = u32::from_le_bytes(*self.0.split_off(..4)?.first_chunk()?);
+        str::from_utf8(self.0.split_off(..length as usize)?).ok()
+    }
+}

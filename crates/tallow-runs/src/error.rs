@@ -1,0 +1,24 @@
+use std::path::PathBuf;
+
+/// Why a journal could not be read or written.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message says what its fields are")]
+pub enum Error {
+    #[error(transparent)]
+    File(#[from] tallow_files::Error),
+    #[error("{path}, byte {byte}: {length} damaged byte(s); the entries around them are sound")]
+    Damaged { path: PathBuf, byte: u64, length: u64 },
+    #[error("{folder} holds no run {wanted:?}")]
+    NoSuchRun { folder: PathBuf, wanted: String },
+    #[error("{wanted:?} fits several runs; give one of their ids: {}", ids.join(", "))]
+    Ambiguous { wanted: String, ids: Vec<String> },
+    #[error("{path}: the run is being written by another process, or elsewhere in this one")]
+    Busy { path: PathBuf },
+    #[error(
+        "{path}: cannot write: {cause}; {unwritten_bytes} byte(s) are not written, and {dropped_points} point(s) were dropped"
+    )]
+    Unwritten { path: PathBuf, cause: String, unwritten_bytes: usize, dropped_points: u64 },
+    #[error("{path}: an artifact needs a file name in UTF-8")]
+    ArtifactName { path: PathBuf },
+}

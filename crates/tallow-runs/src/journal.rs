@@ -1,0 +1,139 @@
+use std::fs::{File, TryLockError};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use dbg_log::{Point, Sink, SinkError, Status};
+use tallow_files::{AtomicFile, PathContext};
+
+use crate::entry::{self, MAX_TEXT_BYTES};
+use crate::frame::FORMAT;
+use crate::run::{ARTIFACTS, JOURNAL};
+use crate::writer::Writer;
+use crate::{Entries, Entry, Error};
+
+/// A run that is being written. Give it to a [`Logger`](dbg_log::Logger); a clone can be kept for
+/// its id and its artifacts.
+///
+/// It holds the system's lock on its file, which is how readers know that the run is alive.
+/// A failing disk never stops training: it is a warning when it begins, and an error of the
+/// logger's `end` if anything is missing by then.
+#[derive(Clone, Debug)]
+pub struct Journal {
+    id: String,
+    folder: PathBuf,
+    writer: Arc<Writer>,
+}
+
+pub(crate) fn now_ms() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
+}
+
+impl Journal {
+    /// Opens the journal in `folder` and appends `entries` after its last whole one, on disk
+    /// before this returns. `start` is written first if no entry is there.
+    pub(crate) fn open(
+        folder: &Path,
+        id: &str,
+        start: &Entry,
+        entries: &[Entry],
+    ) -> Result<Self, Error> {
+        let path = folder.join(JOURNAL);
+        let mut file =
+            File::options().read(true).append(true).create(true).open(&path).at(&path, "open")?;
+        lock(&file, &path)?;
+        let (mut existing, mut bytes) = (Entries::open(&path, 0)?, Vec::new());
+        let mut is_empty = true;
+        for entry in &mut existing {
+            is_empty = false;
+            match entry {
+                Err(damage @ Error::Damaged { .. }) => log::warn!("{damage}"),
+                other => drop(other?),
+            }
+        }
+        if existing.offset() == 0 {
+            bytes.extend(FORMAT.header());
+        }
+        is_empty
+            .then_some(start)
+            .into_iter()
+            .chain(entries)
+            .for_each(|entry| entry.append_to(&mut bytes));
+        let written = file.set_len(existing.offset()).and_then(|()| file.write_all(&bytes));
+        written.and_then(|()| file.sync_all()).at(&path, "write")?;
+        let writer = Writer::start(file, path.clone()).at(&path, "start a thread for")?;
+        Ok(Self { id: id.into(), folder: folder.into(), writer: Arc::new(writer) })
+    }
+
+    /// The run's id.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The run's folder.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// Copies a file into the run under its own name, replacing an earlier one of that name.
+    pub fn add_artifact(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        let path = path.as_ref();
+        let name = path.file_name().and_then(|name| name.to_str());
+        let name = name.ok_or_else(|| Error::ArtifactName { path: path.into() })?;
+        let mut original = File::open(path).at(path, "open")?;
+        let mut copy = AtomicFile::create(self.folder.join(ARTIFACTS).join(name))?;
+        io::copy(&mut original, &mut copy).at(path, "copy")?;
+        copy.commit()?;
+        self.push(&Entry::Artifact { name: name.into() });
+        Ok(())
+    }
+
+    fn push(&self, entry: &Entry) {
+        if let Entry::Param { key, value } | Entry::Tag { key, value } = entry
+            && value.len() > MAX_TEXT_BYTES
+        {
+            log::warn!(
+                "the value of {key:?} is cut to {MAX_TEXT_BYTES} bytes; log it as an artifact"
+            );
+        }
+        self.writer.push(0, |out| entry.append_to(out));
+    }
+}
+
+/// Readers hold a shared lock for an instant, to see whether the run is alive, so one refusal
+/// does not yet mean that there is another writer.
+fn lock(file: &File, path: &Path) -> Result<(), Error> {
+    for _ in 0..50 {
+        match file.try_lock() {
+            Ok(()) => return Ok(()),
+            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(10)),
+            Err(TryLockError::Error(cause)) => Err(cause).at(path, "lock")?,
+        }
+    }
+    Err(Error::Busy { path: path.into() })
+}
+
+impl Sink for Journal {
+    fn points(&mut self, points: &[Point]) {
+        self.writer.push(points.len(), |out| entry::append_points(out, points));
+    }
+
+    fn param(&mut self, key: &str, value: &str) {
+        self.push(&Entry::Param { key: key.into(), value: value.into() });
+    }
+
+    fn tag(&mut self, key: &str, value: &str) {
+        self.push(&Entry::Tag { key: key.into(), value: value.into() });
+    }
+
+    fn flush(&mut self) -> Result<(), SinkError> {
+        self.writer.flush();
+        Ok(())
+    }
+
+    fn end(&mut self, status: Status) -> Result<(), SinkError> {
+        self.push(&Entry::End { timestamp_ms: now_ms(), status });
+        Ok(self.writer.close()?)
+    }
+}

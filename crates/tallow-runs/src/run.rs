@@ -1,0 +1,115 @@
+use std::fmt;
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+
+use dbg_log::{Point, Status};
+use tallow_files::PathContext;
+
+use crate::entry::END_FRAME_BYTES;
+use crate::{Entries, Entry, Error};
+
+pub(crate) const JOURNAL: &str = "journal";
+pub(crate) const ARTIFACTS: &str = "artifacts";
+
+/// A run on disk, as it was when it was looked at.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RunInfo {
+    /// Its start in UTC and a random part, such as `20260131-094500-3fa9c1d2e4b7`.
+    pub id: String,
+    /// The experiment that it belongs to.
+    pub experiment: String,
+    /// Its name, which other runs may share.
+    pub name: String,
+    /// When it started, in milliseconds since 1970.
+    pub started_ms: u64,
+    /// Whether it is alive, or how it ended.
+    pub status: RunStatus,
+    /// Its folder.
+    pub folder: PathBuf,
+}
+
+/// Whether a run is alive, or how it ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RunStatus {
+    /// A live process is writing it.
+    Running,
+    /// It ran to its end.
+    Finished,
+    /// It panicked, or its owner said that it failed.
+    Failed,
+    /// It was stopped, or its process died without ending it.
+    Killed,
+}
+
+impl From<Status> for RunStatus {
+    fn from(status: Status) -> Self {
+        match status {
+            Status::Finished => Self::Finished,
+            Status::Failed => Self::Failed,
+            Status::Killed => Self::Killed,
+        }
+    }
+}
+
+impl fmt::Display for RunStatus {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(["running", "finished", "failed", "killed"][*self as usize])
+    }
+}
+
+impl RunInfo {
+    /// Looks at the run in `folder`. This reads the journal's two ends only, however long it is.
+    pub fn read(folder: impl AsRef<Path>) -> Result<Self, Error> {
+        let folder = folder.as_ref().to_owned();
+        let path = folder.join(JOURNAL);
+        // Asked before the end is read: a run that ends in between must not look killed.
+        let is_alive = matches!(
+            File::open(&path).at(&path, "open")?.try_lock_shared(),
+            Err(TryLockError::WouldBlock)
+        );
+        let mut entries = Entries::open(&path, 0)?;
+        let status = match entries.at_tail(END_FRAME_BYTES)? {
+            Some(Entry::End { status, .. }) => status.into(),
+            _ if is_alive => RunStatus::Running,
+            _ => RunStatus::Killed,
+        };
+        let (started_ms, id, experiment, name) = match entries.next() {
+            Some(Ok(Entry::Start { timestamp_ms, id, experiment, name })) => {
+                (timestamp_ms, id, experiment, name)
+            }
+            Some(Err(error @ Error::File(_))) => return Err(error),
+            _ => (
+                0,
+                folder.file_name().unwrap_or_default().to_string_lossy().into(),
+                String::new(),
+                String::new(),
+            ),
+        };
+        Ok(Self { id, experiment, name, started_ms, status, folder })
+    }
+
+    /// The journal's entries.
+    pub fn entries(&self) -> Result<Entries, Error> {
+        self.entries_from(0)
+    }
+
+    /// The entries from an [offset](Entries::offset) that an earlier reading reached.
+    pub fn entries_from(&self, offset: u64) -> Result<Entries, Error> {
+        Entries::open(&self.folder.join(JOURNAL), offset)
+    }
+
+    /// The journal's points, in the order in which they were reported.
+    pub fn points(&self) -> Result<impl Iterator<Item = Result<Point, Error>> + use<>, Error> {
+        Ok(self.entries()?.flat_map(|entry| match entry {
+            Ok(Entry::Points(points)) => points.into_iter().map(Ok).collect(),
+            Ok(_) => Vec::new(),
+            Err(error) => vec![Err(error)],
+        }))
+    }
+
+    /// Where the artifact of this name is.
+    pub fn artifact(&self, name: &str) -> PathBuf {
+        self.folder.join(ARTIFACTS).join(name)
+    }
+}

@@ -1,0 +1,104 @@
+use std::fs::{self, File};
+use std::hash::{BuildHasher, RandomState};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use tallow_files::PathContext;
+
+use crate::journal::now_ms;
+use crate::run::JOURNAL;
+use crate::{Entry, Error, Journal, RunInfo};
+
+/// A folder of runs, each in a folder of its own that can be copied anywhere.
+#[derive(Clone, Debug)]
+pub struct Runs {
+    folder: PathBuf,
+}
+
+impl Default for Runs {
+    /// `$TALLOW_RUNS`, else `tallow-runs` in the current folder.
+    fn default() -> Self {
+        Self::in_folder(
+            std::env::var_os("TALLOW_RUNS")
+                .filter(|name| !name.is_empty())
+                .unwrap_or("tallow-runs".into()),
+        )
+    }
+}
+
+impl Runs {
+    /// The runs in `folder`, which is made with the first of them.
+    pub fn in_folder(folder: impl Into<PathBuf>) -> Self {
+        Self { folder: folder.into() }
+    }
+
+    /// The folder.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// Starts a new run.
+    pub fn create(&self, experiment: &str, name: &str) -> Result<Journal, Error> {
+        let time = humantime::format_rfc3339_seconds(SystemTime::now())
+            .to_string()
+            .replace(['-', ':', 'Z'], "");
+        let random = RandomState::new().hash_one((std::process::id(), SystemTime::now())) >> 16;
+        let id = format!("{}-{random:012x}", time.replace('T', "-"));
+        // Absolute, so that a program may change its directory while it runs.
+        let folder = std::path::absolute(self.folder.join(&id)).at(&self.folder, "find")?;
+        fs::create_dir_all(&folder).at(&folder, "create the folder")?;
+        let (experiment, name) = (experiment.into(), name.into());
+        let start = Entry::Start { timestamp_ms: now_ms(), id: id.clone(), experiment, name };
+        let journal = Journal::open(&folder, &id, &start, &[])?;
+        for changed in [&folder, &self.folder] {
+            File::open(changed).and_then(|folder| folder.sync_all()).ok();
+        }
+        Ok(journal)
+    }
+
+    /// Opens a run that has ended or died, to go on after `step`. A marker in the journal says so;
+    /// points that it holds beyond that step stay.
+    pub fn reopen(&self, id: &str, step: u64) -> Result<Journal, Error> {
+        let RunInfo { id, experiment, name, folder, .. } = self.find(id)?;
+        let start = Entry::Start { timestamp_ms: now_ms(), id: id.clone(), experiment, name };
+        let folder = std::path::absolute(&folder).at(&folder, "find")?;
+        Journal::open(&folder, &id, &start, &[Entry::Resume { timestamp_ms: now_ms(), step }])
+    }
+
+    /// Every run, oldest first, and after them why any could not be read.
+    pub fn list(&self) -> Result<Vec<Result<RunInfo, Error>>, Error> {
+        if !self.folder.exists() {
+            return Ok(Vec::new());
+        }
+        let folders = tallow_files::list(&self.folder)?
+            .into_iter()
+            .filter(|folder| folder.join(JOURNAL).exists());
+        let mut runs: Vec<_> = folders.map(RunInfo::read).collect();
+        runs.sort_by_key(|run| run.as_ref().map_or(u64::MAX, |run| run.started_ms));
+        Ok(runs)
+    }
+
+    /// The one run that has this id, this name, or an id that begins or ends so.
+    pub fn find(&self, wanted: &str) -> Result<RunInfo, Error> {
+        if !wanted.is_empty() && self.folder.join(wanted).join(JOURNAL).is_file() {
+            return RunInfo::read(self.folder.join(wanted));
+        }
+        let mut runs: Vec<_> = self.list()?.into_iter().flatten().collect();
+        let is_exact = |run: &RunInfo| run.id == wanted || run.name == wanted;
+        if runs.iter().any(is_exact) {
+            runs.retain(is_exact);
+        } else {
+            runs.retain(|run| {
+                !wanted.is_empty() && (run.id.starts_with(wanted) || run.id.ends_with(wanted))
+            });
+        }
+        match runs.len() {
+            0 => Err(Error::NoSuchRun { folder: self.folder.clone(), wanted: wanted.into() }),
+            1 => Ok(runs.remove(0)),
+            _ => Err(Error::Ambiguous {
+                wanted: wanted.into(),
+                ids: runs.into_iter().map(|run| run.id).collect(),
+            }),
+        }
+    }
+}
