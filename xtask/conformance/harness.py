@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 TALLOW = os.environ["TALLOW"]
+EXAMPLES = Path(os.environ["TALLOW_EXAMPLES"])
 
 
 def tallow(*arguments: object) -> list[Any]:

@@ -23,6 +23,9 @@ const COMBINATIONS: &[(&str, &[&str])] = &[
     ("tallow-loader", &[""]),
     ("tallow-tfrecord", &[""]),
     ("tallow-go", &["", "candle"]),
+    ("dbg-log", &["", "candle"]),
+    ("tallow-runs", &[""]),
+    ("tallow-mlflow", &[""]),
     ("tallow-train", &[""]),
 ];
 

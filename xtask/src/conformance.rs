@@ -6,11 +6,17 @@ use xshell::{Shell, cmd};
 use crate::peers::{self, Environment};
 use crate::{Task, build};
 
-pub const PEERS: &[Task] =
-    &[("tensorflow", |sh| unittest(sh, &peers::TENSORFLOW, "test_tensorflow"))];
+pub const PEERS: &[Task] = &[
+    ("tensorflow", |sh| unittest(sh, &peers::TENSORFLOW, "test_tensorflow")),
+    ("mlflow", |sh| unittest(sh, &peers::MLFLOW, "test_mlflow")),
+];
 
 fn unittest(sh: &Shell, environment: &Environment, module: &str) -> Result<()> {
     let (python, tallow) = (environment.python(sh)?, build::tallow(sh)?);
+    // Built as `cargo test` builds them, so that nothing is compiled twice.
+    cmd!(sh, "cargo build --workspace --examples --locked").run()?;
+    let _examples = sh.push_env("TALLOW_EXAMPLES", build::target_dir(sh).join("debug/examples"));
+    let _peers = sh.push_env("PYTHONPATH", sh.current_dir().join("xtask/peers"));
     let _folder = sh.push_dir("xtask/conformance");
     Ok(cmd!(sh, "{python} -m unittest --verbose {module}").env("TALLOW", tallow).run()?)
 }

@@ -1,9 +1,11 @@
 //! The outside programs that Tallow is tested and measured against, installed under `target/peers`.
 
+use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result};
-use xshell::{Shell, cmd};
+use xshell::{Cmd, Shell, cmd};
 
 use crate::build::find_program;
 
@@ -16,6 +18,9 @@ pub struct Environment {
 
 pub const TENSORFLOW: Environment =
     Environment { name: "tensorflow", conda: &[], pip: &["tensorflow-cpu==2.22.*"] };
+
+pub const MLFLOW: Environment =
+    Environment { name: "mlflow", conda: &[], pip: &["mlflow==3.18.*"] };
 
 pub const LINT: Environment =
     Environment { name: "lint", conda: &[], pip: &["ruff==0.17.*", "mypy==2.5.*"] };
@@ -73,4 +78,26 @@ impl Environment {
 pub fn require(sh: &Shell, program: &str, debian_package: &str) -> Result<PathBuf> {
     find_program(sh, program)
         .with_context(|| format!("{program} is missing; Debian has it in {debian_package}"))
+}
+
+/// A script that prints its server's address, and stops the server when its input ends.
+pub struct Server {
+    child: Child,
+    pub address: String,
+}
+
+impl Server {
+    pub fn start(script: Cmd<'_>) -> Result<Self> {
+        let mut child =
+            Command::from(script).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let line = child.stdout.take().and_then(|output| BufReader::new(output).lines().next());
+        Ok(Self { child, address: line.context("the server did not start")?? })
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        // Waiting closes its input first.
+        let _ = self.child.wait();
+    }
 }

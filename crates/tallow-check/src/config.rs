@@ -4,11 +4,12 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use tallow_go::GoConfig;
+use tallow_runs::Runs;
 
 use crate::DeviceChoice;
 
 /// What to check, and on which data.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct CheckConfig {
     /// The suites to run. Default: none named, which runs all.
@@ -24,6 +25,21 @@ pub struct CheckConfig {
     pub go_dir: Option<PathBuf>,
     /// How the job will read token shards.
     pub go: GoConfig,
+    /// Where the check's own run is journalled.
+    pub runs: Runs,
+    /// An MLflow server to mirror that run to, with the credentials of MLflow's environment variables.
+    pub tracking_uri: Option<String>,
+}
+
+/// Leaves out the tracking URI, which may hold a password.
+impl fmt::Debug for CheckConfig {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("CheckConfig")
+            .field("suites", &self.suites)
+            .field("device", &self.device)
+            .finish_non_exhaustive()
+    }
 }
 
 /// A group of checks.
@@ -35,11 +51,14 @@ pub enum Suite {
     Device,
     /// Token shards, and a small causal transformer.
     Go,
+    /// The points of the other suites, read back from the journal and from MLflow.
+    Metrics,
 }
 
 impl Suite {
     /// In the order in which they run.
-    pub(crate) const NAMES: &[(Self, &str)] = &[(Self::Device, "device"), (Self::Go, "go")];
+    pub(crate) const NAMES: &[(Self, &str)] =
+        &[(Self::Device, "device"), (Self::Go, "go"), (Self::Metrics, "metrics")];
 }
 
 impl fmt::Display for Suite {

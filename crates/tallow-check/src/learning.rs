@@ -53,10 +53,12 @@ fn train<T: Task>(session: &mut Session<'_>, task: &T) -> Result<(Option<[f64; 2
     let before = held_out.as_ref().map(|batches| trainer.evaluate(batches)).transpose()?;
 
     let (mut batches, mut losses, mut units) = (data.train.epochs(..), Vec::new(), 0);
-    let start = Instant::now();
+    let (log, start) = (session.log.scope(&session.suite.to_string()), Instant::now());
     for (step, batch) in (1..=steps).zip(&mut batches) {
         let loss = trainer.step(&batch.map_err(Into::into)?)?;
         units += loss.units;
+        log.add("loss", &loss.mean);
+        session.log.commit(step)?;
         losses.push(loss.mean);
         session.progress(step, steps);
     }
@@ -68,6 +70,8 @@ fn train<T: Task>(session: &mut Session<'_>, task: &T) -> Result<(Option<[f64; 2
     }
 
     let after = held_out.map(|batches| trainer.evaluate(&batches)).transpose()?;
+    after.inspect(|&loss| log.last("held_out_loss", loss));
+    session.log.flush()?;
     let held_out_loss = before.zip(after).map(<[f64; 2]>::from);
     let detail = match held_out_loss {
         Some([before, after]) => {
@@ -93,10 +97,13 @@ fn fit_fixed_batches<T: Task>(session: &mut Session<'_>, task: &T) -> Result<Str
     let batches = first_batches(&task.data().train, FIXED_BATCHES)?;
     let mut trainer = Trainer::new(task, &session.device)?;
     let before = trainer.evaluate(&batches)?;
+    let log = session.log.scope(&session.suite.to_string());
     for (step, batch) in (1..=steps).zip(batches.iter().cycle()) {
-        trainer.step(batch)?;
+        log.add("fixed_batches_loss", trainer.step(batch)?.mean);
+        session.log.commit(step)?;
         session.progress(step, steps);
     }
+    session.log.flush()?;
     let what = format!("loss on {} fixed batch(es)", batches.len());
     fell(&what, [before, trainer.evaluate(&batches)?], LEFT_OF_FIXED)
 }

@@ -21,6 +21,7 @@ mod error;
 mod go;
 mod layers;
 mod learning;
+mod metrics;
 mod report;
 mod run;
 mod session;

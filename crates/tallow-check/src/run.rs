@@ -1,13 +1,23 @@
 use tallow_files::PathContext;
 
 use crate::session::Session;
-use crate::{CheckConfig, Error, Progress, Report, Status, Suite, device, go, learning, report};
+use crate::{
+    CheckConfig, Error, Progress, Report, Status, Suite, device, go, learning, metrics, report,
+};
 
 /// Runs the suites. One that fails does not stop the others.
 pub fn run(config: &CheckConfig, observe: &mut dyn FnMut(Progress)) -> Result<Report, Error> {
     let scratch = tempfile::Builder::new().prefix("tallow-check-").tempdir();
     let scratch = scratch.at(&std::env::temp_dir(), "make a folder in")?;
     let mut session = Session::new(config, scratch.path().into(), observe);
+
+    match metrics::start_run(config) {
+        Ok(log) => session.log = log,
+        Err(error) => {
+            log::warn!("{error:#}; the check's metrics are not kept");
+            session.log_failure = format!("{error:#}");
+        }
+    }
 
     let device = session.obtain("open", |_| config.device.open());
     session.device = device.clone().unwrap_or(candle_core::Device::Cpu);
@@ -18,6 +28,7 @@ pub fn run(config: &CheckConfig, observe: &mut dyn FnMut(Progress)) -> Result<Re
         let (run, names): (fn(&mut Session<'_>) -> Option<()>, _) = match suite {
             Suite::Device => continue,
             Suite::Go => (go::run, [go::CHECKS, learning::CHECKS].concat()),
+            Suite::Metrics => (metrics::run, metrics::CHECKS.into()),
         };
         session.suite = suite;
         if device.is_some() {
@@ -26,9 +37,15 @@ pub fn run(config: &CheckConfig, observe: &mut dyn FnMut(Progress)) -> Result<Re
         session.skip_unreached(&names);
     }
 
+    let passed = session.checks.iter().all(|check| check.status != Status::Failed);
+    if let Err(error) =
+        session.log.end_as(if passed { dbg_log::Status::Finished } else { dbg_log::Status::Failed })
+    {
+        log::warn!("{error}");
+    }
     Ok(Report {
         version: report::VERSION,
-        passed: session.checks.iter().all(|check| check.status != Status::Failed),
+        passed,
         device: device.as_ref().map_or("none".into(), device::name),
         checks: session.checks,
         trainings: session.trainings,

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use anyhow::{Result, anyhow};
 use candle_core::Device;
+use tallow_mlflow::Run;
 
 use crate::{Check, CheckConfig, Status, Suite, Training};
 
@@ -28,6 +29,9 @@ pub(crate) struct Session<'a> {
     pub(crate) device: Device,
     /// A folder for made samples, removed at the end.
     pub(crate) scratch: PathBuf,
+    /// Disabled if the journal could not be started, for the reason beside it.
+    pub(crate) log: Run,
+    pub(crate) log_failure: String,
     pub(crate) suite: Suite,
     pub(crate) checks: Vec<Check>,
     pub(crate) trainings: Vec<Training>,
@@ -46,6 +50,8 @@ impl<'a> Session<'a> {
             config,
             device: Device::Cpu,
             scratch,
+            log: Run::disabled(),
+            log_failure: String::new(),
             suite: Suite::Device,
             checks,
             trainings,

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use clap::Args;
 use tallow_check::{CheckConfig, DeviceChoice, Report, Status, Suite};
 
-use crate::chart::sparkline;
+use crate::chart::Curve;
 use crate::config_file::ConfigFile;
 use crate::output::Output;
 use crate::stderr;
@@ -16,7 +16,7 @@ use crate::table::{Table, scaled};
 #[derive(Args)]
 #[command(after_help = "Examples:\n  tallow check\n  tallow check go --go data/go --device cuda")]
 pub struct Arguments {
-    /// The suites to run: go [default: all]
+    /// The suites to run: go, metrics [default: all]
     #[arg(value_name = "SUITE")]
     suites: Vec<Suite>,
     /// auto, cpu, cuda or cuda:N; cuda never falls back to the CPU
@@ -48,7 +48,7 @@ impl Arguments {
         bar.finish_and_clear();
 
         let printed =
-            if output.is_json() { output.json(&report) } else { output.text(&tables(&report)) };
+            if output.is_json() { output.json(&report) } else { print_tables(&report, output) };
         // The verdict comes first: a closed pipe must not turn a failure into success.
         if let Some(check) = report.checks.iter().find(|check| check.status == Status::Failed) {
             bail!("{} {} failed: {}", check.suite, check.name, check.detail);
@@ -62,11 +62,13 @@ impl Arguments {
         (config.suites, config.device) = (self.suites, self.device);
         (config.steps, config.seed) = (self.steps, self.seed);
         (config.go_dir, config.go) = (self.go, file.table("go")?);
+        config.tracking_uri =
+            std::env::var("MLFLOW_TRACKING_URI").ok().filter(|uri| !uri.is_empty());
         Ok(config)
     }
 }
 
-fn tables(report: &Report) -> String {
+fn print_tables(report: &Report, output: &mut Output) -> Result<()> {
     let (mut checks, mut trainings) = (Table::default(), Table::default());
     for check in &report.checks {
         checks.push([
@@ -84,14 +86,19 @@ fn tables(report: &Report) -> String {
             .map(|loss| *loss.unwrap_or(&f64::NAN));
         trainings.push([
             ("suite", training.suite.to_string()),
-            ("loss", format!("{first:.3} {} {last:.3}", sparkline(&training.losses, 30))),
+            (
+                "loss",
+                format!(
+                    "{first:.3} {} {last:.3}",
+                    Curve::from_iter(training.losses.clone()).sparkline(30)
+                ),
+            ),
             ("speed", format!("{} {}/s", scaled(training.units_per_second), training.unit)),
             ("waiting for data", format!("{:.1}%", training.waiting_share * 100.0)),
         ]);
     }
     let count = |status| report.checks.iter().filter(|check| check.status == status).count();
     let [passed, failed, skipped] = [Status::Passed, Status::Failed, Status::Skipped].map(count);
-    let verdict = format!("check: {passed} passed, {failed} failed, {skipped} skipped\n");
-    let parts = [checks.render(), trainings.render(), verdict];
-    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+    output.tables(&[checks, trainings])?;
+    output.text(&format!("\ncheck: {passed} passed, {failed} failed, {skipped} skipped\n"))
 }

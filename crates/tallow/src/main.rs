@@ -8,6 +8,7 @@ mod config_file;
 mod go;
 mod output;
 mod records;
+mod runs;
 mod stderr;
 mod table;
 
@@ -41,6 +42,7 @@ enum Command {
     /// Go games and token shards
     #[command(subcommand, after_help = "Example:\n  tallow go pack games/ --out data/go")]
     Go(go::Command),
+    Runs(runs::Arguments),
     /// Measure Tallow's speed on your data
     #[command(subcommand, after_help = "Example:\n  tallow bench tokens data/go")]
     Bench(bench::Command),
@@ -67,6 +69,7 @@ impl Command {
             Self::Check(arguments) => arguments.run(output),
             Self::Records(command) => command.run(output),
             Self::Go(command) => command.run(output),
+            Self::Runs(arguments) => arguments.run(output),
             Self::Bench(command) => command.run(output),
         }
     }

@@ -43,6 +43,12 @@ impl Output {
         self.stdout.write_all(text.as_bytes()).context("cannot write to standard output")
     }
 
+    /// Prints those that have rows, an empty line between them.
+    pub fn tables(&mut self, tables: &[Table]) -> Result<()> {
+        let rendered = tables.iter().map(Table::render).filter(|text| !text.is_empty());
+        self.text(&rendered.collect::<Vec<_>>().join("\n"))
+    }
+
     /// Prints the rows so far, and flushes.
     pub fn finish(&mut self) -> Result<()> {
         let table = std::mem::take(&mut self.table);

@@ -67,3 +67,12 @@ pub fn scaled(value: f64) -> String {
     let decimals = [100.0, 10.0].iter().filter(|&&bound| value / unit < bound).count();
     format!("{:.decimals$}{prefix}", value / unit)
 }
+
+/// About five significant digits, of a number of any size.
+pub fn significant(value: f64) -> String {
+    match value.abs() {
+        size if size == 0.0 || !size.is_finite() => value.to_string(),
+        1e-3..1e6 => format!("{value:.*}", (4.0 - value.abs().log10().floor()).max(0.0) as usize),
+        _ => format!("{value:.4e}"),
+    }
+}

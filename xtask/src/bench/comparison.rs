@@ -33,22 +33,38 @@ pub fn figures(command: &Cmd<'_>) -> Result<Value> {
         .with_context(|| format!("{command} printed no JSON"))
 }
 
+/// Runs the commands by turns, and gives each one's figures of every round.
+pub fn alternate(commands: &[&Cmd<'_>]) -> Result<Vec<Vec<Value>>> {
+    let mut rounds = vec![Vec::new(); commands.len()];
+    for _ in 0..ROUNDS {
+        for (command, rounds) in commands.iter().zip(&mut rounds) {
+            rounds.push(figures(command).inspect(|figures| eprintln!("{command}\n  {figures}"))?);
+        }
+    }
+    Ok(rounds)
+}
+
 impl Case<'_> {
     pub fn compare(&self, ours: &Cmd<'_>, theirs: &Cmd<'_>) -> Result<Comparison> {
-        let (mut our_values, mut their_values, mut ratios) = (Vec::new(), Vec::new(), Vec::new());
-        for round in 1..=ROUNDS {
-            let measure = |side: &str, command| -> Result<f64> {
-                let figures = figures(command)?;
-                eprintln!("{}, round {round}, {side}: {figures}", self.name);
-                figures[self.key]
-                    .as_f64()
-                    .with_context(|| format!("{command} gave no {}", self.key))
-            };
-            let (our, their) = (measure("Tallow", ours)?, measure(self.peer, theirs)?);
-            our_values.push(our);
-            their_values.push(their);
-            ratios.push(if self.key.ends_with("_per_s") { our / their } else { their / our });
-        }
+        let rounds = alternate(&[ours, theirs])?;
+        self.of(&rounds[0], self.key, &rounds[1])
+    }
+
+    /// From rounds that have been run.
+    pub fn of(&self, ours: &[Value], our_key: &str, theirs: &[Value]) -> Result<Comparison> {
+        let values = |rounds: &[Value], key: &str| -> Result<Vec<f64>> {
+            rounds
+                .iter()
+                .map(|round| round[key].as_f64().with_context(|| format!("{round} has no {key}")))
+                .collect()
+        };
+        let (mut our_values, mut their_values) =
+            (values(ours, our_key)?, values(theirs, self.key)?);
+        let ratio = |(our, their): (f64, f64)| {
+            if self.key.ends_with("_per_s") { our / their } else { their / our }
+        };
+        let mut ratios: Vec<f64> =
+            our_values.iter().copied().zip(their_values.iter().copied()).map(ratio).collect();
         for values in [&mut our_values, &mut their_values, &mut ratios] {
             values.sort_by(f64::total_cmp);
         }

@@ -1,6 +1,7 @@
 //! Tallow beside its peers, in one run, as ratios.
 
 mod comparison;
+mod log;
 mod tokens;
 
 use std::path::PathBuf;
@@ -21,7 +22,7 @@ pub struct Bench<'a> {
 
 type Benchmark = fn(&Bench<'_>) -> Result<Vec<Comparison>>;
 
-const BENCHMARKS: &[(&str, Benchmark)] = &[("tokens", tokens::run)];
+const BENCHMARKS: &[(&str, Benchmark)] = &[("tokens", tokens::run), ("log", log::run)];
 
 pub fn run(sh: &Shell, names: &[String]) -> Result<()> {
     let chosen = crate::chosen(BENCHMARKS, names)?;

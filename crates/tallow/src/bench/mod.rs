@@ -1,5 +1,6 @@
 //! `tallow bench`: our side of each comparison, with the flags and keys of the peer's script.
 
+mod log;
 mod tokens;
 
 use anyhow::Result;
@@ -12,6 +13,7 @@ use crate::table::scaled;
 #[derive(Subcommand)]
 pub enum Command {
     Tokens(tokens::Arguments),
+    Log(log::Arguments),
 }
 
 /// Named results.
@@ -21,6 +23,7 @@ impl Command {
     pub fn run(self, output: &mut Output) -> Result<()> {
         let mut figures = match self {
             Self::Tokens(arguments) => arguments.measure()?,
+            Self::Log(arguments) => arguments.measure()?,
         };
         figures.extend(peak_rss_bytes().map(|bytes| ("peak_rss_bytes", bytes.into())));
         let shown = |value: &Value| match value.as_f64() {

@@ -3,6 +3,7 @@
 mod check;
 mod go;
 mod records;
+mod runs;
 
 use std::path::PathBuf;
 use std::process::Command;

@@ -1,0 +1,66 @@
+//! Requests to `runs/log-batch`, within the server's limits.
+
+use dbg_log::Point;
+use serde_json::{Value, json};
+
+use crate::messages::{metric_json, pair_json};
+
+const MAX_ITEMS: usize = 1000;
+const MAX_PAIRS: usize = 100;
+/// The server's limit is 1 MB.
+const MAX_BYTES: usize = 900_000;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Item {
+    Metric(Point),
+    Param(String, String),
+    Tag(String, String),
+}
+
+impl Item {
+    pub(crate) fn kind_and_key(&self) -> (&'static str, &str) {
+        match self {
+            Self::Metric(point) => ("metric", &point.key),
+            Self::Param(key, _) => ("param", key),
+            Self::Tag(key, _) => ("tag", key),
+        }
+    }
+
+    /// At least its size as JSON, where a control character takes six bytes.
+    fn most_bytes(&self) -> usize {
+        120 + 6 * match self {
+            Self::Metric(point) => point.key.len(),
+            Self::Param(key, value) | Self::Tag(key, value) => key.len() + value.len(),
+        }
+    }
+}
+
+/// Cuts `items` into as few requests as the limits allow, in order.
+pub(crate) fn requests(mut items: &[Item]) -> impl Iterator<Item = &[Item]> {
+    std::iter::from_fn(move || {
+        let (mut bytes, mut pairs) = (0, 0);
+        let fitting = items.iter().take(MAX_ITEMS).take_while(|item| {
+            bytes += item.most_bytes();
+            pairs += usize::from(!matches!(item, Item::Metric(_)));
+            bytes <= MAX_BYTES && pairs <= MAX_PAIRS
+        });
+        let count = fitting.count().max(1);
+        items.split_off(..count)
+    })
+}
+
+pub(crate) fn is_full(items: &[Item]) -> bool {
+    items.len() >= MAX_ITEMS
+}
+
+pub(crate) fn body(run_id: &str, items: &[Item]) -> Value {
+    let (mut metrics, mut params, mut tags) = (Vec::new(), Vec::new(), Vec::new());
+    for item in items {
+        match item {
+            Item::Metric(point) => metrics.push(metric_json(point)),
+            Item::Param(key, value) => params.push(pair_json(key, value)),
+            Item::Tag(key, value) => tags.push(pair_json(key, value)),
+        }
+    }
+    json!({"run_id": run_id, "metrics": metrics, "params": params, "tags": tags})
+}

@@ -1,0 +1,5 @@
+//! The client and the mirror, against a server that the tests start and break.
+
+mod client;
+mod mirror;
+mod server;

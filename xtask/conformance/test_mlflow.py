@@ -1,0 +1,84 @@
+"""A real server is killed in the middle of a run; MLflow's own client then reads every point once."""
+
+import math
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from unittest import mock
+
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+from harness import EXAMPLES, Scratch, tallow
+from mlflow import MlflowClient
+from mlflow_server import Server
+
+
+class MLflow(Scratch):
+    def setUp(self):
+        super().setUp()
+        self.server = Server(self.dir)
+        self.addCleanup(self.server.kill)
+        clean = {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW_TRACKING")}
+        ours = {"MLFLOW_TRACKING_URI": self.server.uri, "TALLOW_RUNS": str(self.dir / "runs")}
+        self.enterContext(mock.patch.dict(os.environ, clean | ours, clear=True))
+        self.client = MlflowClient(self.server.uri)
+
+    def runs(self, name):
+        experiment = self.client.get_experiment_by_name(name)
+        return self.client.search_runs([experiment.experiment_id]) if experiment else []
+
+    def history(self, run, key):
+        return sorted((point.step, point.value) for point in self.client.get_metric_history(run.info.run_id, key))
+
+    def wait_for_step(self, step):
+        for _ in range(600):
+            if any(run.data.metrics.get("train/loss", 0) >= step for run in self.runs("examples")):
+                return
+            time.sleep(0.2)
+        self.fail(f"step {step} never reached the server")
+
+    def test_every_point_arrives_once_through_a_restart(self):
+        (self.dir / "notes é.txt").write_text("an artifact")
+        command = [EXAMPLES / "from_stdin", self.dir / "notes é.txt"]
+        job = self.enterContext(subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True))
+
+        def train(steps):
+            job.stdin.writelines(f"{step} train.loss {step}\n" for step in steps)
+            job.stdin.flush()
+
+        train(range(1, 501))  # Before the server exists.
+        self.server.start()
+        self.wait_for_step(500)
+        train(range(501, 12_001))
+        self.wait_for_step(1500)
+        self.server.kill()  # With most of those still on their way.
+        train(range(12_001, 12_501))
+        self.server.start()
+        tallow("runs", "sync")  # Beside the live run.
+        self.wait_for_step(12_500)
+        job.stdin.write("12501 acc@1 NaN\n12502 acc@1 -inf\n12503 कि 1\n12504 f(x) 0.1\n")
+        self.assertEqual((job.communicate()[1], job.returncode), ("", 0))
+
+        for progress in self.dir.glob("runs/*/mlflow-*.json"):
+            progress.unlink()
+        self.assertEqual([synced["sent_points"] for synced in tallow("runs", "sync")], [12_503])
+        self.assertEqual([synced["sent_points"] for synced in tallow("runs", "sync")], [0])
+
+        (run,) = self.runs("examples")
+        self.assertEqual(self.history(run, "train/loss"), [(step, step) for step in range(1, 12_501)])
+        (_, nan), (_, low) = self.history(run, "acc_at_1")
+        self.assertTrue(math.isnan(nan) and low <= -sys.float_info.max)
+        self.assertEqual(self.history(run, "f_x28_x_x29_"), [(12_504, 0.1)])
+        self.assertEqual((run.info.status, run.info.run_name), ("FINISHED", "from stdin"))
+        self.assertEqual(run.data.params["log.every"], "1")
+        with mock.patch.dict(os.environ, {"MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false"}):
+            copy = self.client.download_artifacts(run.info.run_id, "notes é.txt", str(self.dir / "runs"))
+        self.assertEqual(Path(copy).read_text(), "an artifact")
+
+        # The check reads its points back, and keeps out of the run that the environment names.
+        os.environ["MLFLOW_RUN_ID"] = run.info.run_id
+        (report,) = tallow("check", "metrics")
+        self.assertEqual(report["checks"][-1]["status"], "passed")
+        (own,) = self.runs("tallow-check")
+        self.assertEqual(self.history(own, "metrics/probe"), [(10, 5.5), (20, 15.5), (25, 23.0)])
