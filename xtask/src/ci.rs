@@ -23,6 +23,7 @@ const COMBINATIONS: &[(&str, &[&str])] = &[
     ("tallow-loader", &[""]),
     ("tallow-tfrecord", &[""]),
     ("tallow-go", &["", "candle"]),
+    ("tallow-multiview", &["", "candle", "yaml"]),
     ("dbg-log", &["", "candle"]),
     ("tallow-runs", &[""]),
     ("tallow-mlflow", &[""]),

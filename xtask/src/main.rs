@@ -18,7 +18,7 @@ const HELP: &str = "\
 cargo xtask check [ARGUMENT…]    build tallow, with CUDA where it can run, and run `tallow check`
 cargo xtask ci [STAGE…]          format, lints, tests, docs, feature combinations, the check
 cargo xtask conformance [NAME…]  test against the real peers
-cargo xtask bench [NAME…]        measure beside the peers
+cargo xtask bench [NAME…]        measure beside the peers; a last `--photos DIR` gives real ones
 cargo xtask cuda                 compile and lint the CUDA build, with no GPU";
 
 fn main() -> ExitCode {

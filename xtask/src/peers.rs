@@ -22,6 +22,13 @@ pub const TENSORFLOW: Environment =
 pub const MLFLOW: Environment =
     Environment { name: "mlflow", conda: &[], pip: &["mlflow==3.18.*"] };
 
+/// PyTorch comes from conda-forge, since PyPI's brings gigabytes of CUDA.
+pub const TORCH: Environment = Environment {
+    name: "torch",
+    conda: &["python=3.12", "pytorch-cpu=2.13", "numba=0.68", "pillow=12", "pip"],
+    pip: &["opencv-python-headless==5.*", "anndata==0.13.*", "safetensors==0.8.*"],
+};
+
 pub const LINT: Environment =
     Environment { name: "lint", conda: &[], pip: &["ruff==0.17.*", "mypy==2.5.*"] };
 

@@ -4,6 +4,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use tallow_go::GoConfig;
+use tallow_multiview::SceneConfig;
 use tallow_runs::Runs;
 
 use crate::DeviceChoice;
@@ -25,6 +26,10 @@ pub struct CheckConfig {
     pub go_dir: Option<PathBuf>,
     /// How the job will read token shards.
     pub go: GoConfig,
+    /// Posed scenes. Default: made ones.
+    pub scenes_dir: Option<PathBuf>,
+    /// How the job will read scenes.
+    pub scenes: SceneConfig,
     /// Where the check's own run is journalled.
     pub runs: Runs,
     /// An MLflow server to mirror that run to, with the credentials of MLflow's environment variables.
@@ -51,14 +56,20 @@ pub enum Suite {
     Device,
     /// Token shards, and a small causal transformer.
     Go,
+    /// Posed photos, and a small model that predicts views.
+    Scenes,
     /// The points of the other suites, read back from the journal and from MLflow.
     Metrics,
 }
 
 impl Suite {
     /// In the order in which they run.
-    pub(crate) const NAMES: &[(Self, &str)] =
-        &[(Self::Device, "device"), (Self::Go, "go"), (Self::Metrics, "metrics")];
+    pub(crate) const NAMES: &[(Self, &str)] = &[
+        (Self::Device, "device"),
+        (Self::Go, "go"),
+        (Self::Scenes, "scenes"),
+        (Self::Metrics, "metrics"),
+    ];
 }
 
 impl fmt::Display for Suite {

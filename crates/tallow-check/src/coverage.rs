@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use tallow_loader::{Dataset, Loader, Shard};
 
 use crate::session::Session;
@@ -19,21 +19,27 @@ pub(crate) fn ranks<D: Dataset>(loader: &Loader<D>) -> Result<Vec<Loader<D>>> {
     (0..RANKS).map(rank).collect()
 }
 
-/// Each of `ranks` gives, for each step, the samples in its real rows. Of an epoch with more than
+/// Each of `ranks` gives, for each step, its bucket and the samples in its real rows. Of an epoch with more than
 /// `most_steps`, only those are taken, which can show repeats but not gaps.
 pub(crate) fn verify(
     session: &mut Session<'_>,
-    mut ranks: Vec<impl Iterator<Item = Result<Vec<u64>>>>,
+    mut ranks: Vec<impl Iterator<Item = Result<(usize, Vec<u64>)>>>,
     samples: u64,
     steps: u64,
     most_steps: u64,
 ) -> Result<String> {
     let (mut seen, taken) = (HashSet::new(), steps.min(most_steps));
     for step in 0..taken {
+        let mut first_bucket = None;
         for (rank, batches) in ranks.iter_mut().enumerate() {
-            let batch = batches.next().transpose()?;
-            ensure!(batch.is_some(), "rank {rank} ended after {step} of {steps} steps");
-            for sample in batch.into_iter().flatten() {
+            let (bucket, batch) = batches
+                .next()
+                .with_context(|| format!("rank {rank} ended after {step} of {steps} steps"))??;
+            ensure!(
+                *first_bucket.get_or_insert(bucket) == bucket,
+                "the ranks drew different buckets in step {step}"
+            );
+            for sample in batch {
                 ensure!(seen.insert(sample), "sample {sample} came twice in one epoch");
             }
         }
@@ -58,7 +64,9 @@ mod tests {
     use super::*;
 
     fn outcome(ranks: [&[u64]; 2]) -> String {
-        let ranks = ranks.map(|samples| samples.iter().map(|&sample| Ok(vec![sample]))).into();
+        let ranks = ranks
+            .map(|samples| samples.iter().map(|&sample| Ok((sample as usize / 10, vec![sample]))))
+            .into();
         crate::session::for_test(|session| verify(session, ranks, 4, 2, 9))
             .unwrap_or_else(|e| e.to_string())
     }
@@ -69,7 +77,8 @@ mod tests {
         assert!(outcome([&[0, 1], &[2, 1]]).contains("sample 1 came twice"));
         assert!(outcome([&[0, 1], &[2]]).contains("rank 1 ended after 1"));
         assert!(outcome([&[0, 1, 4], &[2, 3]]).contains("went on"));
-        let gap = vec![[Ok(vec![0]), Ok(vec![])].into_iter()];
+        assert!(outcome([&[0, 1], &[2, 13]]).contains("different buckets in step 1"));
+        let gap = vec![[Ok((0, vec![0])), Ok((0, vec![]))].into_iter()];
         let error = crate::session::for_test(|session| verify(session, gap, 2, 2, 9)).unwrap_err();
         assert!(error.to_string().contains("saw 1 of 2"));
     }

@@ -45,7 +45,7 @@ fn gradients<T: Task>(session: &Session<'_>, task: &T) -> Result<String> {
 
 /// Trains on the loader's batches, and gives the held-out loss before and after.
 fn train<T: Task>(session: &mut Session<'_>, task: &T) -> Result<(Option<[f64; 2]>, String)> {
-    let (data, steps) = (task.data(), session.config.steps.unwrap_or(T::STEPS));
+    let (data, steps) = (task.data(), session.config.steps.unwrap_or(task.steps()));
     ensure!(steps > 0, "no steps were asked for");
     let mut trainer = Trainer::new(task, &session.device)?;
     let held_out =

@@ -24,6 +24,7 @@ mod learning;
 mod metrics;
 mod report;
 mod run;
+mod scenes;
 mod session;
 mod training;
 

@@ -3,6 +3,7 @@ use tallow_files::PathContext;
 use crate::session::Session;
 use crate::{
     CheckConfig, Error, Progress, Report, Status, Suite, device, go, learning, metrics, report,
+    scenes,
 };
 
 /// Runs the suites. One that fails does not stop the others.
@@ -28,6 +29,7 @@ pub fn run(config: &CheckConfig, observe: &mut dyn FnMut(Progress)) -> Result<Re
         let (run, names): (fn(&mut Session<'_>) -> Option<()>, _) = match suite {
             Suite::Device => continue,
             Suite::Go => (go::run, [go::CHECKS, learning::CHECKS].concat()),
+            Suite::Scenes => (scenes::run, [scenes::CHECKS, learning::CHECKS].concat()),
             Suite::Metrics => (metrics::run, metrics::CHECKS.into()),
         };
         session.suite = suite;

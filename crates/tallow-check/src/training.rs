@@ -14,10 +14,11 @@ pub(crate) trait Task {
 
     /// What [`Loss::units`] counts.
     const UNIT: &str;
-    const STEPS: u64;
     const LEARNING_RATE: f64;
 
     fn data(&self) -> &Data<Self::Data>;
+    /// How long it trains unless told otherwise.
+    fn steps(&self) -> u64;
     /// The model, and how it was fitted to the data.
     fn describe(&self) -> String;
     fn model(&self, builder: VarBuilder<'_>) -> candle_core::Result<Self::Model>;
@@ -37,6 +38,19 @@ pub(crate) struct Loss {
     /// The mean over the units, a scalar on the device.
     pub(crate) mean: Tensor,
     pub(crate) units: u64,
+}
+
+impl Loss {
+    /// The mean of `errors` over its first `real_rows`, each of which counts for `units_in_a_row`.
+    pub(crate) fn over_real_rows(
+        errors: &Tensor,
+        real_rows: usize,
+        units_in_a_row: usize,
+    ) -> Result<Self> {
+        // A batch of filler alone still needs a gradient, of zero, for every parameter.
+        let mean = (errors.narrow(0, 0, real_rows.max(1))?.mean_all()? * f64::from(real_rows > 0))?;
+        Ok(Self { mean, units: (real_rows * units_in_a_row) as u64 })
+    }
 }
 
 pub(crate) struct Trainer<'a, T: Task> {

@@ -30,8 +30,9 @@ impl GoBatch {
 }
 
 fn tensor<T: WithDType>(array: &Array2<T>, device: &Device) -> Result<Tensor> {
-    match array.as_slice() {
-        Some(values) => Tensor::from_slice(values, array.dim(), device),
-        None => Tensor::from_vec(array.iter().copied().collect(), array.dim(), device),
-    }
+    Tensor::from_slice(
+        array.as_standard_layout().as_slice().unwrap_or_default(),
+        array.shape(),
+        device,
+    )
 }

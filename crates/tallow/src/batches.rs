@@ -13,7 +13,7 @@ use crate::output::Output;
 
 #[derive(Args)]
 pub struct BatchFlags {
-    /// TOML with the dataset's settings; flags win over it
+    /// TOML with the dataset's settings, or for scenes a trainer's YAML; flags win over it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Decides the order [default: 42]
@@ -119,7 +119,7 @@ fn read_cursor(path: &Path) -> Result<Cursor> {
 }
 
 /// The first `rows` of an array along its first axis, as nested JSON arrays.
-pub fn nested<T: Copy + serde::Serialize, D: ndarray::Dimension>(
+pub fn nested<T: serde::Serialize, D: ndarray::Dimension>(
     array: &ndarray::Array<T, D>,
     rows: usize,
 ) -> impl serde::Serialize + '_ {

@@ -16,7 +16,7 @@ use crate::table::{Table, scaled};
 #[derive(Args)]
 #[command(after_help = "Examples:\n  tallow check\n  tallow check go --go data/go --device cuda")]
 pub struct Arguments {
-    /// The suites to run: go, metrics [default: all]
+    /// The suites to run: go, scenes, metrics [default: all]
     #[arg(value_name = "SUITE")]
     suites: Vec<Suite>,
     /// auto, cpu, cuda or cuda:N; cuda never falls back to the CPU
@@ -25,7 +25,10 @@ pub struct Arguments {
     /// Token shards to check, instead of a made sample
     #[arg(long, value_name = "DIR")]
     go: Option<PathBuf>,
-    /// TOML with the settings that the job will use; flags win over it
+    /// Posed scenes to check, instead of made ones
+    #[arg(long, value_name = "DIR")]
+    scenes: Option<PathBuf>,
+    /// TOML with the settings that the job will use, or for scenes a trainer's YAML; flags win over it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Training steps in each suite [default: the suite's own]
@@ -62,6 +65,7 @@ impl Arguments {
         (config.suites, config.device) = (self.suites, self.device);
         (config.steps, config.seed) = (self.steps, self.seed);
         (config.go_dir, config.go) = (self.go, file.table("go")?);
+        (config.scenes_dir, config.scenes) = (self.scenes, file.scenes()?);
         config.tracking_uri =
             std::env::var("MLFLOW_TRACKING_URI").ok().filter(|uri| !uri.is_empty());
         Ok(config)

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
+use tallow_multiview::SceneConfig;
 use toml::Value;
 
 const TABLES: [&str; 3] = ["go", "scenes", "cells"];
@@ -18,6 +19,9 @@ impl ConfigFile {
     /// With no path, every table has its defaults.
     pub fn read(path: Option<&Path>) -> Result<Self> {
         let Some(path) = path else { return Ok(Self::default()) };
+        if is_yaml(path) {
+            return Ok(Self { path: path.into(), ..Self::default() });
+        }
         let tables: toml::Table = toml::from_str(&tallow_files::read_text(path)?)
             .with_context(|| path.display().to_string())?;
         for name in tables.keys().filter(|name| !TABLES.contains(&name.as_str())) {
@@ -30,11 +34,31 @@ impl ConfigFile {
         Ok(Self { path: path.into(), tables })
     }
 
+    /// The table `[scenes]`, or the buckets and the seed of a trainer's YAML.
+    pub fn scenes(&self) -> Result<SceneConfig> {
+        if is_yaml(&self.path) {
+            Ok(SceneConfig::from_trainer_yaml(&self.path)?)
+        } else {
+            self.table("scenes")
+        }
+    }
+
     pub fn table<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
+        if is_yaml(&self.path) {
+            log::warn!(
+                "{}: YAML sets only the scenes, so [{name}] has its defaults",
+                self.path.display()
+            );
+        }
         let Some(table) = self.tables.get(name) else { return Ok(T::default()) };
         let place = || format!("{}, table [{name}]", self.path.display());
         whole_floats_as_integers(table.clone()).try_into().with_context(place)
     }
+}
+
+fn is_yaml(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|end| end.eq_ignore_ascii_case("yaml") || end.eq_ignore_ascii_case("yml"))
 }
 
 /// Scripts write `5e4` and `32.0` for counts. A setting that is a float takes an integer too.

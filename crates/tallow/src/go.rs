@@ -57,7 +57,7 @@ pub enum Command {
         #[arg(long, value_name = "NAME")]
         feature: Option<String>,
         #[command(flatten)]
-        flags: BatchFlags,
+        flags: Box<BatchFlags>,
     },
 }
 

@@ -9,6 +9,7 @@ mod go;
 mod output;
 mod records;
 mod runs;
+mod scenes;
 mod stderr;
 mod table;
 
@@ -42,6 +43,9 @@ enum Command {
     /// Go games and token shards
     #[command(subcommand, after_help = "Example:\n  tallow go pack games/ --out data/go")]
     Go(go::Command),
+    /// Posed photos for multi-view models
+    #[command(subcommand, after_help = "Example:\n  tallow scenes info data/scenes")]
+    Scenes(scenes::Command),
     Runs(runs::Arguments),
     /// Measure Tallow's speed on your data
     #[command(subcommand, after_help = "Example:\n  tallow bench tokens data/go")]
@@ -69,6 +73,7 @@ impl Command {
             Self::Check(arguments) => arguments.run(output),
             Self::Records(command) => command.run(output),
             Self::Go(command) => command.run(output),
+            Self::Scenes(command) => command.run(output),
             Self::Runs(arguments) => arguments.run(output),
             Self::Bench(command) => command.run(output),
         }

@@ -5,16 +5,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::{Args, Subcommand, ValueEnum};
 use serde_json::{Value, json};
 use tallow_mlflow::{Client, ClientConfig, Point};
 use tallow_runs::{Entry, RunInfo, Runs};
 
+use crate::Usage;
 use crate::chart::Curve;
 use crate::output::{Output, json_number};
+use crate::stderr::each_sound;
 use crate::table::{Table, significant};
-use crate::{Usage, stderr};
 
 /// List, show, export and sync the journals of runs
 #[derive(Args)]
@@ -89,25 +90,6 @@ impl Arguments {
             }
         }
     }
-}
-
-/// Visits everything that could be read, reports the rest, and fails at the end if there was any.
-fn each_sound<T, E: std::fmt::Display>(
-    items: impl IntoIterator<Item = Result<T, E>>,
-    mut visit: impl FnMut(T) -> Result<()>,
-) -> Result<()> {
-    let mut failures = 0;
-    for item in items {
-        match item {
-            Ok(item) => visit(item)?,
-            Err(error) => {
-                stderr::line("error", error);
-                failures += 1;
-            }
-        }
-    }
-    ensure!(failures == 0, "the output lacks {failures} part(s), for the causes above");
-    Ok(())
 }
 
 fn run_json(run: &RunInfo) -> Value {

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::Write;
 use std::sync::LazyLock;
 
+use anyhow::{Result, ensure};
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
@@ -15,6 +16,25 @@ static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 pub fn line(label: &str, message: impl Display) {
     let lines: Vec<_> = message.to_string().lines().map(printable).collect();
     BARS.suspend(|| writeln!(std::io::stderr(), "{label}: {}", lines.join("\n  ")).ok());
+}
+
+/// Visits everything that could be read, reports the rest, and fails at the end if there was any.
+pub fn each_sound<T, E: Display>(
+    items: impl IntoIterator<Item = Result<T, E>>,
+    mut visit: impl FnMut(T) -> Result<()>,
+) -> Result<()> {
+    let mut failures = 0;
+    for item in items {
+        match item {
+            Ok(item) => visit(item)?,
+            Err(error) => {
+                line("error", error);
+                failures += 1;
+            }
+        }
+    }
+    ensure!(failures == 0, "the output lacks {failures} part(s), for the causes above");
+    Ok(())
 }
 
 /// A bar that is drawn only on a terminal, and goes when it is dropped.

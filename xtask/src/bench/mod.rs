@@ -2,6 +2,7 @@
 
 mod comparison;
 mod log;
+mod scenes;
 mod tokens;
 
 use std::path::PathBuf;
@@ -18,16 +19,29 @@ pub struct Bench<'a> {
     tallow: PathBuf,
     /// Workloads are made here once, and kept.
     data: PathBuf,
+    /// Real photos to cut the scenes' frames from.
+    photos: Option<PathBuf>,
 }
 
 type Benchmark = fn(&Bench<'_>) -> Result<Vec<Comparison>>;
 
-const BENCHMARKS: &[(&str, Benchmark)] = &[("tokens", tokens::run), ("log", log::run)];
+const BENCHMARKS: &[(&str, Benchmark)] =
+    &[("tokens", tokens::run), ("scenes", scenes::run), ("log", log::run)];
 
-pub fn run(sh: &Shell, names: &[String]) -> Result<()> {
+pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
+    let (names, photos) = match arguments {
+        [names @ .., flag, folder] if flag == "--photos" => {
+            (names, Some(std::fs::canonicalize(folder)?))
+        }
+        names => (names, None),
+    };
     let chosen = crate::chosen(BENCHMARKS, names)?;
-    let bench =
-        Bench { sh, tallow: build::tallow(sh)?, data: sh.current_dir().join("target/bench") };
+    let bench = Bench {
+        sh,
+        tallow: build::tallow(sh)?,
+        data: sh.current_dir().join("target/bench"),
+        photos,
+    };
     let mut comparisons = Vec::new();
     for (_, benchmark) in chosen {
         comparisons.extend(benchmark(&bench)?);

@@ -28,7 +28,7 @@ fn cover_an_epoch(session: &mut Session<'_>, opened: &shards::Opened) -> Result<
     let records = MOST_RECORDS.min(MOST_TOKENS / split.seq_len() as u64);
     let most_steps = records.div_ceil((coverage::RANKS * ranks[0].config().batch_size) as u64);
     let real = |batch: Result<tallow_go::GoBatch, _>| {
-        Ok(batch.map(|b| b.records[..b.real_rows].to_vec())?)
+        Ok(batch.map(|batch| (0, batch.records[..batch.real_rows].to_vec()))?)
     };
     let batches = ranks.iter().map(|rank| rank.epoch(0).map(real)).collect();
     coverage::verify(session, batches, tallow_loader::Dataset::samples(split), steps, most_steps)

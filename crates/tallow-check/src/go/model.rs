@@ -64,11 +64,14 @@ impl Task for NextToken {
     type Model = Transformer;
 
     const UNIT: &str = "tokens";
-    const STEPS: u64 = 150;
     const LEARNING_RATE: f64 = 3e-3;
 
     fn data(&self) -> &Data<GoSplit> {
         &self.data
+    }
+
+    fn steps(&self) -> u64 {
+        150
     }
 
     fn describe(&self) -> String {

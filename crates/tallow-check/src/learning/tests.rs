@@ -38,11 +38,14 @@ impl Task for Planted {
     type Model = Tensor;
 
     const UNIT: &str = "steps";
-    const STEPS: u64 = 30;
     const LEARNING_RATE: f64 = 0.03;
 
     fn data(&self) -> &Data<Epochs> {
         &self.0
+    }
+
+    fn steps(&self) -> u64 {
+        30
     }
 
     fn describe(&self) -> String {

@@ -1,6 +1,7 @@
 //! `tallow bench`: our side of each comparison, with the flags and keys of the peer's script.
 
 mod log;
+mod scenes;
 mod tokens;
 
 use anyhow::Result;
@@ -13,6 +14,7 @@ use crate::table::scaled;
 #[derive(Subcommand)]
 pub enum Command {
     Tokens(tokens::Arguments),
+    Scenes(scenes::Arguments),
     Log(log::Arguments),
 }
 
@@ -23,6 +25,7 @@ impl Command {
     pub fn run(self, output: &mut Output) -> Result<()> {
         let mut figures = match self {
             Self::Tokens(arguments) => arguments.measure()?,
+            Self::Scenes(arguments) => arguments.measure()?,
             Self::Log(arguments) => arguments.measure()?,
         };
         figures.extend(peak_rss_bytes().map(|bytes| ("peak_rss_bytes", bytes.into())));

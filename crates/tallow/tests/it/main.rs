@@ -4,6 +4,7 @@ mod check;
 mod go;
 mod records;
 mod runs;
+mod scenes;
 
 use std::path::PathBuf;
 use std::process::Command;

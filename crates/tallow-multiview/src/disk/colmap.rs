@@ -1,0 +1,257 @@
+//! COLMAP's `cameras` and `images`, as text or binary. The 2D points, which are most of a model,
+//! are passed over.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::path::{Path, PathBuf};
+
+use tallow_files::PathContext;
+
+use super::scene::Listed;
+use crate::Error;
+use crate::camera::{Camera, Distortion, Focal, MODELS, Model};
+use crate::pose::Pose;
+
+const MAX_NAME_BYTES: u64 = 4096;
+const POINT_BYTES: u64 = 24;
+
+/// By id. A camera that cannot be used is only an error if an image uses it.
+type Cameras = HashMap<u32, Result<Camera, String>>;
+
+pub(super) fn cameras_file_in(folder: &Path) -> Option<PathBuf> {
+    let files = ["cameras.bin", "cameras.txt"].map(|name| folder.join(name));
+    files.into_iter().find(|cameras| cameras.is_file() && images_file(cameras).is_file())
+}
+
+pub(super) fn is_cameras_file(path: &Path) -> bool {
+    path.ends_with("cameras.bin") || path.ends_with("cameras.txt")
+}
+
+fn images_file(cameras: &Path) -> PathBuf {
+    cameras.with_file_name("images").with_extension(cameras.extension().unwrap_or_default())
+}
+
+/// The frames, sorted by name with numbers as numbers.
+pub(super) fn read(cameras: &Path, undistort: bool) -> Result<Vec<Listed>, Error> {
+    let images = images_file(cameras);
+    let mut listed = if cameras.ends_with("cameras.bin") {
+        let cameras = each_binary(cameras, "camera", |file| binary_camera(file, undistort))?
+            .into_iter()
+            .collect();
+        each_binary(&images, "image", |file| binary_image(file, &cameras))?
+    } else {
+        text_images(&images, &text_cameras(cameras, undistort)?)?
+    };
+    listed.sort_by_cached_key(|frame| natural_key(&frame.image));
+    Ok(listed)
+}
+
+fn natural_key(name: &str) -> (Vec<u8>, String) {
+    let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    let padded = |run: &[u8]| {
+        [
+            &[b'0'; 32]
+                [..if run[0].is_ascii_digit() { 32usize.saturating_sub(run.len()) } else { 0 }],
+            run,
+        ]
+        .concat()
+    };
+    (runs.flat_map(padded).collect(), name.into())
+}
+
+fn camera(
+    model: &Model,
+    size: [f64; 2],
+    parameters: &[f64],
+    undistort: bool,
+) -> Result<Camera, String> {
+    let (focals, expected) = (model.focals, model.focals + 2 + model.lens_parameters);
+    if parameters.len() != expected {
+        return Err(format!(
+            "{} takes {expected} parameters, not {}",
+            model.name,
+            parameters.len()
+        ));
+    }
+    let lens = |place: usize| parameters.get(focals + 2 + place).copied().unwrap_or(0.0);
+    let stated =
+        Distortion { radial: [lens(0), lens(1), 0.0, 0.0], tangential: [lens(2), lens(3)] };
+    let (focal, centre) = (
+        Focal::Pixels([parameters[0], parameters[focals - 1]]),
+        [parameters[focals], parameters[focals + 1]],
+    );
+    Camera {
+        size: Some(size),
+        focal,
+        centre: Some(centre),
+        distortion: model.to_undo(stated, undistort)?,
+    }
+    .checked()
+}
+
+fn image(
+    [w, x, y, z, tx, ty, tz]: [f64; 7],
+    camera: u32,
+    name: &str,
+    cameras: &Cameras,
+) -> Result<Listed, String> {
+    let found = cameras.get(&camera).ok_or_else(|| format!("there is no camera {camera}"))?;
+    let camera = found.clone().map_err(|cause| format!("camera {camera}: {cause}"))?;
+    Ok(Listed {
+        image: format!("images/{name}"),
+        camera,
+        c2w: Pose::from_quaternion([w, x, y, z], [tx, ty, tz])?.inverse(),
+    })
+}
+
+/// A line's words, taken from its front.
+struct Words<'a>(&'a str);
+
+impl<'a> Words<'a> {
+    fn word(&mut self) -> &'a str {
+        let (word, rest) = self.0.split_once(char::is_whitespace).unwrap_or((self.0, ""));
+        self.0 = rest.trim_start();
+        word
+    }
+
+    fn number(&mut self) -> Result<f64, String> {
+        let word = self.word();
+        word.parse().map_err(|_| {
+            format!("expected a number, found {:?}", word.chars().take(30).collect::<String>())
+        })
+    }
+
+    fn id(&mut self) -> Result<u32, String> {
+        let number = self.number()?;
+        Some(number as u32)
+            .filter(|&id| f64::from(id) == number)
+            .ok_or_else(|| format!("expected an id, found {number}"))
+    }
+}
+
+fn each_line<T>(
+    path: &Path,
+    mut parse: impl FnMut(Words<'_>) -> Result<Option<T>, String>,
+) -> Result<Vec<T>, Error> {
+    let text = tallow_files::read_text(path)?;
+    let lines = (1..)
+        .zip(text.lines().map(str::trim))
+        .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
+    let one = |(number, line)| {
+        parse(Words(line))
+            .map_err(|cause| Error::invalid(path, format!("line {number}: {cause}")))
+            .transpose()
+    };
+    lines.filter_map(one).collect()
+}
+
+fn text_cameras(path: &Path, undistort: bool) -> Result<Cameras, Error> {
+    let cameras = each_line(path, |mut words| {
+        let (id, model, size, mut parameters) =
+            (words.id()?, words.word(), [words.number()?, words.number()?], Vec::new());
+        while !words.0.is_empty() {
+            parameters.push(words.number()?);
+        }
+        Ok(Some((
+            id,
+            Model::named(model).and_then(|model| camera(model, size, &parameters, undistort)),
+        )))
+    });
+    Ok(cameras?.into_iter().collect())
+}
+
+/// An image's second line, its points, may be empty, and editors drop or add empty lines. So it
+/// is known by its form, not its place: it ends in a number and has three words for each point.
+fn text_images(path: &Path, cameras: &Cameras) -> Result<Vec<Listed>, Error> {
+    let mut after_image = false;
+    each_line(path, |mut words| {
+        let ends_in_number = words
+            .0
+            .rsplit(char::is_whitespace)
+            .next()
+            .is_some_and(|last| last.parse::<f64>().is_ok());
+        after_image = !(after_image
+            && ends_in_number
+            && words.0.split_ascii_whitespace().count().is_multiple_of(3));
+        if !after_image {
+            return Ok(None);
+        }
+        words.id()?;
+        let mut pose = [0.0; 7];
+        pose.iter_mut().try_for_each(|part| words.number().map(|number| *part = number))?;
+        match (words.id()?, words.0) {
+            (_, "") => Err("the image has no name".into()),
+            (camera, name) => image(pose, camera, name, cameras).map(Some),
+        }
+    })
+}
+
+struct Binary {
+    file: BufReader<File>,
+    length: u64,
+}
+
+impl Binary {
+    fn bytes<const N: usize>(&mut self) -> io::Result<[u8; N]> {
+        let mut bytes = [0; N];
+        self.file.read_exact(&mut bytes).map(|()| bytes)
+    }
+
+    fn floats(&mut self, into: &mut [f64]) -> io::Result<()> {
+        into.iter_mut()
+            .try_for_each(|number| self.bytes().map(|bytes| *number = f64::from_le_bytes(bytes)))
+    }
+}
+
+fn each_binary<T>(
+    path: &Path,
+    what: &str,
+    mut parse: impl FnMut(&mut Binary) -> io::Result<T>,
+) -> Result<Vec<T>, Error> {
+    let file = File::open(path).at(path, "open")?;
+    let mut file = Binary {
+        length: file.metadata().at(path, "read")?.len(),
+        file: BufReader::with_capacity(512, file),
+    };
+    // Grown as items arrive, so that a false count allocates nothing.
+    let mut items = Vec::new();
+    let outcome = file.bytes().and_then(|count| {
+        (0..u64::from_le_bytes(count))
+            .try_for_each(|_| parse(&mut file).map(|item| items.push(item)))
+    });
+    let cause = match outcome.and_then(|()| file.file.stream_position()) {
+        Ok(position) if position == file.length => return Ok(items),
+        Ok(position) if position < file.length => "there are bytes after the last one".into(),
+        Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => error.to_string(),
+        _ => "the file is cut short".into(),
+    };
+    Err(match tallow_files::identify_file(path) {
+        Some(kind) => Error::invalid(path, format!("expected a COLMAP model, found {kind}")),
+        None => Error::invalid(path, format!("{what} {}: {cause}", items.len())),
+    })
+}
+
+fn binary_camera(file: &mut Binary, undistort: bool) -> io::Result<(u32, Result<Camera, String>)> {
+    let (id, model) = (u32::from_le_bytes(file.bytes()?), u32::from_le_bytes(file.bytes()?));
+    let model = MODELS.get(model as usize).ok_or_else(|| {
+        io::Error::other(format!("the camera model with id {model} is not supported"))
+    })?;
+    let size = [file.bytes()?, file.bytes()?].map(|side| u64::from_le_bytes(side) as f64);
+    let mut parameters = vec![0.0; model.focals + 2 + model.lens_parameters];
+    file.floats(&mut parameters)?;
+    Ok((id, camera(model, size, &parameters, undistort)))
+}
+
+fn binary_image(file: &mut Binary, cameras: &Cameras) -> io::Result<Listed> {
+    let (_id, mut pose, mut name) = (file.bytes::<4>()?, [0.0; 7], Vec::new());
+    file.floats(&mut pose)?;
+    let camera = u32::from_le_bytes(file.bytes()?);
+    (&mut file.file).take(MAX_NAME_BYTES).read_until(0, &mut name)?;
+    let point_bytes = u64::from_le_bytes(file.bytes()?).saturating_mul(POINT_BYTES);
+    if name.pop() != Some(0) || point_bytes > file.length {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    file.file.seek_relative(point_bytes as i64)?;
+    image(pose, camera, &String::from_utf8_lossy(&name), cameras).map_err(io::Error::other)
+}

@@ -1,0 +1,54 @@
+//! From the names in a camera file to the files that are there.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+/// Datasets ship smaller copies beside `images`, or in its place.
+const IMAGE_FOLDERS: [&str; 4] = ["images", "images_2", "images_4", "images_8"];
+const EXTENSIONS: [&str; 4] = ["", ".png", ".jpg", ".jpeg"];
+
+/// Each name's file. All come from one image folder: the first in which any of them is.
+pub(super) fn locate(
+    base: &Path,
+    names: &[&str],
+    image_folder: Option<&str>,
+) -> Vec<Option<PathBuf>> {
+    let mut listings = HashMap::new();
+    for folder in image_folder.map_or(IMAGE_FOLDERS.to_vec(), |folder| vec![folder]) {
+        let mut find = |name: &str| {
+            let name = name.replace('\\', "/");
+            let name = name.trim_start_matches("./");
+            let moved = name.strip_prefix("images/").map(|rest| format!("{folder}/{rest}"));
+            existing(base.join(moved.as_deref().unwrap_or(name)), &mut listings)
+        };
+        let files: Vec<_> = names.iter().map(|name| find(name)).collect();
+        if files.iter().any(Option::is_some) {
+            return files;
+        }
+    }
+    vec![None; names.len()]
+}
+
+/// The file itself, or one that differs in letter case or by an added extension. A folder is
+/// listed only when a name is not found as it is.
+fn existing(
+    path: PathBuf,
+    listings: &mut HashMap<PathBuf, HashMap<String, PathBuf>>,
+) -> Option<PathBuf> {
+    if path.is_file() {
+        return Some(path);
+    }
+    let lower_case = |path: &Path| Some(path.file_name()?.to_string_lossy().to_lowercase());
+    let listing = listings.entry(path.parent()?.into()).or_insert_with_key(|folder| {
+        let folder = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
+        let files = tallow_files::list(folder).unwrap_or_default();
+        files.into_iter().filter_map(|file| Some((lower_case(&file)?, file))).collect()
+    });
+    let name = lower_case(&path)?;
+    EXTENSIONS
+        .iter()
+        .find_map(|extension| {
+            listing.get(&format!("{name}{extension}")).filter(|file| file.is_file())
+        })
+        .cloned()
+}

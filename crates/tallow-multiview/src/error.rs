@@ -1,0 +1,35 @@
+use std::path::{Path, PathBuf};
+
+use crate::Bucket;
+
+/// Why scenes could not be opened or loaded.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message says what its fields are")]
+pub enum Error {
+    #[error(transparent)]
+    File(#[from] tallow_files::Error),
+    #[error(transparent)]
+    Loader(#[from] tallow_loader::Error),
+    /// A camera file, an image, a list or a config is wrong. `cause` begins with the place in it.
+    #[error("{path}: {cause}")]
+    Invalid { path: PathBuf, cause: String },
+    #[error(
+        "{path} holds no scene with images; a scene has opencv_cameras.json, transforms.json, transforms_train.json or a COLMAP model"
+    )]
+    NoScenes { path: PathBuf },
+    #[error("the bucket {bucket} needs {needed} views, but no scene has more than {most}")]
+    Unfillable { bucket: Box<Bucket>, needed: usize, most: usize },
+    #[error("no scene could be loaded for place {place} of epoch {epoch}: {}", causes.join("; "))]
+    Failed { epoch: u64, place: u64, causes: Vec<String> },
+}
+
+impl Error {
+    pub(crate) fn setting(setting: &'static str, problem: impl Into<String>) -> Self {
+        tallow_loader::Error::BadSetting { setting, problem: problem.into() }.into()
+    }
+
+    pub(crate) fn invalid(path: &Path, cause: impl ToString) -> Self {
+        Self::Invalid { path: path.into(), cause: cause.to_string() }
+    }
+}

@@ -1,0 +1,59 @@
+//! Posed photos to batches of input and target views, with a bucket sampler that wastes nothing.
+//!
+//! Whatever the layout on disk, one convention comes out: OpenCV axes (x right, y down, z forward),
+//! poses from camera to world, and intrinsics in pixels of the delivered image, whose top left
+//! corner is (0, 0).
+//!
+//! ```no_run
+//! use tallow_multiview::{SceneConfig, SceneDataset};
+//!
+//! let mut config = SceneConfig::default();
+//! config.buckets = vec!["224x224:6+6:4".parse()?, "224x224:12+6:2".parse()?];
+//! let scenes = SceneDataset::open("data/scenes", config)?;
+//! for batch in scenes.train()?.epochs(0..3) {
+//!     let batch = batch?;
+//!     println!("{:?}", batch.inputs.images.dim()); // (scenes, views, 3, height, width)
+//! }
+//! # Ok::<(), tallow_multiview::Error>(())
+//! ```
+//!
+//! The sampler also works alone, as plain indices:
+//!
+//! ```
+//! let mut config = tallow_multiview::SceneConfig::default();
+//! config.buckets = vec!["64x64:2+1:4".parse()?, "32x32:8+1:1".parse()?];
+//! let steps = config.sampler(100)?.epochs(0..1);
+//! assert_eq!(steps.map(|step| step.rows().count()).sum::<usize>(), 100);
+//! # Ok::<(), tallow_multiview::Error>(())
+//! ```
+//!
+//! Implement [`SceneSource`] for storage of your own. The feature `candle` adds
+//! `batch.to_device(&device)`, and `yaml` reads existing trainers' configs.
+
+mod batch;
+mod bucket;
+mod camera;
+mod config;
+mod contact_sheet;
+mod dataset;
+mod disk;
+mod error;
+mod frames;
+mod image;
+mod normalise;
+mod pose;
+mod source;
+#[cfg(feature = "candle")]
+mod tensors;
+#[cfg(feature = "yaml")]
+mod trainer_yaml;
+
+pub use batch::{SceneBatch, Views};
+pub use bucket::{Bucket, Size};
+pub use config::{InputOrder, Poses, SceneConfig, Spacing};
+pub use dataset::{SceneDataset, SceneFailure};
+pub use disk::{Layout, SceneFolder, SceneInfo, survey};
+pub use error::Error;
+pub use source::{SceneRequest, SceneSource, SourceError, View};
+#[cfg(feature = "candle")]
+pub use tensors::{SceneTensors, ViewTensors};

@@ -1,0 +1,105 @@
+//! Rigid motions.
+
+use std::array::from_fn;
+
+pub(crate) type Vector = [f64; 3];
+
+/// How far from rigid a pose may be. Files round to as few as three decimals.
+const TOLERANCE: f64 = 5e-3;
+
+pub(crate) fn dot(a: Vector, b: Vector) -> f64 {
+    a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+}
+
+pub(crate) fn cross(a: Vector, b: Vector) -> Vector {
+    from_fn(|i| a[(i + 1) % 3] * b[(i + 2) % 3] - a[(i + 2) % 3] * b[(i + 1) % 3])
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Pose {
+    /// The rotation's columns: for a camera, its x, y and z axes in the world.
+    pub(crate) axes: [Vector; 3],
+    pub(crate) position: Vector,
+}
+
+impl Pose {
+    /// From the rows of a 3×4 or 4×4 matrix.
+    pub(crate) fn from_rows(rows: &[[f64; 4]]) -> Result<Self, String> {
+        if !matches!(rows.len(), 3 | 4) {
+            return Err(format!("the pose has {} rows, not 4", rows.len()));
+        }
+        // A batch holds f32.
+        if !rows.as_flattened().iter().all(|&x| (x as f32).is_finite()) {
+            return Err("the pose is not finite".into());
+        }
+        let [x, y, z, position] = from_fn(|column| from_fn(|row| rows[row][column]));
+        let last_row = rows
+            .get(3)
+            .into_iter()
+            .flatten()
+            .zip([0.0, 0.0, 0.0, 1.0])
+            .map(|(found, wanted)| found - wanted);
+        let products =
+            [dot(x, x) - 1.0, dot(y, y) - 1.0, dot(z, z) - 1.0, dot(x, y), dot(y, z), dot(z, x)];
+        if last_row.chain(products).any(|error| error.abs() > TOLERANCE) {
+            return Err(
+                "the pose is not rigid: it scales or shears, or its last row is not 0 0 0 1".into(),
+            );
+        }
+        if dot(cross(x, y), z) < 0.0 {
+            return Err("the pose is not rigid: it mirrors".into());
+        }
+        Ok(Self { axes: [x, y, z], position })
+    }
+
+    /// From a unit quaternion, `w` first, and a translation.
+    pub(crate) fn from_quaternion(
+        quaternion: [f64; 4],
+        [tx, ty, tz]: Vector,
+    ) -> Result<Self, String> {
+        let norm = quaternion.iter().map(|x| x * x).sum::<f64>().sqrt();
+        if (norm - 1.0).abs() > TOLERANCE {
+            return Err(format!("the pose is not rigid: its quaternion has length {norm}"));
+        }
+        let [w, x, y, z] = quaternion.map(|part| part / norm);
+        Self::from_rows(&[
+            [1.0 - 2.0 * (y * y + z * z), 2.0 * (x * y - w * z), 2.0 * (x * z + w * y), tx],
+            [2.0 * (x * y + w * z), 1.0 - 2.0 * (x * x + z * z), 2.0 * (y * z - w * x), ty],
+            [2.0 * (x * z - w * y), 2.0 * (y * z + w * x), 1.0 - 2.0 * (x * x + y * y), tz],
+        ])
+    }
+
+    pub(crate) fn rows(&self) -> [[f64; 4]; 4] {
+        let Self { axes: [x, y, z], position } = self;
+        from_fn(|row| {
+            if row < 3 { [x[row], y[row], z[row], position[row]] } else { [0.0, 0.0, 0.0, 1.0] }
+        })
+    }
+
+    /// The exact inverse, not the transpose: far from the origin, a rotation's rounding matters.
+    pub(crate) fn inverse(&self) -> Self {
+        let [x, y, z] = self.axes;
+        let rows = [cross(y, z), cross(z, x), cross(x, y)]
+            .map(|row| row.map(|part| part / dot(x, cross(y, z))));
+        Self {
+            axes: from_fn(|column| rows.map(|row| row[column])),
+            position: rows.map(|row| -dot(row, self.position)),
+        }
+    }
+
+    /// `other`, and then this.
+    pub(crate) fn after(&self, other: &Self) -> Self {
+        let rotate = |vector: Vector| from_fn(|row| dot(self.axes.map(|axis| axis[row]), vector));
+        let moved: Vector = rotate(other.position);
+        Self {
+            axes: other.axes.map(rotate),
+            position: from_fn(|row| moved[row] + self.position[row]),
+        }
+    }
+
+    /// A camera with OpenGL's axes (y up, z backward) as one with OpenCV's.
+    pub(crate) fn with_opencv_axes(self) -> Self {
+        let [x, y, z] = self.axes;
+        Self { axes: [x, y.map(|part| -part), z.map(|part| -part)], ..self }
+    }
+}
