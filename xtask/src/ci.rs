@@ -24,6 +24,8 @@ const COMBINATIONS: &[(&str, &[&str])] = &[
     ("tallow-tfrecord", &[""]),
     ("tallow-go", &["", "candle"]),
     ("tallow-multiview", &["", "candle", "yaml"]),
+    ("tallow-delta", &[""]),
+    ("tallow-cells", &["", "candle"]),
     ("dbg-log", &["", "candle"]),
     ("tallow-runs", &[""]),
     ("tallow-mlflow", &[""]),

@@ -8,6 +8,8 @@ use crate::{Task, build};
 
 pub const PEERS: &[Task] = &[
     ("tensorflow", |sh| unittest(sh, &peers::TENSORFLOW, "test_tensorflow")),
+    ("anndata", |sh| unittest(sh, &peers::TORCH, "test_anndata")),
+    ("pytorch", |sh| unittest(sh, &peers::TORCH, "test_pytorch")),
     ("mlflow", |sh| unittest(sh, &peers::MLFLOW, "test_mlflow")),
 ];
 

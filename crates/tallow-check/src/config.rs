@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use tallow_cells::GrnConfig;
 use tallow_go::GoConfig;
 use tallow_multiview::SceneConfig;
 use tallow_runs::Runs;
@@ -30,6 +31,10 @@ pub struct CheckConfig {
     pub scenes_dir: Option<PathBuf>,
     /// How the job will read scenes.
     pub scenes: SceneConfig,
+    /// A perturbation screen (`.h5ad`). Default: a made one.
+    pub cells_file: Option<PathBuf>,
+    /// How the job will read a screen, and its cache. With no cache, the check fills one.
+    pub cells: GrnConfig,
     /// Where the check's own run is journalled.
     pub runs: Runs,
     /// An MLflow server to mirror that run to, with the credentials of MLflow's environment variables.
@@ -58,6 +63,8 @@ pub enum Suite {
     Go,
     /// Posed photos, and a small model that predicts views.
     Scenes,
+    /// A perturbation screen with attention deltas, and a small model that predicts cells.
+    Cells,
     /// The points of the other suites, read back from the journal and from MLflow.
     Metrics,
 }
@@ -68,6 +75,7 @@ impl Suite {
         (Self::Device, "device"),
         (Self::Go, "go"),
         (Self::Scenes, "scenes"),
+        (Self::Cells, "cells"),
         (Self::Metrics, "metrics"),
     ];
 }

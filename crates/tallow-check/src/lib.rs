@@ -14,6 +14,7 @@
 //! # Ok::<(), tallow_check::Error>(())
 //! ```
 
+mod cells;
 mod config;
 mod coverage;
 mod device;

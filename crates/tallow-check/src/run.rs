@@ -2,8 +2,8 @@ use tallow_files::PathContext;
 
 use crate::session::Session;
 use crate::{
-    CheckConfig, Error, Progress, Report, Status, Suite, device, go, learning, metrics, report,
-    scenes,
+    CheckConfig, Error, Progress, Report, Status, Suite, cells, device, go, learning, metrics,
+    report, scenes,
 };
 
 /// Runs the suites. One that fails does not stop the others.
@@ -30,6 +30,7 @@ pub fn run(config: &CheckConfig, observe: &mut dyn FnMut(Progress)) -> Result<Re
             Suite::Device => continue,
             Suite::Go => (go::run, [go::CHECKS, learning::CHECKS].concat()),
             Suite::Scenes => (scenes::run, [scenes::CHECKS, learning::CHECKS].concat()),
+            Suite::Cells => (cells::run, [cells::CHECKS, learning::CHECKS].concat()),
             Suite::Metrics => (metrics::run, metrics::CHECKS.into()),
         };
         session.suite = suite;

@@ -1,6 +1,8 @@
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
-use crate::{Error, identify};
+use crate::{Error, PathContext, identify};
 
 /// A stored format. Binary files begin with its eight magic bytes and its version
 /// (`u32`, little-endian).
@@ -26,6 +28,22 @@ impl Format {
         header[..8].copy_from_slice(&self.magic);
         header[8..].copy_from_slice(&self.version.to_le_bytes());
         header
+    }
+
+    /// Fails if `path` holds another kind of file, which writing this format there would destroy.
+    pub fn check_replaceable(&self, path: &Path) -> Result<(), Error> {
+        let mut head = Vec::new();
+        if path.is_file() {
+            File::open(path)
+                .and_then(|file| file.take(256).read_to_end(&mut head))
+                .at(path, "read")?;
+        }
+        if head.is_empty() || head.starts_with(&self.magic) {
+            return Ok(());
+        }
+        let found = identify(&head).unwrap_or("another kind of file");
+        let expected = format!("nothing, or a {} to replace", self.name);
+        Err(Error::WrongKind { path: path.to_owned(), expected, found: found.into() })
     }
 
     /// The version of the file that begins with `head`, unless it is another kind of file or

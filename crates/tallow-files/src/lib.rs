@@ -17,6 +17,8 @@ mod atomic;
 mod error;
 mod format;
 mod identify;
+#[cfg(feature = "numbers")]
+mod numbers;
 mod text;
 mod walk;
 
@@ -24,5 +26,7 @@ pub use atomic::{AtomicFile, write_atomically};
 pub use error::{Error, PathContext};
 pub use format::Format;
 pub use identify::{identify, identify_file};
-pub use text::{read_bounded, read_text};
+#[cfg(feature = "numbers")]
+pub use numbers::{NumberKind, NumberType};
+pub use text::{read_bounded, read_lines, read_text};
 pub use walk::{is_clutter, list, walk};

@@ -42,3 +42,10 @@ pub fn read_text(path: &Path) -> Result<String, Error> {
         }
     }
 }
+
+/// The lines of a [text file](read_text), trimmed, without those that are blank.
+pub fn read_lines(path: &Path) -> Result<Vec<String>, Error> {
+    let text = read_text(path)?;
+    let lines = text.split(['\n', '\r']).map(str::trim);
+    Ok(lines.filter(|line| !line.is_empty()).map(Into::into).collect())
+}

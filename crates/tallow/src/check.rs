@@ -16,7 +16,7 @@ use crate::table::{Table, scaled};
 #[derive(Args)]
 #[command(after_help = "Examples:\n  tallow check\n  tallow check go --go data/go --device cuda")]
 pub struct Arguments {
-    /// The suites to run: go, scenes, metrics [default: all]
+    /// The suites to run: go, scenes, cells, metrics [default: all]
     #[arg(value_name = "SUITE")]
     suites: Vec<Suite>,
     /// auto, cpu, cuda or cuda:N; cuda never falls back to the CPU
@@ -28,6 +28,12 @@ pub struct Arguments {
     /// Posed scenes to check, instead of made ones
     #[arg(long, value_name = "DIR")]
     scenes: Option<PathBuf>,
+    /// A perturbation screen (.h5ad) to check, instead of a made one
+    #[arg(long, value_name = "FILE")]
+    cells: Option<PathBuf>,
+    /// That screen's cache of attention, instead of one that the check fills
+    #[arg(long, value_name = "CACHE", requires = "cells")]
+    delta: Option<PathBuf>,
     /// TOML with the settings that the job will use, or for scenes a trainer's YAML; flags win over it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -66,6 +72,8 @@ impl Arguments {
         (config.steps, config.seed) = (self.steps, self.seed);
         (config.go_dir, config.go) = (self.go, file.table("go")?);
         (config.scenes_dir, config.scenes) = (self.scenes, file.scenes()?);
+        (config.cells_file, config.cells) = (self.cells, file.table("cells")?);
+        config.cells.delta = self.delta.or(config.cells.delta);
         config.tracking_uri =
             std::env::var("MLFLOW_TRACKING_URI").ok().filter(|uri| !uri.is_empty());
         Ok(config)

@@ -2,9 +2,11 @@
 
 mod batches;
 mod bench;
+mod cells;
 mod chart;
 mod check;
 mod config_file;
+mod delta;
 mod go;
 mod output;
 mod records;
@@ -46,6 +48,15 @@ enum Command {
     /// Posed photos for multi-view models
     #[command(subcommand, after_help = "Example:\n  tallow scenes info data/scenes")]
     Scenes(scenes::Command),
+    /// Perturbation screens in AnnData files
+    #[command(subcommand, after_help = "Example:\n  tallow cells info screen.h5ad")]
+    Cells(cells::Command),
+    /// Caches of sparse attention, and statistics of its changes
+    #[command(
+        subcommand,
+        after_help = "Example:\n  tallow delta import attention/ --out attention.delta"
+    )]
+    Delta(delta::Command),
     Runs(runs::Arguments),
     /// Measure Tallow's speed on your data
     #[command(subcommand, after_help = "Example:\n  tallow bench tokens data/go")]
@@ -74,6 +85,8 @@ impl Command {
             Self::Records(command) => command.run(output),
             Self::Go(command) => command.run(output),
             Self::Scenes(command) => command.run(output),
+            Self::Cells(command) => command.run(output),
+            Self::Delta(command) => command.run(output),
             Self::Runs(arguments) => arguments.run(output),
             Self::Bench(command) => command.run(output),
         }

@@ -1,6 +1,7 @@
 //! Tallow beside its peers, in one run, as ratios.
 
 mod comparison;
+mod delta;
 mod log;
 mod scenes;
 mod tokens;
@@ -26,7 +27,7 @@ pub struct Bench<'a> {
 type Benchmark = fn(&Bench<'_>) -> Result<Vec<Comparison>>;
 
 const BENCHMARKS: &[(&str, Benchmark)] =
-    &[("tokens", tokens::run), ("scenes", scenes::run), ("log", log::run)];
+    &[("tokens", tokens::run), ("scenes", scenes::run), ("delta", delta::run), ("log", log::run)];
 
 pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
     let (names, photos) = match arguments {

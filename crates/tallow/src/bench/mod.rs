@@ -1,5 +1,6 @@
 //! `tallow bench`: our side of each comparison, with the flags and keys of the peer's script.
 
+mod delta;
 mod log;
 mod scenes;
 mod tokens;
@@ -15,6 +16,7 @@ use crate::table::scaled;
 pub enum Command {
     Tokens(tokens::Arguments),
     Scenes(scenes::Arguments),
+    Delta(delta::Arguments),
     Log(log::Arguments),
 }
 
@@ -26,9 +28,10 @@ impl Command {
         let mut figures = match self {
             Self::Tokens(arguments) => arguments.measure()?,
             Self::Scenes(arguments) => arguments.measure()?,
+            Self::Delta(arguments) => arguments.measure()?,
             Self::Log(arguments) => arguments.measure()?,
         };
-        figures.extend(peak_rss_bytes().map(|bytes| ("peak_rss_bytes", bytes.into())));
+        figures.extend(memory_bytes("VmHWM:").map(|bytes| ("peak_rss_bytes", bytes.into())));
         let shown = |value: &Value| match value.as_f64() {
             Some(small) if small < 1.0 => format!("{small:.4}"),
             Some(large) => scaled(large),
@@ -40,8 +43,9 @@ impl Command {
     }
 }
 
-fn peak_rss_bytes() -> Option<u64> {
+/// One of the kernel's figures for this process.
+fn memory_bytes(label: &str) -> Option<u64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    let line = status.lines().find_map(|line| line.strip_prefix(label))?;
     Some(line.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
 }

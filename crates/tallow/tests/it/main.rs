@@ -1,5 +1,6 @@
 //! The `tallow` command, as scripts use it.
 
+mod cells;
 mod check;
 mod go;
 mod records;

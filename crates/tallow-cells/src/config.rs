@@ -1,0 +1,133 @@
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use tallow_loader::{LoaderConfig, Shard};
+
+use crate::{Error, Selection};
+
+/// How a screen becomes batches.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct GrnConfig {
+    /// The layer to read. Default: `X`.
+    pub layer: Option<String>,
+    /// The column of `obs` that holds each cell's perturbation. Default `condition`.
+    pub condition: String,
+    /// The label of unperturbed cells. Default: `control` or `ctrl`, in any letter case.
+    pub control: Option<String>,
+    /// What stands between the parts of a label. Default `+`; if empty, labels are not split.
+    pub separator: String,
+    /// A column such as the cell line, in which a source must agree with its target. In a config
+    /// file it is `match`. Default: none, so all controls are one pool.
+    #[serde(rename = "match")]
+    pub match_column: Option<String>,
+    /// A cache of attention, from which batches get `z_stats`. Default: none.
+    pub delta: Option<PathBuf>,
+    /// Pairs in a batch, on each rank. Default 32.
+    pub batch_size: usize,
+    /// Genes in a batch's subset; all, in the file's order, if there are no more. Default 1,000.
+    pub genes: usize,
+    /// Batches of each condition in an epoch, over all ranks. Default 1,000.
+    pub batches_per_condition: u64,
+    /// The cells to use. Default: all.
+    pub select_cells: Option<Selection>,
+    /// For columns of `obs`, the labels that a cell must have one of. Default: none.
+    pub select_labels: BTreeMap<String, Vec<String>>,
+    /// The genes that subsets are drawn from. Default: all.
+    pub select_genes: Option<Selection>,
+    /// The conditions that are kept from training, for evaluation. Default: none.
+    pub hold_out: Option<Selection>,
+    /// A share to hold out is one of the conditions with at least this many parts. Default 1.
+    pub hold_out_parts: usize,
+    /// The genes of every evaluation batch, among the selected ones. Default: `genes` of them.
+    pub evaluation_genes: Option<Selection>,
+    /// Decides shares and the evaluation's genes. It is apart from `seed`, so that runs with
+    /// different seeds are tested alike. Default 0.
+    pub selection_seed: u64,
+    /// The model's id for each gene's name, for `gene_ids_sub`. Default: none, so ids are columns.
+    pub vocabulary: Option<GeneVocabulary>,
+    /// The id of genes that the vocabulary lacks. Default: none, so they are an error.
+    pub unknown_gene_id: Option<u32>,
+    /// Decides the order, the pairs and the subsets. Default 42.
+    pub seed: u64,
+    /// Whether an epoch's last batches are kept where they are fewer than the ranks. The other
+    /// ranks then get a batch of filler. Default false.
+    pub keep_remainder: bool,
+    /// This process's part of each step. Default: all of it.
+    #[serde(skip)]
+    pub shard: Shard,
+    /// Worker threads. Default 0: one a core, up to 16.
+    pub threads: usize,
+    /// The most batches loaded ahead. Default 0: four a thread.
+    pub prefetch: usize,
+}
+
+/// Gene names to a model's token ids.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected the path of a JSON file, or a table of names and ids")]
+#[non_exhaustive]
+pub enum GeneVocabulary {
+    /// A JSON object of names and ids, such as scGPT's `vocab.json`.
+    File(PathBuf),
+    /// The table itself.
+    Ids(BTreeMap<String, u32>),
+}
+
+impl Default for GrnConfig {
+    fn default() -> Self {
+        let LoaderConfig { batch_size, seed, keep_remainder, shard, threads, prefetch, .. } =
+            LoaderConfig::default();
+        Self {
+            layer: None,
+            condition: "condition".into(),
+            control: None,
+            separator: "+".into(),
+            match_column: None,
+            delta: None,
+            batch_size,
+            genes: 1000,
+            batches_per_condition: 1000,
+            select_cells: None,
+            select_labels: BTreeMap::new(),
+            select_genes: None,
+            hold_out: None,
+            hold_out_parts: 1,
+            evaluation_genes: None,
+            selection_seed: 0,
+            vocabulary: None,
+            unknown_gene_id: None,
+            seed,
+            keep_remainder,
+            shard,
+            threads,
+            prefetch,
+        }
+    }
+}
+
+impl GrnConfig {
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        for (setting, value, most) in [
+            ("batch_size", self.batch_size as u64, 1 << 20),
+            ("genes", self.genes as u64, u64::MAX),
+            ("batches_per_condition", self.batches_per_condition, u32::MAX.into()),
+        ] {
+            if !(1..=most).contains(&value) {
+                let bound =
+                    if value == 0 { "at least 1".into() } else { format!("at most {most}") };
+                return Err(Error::setting(setting, format!("must be {bound}, not {value}")));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn loader(&self) -> LoaderConfig {
+        let mut loader = LoaderConfig::default();
+        (loader.batch_size, loader.seed, loader.keep_remainder) =
+            (self.batch_size, self.seed, self.keep_remainder);
+        (loader.shard, loader.threads, loader.prefetch) = (self.shard, self.threads, self.prefetch);
+        loader
+    }
+}

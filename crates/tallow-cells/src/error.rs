@@ -1,0 +1,46 @@
+use std::path::{Path, PathBuf};
+
+/// Why a screen could not be opened or loaded.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message says what its fields are")]
+pub enum Error {
+    #[error(transparent)]
+    File(#[from] tallow_files::Error),
+    #[error(transparent)]
+    Loader(#[from] tallow_loader::Error),
+    #[error(transparent)]
+    Delta(#[from] tallow_delta::Error),
+    /// A file is wrong, or does not fit the config. `cause` begins with the place in it.
+    #[error("{path}: {cause}")]
+    Invalid { path: PathBuf, cause: String },
+    /// A column, a layer, a label or a name was asked for that is not among those `there`.
+    #[error("{path}: there is no {what} {name:?}; there are {}", listed(there))]
+    Missing { path: PathBuf, what: &'static str, name: String, there: Vec<String> },
+}
+
+impl Error {
+    pub(crate) fn setting(setting: &'static str, problem: impl Into<String>) -> Self {
+        tallow_loader::Error::BadSetting { setting, problem: problem.into() }.into()
+    }
+
+    pub(crate) fn invalid(path: &Path, cause: impl ToString) -> Self {
+        Self::Invalid { path: path.into(), cause: cause.to_string() }
+    }
+
+    pub(crate) fn missing(path: &Path, what: &'static str, name: &str, there: &[String]) -> Self {
+        Self::Missing { path: path.into(), what, name: name.into(), there: there.into() }
+    }
+}
+
+/// The first names of many, for a message.
+pub(crate) fn listed(names: &[impl AsRef<str>]) -> String {
+    const SHOWN: usize = 40;
+    let shown: Vec<_> =
+        names.iter().take(SHOWN).map(|name| format!("{:?}", name.as_ref())).collect();
+    match names.len() {
+        0 => "none".into(),
+        1..=SHOWN => shown.join(", "),
+        count => format!("{} and {} more", shown.join(", "), count - SHOWN),
+    }
+}

@@ -1,0 +1,96 @@
+//! A stand-in for a model such as scGPT: one layer of attention over genes, with seeded weights.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::{Result, ensure};
+use candle_core::{DType, Module, Tensor};
+use ndarray::ArrayView2;
+use tallow_cells::Selection;
+use tallow_delta::{DeltaWriter, WriterConfig};
+use tallow_train::Parameters;
+
+use super::{MOST_GENES, Screen};
+use crate::layers::{Block, embedding, linear, normalise};
+use crate::session::Session;
+
+const MOST_CELLS: usize = 256;
+const WIDTH: usize = 32;
+const TOP_K: usize = 16;
+
+/// Selects some cells and genes, and fills a cache with their attention. Gives that selection.
+pub(super) fn fill_cache(session: &mut Session<'_>, job: &Screen) -> Result<Screen> {
+    let (cells, genes) = select(session, job)?;
+    let (data, device) = (job.dataset.data(), session.device.clone());
+    let builder = Parameters::new(job.config.seed).builder(DType::F32, &device);
+    let (of_gene, of_level) = (
+        embedding(genes.len(), WIDTH, builder.pp("genes"))?,
+        linear(1, WIDTH, builder.pp("level"))?,
+    );
+    let block = Block::new(WIDTH, 1, builder.pp("block"))?;
+
+    let (path, mut config) = (session.scratch.join("attention.delta"), WriterConfig::default());
+    config.top_k = Some(TOP_K);
+    config.gene_names = Some(genes.iter().map(|&gene| data.gene_names()[gene].clone()).collect());
+    let mut writer = DeltaWriter::create(&path, genes.len(), config)?;
+    for (done, &cell) in (1..).zip(&cells) {
+        let stored: HashMap<_, _> = job.dataset.expression().row(cell).collect();
+        let levels =
+            genes.iter().map(|&gene| stored.get(&(gene as u32)).map_or(0.0, |level| level.asinh()));
+        let levels = Tensor::from_iter(levels, &device)?.reshape((1, genes.len(), 1))?;
+        let tokens = normalise(&of_level.forward(&levels)?.broadcast_add(of_gene.embeddings())?)?;
+        let attention = block.attention(&tokens, None)?.flatten_all()?.to_vec1::<f32>()?;
+        writer.add_dense(
+            &data.cell_names()[cell],
+            ArrayView2::from_shape((genes.len(), genes.len()), &attention)?,
+        )?;
+        session.progress(done, cells.len() as u64);
+    }
+    writer.finish()?;
+
+    let is_whole = session.config.cells_file.is_none();
+    job.changed(|config| {
+        (config.delta, config.select_genes, config.evaluation_genes) =
+            (Some(path), Some(Selection::Places(genes)), None);
+        if !is_whole {
+            (config.select_cells, config.hold_out) = (Some(Selection::Places(cells)), None);
+        }
+    })
+}
+
+/// Of the made screen, all. Of another, those of the job's first batches, each name once.
+fn select(session: &Session<'_>, job: &Screen) -> Result<(Vec<usize>, Vec<usize>)> {
+    let data = job.dataset.data();
+    if session.config.cells_file.is_none() {
+        return Ok((
+            (0..data.cell_names().len()).collect(),
+            (0..data.gene_names().len()).collect(),
+        ));
+    }
+    let drawn = job.changed(|config| (config.batch_size, config.genes) = (8, MOST_GENES))?;
+    let (mut cells, mut genes, mut by_name) = (Vec::new(), Vec::new(), HashMap::new());
+    for batch in drawn.dataset.train()?.epochs(..).take(MOST_CELLS) {
+        let batch = batch?;
+        if genes.is_empty() {
+            genes.extend(batch.input_gene_ids.iter().map(|&gene| gene as usize));
+        }
+        for pair in batch.cells {
+            let names = pair.map(|cell| &data.cell_names()[cell]);
+            let is_free =
+                |side: usize| by_name.get(names[side]).is_none_or(|&owner| owner == pair[side]);
+            if names[0] != names[1] && is_free(0) && is_free(1) && cells.len() + 2 <= MOST_CELLS {
+                cells.extend(
+                    (0..2)
+                        .filter(|&side| by_name.insert(names[side], pair[side]).is_none())
+                        .map(|side| pair[side]),
+                );
+            }
+        }
+    }
+    ensure!(
+        !cells.is_empty(),
+        "every pair is of two cells with one name, which a cache cannot tell apart"
+    );
+    let mut names = HashSet::new();
+    genes.retain(|&gene| names.insert(&data.gene_names()[gene]));
+    Ok((cells, genes))
+}

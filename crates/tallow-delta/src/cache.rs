@@ -1,0 +1,268 @@
+use std::collections::HashMap;
+use std::fmt;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use half::f16;
+use memmap2::{Advice, Mmap};
+use ndarray::Array3;
+use rayon::prelude::*;
+use tallow_files::PathContext;
+
+use crate::directory::{Cell, Directory, FORMAT};
+use crate::kernel::{Kernel, Subset};
+use crate::matrix::{Column, Matrix, Value};
+use crate::{Error, Precision};
+
+/// The most numbers in one result, which is 16 GiB.
+const MAX_RESULT: usize = 1 << 32;
+
+/// Calls a method that is generic over the types in which this cache stores columns and values.
+macro_rules! as_stored {
+    ($cache:ident.$method:ident($($argument:expr),*)) => {
+        match ($cache.directory.column_bytes(), $cache.directory.precision) {
+            (2, Precision::F16) => $cache.$method::<u16, f16>($($argument),*),
+            (2, Precision::F32) => $cache.$method::<u16, f32>($($argument),*),
+            (_, Precision::F16) => $cache.$method::<u32, f16>($($argument),*),
+            (_, Precision::F32) => $cache.$method::<u32, f32>($($argument),*),
+        }
+    };
+}
+
+/// An open cache: for each named cell, a sparse genes × genes matrix.
+///
+/// The file is memory-mapped, so ranks on one machine share it, and it may be far larger than
+/// memory. Each cell is verified when it is first used. Replacing the file, as
+/// [`DeltaWriter`](crate::DeltaWriter) and `mv` do, is safe while it is open; cutting or
+/// overwriting it in place, as `cp` does, is not.
+pub struct DeltaCache {
+    path: PathBuf,
+    file: Mmap,
+    directory: Directory,
+    by_name: HashMap<String, usize>,
+    is_sound: Vec<OnceLock<bool>>,
+}
+
+impl DeltaCache {
+    /// Reads the names of the cells and genes, and none of the matrices.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        if !path.metadata().at(path, "open")?.is_file() {
+            return Err(Error::invalid(
+                path,
+                "expected a cache file; `tallow delta import` makes one",
+            ));
+        }
+        let file = File::open(path).at(path, "open")?;
+        #[allow(unsafe_code, reason = "mapping is what lets ranks share a cache")]
+        // SAFETY: Tallow never changes a cache in place, and the type's docs ask the same of users.
+        let file = unsafe { Mmap::map(&file) }.at(path, "map")?;
+        FORMAT.check_header(path, &file[..file.len().min(256)])?;
+        let damaged = |cause: &str| Error::Damaged { path: path.into(), cause: cause.into() };
+        let directory = Directory::decode(&file)
+            .ok_or_else(|| damaged("it is cut short, or its directory has changed"))?;
+        let by_name: HashMap<_, _> =
+            directory.cells.iter().map(|cell| cell.name.clone()).zip(0..).collect();
+        if by_name.len() != directory.cells.len() {
+            return Err(damaged("two cells have one name"));
+        }
+        // Where the file system has large pages, they spare a page-table walk for each row.
+        #[cfg(target_os = "linux")]
+        let _ = file.advise(Advice::HugePage);
+        Ok(Self {
+            path: path.into(),
+            file,
+            is_sound: vec![OnceLock::new(); by_name.len()],
+            directory,
+            by_name,
+        })
+    }
+
+    /// The cells' names, in the order in which they were written.
+    pub fn cell_names(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.directory.cells.iter().map(|cell| cell.name.as_str())
+    }
+
+    /// Whether it has this cell.
+    pub fn contains(&self, cell: &str) -> bool {
+        self.by_name.contains_key(cell)
+    }
+
+    /// The side of each matrix.
+    pub fn genes(&self) -> usize {
+        self.directory.genes
+    }
+
+    /// The genes' names, if the writer was given them.
+    pub fn gene_names(&self) -> Option<&[String]> {
+        self.directory.gene_names.as_deref()
+    }
+
+    /// The most entries in any row.
+    pub fn top_k(&self) -> usize {
+        self.directory.top_k
+    }
+
+    /// How values are stored.
+    pub fn precision(&self) -> Precision {
+        self.directory.precision
+    }
+
+    /// The size of the file.
+    pub fn bytes(&self) -> u64 {
+        self.file.len() as u64
+    }
+
+    /// Verifies these cells now rather than at their first use, on the current rayon pool.
+    pub fn verify(&self, cells: &[impl AsRef<str>]) -> Result<(), Error> {
+        let cells = self.find(cells)?;
+        as_stored!(self.verify_as(&cells))
+    }
+
+    /// Target minus source for each pair, with rows and columns both restricted to `genes`, in the
+    /// order given: (pairs, genes, genes).
+    pub fn lookup_delta(
+        &self,
+        sources: &[impl AsRef<str>],
+        targets: &[impl AsRef<str>],
+        genes: &[u32],
+    ) -> Result<Array3<f32>, Error> {
+        let (pairs, subset) = self.request(sources, targets, genes)?;
+        self.result([pairs.len(), genes.len(), genes.len()], |deltas| {
+            as_stored!(self.deltas_as(&pairs, &subset, deltas))
+        })
+    }
+
+    /// Mean, standard deviation (divided by n − 1), max and min over each row of
+    /// [`lookup_delta`](Self::lookup_delta), zeros included: (pairs, genes, 4). The dense array is
+    /// never built. Pairs are spread over the current rayon pool.
+    pub fn row_stats(
+        &self,
+        sources: &[impl AsRef<str>],
+        targets: &[impl AsRef<str>],
+        genes: &[u32],
+    ) -> Result<Array3<f32>, Error> {
+        let (pairs, subset) = self.request(sources, targets, genes)?;
+        self.result([pairs.len(), genes.len(), 4], |stats| {
+            as_stored!(self.stats_as(&pairs, &subset, stats))
+        })
+    }
+
+    fn request(
+        &self,
+        sources: &[impl AsRef<str>],
+        targets: &[impl AsRef<str>],
+        genes: &[u32],
+    ) -> Result<(Vec<[usize; 2]>, Subset), Error> {
+        if sources.len() != targets.len() {
+            let cause =
+                format!("{} sources cannot pair with {} targets", sources.len(), targets.len());
+            return Err(Error::invalid(&self.path, cause));
+        }
+        let pairs =
+            self.find(sources)?.into_iter().zip(self.find(targets)?).map(Into::into).collect();
+        let subset =
+            Subset::new(genes, self.genes()).map_err(|cause| Error::invalid(&self.path, cause))?;
+        Ok((pairs, subset))
+    }
+
+    fn find(&self, cells: &[impl AsRef<str>]) -> Result<Vec<usize>, Error> {
+        let unknown =
+            |cell: &str| Error::UnknownCell { path: self.path.clone(), cell: cell.into() };
+        cells
+            .iter()
+            .map(AsRef::as_ref)
+            .map(|cell| self.by_name.get(cell).copied().ok_or_else(|| unknown(cell)))
+            .collect()
+    }
+
+    fn result(
+        &self,
+        shape: [usize; 3],
+        fill: impl FnOnce(&mut [f32]) -> Result<(), Error>,
+    ) -> Result<Array3<f32>, Error> {
+        if shape.into_iter().fold(1, usize::saturating_mul) > MAX_RESULT {
+            let cause =
+                format!("a result of shape {shape:?} is past the limit of {MAX_RESULT} numbers");
+            return Err(Error::invalid(&self.path, cause));
+        }
+        let mut array = Array3::zeros(shape);
+        fill(array.as_slice_mut().unwrap_or_default())?;
+        Ok(array)
+    }
+
+    fn matrix<C: Column, V: Value>(&self, cell: usize) -> Result<Matrix<'_, C, V>, Error> {
+        let Cell { ref name, start, bytes, checksum } = self.directory.cells[cell];
+        let stored = &self.file[start as usize..][..bytes as usize];
+        let verify = |matrix: &Matrix<'_, C, V>| {
+            let _ = self.file.advise_range(Advice::WillNeed, start as usize, stored.len());
+            crc32fast::hash(stored) == checksum && matrix.is_sound()
+        };
+        let matrix = Matrix::new(stored, self.genes());
+        matrix.filter(|matrix| *self.is_sound[cell].get_or_init(|| verify(matrix))).ok_or_else(
+            || Error::Damaged {
+                path: self.path.clone(),
+                cause: format!("cell {name:?}, at byte {start}, is not as it was written"),
+            },
+        )
+    }
+
+    fn verify_as<C: Column, V: Value>(&self, cells: &[usize]) -> Result<(), Error> {
+        first_error(cells.par_iter().map(|&cell| self.matrix::<C, V>(cell).map(drop)))
+    }
+
+    fn stats_as<C: Column, V: Value>(
+        &self,
+        pairs: &[[usize; 2]],
+        subset: &Subset,
+        stats: &mut [f32],
+    ) -> Result<(), Error> {
+        let by_pair = stats.as_chunks_mut().0.par_chunks_mut(subset.sorted.len()).zip(pairs);
+        first_error(by_pair.map_init(
+            || Kernel::<C, V>::new(subset),
+            |kernel, (stats, &[source, target])| {
+                kernel.run([self.matrix(source)?, self.matrix(target)?], stats);
+                Ok(())
+            },
+        ))
+    }
+
+    fn deltas_as<C: Column, V: Value>(
+        &self,
+        pairs: &[[usize; 2]],
+        subset: &Subset,
+        deltas: &mut [f32],
+    ) -> Result<(), Error> {
+        let (width, mut places) = (subset.sorted.len(), vec![None; self.genes()]);
+        subset.sorted.iter().for_each(|&(gene, place)| places[gene] = Some(place));
+        first_error(deltas.par_chunks_mut(width * width).zip(pairs).map(|(delta, pair)| {
+            for (&cell, sign) in pair.iter().zip([-1.0, 1.0]) {
+                let matrix = self.matrix::<C, V>(cell)?;
+                for (row, first) in subset
+                    .sorted
+                    .iter()
+                    .filter_map(|&(gene, place)| Some((matrix.row(gene)?, place * width)))
+                {
+                    for (column, &value) in row.columns.iter().zip(row.values) {
+                        if let Some(place) = places[column.index()] {
+                            delta[first + place] += sign * value.into();
+                        }
+                    }
+                }
+            }
+            Ok(())
+        }))
+    }
+}
+
+/// The first by position, so that the error does not depend on timing.
+fn first_error(outcomes: impl ParallelIterator<Item = Result<(), Error>>) -> Result<(), Error> {
+    outcomes.find_map_first(Result::err).map_or(Ok(()), Err)
+}
+
+impl fmt::Debug for DeltaCache {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("DeltaCache").field("path", &self.path).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,40 @@
+use super::LANES;
+
+/// Mean, standard deviation, max and min of a row of `width` numbers. `deltas` holds those that
+/// are not zero, among any number of zeros, and is a multiple of [`LANES`] long.
+#[inline(always)]
+pub(super) fn row(deltas: &[f32], width: usize) -> [f32; 4] {
+    // Separate loops over independent lanes, so that each becomes vector code.
+    let (groups, _) = deltas.as_chunks::<LANES>();
+    let (mut sums, mut squares) = ([0f64; LANES], [0f64; LANES]);
+    for group in groups {
+        for lane in 0..LANES {
+            let delta = f64::from(group[lane]);
+            sums[lane] += delta;
+            squares[lane] += delta * delta;
+        }
+    }
+    let (sum, count) = (total(sums), width as f64);
+    let mean = sum / count;
+    let nonzero = || deltas.iter().copied().filter(|&delta| delta != 0.0);
+    if deltas.len() >= width
+        && deltas.iter().map(|&delta| u32::from(delta != 0.0)).sum::<u32>() as usize == width
+    {
+        let spread: f64 = nonzero().map(|delta| (f64::from(delta) - mean).powi(2)).sum();
+        let (max, min) = (nonzero().fold(f32::MIN, f32::max), nonzero().fold(f32::MAX, f32::min));
+        return [mean as f32, (spread / (count - 1.0)).sqrt() as f32, max, min];
+    }
+
+    // Above zero a float's bits order as a signed number, and below zero, reversed, as unsigned.
+    let max = deltas.iter().fold(0, |max, delta| max.max(delta.to_bits().cast_signed()));
+    let min = deltas.iter().fold((-0f32).to_bits(), |min, delta| min.max(delta.to_bits()));
+    // With a zero in the row the spread is at least the mean's square, so little cancels here.
+    let spread = (total(squares) - sum * mean).max(0.0);
+    let std = (spread / (count - 1.0)).sqrt();
+    [mean as f32, std as f32, f32::from_bits(max.cast_unsigned()), f32::from_bits(min) + 0.0]
+}
+
+#[inline(always)]
+fn total([a, b, c, d, e, f, g, h]: [f64; LANES]) -> f64 {
+    ((a + e) + (c + g)) + ((b + f) + (d + h))
+}

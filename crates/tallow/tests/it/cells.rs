@@ -1,0 +1,92 @@
+use hdf5_pure::FileBuilder;
+use serde_json::json;
+
+use crate::Folder;
+use crate::check::{failed, outcome};
+
+/// A control and two cells of one condition. Each has 1 + its row of one gene in seven.
+fn write_screen(folder: &Folder, cells: [&str; 3], genes: usize) {
+    let (mut file, names) =
+        (FileBuilder::new(), Vec::from_iter((0..genes).map(|gene| format!("g{gene}"))));
+    let values = Vec::from_iter(
+        (0..3 * genes).map(|at| if (at % genes).is_multiple_of(7) { 1 + (at / genes) as u8 } else { 0 }),
+    );
+    file.create_dataset("X").with_u8_data(&values).with_shape(&[3, genes as u64]);
+    let (mut obs, mut var) = (file.create_group("obs"), file.create_group("var"));
+    obs.create_dataset("_index").with_vlen_strings(&cells);
+    obs.create_dataset("condition").with_vlen_strings(&["ctrl", "A+ctrl", "A"]);
+    var.create_dataset("_index")
+        .with_strings(&Vec::from_iter(names.iter().map(String::as_str)))
+        .unwrap();
+    file.add_group(obs.finish());
+    file.add_group(var.finish());
+    file.write(folder.path("screen.h5ad")).unwrap();
+}
+
+/// Three cells of two genes. In cell c, both genes give c to gene 0.
+pub fn write_attention(folder: &Folder) {
+    for (name, data) in [("values", [0, 0, 1, 1, 2, 2]), ("indices", [0; 6])] {
+        let header =
+            b"\x93NUMPY\x01\0\x3c\0{'descr': '|u1', 'fortran_order': False, 'shape': (3, 2, 1)}";
+        folder.write(&format!("attention/{name}.npy"), [&header[..], &data].concat());
+    }
+    folder.write("attention/cells.txt", "a\nb\nc\n");
+}
+
+#[test]
+fn imports_a_cache_and_prints_its_statistics_in_batches() {
+    let folder = Folder::new();
+    write_screen(&folder, ["a", "b", "c"], 2);
+    write_attention(&folder);
+    let counts = json!({"A": 1, "A+ctrl": 1, "ctrl": 1});
+    assert_eq!(
+        folder.json("cells info screen.h5ad"),
+        [json!({"cells": 3, "genes": 2, "nonzero": 3, "sum": 6.0, "conditions": counts})]
+    );
+    let info = folder.json("delta import attention --out cache");
+    assert_eq!(
+        [&info[0]["cells"], &info[0]["top_k"], &info[0]["bytes"]],
+        [3, 1, folder.path("cache").metadata().unwrap().len()]
+    );
+    assert_eq!(
+        [folder.json("delta info cache"), folder.json("delta verify cache")],
+        [&info[..]; 2]
+    );
+    let stats = &folder.json("delta stats cache --source a --target c --genes 1,0")[0]["z_stats"];
+    assert_eq!([&stats[0][0], &stats[0][2], &stats[1][3]], [1.0, 2.0, 0.0]);
+
+    let batch = &folder.json("cells batches screen.h5ad --delta cache --batch-size 1 --limit 1")[0];
+    let target = if batch["tgt_cell_id"][0] == "b" { 1.0 } else { 2.0 };
+    assert_eq!(
+        [&batch["tgt_cell_data"], &batch["condition_id"]],
+        [&json!([[target + 1.0, 0.0]]), &json!([[0, 1]])]
+    );
+    assert_eq!(batch["z_stats"][0][1][2], target);
+    folder.fails("cells info screen.h5ad --condition guide", 1, "there are \"condition\"");
+    folder.fails("delta import attention --out screen.h5ad", 1, "found an HDF5 file");
+
+    folder.json("check cells --cells screen.h5ad --delta cache --steps 40");
+    let mut bytes = std::fs::read(folder.path("cache")).unwrap();
+    bytes[22] ^= 1;
+    folder.write("cache", bytes);
+    folder.fails("delta verify cache", 1, "cell \"b\"");
+    assert!(
+        outcome(
+            &failed(&folder, "check cells --cells screen.h5ad --delta cache"),
+            "cells",
+            "screen"
+        )
+        .1
+        .contains("damaged")
+    );
+}
+
+#[test]
+fn the_check_passes_on_one_condition_repeated_names_and_thirty_thousand_genes() {
+    let folder = Folder::new();
+    write_screen(&folder, ["a", "b", "a"], 30_000);
+    let report = &folder.json("check cells --cells screen.h5ad --steps 30")[0];
+    assert!(
+        outcome(report, "cells", "cache").1.contains("own small gene encoder: 2 cells, 256 genes")
+    );
+}
