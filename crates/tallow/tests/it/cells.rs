@@ -9,7 +9,8 @@ fn write_screen(folder: &Folder, cells: [&str; 3], genes: usize) {
     let (mut file, names) =
         (FileBuilder::new(), Vec::from_iter((0..genes).map(|gene| format!("g{gene}"))));
     let values = Vec::from_iter(
-        (0..3 * genes).map(|at| if (at % genes).is_multiple_of(7) { 1 + (at / genes) as u8 } else { 0 }),
+        (0..3 * genes)
+            .map(|at| if (at % genes).is_multiple_of(7) { 1 + (at / genes) as u8 } else { 0 }),
     );
     file.create_dataset("X").with_u8_data(&values).with_shape(&[3, genes as u64]);
     let (mut obs, mut var) = (file.create_group("obs"), file.create_group("var"));
