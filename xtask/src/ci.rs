@@ -30,6 +30,8 @@ const COMBINATIONS: &[(&str, &[&str])] = &[
     ("tallow-runs", &[""]),
     ("tallow-mlflow", &[""]),
     ("tallow-train", &[""]),
+    ("tallow-telemetry", &["", "tpu"]),
+    ("tallow", &["smi", "data"]),
 ];
 
 fn python(sh: &Shell) -> Result<()> {

@@ -11,6 +11,10 @@ pub const PEERS: &[Task] = &[
     ("anndata", |sh| unittest(sh, &peers::TORCH, "test_anndata")),
     ("pytorch", |sh| unittest(sh, &peers::TORCH, "test_pytorch")),
     ("mlflow", |sh| unittest(sh, &peers::MLFLOW, "test_mlflow")),
+    ("prometheus", |sh| {
+        peers::require(sh, "prometheus", "prometheus")?;
+        unittest(sh, &peers::LINT, "test_prometheus")
+    }),
 ];
 
 fn unittest(sh: &Shell, environment: &Environment, module: &str) -> Result<()> {

@@ -49,6 +49,12 @@ impl Scope {
         Metric { scope: self.scope(name), reduce }
     }
 
+    /// [`add`](Self::add) as a closure, for a source of values that does not know this crate.
+    pub fn recorder(&self) -> impl Fn(&str, f64) + Send + Sync + use<> {
+        let scope = self.clone();
+        move |name, value| scope.add(name, value)
+    }
+
     /// Logs a value, to be reported as the window's mean.
     #[inline]
     pub fn add(&self, name: &str, value: impl Value) {

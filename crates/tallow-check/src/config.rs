@@ -65,6 +65,8 @@ pub enum Suite {
     Scenes,
     /// A perturbation screen with attention deltas, and a small model that predicts cells.
     Cells,
+    /// Device and host readings, and their endpoint.
+    Telemetry,
     /// The points of the other suites, read back from the journal and from MLflow.
     Metrics,
 }
@@ -76,6 +78,7 @@ impl Suite {
         (Self::Go, "go"),
         (Self::Scenes, "scenes"),
         (Self::Cells, "cells"),
+        (Self::Telemetry, "telemetry"),
         (Self::Metrics, "metrics"),
     ];
 }

@@ -54,6 +54,11 @@ fn train<T: Task>(session: &mut Session<'_>, task: &T) -> Result<(Option<[f64; 2
 
     let (mut batches, mut losses, mut units) = (data.train.epochs(..), Vec::new(), 0);
     let (log, start) = (session.log.scope(&session.suite.to_string()), Instant::now());
+    let recorder = session
+        .sampler
+        .as_ref()
+        .map(|sampler| sampler.record(session.log.recorder()))
+        .transpose()?;
     for (step, batch) in (1..=steps).zip(&mut batches) {
         let loss = trainer.step(&batch.map_err(Into::into)?)?;
         units += loss.units;
@@ -65,6 +70,7 @@ fn train<T: Task>(session: &mut Session<'_>, task: &T) -> Result<(Option<[f64; 2
     let losses: Vec<f64> =
         Tensor::stack(&losses, 0)?.to_vec1::<f32>()?.into_iter().map(f64::from).collect();
     let seconds = start.elapsed().as_secs_f64();
+    drop(recorder);
     if let Some(step) = losses.iter().position(|loss| !loss.is_finite()) {
         bail!("the loss is {} at step {}", losses[step], step + 1);
     }

@@ -27,6 +27,7 @@ mod report;
 mod run;
 mod scenes;
 mod session;
+mod telemetry;
 mod training;
 
 pub use config::{CheckConfig, Suite};

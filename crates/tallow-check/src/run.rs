@@ -3,7 +3,7 @@ use tallow_files::PathContext;
 use crate::session::Session;
 use crate::{
     CheckConfig, Error, Progress, Report, Status, Suite, cells, device, go, learning, metrics,
-    report, scenes,
+    report, scenes, telemetry,
 };
 
 /// Runs the suites. One that fails does not stop the others.
@@ -20,6 +20,8 @@ pub fn run(config: &CheckConfig, observe: &mut dyn FnMut(Progress)) -> Result<Re
         }
     }
 
+    session.sampler = telemetry::start_sampler().inspect_err(|error| log::warn!("{error}")).ok();
+
     let device = session.obtain("open", |_| config.device.open());
     session.device = device.clone().unwrap_or(candle_core::Device::Cpu);
     for &(suite, _) in Suite::NAMES {
@@ -31,6 +33,7 @@ pub fn run(config: &CheckConfig, observe: &mut dyn FnMut(Progress)) -> Result<Re
             Suite::Go => (go::run, [go::CHECKS, learning::CHECKS].concat()),
             Suite::Scenes => (scenes::run, [scenes::CHECKS, learning::CHECKS].concat()),
             Suite::Cells => (cells::run, [cells::CHECKS, learning::CHECKS].concat()),
+            Suite::Telemetry => (telemetry::run, telemetry::CHECKS.into()),
             Suite::Metrics => (metrics::run, metrics::CHECKS.into()),
         };
         session.suite = suite;

@@ -7,6 +7,7 @@ use std::time::Instant;
 use anyhow::{Result, anyhow};
 use candle_core::Device;
 use tallow_mlflow::Run;
+use tallow_telemetry::Sampler;
 
 use crate::{Check, CheckConfig, Status, Suite, Training};
 
@@ -24,6 +25,11 @@ pub struct Progress {
     pub total: u64,
 }
 
+/// Returned by a check that finds, once it runs, that it does not apply.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Skip(pub(crate) String);
+
 pub(crate) struct Session<'a> {
     pub(crate) config: &'a CheckConfig,
     pub(crate) device: Device,
@@ -32,6 +38,7 @@ pub(crate) struct Session<'a> {
     /// Disabled if the journal could not be started, for the reason beside it.
     pub(crate) log: Run,
     pub(crate) log_failure: String,
+    pub(crate) sampler: Option<Sampler>,
     pub(crate) suite: Suite,
     pub(crate) checks: Vec<Check>,
     pub(crate) trainings: Vec<Training>,
@@ -52,6 +59,7 @@ impl<'a> Session<'a> {
             scratch,
             log: Run::disabled(),
             log_failure: String::new(),
+            sampler: None,
             suite: Suite::Device,
             checks,
             trainings,
@@ -73,6 +81,7 @@ impl<'a> Session<'a> {
             .unwrap_or_else(|_| Err(anyhow!("it panicked; the message is on standard error")));
         let (value, status, detail) = match outcome {
             Ok((value, detail)) => (Some(value), Status::Passed, detail),
+            Err(error) if error.is::<Skip>() => (None, Status::Skipped, error.to_string()),
             Err(error) => (None, Status::Failed, format!("{error:#}")),
         };
         let seconds = start.elapsed().as_secs_f64();

@@ -16,7 +16,7 @@ use crate::table::{Table, scaled};
 #[derive(Args)]
 #[command(after_help = "Examples:\n  tallow check\n  tallow check go --go data/go --device cuda")]
 pub struct Arguments {
-    /// The suites to run: go, scenes, cells, metrics [default: all]
+    /// The suites to run: go, scenes, cells, telemetry, metrics [default: all]
     #[arg(value_name = "SUITE")]
     suites: Vec<Suite>,
     /// auto, cpu, cuda or cuda:N; cuda never falls back to the CPU

@@ -1,24 +1,42 @@
 //! The `tallow` command: it parses, calls a library, and prints.
 
+#![cfg_attr(
+    not(feature = "check"),
+    allow(dead_code, reason = "some printing serves other features")
+)]
+
+#[cfg(feature = "data")]
 mod batches;
+#[cfg(feature = "data")]
 mod bench;
+#[cfg(feature = "data")]
 mod cells;
+#[cfg(feature = "data")]
 mod chart;
+#[cfg(feature = "check")]
 mod check;
+#[cfg(feature = "data")]
 mod config_file;
+#[cfg(feature = "data")]
 mod delta;
+#[cfg(feature = "data")]
 mod go;
 mod output;
+#[cfg(feature = "data")]
 mod records;
+#[cfg(feature = "data")]
 mod runs;
+#[cfg(feature = "data")]
 mod scenes;
+#[cfg(feature = "smi")]
+mod smi;
 mod stderr;
 mod table;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::output::Output;
 
@@ -35,31 +53,46 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    #[cfg(feature = "check")]
     Check(check::Arguments),
     /// Inspect, verify and convert TFRecord files
     #[command(
         subcommand,
         after_help = "Example:\n  tallow records verify data/go/train/*.tfrecord"
     )]
+    #[cfg(feature = "data")]
     Records(records::Command),
     /// Go games and token shards
     #[command(subcommand, after_help = "Example:\n  tallow go pack games/ --out data/go")]
+    #[cfg(feature = "data")]
     Go(go::Command),
     /// Posed photos for multi-view models
     #[command(subcommand, after_help = "Example:\n  tallow scenes info data/scenes")]
+    #[cfg(feature = "data")]
     Scenes(scenes::Command),
     /// Perturbation screens in AnnData files
     #[command(subcommand, after_help = "Example:\n  tallow cells info screen.h5ad")]
+    #[cfg(feature = "data")]
     Cells(cells::Command),
     /// Caches of sparse attention, and statistics of its changes
     #[command(
         subcommand,
         after_help = "Example:\n  tallow delta import attention/ --out attention.delta"
     )]
+    #[cfg(feature = "data")]
     Delta(delta::Command),
+    #[cfg(feature = "data")]
     Runs(runs::Arguments),
+    #[cfg(feature = "smi")]
+    Smi(smi::Arguments),
+    /// Print a shell's completion script
+    #[command(
+        after_help = "Example:\n  tallow completions bash > ~/.local/share/bash-completion/completions/tallow"
+    )]
+    Completions { shell: clap_complete::Shell },
     /// Measure Tallow's speed on your data
     #[command(subcommand, after_help = "Example:\n  tallow bench tokens data/go")]
+    #[cfg(feature = "data")]
     Bench(bench::Command),
 }
 
@@ -81,14 +114,29 @@ fn main() -> ExitCode {
 impl Command {
     fn run(self, output: &mut Output) -> Result<()> {
         match self {
+            #[cfg(feature = "check")]
             Self::Check(arguments) => arguments.run(output),
+            #[cfg(feature = "data")]
             Self::Records(command) => command.run(output),
+            #[cfg(feature = "data")]
             Self::Go(command) => command.run(output),
+            #[cfg(feature = "data")]
             Self::Scenes(command) => command.run(output),
+            #[cfg(feature = "data")]
             Self::Cells(command) => command.run(output),
+            #[cfg(feature = "data")]
             Self::Delta(command) => command.run(output),
+            #[cfg(feature = "data")]
             Self::Runs(arguments) => arguments.run(output),
+            #[cfg(feature = "data")]
             Self::Bench(command) => command.run(output),
+            #[cfg(feature = "smi")]
+            Self::Smi(arguments) => arguments.run(output),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Arguments::command(), "tallow", &mut script);
+                output.text(&String::from_utf8(script)?)
+            }
         }
     }
 }
@@ -100,8 +148,6 @@ struct Usage(String);
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     #[test]

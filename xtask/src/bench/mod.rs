@@ -4,6 +4,7 @@ mod comparison;
 mod delta;
 mod log;
 mod scenes;
+mod smi;
 mod tokens;
 
 use std::path::PathBuf;
@@ -26,8 +27,13 @@ pub struct Bench<'a> {
 
 type Benchmark = fn(&Bench<'_>) -> Result<Vec<Comparison>>;
 
-const BENCHMARKS: &[(&str, Benchmark)] =
-    &[("tokens", tokens::run), ("scenes", scenes::run), ("delta", delta::run), ("log", log::run)];
+const BENCHMARKS: &[(&str, Benchmark)] = &[
+    ("tokens", tokens::run),
+    ("scenes", scenes::run),
+    ("delta", delta::run),
+    ("log", log::run),
+    ("smi", smi::run),
+];
 
 pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
     let (names, photos) = match arguments {

@@ -3,6 +3,8 @@
 mod delta;
 mod log;
 mod scenes;
+#[cfg(feature = "smi")]
+mod smi;
 mod tokens;
 
 use anyhow::Result;
@@ -18,6 +20,8 @@ pub enum Command {
     Scenes(scenes::Arguments),
     Delta(delta::Arguments),
     Log(log::Arguments),
+    #[cfg(feature = "smi")]
+    Smi(smi::Arguments),
 }
 
 /// Named results.
@@ -30,6 +34,8 @@ impl Command {
             Self::Scenes(arguments) => arguments.measure()?,
             Self::Delta(arguments) => arguments.measure()?,
             Self::Log(arguments) => arguments.measure()?,
+            #[cfg(feature = "smi")]
+            Self::Smi(arguments) => arguments.measure()?,
         };
         figures.extend(memory_bytes("VmHWM:").map(|bytes| ("peak_rss_bytes", bytes.into())));
         let shown = |value: &Value| match value.as_f64() {

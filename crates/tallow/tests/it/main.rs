@@ -6,6 +6,7 @@ mod go;
 mod records;
 mod runs;
 mod scenes;
+mod smi;
 
 use std::path::PathBuf;
 use std::process::Command;

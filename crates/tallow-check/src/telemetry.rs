@@ -1,0 +1,156 @@
+//! The suite `telemetry`: the endpoint answers, and the training device is the one that is read.
+
+use std::collections::{HashMap, HashSet};
+use std::io::Write;
+use std::net::TcpStream;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use candle_core::{DType, DeviceLocation, Tensor};
+use tallow_telemetry::{Sampler, Server, TelemetryConfig};
+
+use crate::session::Session;
+
+pub(crate) const CHECKS: &[&str] = &["endpoint", "memory"];
+
+const ALLOCATION_BYTES: usize = 256 << 20;
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Reads often, since a suite trains for only seconds.
+pub(crate) fn start_sampler() -> Result<Sampler> {
+    let mut config = TelemetryConfig::default();
+    config.interval = Duration::from_millis(200);
+    Ok(Sampler::start(config)?)
+}
+
+pub(crate) fn run(session: &mut Session<'_>) -> Option<()> {
+    let sampler = session.obtain("endpoint", |session| {
+        let sampler = session.sampler.clone().map_or_else(start_sampler, Ok)?;
+        sampler.wait_for_readings();
+        Ok((sampler.clone(), scrape(sampler)?))
+    })?;
+    let DeviceLocation::Cuda { gpu_id } = session.device.location() else {
+        session.skip("memory", "the device is the CPU");
+        return None;
+    };
+    session.check("memory", |session| {
+        let device = sampler
+            .cuda_device(gpu_id)
+            .with_context(|| format!("NVML does not show cuda:{gpu_id}; see `tallow smi`"))?;
+        let allocate = || {
+            let tensor = Tensor::ones(ALLOCATION_BYTES, DType::U8, &session.device)?;
+            Ok(session.device.synchronize().map(|()| tensor)?)
+        };
+        let (name, used) =
+            (device.name.unwrap_or_default(), || sampler.cuda_device(gpu_id)?.memory_used_bytes);
+        if device.memory_total_bytes.is_none() {
+            return Err(crate::session::Skip(format!("{name} reports no memory of its own")).into());
+        }
+        // Lets the driver take back what training has freed, and a reading show that.
+        session.device.synchronize()?;
+        std::thread::sleep(Duration::from_millis(500));
+        Ok(format!("{name}: {}", memory_rises(used, allocate, PATIENCE)?))
+    })
+}
+
+fn scrape(sampler: Sampler) -> Result<String> {
+    let server = Server::start(([127, 0, 0, 1], 0).into(), sampler.clone())?;
+    let mut stream = TcpStream::connect(server.address())?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n")?;
+    let answer = std::io::read_to_string(stream)?;
+    let (head, body) = answer.split_once("\r\n\r\n").context("the answer is not HTTP")?;
+    ensure!(head.starts_with("HTTP/1.1 200 "), "the endpoint answered {head:?}");
+
+    let (series, snapshot) = (parse(body)?, sampler.snapshot());
+    let memory = series.get("zml_host_memory_total_bytes").copied();
+    ensure!(
+        memory == snapshot.host.memory_total_bytes.map(|bytes| bytes as f64),
+        "the host's memory is served as {memory:?}"
+    );
+    let devices = series.keys().filter(|name| name.starts_with("zml_device_info{")).count();
+    ensure!(
+        devices == snapshot.devices.len(),
+        "{devices} of {} devices are served",
+        snapshot.devices.len()
+    );
+    let problems = snapshot
+        .backends
+        .iter()
+        .filter_map(|backend| Some(format!("; {}: {}", backend.kind, backend.problem.as_ref()?)));
+    Ok(format!(
+        "a scrape gave {} series, of the host and {devices} device(s){}",
+        series.len(),
+        String::from_iter(problems)
+    ))
+}
+
+/// Each series, with its labels as they are written, and its value.
+fn parse(text: &str) -> Result<HashMap<&str, f64>> {
+    let (mut series, mut families, mut family) = (HashMap::new(), HashSet::new(), "");
+    for line in text.lines().filter(|line| !line.starts_with("# HELP ")) {
+        let (name, value) =
+            line.rsplit_once(' ').with_context(|| format!("{line:?} has no value"))?;
+        if let Some(name) = name.strip_prefix("# TYPE ") {
+            ensure!(families.insert(name), "{name} has two headers");
+            family = name;
+            continue;
+        }
+        ensure!(name.split('{').next() == Some(family), "{line:?} stands outside its family");
+        let value = value.parse().with_context(|| format!("{line:?} has no number"))?;
+        ensure!(series.insert(name, value).is_none(), "{name} stands twice");
+    }
+    Ok(series)
+}
+
+/// Half of the allocation is enough, since other processes may free memory meanwhile.
+fn memory_rises<T>(
+    used: impl Fn() -> Option<u64>,
+    allocate: impl FnOnce() -> Result<T>,
+    patience: Duration,
+) -> Result<String> {
+    let (before, start) = (used().context("its used memory is not reported")?, Instant::now());
+    let _held = allocate()?;
+    loop {
+        let (rise, asked) =
+            (used().unwrap_or(0).saturating_sub(before) >> 20, ALLOCATION_BYTES as u64 >> 20);
+        let detail = format!("used memory rose by {rise} MiB with an allocation of {asked} MiB");
+        if rise >= asked / 2 {
+            return Ok(detail);
+        } else if start.elapsed() >= patience {
+            bail!(detail);
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    #[test]
+    fn a_broken_page_fails() {
+        assert_eq!(
+            parse("# HELP a x y\n# TYPE a gauge\na{b=\"c d\"} 2\n").unwrap()["a{b=\"c d\"}"],
+            2.0
+        );
+        for rest in ["a 1\na 2", "b 1", "a one", "a", "# TYPE a gauge"] {
+            assert!(parse(&format!("# TYPE a gauge\n{rest}")).is_err(), "{rest}");
+        }
+    }
+
+    #[test]
+    fn memory_that_does_not_rise_fails() {
+        let outcome = |rise: u64| {
+            let used = Cell::new(1 << 30);
+            memory_rises(
+                || Some(used.get()),
+                || Ok(used.replace(used.get() + rise)),
+                Duration::ZERO,
+            )
+        };
+        assert!(outcome(256 << 20).is_ok() && outcome(1 << 20).is_err());
+    }
+}

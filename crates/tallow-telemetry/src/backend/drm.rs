@@ -1,0 +1,116 @@
+//! Cards under `sys/class/drm`, and their hwmon sensors.
+
+use std::path::{Path, PathBuf};
+
+use super::pci;
+use crate::files::{count, field, finite, numbered, text};
+use crate::{Device, DeviceType};
+
+#[derive(Clone)]
+pub(super) struct Card {
+    /// `cardN`.
+    pub(super) label: String,
+    pub(super) folder: PathBuf,
+    /// The folder of its PCI device.
+    pub(super) device: PathBuf,
+    pub(super) sensors: Sensors,
+}
+
+/// One vendor's cards, each with what identifies it.
+pub(super) fn cards(
+    root: &Path,
+    kind: DeviceType,
+    vendor: u16,
+    brand: &str,
+) -> Vec<(Card, Device)> {
+    let card = |(number, folder): (u64, PathBuf)| {
+        let device = folder.join("device");
+        let [found, model] = pci::ids(&device);
+        found.filter(|&found| found == vendor)?;
+        let event = text(device.join("uevent")).unwrap_or_default();
+        let version = |module| text(root.join("sys/module").join(module).join("version"));
+        let identity = Device {
+            name: text(device.join("product_name"))
+                .or_else(|| Some(pci::name(brand, vendor, model?))),
+            uuid: text(device.join("unique_id")),
+            pci_address: field(&event, "PCI_SLOT_NAME=").map(pci::address),
+            driver: field(&event, "DRIVER=").and_then(version),
+            ..Device::empty(kind)
+        };
+        Some((
+            Card { label: format!("card{number}"), folder, device, sensors: Sensors::default() },
+            identity,
+        ))
+    };
+    numbered(&root.join("sys/class/drm"), "card", "").into_iter().filter_map(card).collect()
+}
+
+impl Card {
+    /// Fails if the card has gone. A driver that is loaded again numbers its sensors anew.
+    pub(super) fn refresh(&mut self) -> Result<(), String> {
+        if !self.sensors.folder.as_ref().is_some_and(|folder| folder.exists()) {
+            self.device
+                .metadata()
+                .map_err(|cause| format!("{}: {cause}", self.device.display()))?;
+            self.sensors = Sensors::find(&self.device);
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Sensors {
+    folder: Option<PathBuf>,
+    /// The sensors that have a label, such as `("temp2", "junction")`.
+    labels: Vec<(String, String)>,
+}
+
+impl Sensors {
+    fn find(device: &Path) -> Self {
+        let Some((_, folder)) = numbered(&device.join("hwmon"), "hwmon", "").into_iter().next()
+        else {
+            return Self::default();
+        };
+        let mut labels = Vec::new();
+        for kind in ["temp", "energy", "power"] {
+            for (number, path) in numbered(&folder, kind, "_label") {
+                labels.extend(text(path).map(|label| (format!("{kind}{number}"), label)));
+            }
+        }
+        Self { folder: Some(folder), labels }
+    }
+
+    /// The sensors of a kind that have these labels, in their order; then number 1, if it has none.
+    pub(super) fn labelled(&self, kind: &str, labels: &[&str]) -> Vec<String> {
+        let with = |wanted: &&str| {
+            let mut all = self.labels.iter();
+            Some(all.find(|(sensor, label)| sensor.starts_with(kind) && label == wanted)?.0.clone())
+        };
+        let first = Some(format!("{kind}1"))
+            .filter(|first| self.labels.iter().all(|(sensor, _)| sensor != first));
+        labels.iter().filter_map(with).chain(first).collect()
+    }
+
+    pub(super) fn count(&self, file: &str) -> Option<u64> {
+        count(self.folder.as_ref()?.join(file))
+    }
+
+    /// From microwatts, to the milliwatt.
+    pub(super) fn watts(&self, file: &str) -> Option<f64> {
+        Some(to_milliwatts(self.count(file)? as f64 / 1e6))
+    }
+
+    pub(super) fn celsius(&self, labels: &[&str]) -> Option<f64> {
+        let read = |sensor| finite(&text(self.folder.as_ref()?.join(format!("{sensor}_input")))?);
+        Some(self.labelled("temp", labels).into_iter().find_map(read)? / 1e3)
+    }
+}
+
+pub(super) fn to_milliwatts(watts: f64) -> f64 {
+    (watts * 1e3).round() / 1e3
+}
+
+/// `part` of `whole`, to a hundredth of a percent.
+pub(super) fn percent(part: u64, whole: u64) -> Option<f64> {
+    (whole > 0).then(|| (1e4 * part.min(whole) as f64 / whole as f64).round() / 100.0)
+}

@@ -1,0 +1,88 @@
+//! Intel cards, from the files of the `i915` and `xe` drivers.
+
+use std::time::{Duration, Instant};
+
+use super::drm::{self, Card, percent, to_milliwatts};
+use super::drm_clients::Clients;
+use crate::files::count;
+use crate::probe::{Found, Outcome, Probe, Role, patch};
+use crate::{DeviceType, TelemetryConfig};
+
+/// The whole card, else the chip.
+const POWER_LABELS: &[&str] = &["card", "pkg"];
+
+pub(super) fn find(config: &TelemetryConfig) -> Result<Found, String> {
+    let mut found = Found::default();
+    for (mut card, identity) in drm::cards(&config.root, DeviceType::Oneapi, 0x8086, "Intel") {
+        let (address, label) = (identity.pci_address.clone(), card.label.clone());
+        let devices = found.add(identity);
+        if let Some(address) = address {
+            let mut clients = Clients::new(config.root.join("proc"), address);
+            let (role, name) = (Role::Extra(Duration::from_secs(2)), format!("{label}, clients"));
+            found.probes.push(Probe::new(role, devices.clone(), name, move || clients.read()));
+        }
+        let mut before = None;
+        found
+            .probes
+            .push(Probe::new(Role::Main, devices, label, move || read(&mut card, &mut before)));
+    }
+    Ok(found)
+}
+
+/// Microjoules, for each counter in the order of preference.
+type Energy = (Instant, Vec<Option<u64>>);
+
+fn read(card: &mut Card, before: &mut Option<Energy>) -> Outcome {
+    card.refresh()?;
+    let sensors = &card.sensors;
+    let counters = sensors.labelled("energy", POWER_LABELS).into_iter();
+    let now = (
+        Instant::now(),
+        Vec::from_iter(counters.map(|sensor| sensors.count(&format!("{sensor}_input")))),
+    );
+    let Some(before) = before.replace(now.clone()) else { return Ok(None) };
+    let power = watts(&before, &now);
+
+    let limits = sensors.labelled("power", POWER_LABELS).into_iter();
+    let limits = limits.flat_map(|sensor| [format!("{sensor}_cap"), format!("{sensor}_max")]);
+    let limit = limits.filter_map(|file| sensors.watts(&file)).find(|&watts| watts > 0.0);
+    let temperature = sensors.celsius(&["pkg"]);
+    let fan =
+        sensors.count("fan1_max").and_then(|most| percent(sensors.count("fan1_input")?, most));
+    let clock = count(card.device.join("tile0/gt0/freq0/act_freq"))
+        .or_else(|| count(card.folder.join("gt_act_freq_mhz")));
+    let total = count(card.device.join("tile0/physical_vram_size_bytes"))
+        .or_else(|| count(card.folder.join("lmem_total_bytes")));
+    patch(move |device| {
+        (device.power_watts, device.power_limit_watts) = (power, limit);
+        (device.temperature_celsius, device.fan_speed_percent) = (temperature, fan);
+        (device.clock_graphics_mhz, device.memory_total_bytes) = (clock, total);
+    })
+}
+
+/// From the first counter that has risen: on some cards `card` stays at 0.
+fn watts((then, before): &Energy, (now, after): &Energy) -> Option<f64> {
+    let mut changes =
+        before.iter().zip(after).filter_map(|(&before, &after)| after?.checked_sub(before?));
+    let microjoules = changes.find(|&change| change > 0)?;
+    Some(to_milliwatts(microjoules as f64 / 1e6 / (*now - *then).as_secs_f64()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn power_comes_from_the_first_counter_that_rose() {
+        let then = Instant::now();
+        let power = |before: [u64; 2], after: [u64; 2]| {
+            watts(
+                &(then, before.map(Some).into()),
+                &(then + Duration::from_millis(500), after.map(Some).into()),
+            )
+        };
+        assert_eq!(power([0, 0], [30_000_000, 20_000_000]), Some(60.0));
+        assert_eq!(power([0, 1], [0, 20_000_001]), Some(40.0));
+        assert_eq!(power([9, 9], [9, 3]), None);
+    }
+}

@@ -1,0 +1,126 @@
+//! NVIDIA cards, through NVML, which is loaded at run time.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use nvml_wrapper::Nvml;
+use nvml_wrapper::enum_wrappers::device::{Clock, PcieUtilCounter, TemperatureSensor};
+use nvml_wrapper::error::NvmlError;
+use nvml_wrapper_sys::bindings::nvmlMemory_t;
+
+use super::pci;
+use crate::probe::{Found, Outcome, Probe, Role, patch};
+use crate::{Device, DeviceType, TelemetryConfig};
+
+type Card<'a> = nvml_wrapper::Device<'a>;
+type Read = fn(&Card<'_>) -> Outcome;
+
+const MAX_DEVICES: u32 = 256;
+
+/// A PCIe query counts for 20 ms.
+const PROBES: [(Role, Read); 3] = [
+    (Role::Identity, identify),
+    (Role::Main, read),
+    (Role::Extra(Duration::from_secs(1)), read_pcie),
+];
+
+pub(super) fn find(config: &TelemetryConfig) -> Result<Found, String> {
+    let (library, mut found) = (&config.nvml_library, Found::default());
+    let nvml = match Nvml::builder().lib_path(library.as_os_str()).init() {
+        Ok(nvml) => Arc::new(nvml),
+        Err(NvmlError::LibloadingError(cause)) if is_expected(&config.root, &cause) => {
+            return Err(format!("NVML does not load: {cause}"));
+        }
+        Err(NvmlError::LibloadingError(_)) => return Ok(found),
+        Err(cause) => return Err(format!("{} does not start: {cause}", library.display())),
+    };
+    let count = nvml.device_count().map_err(|cause| format!("NVML lists no devices: {cause}"))?;
+    let version = |version| format!("{}.{}", version / 1000, version % 1000 / 10);
+    let identity = Device {
+        driver: nvml.sys_driver_version().ok(),
+        cuda_version: nvml.sys_cuda_driver_version().ok().map(version),
+        ..Device::empty(DeviceType::Cuda)
+    };
+    for index in 0..count.min(MAX_DEVICES) {
+        let devices = found.add(identity.clone());
+        for (role, read) in PROBES {
+            let nvml = Arc::clone(&nvml);
+            found.probes.push(Probe::new(
+                role,
+                devices.clone(),
+                format!("GPU {index}"),
+                move || read(&nvml.device_by_index(index).map_err(|cause| cause.to_string())?),
+            ));
+        }
+    }
+    Ok(found)
+}
+
+/// Whether the kernel's driver is there, or the library is there but broken.
+fn is_expected(root: &Path, cause: &impl ToString) -> bool {
+    root.join("proc/driver/nvidia/version").exists() || !cause.to_string().contains("No such file")
+}
+
+/// A call that fails costs its own reading, unless the whole device is gone.
+fn optional<T>(result: Result<T, NvmlError>) -> Result<Option<T>, String> {
+    match result {
+        Err(cause @ (NvmlError::GpuLost | NvmlError::ResetRequired)) => Err(cause.to_string()),
+        other => Ok(other.ok()),
+    }
+}
+
+fn identify(card: &Card<'_>) -> Outcome {
+    let (name, uuid) = (optional(card.name())?, optional(card.uuid())?);
+    let address = optional(card.pci_info())?.map(|info| pci::address(&info.bus_id));
+    patch(move |device| {
+        (device.name, device.uuid, device.pci_address) =
+            (name.clone(), uuid.clone(), address.clone());
+    })
+}
+
+fn read(card: &Card<'_>) -> Outcome {
+    let percents = [
+        optional(card.utilization_rates())?.map(|rates| rates.gpu),
+        optional(card.encoder_utilization())?.map(|rate| rate.utilization),
+        optional(card.decoder_utilization())?.map(|rate| rate.utilization),
+        optional(card.fan_speed(0))?,
+    ];
+    let memory = optional(card.memory_info())?.map(|memory| (memory.used, memory.total));
+    let memory = memory.or_else(|| memory_of_old_driver(card)).unzip();
+    let milliwatts = [optional(card.power_usage())?, optional(card.enforced_power_limit())?];
+    let temperature = optional(card.temperature(TemperatureSensor::Gpu))?;
+    let clocks =
+        [Clock::Graphics, Clock::SM, Clock::Memory].map(|clock| card.clock_info(clock).ok());
+    patch(move |device| {
+        [
+            device.utilization_percent,
+            device.encoder_utilization_percent,
+            device.decoder_utilization_percent,
+            device.fan_speed_percent,
+        ] = percents.map(|percent| percent.map(f64::from));
+        (device.memory_used_bytes, device.memory_total_bytes) = memory;
+        [device.power_watts, device.power_limit_watts] =
+            milliwatts.map(|milliwatts| Some(f64::from(milliwatts?) / 1e3));
+        device.temperature_celsius = temperature.map(f64::from);
+        [device.clock_graphics_mhz, device.clock_sm_mhz, device.clock_memory_mhz] =
+            clocks.map(|mhz| mhz.map(u64::from));
+    })
+}
+
+/// Used and total bytes, from the call that drivers before 510 have. It counts reserved as used.
+#[allow(unsafe_code, reason = "nvml-wrapper has only the newer call")]
+fn memory_of_old_driver(card: &Card<'_>) -> Option<(u64, u64)> {
+    let call = card.nvml().lib().nvmlDeviceGetMemoryInfo.as_ref().ok()?;
+    let mut memory = nvmlMemory_t { total: 0, free: 0, used: 0 };
+    // SAFETY: the handle is of the library that has the function, and `memory` is its struct.
+    let status = unsafe { call(card.handle(), &mut memory) };
+    (status == 0).then_some((memory.used, memory.total))
+}
+
+/// NVML counts in KB/s.
+fn read_pcie(card: &Card<'_>) -> Outcome {
+    let rate = |counter| Some(u64::from(card.pcie_throughput(counter).ok()?) * 1024);
+    let rates = [PcieUtilCounter::Send, PcieUtilCounter::Receive].map(rate);
+    patch(move |device| [device.pcie_tx_bytes_per_second, device.pcie_rx_bytes_per_second] = rates)
+}

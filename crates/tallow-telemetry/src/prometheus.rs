@@ -1,0 +1,152 @@
+//! Prometheus's text format. The `zml_` families have zml-smi's names, labels and units.
+
+use std::fmt::Write;
+
+use crate::{Backend, Device, Host, NeuronMemory, Snapshot};
+
+/// A gauge's name after its prefix, its help, and its value.
+type Family<T> = (&'static str, &'static str, fn(&T) -> Option<f64>);
+
+/// A device's labels after `device` and `type`. One without a value is left out.
+type Labels = fn(&Device) -> Vec<(&str, Option<&str>)>;
+
+/// Each family is named after the field that it shows.
+macro_rules! families {
+    ($($field:ident $help:literal,)*) => {
+        &[$((stringify!($field), $help, |of| of.$field.map(|value| value as f64))),*]
+    };
+}
+
+const DEVICE: &[Family<Device>] = families! {
+    utilization_percent "Share of the time in which the device computed.",
+    memory_used_bytes "Device memory in use.",
+    memory_total_bytes "Device memory installed.",
+    encoder_utilization_percent "Share of the time in which the video encoder worked.",
+    decoder_utilization_percent "Share of the time in which the video decoder worked.",
+    power_watts "Power drawn.",
+    power_limit_watts "Power limit in force.",
+    temperature_celsius "Temperature of the chip.",
+    fan_speed_percent "Fan speed, as a share of the fastest.",
+    clock_graphics_mhz "Graphics clock.",
+    clock_sm_mhz "Clock of the streaming multiprocessors.",
+    clock_memory_mhz "Memory clock.",
+    pcie_tx_bytes_per_second "PCIe traffic that the device sends.",
+    pcie_rx_bytes_per_second "PCIe traffic that the device receives.",
+};
+
+const NEURON: &[Family<NeuronMemory>] = families! {
+    tensors_bytes "Device memory that holds tensors.",
+    constants_bytes "Device memory that holds constants and weights.",
+    model_code_bytes "Device memory that holds the models' code.",
+    shared_scratchpad_bytes "Device memory that models share as scratch space.",
+    nonshared_scratchpad_bytes "Device memory that single models use as scratch space.",
+    runtime_bytes "Device memory that the runtime uses.",
+    driver_bytes "Device memory that the driver uses.",
+    dma_rings_bytes "Device memory that holds DMA rings.",
+    collectives_bytes "Device memory for collective operations.",
+    notifications_bytes "Device memory that holds notifications.",
+    uncategorized_bytes "Device memory in no other category.",
+};
+
+const HOST: &[Family<Host>] = families! {
+    cpu_cores "Logical cores of the host.",
+    memory_total_bytes "Host memory installed.",
+    memory_available_bytes "Host memory that programs can get without swapping.",
+    load_1 "Load average over a minute.",
+    load_5 "Load average over 5 minutes.",
+    load_15 "Load average over 15 minutes.",
+    uptime_seconds "Time since the host started.",
+};
+
+const OUR_DEVICE: &[Family<Device>] = families! {
+    age_seconds "Time since the device last answered.",
+};
+
+const OUR_HOST: &[Family<Host>] = families! {
+    cpu_utilization_percent "Share of the time in which the host's cores were busy.",
+};
+
+const BACKEND: &[Family<Backend>] =
+    &[("up", "1 if the driver and all its devices answer, else 0.", |backend| {
+        Some(f64::from(backend.problem.is_none()))
+    })];
+
+impl Snapshot {
+    /// The text format, version 0.0.4. It has no timestamps, so node_exporter's textfile
+    /// collector takes it too.
+    pub fn to_prometheus(&self) -> String {
+        let mut page = Page(String::with_capacity(16 << 10));
+        let labelled = |more: Labels| {
+            self.devices.iter().enumerate().map(move |(place, device)| {
+                let mut labels = format!("{{device=\"{place}\",type=\"{}\"", device.kind);
+                for (name, value) in more(device) {
+                    value.inspect(|value| push_label(&mut labels, name, value));
+                }
+                (labels + "}", device)
+            })
+        };
+        let devices: Vec<_> =
+            labelled(|device| vec![("name", Some(device.name.as_deref().unwrap_or("")))]).collect();
+        let cores = devices.iter().filter_map(|(labels, of)| Some((labels, of.neuron.as_ref()?)));
+        let host = [("", &self.host)];
+
+        let info = labelled(|Device { name, driver, cuda_version, .. }| {
+            vec![
+                ("name", name.as_deref()),
+                ("driver", driver.as_deref()),
+                ("cuda_version", cuda_version.as_deref()),
+            ]
+        });
+        page.families(
+            "zml_device_",
+            &[("info", "A device and its driver.", |_| Some(1.0))],
+            &Vec::from_iter(info),
+        );
+        page.families("zml_device_", DEVICE, &devices);
+        page.families("zml_device_neuron_", NEURON, &Vec::from_iter(cores));
+        page.families("zml_host_", HOST, &host);
+
+        let identity = labelled(|Device { name, uuid, pci_address, .. }| {
+            vec![
+                ("name", name.as_deref()),
+                ("uuid", uuid.as_deref()),
+                ("pci_address", pci_address.as_deref()),
+            ]
+        });
+        let backends = self.backends.iter().map(|of| (format!("{{type=\"{}\"}}", of.kind), of));
+        page.families(
+            "tallow_device_",
+            &[("info", "What identifies a device.", |_| Some(1.0))],
+            &Vec::from_iter(identity),
+        );
+        page.families("tallow_device_", OUR_DEVICE, &devices);
+        page.families("tallow_host_", OUR_HOST, &host);
+        page.families("tallow_backend_", BACKEND, &Vec::from_iter(backends));
+        page.0
+    }
+}
+
+struct Page(String);
+
+impl Page {
+    /// A family that has no series gets no header.
+    fn families<T>(&mut self, prefix: &str, families: &[Family<T>], of: &[(impl AsRef<str>, &T)]) {
+        for (name, help, value) in families {
+            let series = of.iter().filter_map(|(labels, of)| Some((labels.as_ref(), value(of)?)));
+            for (place, (labels, value)) in series.enumerate() {
+                if place == 0 {
+                    self.0.extend(["# HELP ", prefix, name, " ", help, "\n"]);
+                    self.0.extend(["# TYPE ", prefix, name, " gauge\n"]);
+                }
+                self.0.extend([prefix, name, labels]);
+                let _ = writeln!(self.0, " {value}");
+            }
+        }
+    }
+}
+
+/// The format escapes these three characters and no other.
+fn push_label(labels: &mut String, name: &str, value: &str) {
+    let escaped = value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+    labels.extend([",", name, "=\"", &escaped, "\""]);
+}
