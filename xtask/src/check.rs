@@ -10,6 +10,9 @@ use crate::cuda::{self, Toolkit};
 
 pub fn run(sh: &Shell, arguments: &[String]) -> Result<ExitCode> {
     let device = flag(arguments, "--device").unwrap_or("auto");
+    let reports = build::target_dir(sh).join("check");
+    let out =
+        if flag(arguments, "--out").is_none() { vec!["--out".into(), reports] } else { Vec::new() };
     let usable = match (Toolkit::find(sh), cuda::gpu(sh)) {
         _ if device == "cpu" => Err("--device cpu was given"),
         (Some(toolkit), Some(gpu)) => Ok((toolkit, gpu)),
@@ -32,7 +35,7 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<ExitCode> {
         }
     };
     // Relative paths are the caller's, and so is the exit status.
-    let status = Command::from(cmd!(sh, "{tallow} check {arguments...}"))
+    let status = Command::from(cmd!(sh, "{tallow} check {arguments...} {out...}"))
         .current_dir(std::env::current_dir()?)
         .status()?;
     Ok(ExitCode::from(status.code().map_or(1, |code| code as u8)))

@@ -8,7 +8,7 @@ use tallow_go::GoConfig;
 use tallow_multiview::SceneConfig;
 use tallow_runs::Runs;
 
-use crate::DeviceChoice;
+use crate::{Baseline, DeviceChoice};
 
 /// What to check, and on which data.
 #[derive(Clone, Default)]
@@ -35,6 +35,8 @@ pub struct CheckConfig {
     pub cells_file: Option<PathBuf>,
     /// How the job will read a screen, and its cache. With no cache, the check fills one.
     pub cells: GrnConfig,
+    /// An earlier report. With one, each suite that trains ends with the check `baseline`.
+    pub baseline: Option<Baseline>,
     /// Where the check's own run is journalled.
     pub runs: Runs,
     /// An MLflow server to mirror that run to, with the credentials of MLflow's environment variables.
@@ -81,6 +83,10 @@ impl Suite {
         (Self::Telemetry, "telemetry"),
         (Self::Metrics, "metrics"),
     ];
+
+    pub(crate) fn is_on_every_rank(self) -> bool {
+        !matches!(self, Self::Telemetry | Self::Metrics)
+    }
 }
 
 impl fmt::Display for Suite {

@@ -2,6 +2,7 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
 use candle_core::{Device, DeviceLocation, Tensor};
+use tallow_train::Group;
 
 /// Where the check trains.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,11 +33,11 @@ impl FromStr for DeviceChoice {
 
 impl DeviceChoice {
     /// The device, and why it is that one.
-    pub(crate) fn open(self) -> Result<(Device, String)> {
+    pub(crate) fn open(self, group: &Group) -> Result<(Device, String)> {
         let (device, reason) = match self {
             Self::Cpu => (Device::Cpu, "as asked".into()),
-            Self::Cuda(ordinal) => (open_cuda(ordinal.unwrap_or(0))?, "as asked".into()),
-            Self::Auto => match open_cuda(0) {
+            Self::Cuda(ordinal) => (open_cuda(ordinal, group)?, "as asked".into()),
+            Self::Auto => match open_cuda(None, group) {
                 Ok(device) => (device, "the GPU that was found".into()),
                 Err(cause) => (Device::Cpu, format!("since {cause:#}")),
             },
@@ -49,12 +50,16 @@ impl DeviceChoice {
     }
 }
 
-fn open_cuda(ordinal: usize) -> Result<Device> {
+fn open_cuda(ordinal: Option<usize>, group: &Group) -> Result<Device> {
     ensure!(
         candle_core::utils::cuda_is_available(),
         "this build has no CUDA (build with `--features cuda` where a toolkit is installed)"
     );
-    Device::new_cuda(ordinal).with_context(|| format!("CUDA device {ordinal} does not open"))
+    match ordinal {
+        Some(ordinal) => Device::new_cuda(ordinal)
+            .with_context(|| format!("CUDA device {ordinal} does not open")),
+        None => group.device().context("no CUDA device opens"),
+    }
 }
 
 pub(crate) fn name(device: &Device) -> String {

@@ -5,4 +5,10 @@
 pub enum Error {
     #[error(transparent)]
     File(#[from] tallow_files::Error),
+    /// The ranks could not be joined.
+    #[error(transparent)]
+    Ranks(#[from] tallow_train::Error),
+    /// A file is not a check's `report.json`.
+    #[error("{path}: not a report of `tallow check`: {cause}")]
+    NotAReport { path: std::path::PathBuf, cause: String },
 }

@@ -3,17 +3,21 @@
 //! This is the library behind `tallow check`. Each [`Suite`] runs on a sample that it makes, or on
 //! the data that the [`CheckConfig`] names.
 //!
-//! ```no_run
+//! ```
 //! use tallow_check::{CheckConfig, Suite};
 //!
+//! # let folder = tempfile::tempdir()?;
 //! let mut config = CheckConfig::default();
-//! config.suites = vec![Suite::Go];
-//! config.go_dir = Some("data/go".into());
-//! let report = tallow_check::run(&config, &mut |_| {})?;
-//! assert!(report.passed);
-//! # Ok::<(), tallow_check::Error>(())
+//! config.suites = vec![Suite::Metrics];
+//! # config.runs = tallow_runs::Runs::in_folder(folder.path());
+//! if let Some(report) = tallow_check::run(&config, &mut |_| {})? {
+//!     report.write(&folder)?; // report.json, junit.xml and report.html
+//!     assert!(report.passed);
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod baseline;
 mod cells;
 mod config;
 mod coverage;
@@ -23,13 +27,17 @@ mod go;
 mod layers;
 mod learning;
 mod metrics;
+mod parity;
+mod ranks;
 mod report;
+mod resume;
 mod run;
 mod scenes;
 mod session;
 mod telemetry;
 mod training;
 
+pub use baseline::Baseline;
 pub use config::{CheckConfig, Suite};
 pub use device::DeviceChoice;
 pub use error::Error;

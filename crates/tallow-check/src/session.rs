@@ -8,7 +8,9 @@ use anyhow::{Result, anyhow};
 use candle_core::Device;
 use tallow_mlflow::Run;
 use tallow_telemetry::Sampler;
+use tallow_train::Group;
 
+use crate::ranks::{FailedElsewhere, Ranks};
 use crate::{Check, CheckConfig, Status, Suite, Training};
 
 /// How far a check has come, for a progress bar.
@@ -32,6 +34,7 @@ pub(crate) struct Skip(pub(crate) String);
 
 pub(crate) struct Session<'a> {
     pub(crate) config: &'a CheckConfig,
+    pub(crate) ranks: Ranks,
     pub(crate) device: Device,
     /// A folder for made samples, removed at the end.
     pub(crate) scratch: PathBuf,
@@ -42,6 +45,7 @@ pub(crate) struct Session<'a> {
     pub(crate) suite: Suite,
     pub(crate) checks: Vec<Check>,
     pub(crate) trainings: Vec<Training>,
+    pub(crate) contact_sheet: Option<Vec<u8>>,
     running: &'static str,
     observe: &'a mut dyn FnMut(Progress),
 }
@@ -49,12 +53,14 @@ pub(crate) struct Session<'a> {
 impl<'a> Session<'a> {
     pub(crate) fn new(
         config: &'a CheckConfig,
+        group: Group,
         scratch: PathBuf,
         observe: &'a mut dyn FnMut(Progress),
     ) -> Self {
         let (checks, trainings) = (Vec::new(), Vec::new());
         Self {
             config,
+            ranks: Ranks::new(group),
             device: Device::Cpu,
             scratch,
             log: Run::disabled(),
@@ -63,6 +69,7 @@ impl<'a> Session<'a> {
             suite: Suite::Device,
             checks,
             trainings,
+            contact_sheet: None,
             running: "",
             observe,
         }
@@ -79,7 +86,7 @@ impl<'a> Session<'a> {
         let start = Instant::now();
         let outcome = catch_unwind(AssertUnwindSafe(|| check(self)))
             .unwrap_or_else(|_| Err(anyhow!("it panicked; the message is on standard error")));
-        let (value, status, detail) = match outcome {
+        let (value, status, detail) = match self.on_all_ranks(outcome) {
             Ok((value, detail)) => (Some(value), Status::Passed, detail),
             Err(error) if error.is::<Skip>() => (None, Status::Skipped, error.to_string()),
             Err(error) => (None, Status::Failed, format!("{error:#}")),
@@ -89,7 +96,21 @@ impl<'a> Session<'a> {
         value
     }
 
-    /// Runs and records a check. `None` if it failed.
+    /// A check that fails on one rank fails on all, so that all take the same next step.
+    fn on_all_ranks<T>(&self, outcome: Result<T>) -> Result<T> {
+        if !self.suite.is_on_every_rank() {
+            return outcome;
+        }
+        let failure = outcome.as_ref().err().filter(|error| !error.is::<Skip>());
+        let (rank, suite, check) = (self.ranks.group.shard().rank(), self.suite, self.running);
+        if let Some(error) = failure.filter(|error| rank > 0 && !error.is::<FailedElsewhere>()) {
+            log::error!("rank {rank}: {suite} {check} failed: {error:#}");
+        }
+        let elsewhere = self.ranks.conclude(failure.is_some());
+        if failure.is_some() { outcome } else { elsewhere.and(outcome) }
+    }
+
+    /// Runs and records a check. `None` if it failed or was skipped.
     pub(crate) fn check(
         &mut self,
         name: &'static str,
@@ -129,5 +150,5 @@ impl<'a> Session<'a> {
 #[cfg(test)]
 pub(crate) fn for_test<T>(test: impl FnOnce(&mut Session<'_>) -> T) -> T {
     let (config, scratch) = (CheckConfig::default(), tempfile::tempdir().unwrap());
-    test(&mut Session::new(&config, scratch.path().into(), &mut |_| {}))
+    test(&mut Session::new(&config, Group::alone(), scratch.path().into(), &mut |_| {}))
 }

@@ -3,13 +3,15 @@
 use anyhow::{Result, ensure};
 use candle_core::backprop::GradStore;
 use candle_core::{DType, Device, Tensor};
-use candle_nn::{AdamW, Optimizer, VarBuilder};
+use candle_nn::{Optimizer, VarBuilder};
 use tallow_loader::{Dataset, Loader};
-use tallow_train::Parameters;
+use tallow_train::{AdamW, Parameters};
+
+use crate::ranks::Ranks;
 
 /// A suite's data and its small reference model.
 pub(crate) trait Task {
-    type Data: Dataset<Error: Into<anyhow::Error>>;
+    type Data: Dataset<Batch: PartialEq, Error: Into<anyhow::Error>>;
     type Model;
 
     /// What [`Loss::units`] counts.
@@ -58,12 +60,16 @@ pub(crate) struct Trainer<'a, T: Task> {
     device: Device,
     pub(crate) parameters: Parameters,
     model: T::Model,
-    optimizer: AdamW,
+    pub(crate) optimizer: AdamW,
 }
 
 impl<'a, T: Task> Trainer<'a, T> {
     pub(crate) fn new(task: &'a T, device: &Device) -> Result<Self> {
-        let parameters = Parameters::new(task.data().train.config().seed);
+        Self::seeded(task, device, task.data().train.config().seed)
+    }
+
+    pub(crate) fn seeded(task: &'a T, device: &Device, seed: u64) -> Result<Self> {
+        let parameters = Parameters::new(seed);
         let model = task.model(parameters.builder(DType::F32, device))?;
         let optimizer = AdamW::new_lr(parameters.vars(), T::LEARNING_RATE)?;
         Ok(Self { task, device: device.clone(), parameters, model, optimizer })
@@ -80,6 +86,25 @@ impl<'a, T: Task> Trainer<'a, T> {
         let (loss, gradients) = self.gradients(batch)?;
         self.optimizer.step(&gradients)?;
         Ok(loss)
+    }
+
+    /// One update from every rank's batch. The loss is that of all their units.
+    pub(crate) fn step_together(&mut self, batch: &Batch<T>, ranks: &Ranks) -> Result<Loss> {
+        if ranks.count() == 1 {
+            return self.step(batch);
+        }
+        let (loss, mut gradients) = self.gradients(batch)?;
+        let (mean, units) = (f64::from(loss.mean.to_scalar::<f32>()?), loss.units as f64);
+        let (mean, units_on_a_rank) = ranks.together(|group| {
+            group.average_gradients(&self.parameters, &mut gradients, units)?;
+            Ok((group.mean(mean * units, units)?, group.mean(units, 1.0)?))
+        })?;
+        self.optimizer.step(&gradients)?;
+        let units = (units_on_a_rank * ranks.count() as f64).round() as u64;
+        Ok(Loss {
+            mean: Tensor::new(if units == 0 { 0.0 } else { mean as f32 }, &self.device)?,
+            units,
+        })
     }
 
     /// The mean loss over the units of all `batches`.

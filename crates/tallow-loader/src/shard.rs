@@ -10,9 +10,10 @@ pub struct Shard {
 /// Each launcher's variables for the number of ranks and for the rank. Inner launchers come
 /// first, since torchrun and mpirun are often started inside a Slurm job. Slurm's is the count of
 /// an `srun` step: `SLURM_NTASKS` is also set in a batch script that starts one process alone.
-const LAUNCHERS: [[&str; 2]; 3] = [
+const LAUNCHERS: [[&str; 2]; 4] = [
     ["WORLD_SIZE", "RANK"],
     ["OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"],
+    ["PMI_SIZE", "PMI_RANK"],
     ["SLURM_STEP_NUM_TASKS", "SLURM_PROCID"],
 ];
 
@@ -31,7 +32,7 @@ impl Shard {
         Ok(Self { rank, world_size })
     }
 
-    /// The shard that torchrun, Open MPI's `mpirun` or Slurm's `srun` gave this process, or the
+    /// The shard that torchrun, `mpirun` or Slurm's `srun` gave this process, or the
     /// only one if none of them started it.
     pub fn from_env() -> Result<Self, Error> {
         Self::from_variables(|name| std::env::var(name).ok())

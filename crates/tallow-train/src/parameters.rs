@@ -24,6 +24,11 @@ impl Parameters {
         Self { rng: Rng::new(&[seed]).named("parameters"), vars: Arc::default() }
     }
 
+    /// Variables that exist already, such as those of a `VarMap`.
+    pub fn from_vars(vars: impl IntoIterator<Item = (String, Var)>) -> Self {
+        Self { vars: Arc::new(Mutex::new(vars.into_iter().collect())), ..Self::new(0) }
+    }
+
     /// What candle's layers are built from.
     pub fn builder(&self, dtype: DType, device: &Device) -> VarBuilder<'static> {
         VarBuilder::from_backend(Box::new(Backend(self.clone())), dtype, device.clone())
@@ -45,6 +50,30 @@ impl Parameters {
         let vars = self.lock();
         let missing = vars.iter().filter(|(_, var)| gradients.get(var).is_none());
         missing.map(|(name, _)| name.clone()).collect()
+    }
+
+    /// Scales all gradients by one factor, so that their joint length is at most `max_norm`, as
+    /// PyTorch's `clip_grad_norm_` does. Gives the length from before, a scalar that stays on the
+    /// device: nothing here waits for it.
+    pub fn clip_gradients(&self, gradients: &mut GradStore, max_norm: f64) -> Result<Tensor> {
+        if max_norm.is_nan() || max_norm <= 0.0 {
+            bail!("max_norm must be above 0, not {max_norm}");
+        }
+        let vars = self.vars();
+        let found: Vec<_> =
+            vars.iter().filter_map(|var| Some((var, gradients.get(var)?.clone()))).collect();
+        let Some((first, _)) = found.first() else { return Tensor::new(0f32, &Device::Cpu) };
+        let wide = if first.dtype() == DType::F64 { DType::F64 } else { DType::F32 };
+        let squares = found.iter().map(|(_, gradient)| {
+            gradient.to_dtype(wide)?.sqr()?.sum_all()?.to_device(first.device())
+        });
+        let norm = Tensor::stack(&squares.collect::<Result<Vec<_>>>()?, 0)?.sum_all()?.sqrt()?;
+        let factor = ((&norm + 1e-6)?.recip()? * max_norm)?.minimum(1.0)?;
+        for (var, gradient) in found {
+            let factor = factor.to_device(var.device())?.to_dtype(var.dtype())?;
+            gradients.insert(var, gradient.broadcast_mul(&factor)?);
+        }
+        Ok(norm)
     }
 
     fn lock(&self) -> MutexGuard<'_, BTreeMap<String, Var>> {

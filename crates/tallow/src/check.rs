@@ -1,20 +1,24 @@
 //! `tallow check`.
 
+use std::fs::File;
+use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::Args;
-use tallow_check::{CheckConfig, DeviceChoice, Report, Status, Suite};
+use tallow_check::{Baseline, CheckConfig, DeviceChoice, Report, Status, Suite};
 
 use crate::chart::Curve;
 use crate::config_file::ConfigFile;
 use crate::output::Output;
-use crate::stderr;
 use crate::table::{Table, scaled};
+use crate::{Usage, stderr};
 
 /// Prove that data, device and logging work together, by training small models
 #[derive(Args)]
-#[command(after_help = "Examples:\n  tallow check\n  tallow check go --go data/go --device cuda")]
+#[command(
+    after_help = "Examples:\n  tallow check\n  tallow check go --go data/go --device cuda\n  tallow check --out reports --baseline last-week.json"
+)]
 pub struct Arguments {
     /// The suites to run: go, scenes, cells, telemetry, metrics [default: all]
     #[arg(value_name = "SUITE")]
@@ -43,10 +47,29 @@ pub struct Arguments {
     /// Decides the first weights, the made samples and the data's order [default: 42]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
+    /// Write report.json, junit.xml and report.html here
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// An earlier report.json; a suite fails if its loss has risen past the margin
+    #[arg(long, value_name = "REPORT")]
+    baseline: Option<PathBuf>,
+    /// How much higher than the baseline's a loss may be, such as 0.05 or 5% [default: 10%]
+    #[arg(long, value_name = "SHARE", requires = "baseline", value_parser = share)]
+    loss_margin: Option<f64>,
+    /// How much lower than the baseline's the throughput may be [default: any]
+    #[arg(long, value_name = "SHARE", requires = "baseline", value_parser = share)]
+    throughput_margin: Option<f64>,
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    let (number, whole) = text.strip_suffix('%').map_or((text, 1.0), |number| (number, 100.0));
+    let number = number.parse::<f64>().ok().filter(|number| number.is_finite() && *number >= 0.0);
+    number.map(|number| number / whole).ok_or("expected a share such as 0.05 or 5%")
 }
 
 impl Arguments {
     pub fn run(self, output: &mut Output) -> Result<()> {
+        let out = self.out.clone();
         let config = self.config()?;
         let bar = stderr::progress_bar();
         let report = tallow_check::run(&config, &mut |progress| {
@@ -55,19 +78,46 @@ impl Arguments {
             bar.set_position(progress.done);
         })?;
         bar.finish_and_clear();
+        // Rank 0 speaks for all, with its exit status too.
+        let Some(report) = report else { return Ok(()) };
 
+        let written = out.map_or(Ok(()), |out| {
+            report.write(&out).map(|()| log::info!("the reports are in {}", out.display()))
+        });
+        add_to_step_summary(&report);
         let printed =
             if output.is_json() { output.json(&report) } else { print_tables(&report, output) };
         // The verdict comes first: a closed pipe must not turn a failure into success.
-        if let Some(check) = report.checks.iter().find(|check| check.status == Status::Failed) {
+        if let Some(check) = report.failures().next() {
+            written.err().inspect(|error| stderr::line("error", error));
             bail!("{} {} failed: {}", check.suite, check.name, check.detail);
         }
+        written?;
         printed
+    }
+
+    fn baseline(&self) -> Result<Option<Baseline>> {
+        let Some(path) = &self.baseline else { return Ok(None) };
+        let mut baseline = Baseline::new(Report::read(path)?);
+        let outputs = self.out.iter().flat_map(|out| Report::FILES.map(|name| out.join(name)));
+        if outputs
+            .flat_map(|output| output.canonicalize())
+            .any(|output| path.canonicalize().is_ok_and(|path| path == output))
+        {
+            bail!(Usage(format!(
+                "{}: this run's report would replace its baseline; copy it out of --out first",
+                path.display()
+            )));
+        }
+        baseline.loss_margin = self.loss_margin.unwrap_or(baseline.loss_margin);
+        baseline.throughput_margin = self.throughput_margin;
+        Ok(Some(baseline))
     }
 
     fn config(self) -> Result<CheckConfig> {
         let file = ConfigFile::read(self.config.as_deref())?;
         let mut config = CheckConfig::default();
+        config.baseline = self.baseline()?;
         (config.suites, config.device) = (self.suites, self.device);
         (config.steps, config.seed) = (self.steps, self.seed);
         (config.go_dir, config.go) = (self.go, file.table("go")?);
@@ -77,6 +127,19 @@ impl Arguments {
         config.tracking_uri =
             std::env::var("MLFLOW_TRACKING_URI").ok().filter(|uri| !uri.is_empty());
         Ok(config)
+    }
+}
+
+/// A summary that cannot be written does not change the verdict.
+fn add_to_step_summary(report: &Report) {
+    let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty()) else {
+        return;
+    };
+    let file = File::options().append(true).create(true).open(&path);
+    if let Err(cause) =
+        file.and_then(|mut file| file.write_all(format!("\n{}", report.to_markdown()).as_bytes()))
+    {
+        log::warn!("{}: cannot add the summary: {cause}", path.display());
     }
 }
 

@@ -62,7 +62,12 @@ impl Log for Warnings {
 
     fn log(&self, record: &Record<'_>) {
         if self.enabled(record.metadata()) {
-            line(if record.level() == Level::Info { "note" } else { "warning" }, record.args());
+            let label = match record.level() {
+                Level::Error => "error",
+                Level::Warn => "warning",
+                _ => "note",
+            };
+            line(label, record.args());
         }
     }
 

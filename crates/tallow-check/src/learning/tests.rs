@@ -88,3 +88,38 @@ fn each_planted_fault_fails_its_own_check() {
         assert!(failures(|_, _| panic!("planted")).starts_with("gradients: it panicked"));
     }
 }
+
+#[test]
+fn a_loss_that_is_not_a_function_of_its_batch_fails_resume() {
+    static CALLS: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(0);
+    let drifting: LossOf = |w, _| {
+        w.sqr()? * (2.0 + f64::from(CALLS.fetch_add(1, std::sync::atomic::Ordering::Relaxed) % 2))
+    };
+    assert!(
+        failures(true, drifting).contains("resume: 4 steps after the resume, the weights differ")
+    );
+}
+
+#[test]
+fn parity_fails_on_a_planted_error_and_passes_rounding() {
+    let computed = |loss: LossOf| {
+        let train = Loader::new(Epochs, LoaderConfig::default()).unwrap();
+        parity::compute(
+            &Planted(Data { held_out: None, train, is_made: true }, loss),
+            &0,
+            &Device::Cpu,
+        )
+        .unwrap()
+    };
+    let outcome = |loss| {
+        parity::compare(&computed(|w, _| w.sqr()), &computed(loss))
+            .unwrap_or_else(|error| error.to_string())
+    };
+    assert!(
+        outcome(|w, _| w.sqr()? * 1.00001)
+            .starts_with("the loss and 1 gradients are within 1.0e-5")
+    );
+    assert!(outcome(|w, _| w.sqr()? + 0.01).starts_with("the loss is 1.0e-2 off"));
+    assert!(outcome(|w, _| w.powf(2.01)).starts_with("the gradient of weight is 5.0e-3 off"));
+    assert!(outcome(|w, _| w.sqr()? * f64::NAN).starts_with("the loss is NaN off"));
+}

@@ -33,7 +33,10 @@ struct Opened {
 
 pub(crate) fn run(session: &mut Session<'_>) -> Option<()> {
     let opened = session.obtain("files", open_and_verify)?;
-    let train = session.obtain("shapes", |_| verify_buckets(&opened))?;
+    let train = session.obtain("shapes", |session| {
+        session.contact_sheet = Some(contact_sheet(&opened)?);
+        verify_buckets(&opened)
+    })?;
     session.check("ranks", |session| cover_an_epoch(session, &opened));
     learning::run(session, &train)
 }
@@ -126,6 +129,16 @@ impl Opened {
 
 fn loader(folder: &SceneFolder, config: SceneConfig) -> Result<Loader<SceneDataset>> {
     Ok(SceneDataset::new(folder.clone(), config)?.train()?)
+}
+
+fn contact_sheet(opened: &Opened) -> Result<Vec<u8>> {
+    let mut config = opened.fitted(&[3]);
+    (config.buckets[0].size, config.prefetch) = (Size { height: 96, width: 128 }, 1);
+    Ok(loader(&opened.folder, config)?
+        .epoch(0)
+        .next()
+        .context("there is no batch")??
+        .contact_sheet())
 }
 
 /// Loads a batch of each of the job's own buckets, at its full size. Gives the task to train on.

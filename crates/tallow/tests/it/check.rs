@@ -1,7 +1,7 @@
 use serde_json::Value;
 use tallow_tfrecord::Compression;
 
-use crate::Folder;
+use crate::{Folder, Outcome};
 
 /// One check's status and detail.
 pub fn outcome<'a>(report: &'a Value, suite: &str, name: &str) -> (&'a str, &'a str) {
@@ -60,4 +60,69 @@ fn cuda_never_falls_back_to_the_cpu() {
         (&report["device"], outcome(&report, "go", "training").0),
         (&"none".into(), "skipped")
     );
+}
+
+#[test]
+fn several_ranks_that_cannot_be_joined_are_an_error() {
+    let outcome =
+        Outcome::of(Folder::new().command("check").envs([("WORLD_SIZE", "2"), ("RANK", "1")]));
+    assert!(outcome.status == 1 && outcome.stderr.contains("mpi") && outcome.stdout.is_empty());
+}
+
+#[test]
+fn a_failed_suite_stops_no_other_and_every_report_is_written() {
+    let folder = Folder::new();
+    folder.write("<b>&|/train/a.tfrecord", "<html>");
+    folder.write("summary.md", "earlier step");
+    let mut command = folder.command("check go telemetry metrics --go <b>&| --out out --json");
+    let run = Outcome::of(command.env("GITHUB_STEP_SUMMARY", "summary.md"));
+    let read = |name| std::fs::read_to_string(folder.path(name)).unwrap();
+    let report: Value = serde_json::from_str(&read("out/report.json")).unwrap();
+    assert_eq!((run.status, &run.json()[0], &report["version"]), (1, &report, &1.into()));
+    assert_eq!(outcome(&report, "telemetry", "endpoint").0, "passed");
+    assert_eq!(outcome(&report, "telemetry", "memory"), ("skipped", "the device is the CPU"));
+    for name in ["out/junit.xml", "out/report.html"] {
+        assert!(read(name).contains("&#60;b&#62;&#38;|/train") && !read(name).contains("<b>&|"));
+    }
+    assert!(read("summary.md").starts_with("earlier step\n## tallow check failed"));
+    assert!(read("summary.md").contains("| go shards | failed | ` <b>&\\|/train"));
+    folder.fails("check metrics --out summary.md/out", 1, "summary.md/out: cannot");
+}
+
+#[test]
+fn a_baseline_gates_the_loss_and_the_throughput_only_when_asked() {
+    let folder = Folder::new();
+    folder.write_shard("go/train/a.tfrecord", Compression::None, [vec![1, 2, 3]]);
+    let line = "check go --go go --steps 30";
+    let mut report = folder.json(&format!("{line} --out out")).remove(0);
+    assert_eq!(
+        [outcome(&report, "go", "resume").0, outcome(&report, "go", "parity").0],
+        ["passed", "skipped"]
+    );
+    folder.fails(
+        &format!("{line} --out ./out --baseline out/report.json"),
+        2,
+        "would replace its baseline",
+    );
+
+    report["trainings"][0]["units_per_second"] = 1e15.into();
+    folder.write("fast.json", report.to_string());
+    let same = &folder.json(&format!("{line} --baseline fast.json"))[0];
+    assert!(outcome(same, "go", "baseline").1.ends_with("(+0.0%), throughput -100.0%"));
+    folder.fails(
+        &format!("{line} --baseline fast.json --throughput-margin 50%"),
+        1,
+        "may fall by 50%",
+    );
+
+    for loss in report["trainings"][0]["losses"].as_array_mut().unwrap() {
+        *loss = (loss.as_f64().unwrap() / 1.2).into();
+    }
+    folder.write("better.json", report.to_string());
+    folder.fails(&format!("{line} --baseline better.json"), 1, "(+20.0%)");
+    folder.json(&format!("{line} --baseline better.json --loss-margin 0.25"));
+
+    folder.write("newer.json", r#"{"version": 2}"#);
+    folder.fails("check --baseline newer.json", 1, "upgrade Tallow");
+    folder.fails("check --baseline out/junit.xml", 1, "junit.xml: ");
 }

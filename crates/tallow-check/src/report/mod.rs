@@ -1,3 +1,14 @@
+//! What a check found, and the forms in which it is written.
+
+mod chart;
+mod files;
+mod html;
+mod junit;
+mod markdown;
+mod markup;
+
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::Suite;
@@ -14,10 +25,43 @@ pub struct Report {
     pub passed: bool,
     /// `cpu`, `cuda:N`, or `none` if the device did not open.
     pub device: String,
+    /// How many processes trained together.
+    pub ranks: usize,
+    /// The release of Tallow that ran.
+    pub tallow: String,
+    /// When it began, in RFC 3339.
+    pub started: String,
+    /// How long it took.
+    pub seconds: f64,
     /// Every check, in the order in which they ran.
     pub checks: Vec<Check>,
     /// Each suite's training.
     pub trainings: Vec<Training>,
+    /// A PNG, for the page alone.
+    #[serde(skip)]
+    pub(crate) contact_sheet: Option<Vec<u8>>,
+}
+
+impl Report {
+    /// The checks that failed.
+    pub fn failures(&self) -> impl Iterator<Item = &Check> {
+        self.checks.iter().filter(|check| check.status == Status::Failed)
+    }
+
+    fn verdict(&self) -> &'static str {
+        if self.passed { "tallow check passed" } else { "tallow check failed" }
+    }
+
+    fn summary(&self) -> String {
+        let count = |status| self.checks.iter().filter(|check| check.status == status).count();
+        let [passed, failed, skipped] =
+            [Status::Passed, Status::Failed, Status::Skipped].map(count);
+        let Self { device, ranks, seconds, tallow, started, .. } = self;
+        let ranks = if *ranks > 1 { format!(", {ranks} ranks") } else { String::new() };
+        format!(
+            "{passed} passed, {failed} failed, {skipped} skipped · device {device}{ranks} · {seconds:.0} s · Tallow {tallow} · {started}"
+        )
+    }
 }
 
 /// One thing that was checked.
@@ -71,4 +115,16 @@ pub struct Training {
     pub units_per_second: f64,
     /// The share of the time that was spent waiting for data, from 0 to 1.
     pub waiting_share: f64,
+    /// A hash of the data, the seed, the batch size and the number of ranks.
+    pub fingerprint: String,
+    /// Telemetry by its key in the run: the seconds since training began, and the value.
+    pub readings: BTreeMap<String, Vec<[f64; 2]>>,
+}
+
+impl Training {
+    /// The mean over the last tenth of the steps.
+    pub(crate) fn late_loss(&self) -> f64 {
+        let count = self.losses.len().div_ceil(10);
+        self.losses.iter().rev().take(count).sum::<f64>() / count as f64
+    }
 }

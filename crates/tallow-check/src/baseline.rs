@@ -1,0 +1,62 @@
+//! The check `baseline`: a suite trains no worse than it did in an earlier report.
+
+use anyhow::{Result, ensure};
+
+use crate::session::Skip;
+use crate::{Report, Training};
+
+/// An earlier report to hold this run against.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Baseline {
+    /// That report.
+    pub report: Report,
+    /// The share by which a suite's final loss may be higher. Default 0.1.
+    pub loss_margin: f64,
+    /// The share by which its throughput may be lower. Default: any, since machines vary.
+    pub throughput_margin: Option<f64>,
+}
+
+impl Baseline {
+    /// With the default margins.
+    pub fn new(report: Report) -> Self {
+        Self { report, loss_margin: 0.1, throughput_margin: None }
+    }
+
+    pub(crate) fn verify(&self, now: &Training) -> Result<String> {
+        let then = self.report.trainings.iter().find(|then| then.suite == now.suite);
+        let then = then.ok_or_else(|| Skip("the baseline did not train this suite".into()))?;
+        let is_held_out = then.held_out_loss.is_some() && now.held_out_loss.is_some();
+        let [before, after] = [then, now].map(|training| match training.held_out_loss {
+            Some([_, after]) if is_held_out => after,
+            _ => training.late_loss(),
+        });
+        let speed = now.units_per_second / then.units_per_second;
+        let mut detail = format!(
+            "{} loss {before:.4} → {after:.4} ({:+.1}%), throughput {:+.1}%",
+            if is_held_out { "held-out" } else { "training" },
+            (after / before - 1.0) * 100.0,
+            (speed - 1.0) * 100.0,
+        );
+        if (&then.fingerprint, then.losses.len()) != (&now.fingerprint, now.losses.len()) {
+            detail += ", though the baseline had other data, settings or steps";
+        }
+        ensure!(
+            after <= before + before.abs() * self.loss_margin,
+            "{detail}; the loss may rise by {}%",
+            percent(self.loss_margin)
+        );
+        if let Some(margin) = self.throughput_margin {
+            ensure!(
+                speed >= 1.0 - margin,
+                "{detail}; the throughput may fall by {}%",
+                percent(margin)
+            );
+        }
+        Ok(detail)
+    }
+}
+
+fn percent(share: f64) -> f64 {
+    (share * 1e4).round() / 100.0
+}

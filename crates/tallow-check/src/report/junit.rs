@@ -1,0 +1,43 @@
+//! JUnit's XML, as GitHub, GitLab and Jenkins read it.
+
+use super::markup::escaped;
+use super::{Check, Report, Status};
+
+pub(super) fn render(report: &Report) -> String {
+    let suite = |checks: &[Check]| {
+        let cases = String::from_iter(checks.iter().map(case));
+        format!(
+            "  <testsuite name=\"{}\" {}>\n{cases}  </testsuite>\n",
+            checks[0].suite,
+            totals(checks)
+        )
+    };
+    format!(
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"tallow check\" {}>\n{}</testsuites>\n",
+        totals(&report.checks),
+        String::from_iter(report.checks.chunk_by(|a, b| a.suite == b.suite).map(suite)),
+    )
+}
+
+fn totals(checks: &[Check]) -> String {
+    let count = |status| checks.iter().filter(|check| check.status == status).count();
+    format!(
+        r#"tests="{}" failures="{}" errors="0" skipped="{}" time="{:.3}""#,
+        checks.len(),
+        count(Status::Failed),
+        count(Status::Skipped),
+        checks.iter().map(|check| check.seconds).sum::<f64>(),
+    )
+}
+
+fn case(Check { suite, name, status, detail, seconds }: &Check) -> String {
+    let (name, detail) = (escaped(name), escaped(detail));
+    let outcome = match status {
+        Status::Passed => format!("<system-out>{detail}</system-out>"),
+        Status::Failed => format!("<failure message=\"{detail}\">{detail}</failure>"),
+        Status::Skipped => format!("<skipped message=\"{detail}\"/>"),
+    };
+    format!(
+        "    <testcase classname=\"{suite}\" name=\"{name}\" time=\"{seconds:.3}\">{outcome}</testcase>\n"
+    )
+}

@@ -1,0 +1,36 @@
+use super::markup::{code_span, scaled};
+use super::{Check, Report, Status, Training};
+
+impl Report {
+    /// A summary for a CI job's page, such as GitHub's `GITHUB_STEP_SUMMARY`.
+    pub fn to_markdown(&self) -> String {
+        let checks = |checks: &mut dyn Iterator<Item = &Check>| {
+            let row = |Check { suite, name, status, detail, .. }: &Check| {
+                format!("| {suite} {name} | {} | {} |\n", status.name(), code_span(detail))
+            };
+            format!(
+                "| Check | Status | Detail |\n| --- | --- | --- |\n{}\n",
+                String::from_iter(checks.map(row))
+            )
+        };
+        let mut text = format!("## {}\n\n{}\n\n", self.verdict(), self.summary());
+        if !self.passed {
+            text += &checks(&mut self.failures());
+        }
+        if !self.trainings.is_empty() {
+            text += "| Suite | Loss | Speed | Waiting for data |\n| --- | --- | --- | --- |\n";
+            text.extend(self.trainings.iter().map(row));
+        }
+        let others = checks(&mut self.checks.iter().filter(|check| check.status != Status::Failed));
+        text + &format!(
+            "\n<details><summary>Passed and skipped checks</summary>\n\n{others}</details>\n"
+        )
+    }
+}
+
+fn row(training: &Training) -> String {
+    let Training { suite, unit, .. } = training;
+    let (first, late) = (training.losses.first().unwrap_or(&f64::NAN), training.late_loss());
+    let (speed, waiting) = (scaled(training.units_per_second), training.waiting_share * 100.0);
+    format!("| {suite} | {first:.3} → {late:.3} | {speed} {unit}/s | {waiting:.1}% |\n")
+}

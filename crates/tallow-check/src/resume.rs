@@ -1,0 +1,68 @@
+//! The check `resume`: a run that is stopped and loaded into new objects goes on as if unbroken.
+
+use anyhow::{Context, Result, ensure};
+use tallow_train::{Checkpoint, Checkpoints, Group, Parameters};
+
+use crate::session::Session;
+use crate::training::{Task, Trainer};
+
+const MOST_BEFORE: u64 = 3;
+const STEPS_AFTER: usize = 4;
+
+pub(crate) fn verify<T: Task>(session: &Session<'_>, task: &T) -> Result<String> {
+    let (loader, group) = (&task.data().train, Group::alone());
+    let mut checkpoints =
+        Checkpoints::new(session.scratch.join(format!("{} checkpoints", session.suite)), 1, &group);
+    let epoch = loader.steps_per_epoch();
+    let stop = (epoch - 1).clamp(1, MOST_BEFORE);
+
+    let (mut unbroken, mut batches) = (Trainer::new(task, &session.device)?, loader.epochs(..));
+    for batch in batches.by_ref().take(stop as usize) {
+        unbroken.step(&batch.map_err(Into::into)?)?;
+    }
+    checkpoints.save(
+        &unbroken.parameters,
+        &[&unbroken.optimizer],
+        &Checkpoint::new(stop, batches.cursor(), None, ()),
+    )?;
+
+    // Other first weights, and another number of threads.
+    let mut resumed = Trainer::seeded(task, &session.device, !loader.config().seed)?;
+    let loaded = checkpoints.load::<()>(&resumed.parameters, &mut [&mut resumed.optimizer])?;
+    let cursor = loaded.context("the checkpoint is not found")?.cursor;
+    ensure!(
+        bits(&resumed.parameters)? == bits(&unbroken.parameters)?,
+        "the weights that were loaded are not those that were saved"
+    );
+    let mut config = loader.config().clone();
+    config.threads = if config.worker_threads() == 1 { 2 } else { 1 };
+    let again = loader.with_config(config)?.epochs(..).resume(&cursor)?;
+
+    for (step, (batch, again)) in (stop + 1..).zip(batches.zip(again)).take(STEPS_AFTER) {
+        let (batch, again) = (batch.map_err(Into::into)?, again.map_err(Into::into)?);
+        ensure!(batch == again, "after the resume, the batch of step {step} is another");
+        unbroken.step(&batch)?;
+        resumed.step(&again)?;
+    }
+    let detail = format!(
+        "stopped after step {stop} of an epoch of {epoch}; the next {STEPS_AFTER} batches are identical"
+    );
+    if !session.device.is_cpu() {
+        return Ok(format!(
+            "{detail}, and the weights load bit for bit (a GPU's sums vary from run to run)"
+        ));
+    }
+    ensure!(
+        bits(&resumed.parameters)? == bits(&unbroken.parameters)?,
+        "{STEPS_AFTER} steps after the resume, the weights differ from the unbroken run's"
+    );
+    Ok(format!("{detail}, and the weights after them are equal bit for bit"))
+}
+
+pub(crate) fn bits(parameters: &Parameters) -> Result<Vec<u32>> {
+    let mut bits = Vec::new();
+    for var in parameters.vars() {
+        bits.extend(var.flatten_all()?.to_vec1::<f32>()?.into_iter().map(f32::to_bits));
+    }
+    Ok(bits)
+}

@@ -1,0 +1,104 @@
+//! `checkpoint.json`: the version, where the run stands, and every file's checksum.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::Checkpoint;
+use super::folder::MANIFEST;
+use crate::Error;
+use crate::tensor_file::Checksum;
+
+const VERSION: u32 = 1;
+const MAX_BYTES: u64 = 1 << 30;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Manifest {
+    pub(super) checkpoint: Box<RawValue>,
+    pub(super) files: BTreeMap<String, Checksum>,
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    version: u32,
+}
+
+/// The checksum is over the text of `contents`, as it stands in the file.
+#[derive(Deserialize)]
+struct Envelope<'a> {
+    crc32: u32,
+    #[serde(borrow)]
+    contents: &'a RawValue,
+}
+
+/// Reads it back too: a state that cannot be loaded should fail now, not after a crash.
+pub(super) fn encode<S: Serialize + DeserializeOwned>(
+    checkpoint: &Checkpoint<S>,
+    path: &Path,
+) -> Result<Box<RawValue>, Error> {
+    let failed = |problem| Error::State { path: path.into(), problem };
+    let text = to_raw_value(checkpoint)
+        .map_err(|cause| failed(format!("cannot be written as JSON: {cause}")))?;
+    if text.get().len() as u64 > MAX_BYTES / 2 {
+        return Err(failed(format!("is larger than {} bytes", MAX_BYTES / 2)));
+    }
+    serde_json::from_str::<Checkpoint<S>>(text.get()).map_err(|cause| {
+        failed(format!(
+            "would not load again ({cause}); JSON has no NaN or infinity, so use an Option"
+        ))
+    })?;
+    Ok(text)
+}
+
+impl Manifest {
+    pub(super) fn write(&self, folder: &Path) -> Result<(), Error> {
+        let path = folder.join(MANIFEST);
+        let contents = serde_json::to_string(self)
+            .map_err(|cause| Error::State { path: path.clone(), problem: cause.to_string() })?;
+        let crc32 = crc32fast::hash(contents.as_bytes());
+        let text = format!("{{\"version\":{VERSION},\"crc32\":{crc32},\"contents\":{contents}}}\n");
+        Ok(tallow_files::write_atomically(path, text.as_bytes())?)
+    }
+
+    /// With its checksum, which stands for the whole checkpoint.
+    pub(super) fn read(folder: &Path) -> Result<(Self, u32), Error> {
+        let path = folder.join(MANIFEST);
+        let bytes = tallow_files::read_bounded(&path, MAX_BYTES)?;
+        let damaged = |cause: String| Error::Damaged { path: path.clone(), cause };
+        let unreadable = |cause: serde_json::Error| {
+            damaged(
+                tallow_files::identify(&bytes)
+                    .map_or(cause.to_string(), |kind| format!("it is {kind}")),
+            )
+        };
+        let Versioned { version: found } = serde_json::from_slice(&bytes).map_err(unreadable)?;
+        if found > VERSION {
+            return Err(tallow_files::Error::NewerVersion {
+                path,
+                format: "checkpoint",
+                found,
+                known: VERSION,
+            }
+            .into());
+        }
+        let Envelope { crc32, contents } = serde_json::from_slice(&bytes).map_err(unreadable)?;
+        if crc32 != crc32fast::hash(contents.get().as_bytes()) {
+            return Err(damaged("checksum mismatch".into()));
+        }
+        Ok((serde_json::from_str(contents.get()).map_err(unreadable)?, crc32))
+    }
+
+    pub(super) fn decode<S: DeserializeOwned>(
+        &self,
+        folder: &Path,
+    ) -> Result<Checkpoint<S>, Error> {
+        let failed = |cause| Error::State {
+            path: folder.join(MANIFEST),
+            problem: format!("is not of the type that is asked for: {cause}"),
+        };
+        serde_json::from_str(self.checkpoint.get()).map_err(failed)
+    }
+}

@@ -1,0 +1,94 @@
+use candle_core::backprop::GradStore;
+use candle_core::{DType, Tensor, Var};
+use tallow_loader::Rng;
+
+use super::Group;
+use crate::{Error, Parameters};
+
+/// The most numbers in one sum, unless a single parameter has more: 64 MiB of `f32`.
+const BUFFER_NUMBERS: usize = 16 << 20;
+
+impl Group {
+    /// Replaces this rank's gradients by the weighted mean of all ranks'.
+    ///
+    /// `weight` is what this rank's loss is the mean over, such as its real rows or tokens, so that
+    /// the result is the gradient of the whole step. A parameter that no rank with any weight has a
+    /// gradient for stays without one. With one rank it does nothing.
+    pub fn average_gradients(
+        &self,
+        parameters: &Parameters,
+        gradients: &mut GradStore,
+        weight: f64,
+    ) -> Result<(), Error> {
+        if !(weight.is_finite() && weight >= 0.0) {
+            return Err(Error::BadArgument {
+                argument: "weight",
+                problem: format!("must be 0 or more, not {weight}"),
+            });
+        }
+        if self.shard().world_size() == 1 {
+            return Ok(());
+        }
+        let named = parameters.named();
+        self.agree("the names, shapes or types of their parameters", layout(&named))?;
+        // With no weight the loss is the mean of nothing, whose gradient may be NaN.
+        let own: Vec<_> =
+            named.iter().map(|(_, var)| gradients.remove(var).filter(|_| weight > 0.0)).collect();
+        let flags = own.iter().map(|gradient| f64::from(gradient.is_some()));
+        let mut holders = self.sum_numbers(&Vec::from_iter(flags.chain([weight])))?;
+        let share = weight / holders.pop().unwrap_or(weight);
+
+        let (mut buffer, mut numbers) = (Vec::<(&Var, Option<Tensor>)>::new(), 0);
+        for (((_, var), gradient), _) in
+            named.iter().zip(own).zip(holders).filter(|&(_, holders)| holders > 0.0)
+        {
+            let is_alike = |(first, _): &(&Var, _)| {
+                first.device().same_device(var.device()) && sum_type(first) == sum_type(var)
+            };
+            if numbers + var.elem_count() > BUFFER_NUMBERS || !buffer.first().is_none_or(is_alike) {
+                self.average(std::mem::take(&mut buffer), share, gradients)?;
+                numbers = 0;
+            }
+            buffer.push((var, gradient));
+            numbers += var.elem_count();
+        }
+        self.average(buffer, share, gradients)
+    }
+
+    fn average(
+        &self,
+        buffer: Vec<(&Var, Option<Tensor>)>,
+        share: f64,
+        gradients: &mut GradStore,
+    ) -> Result<(), Error> {
+        if buffer.is_empty() {
+            return Ok(());
+        }
+        let flat = buffer.iter().map(|(var, gradient)| match gradient {
+            Some(gradient) => gradient.flatten_all()?.to_dtype(sum_type(var)),
+            None => Tensor::zeros(var.elem_count(), sum_type(var), var.device()),
+        });
+        let ours = (Tensor::cat(&flat.collect::<Result<Vec<_>, _>>()?, 0)? * share)?;
+        let (mean, mut start) = (self.0.sum(&ours)?, 0);
+        for (var, _) in buffer {
+            let part = mean.narrow(0, start, var.elem_count())?;
+            gradients.insert(var, part.reshape(var.shape())?.to_dtype(var.dtype())?);
+            start += var.elem_count();
+        }
+        Ok(())
+    }
+}
+
+/// Half precision would lose small gradients in the sum.
+fn sum_type(var: &Var) -> DType {
+    if var.dtype() == DType::F64 { DType::F64 } else { DType::F32 }
+}
+
+fn layout(named: &[(String, Var)]) -> u64 {
+    let add = |rng: Rng, (name, var): &(String, Var)| {
+        var.dims()
+            .iter()
+            .fold(rng.named(name).named(var.dtype().as_str()), |rng, &size| rng.fork(size as u64))
+    };
+    named.iter().fold(Rng::new(&[]), add).next_u64()
+}

@@ -1,0 +1,139 @@
+//! The processes that train one model together.
+
+mod gradients;
+#[cfg(feature = "mpi")]
+mod mpi;
+
+use std::fmt;
+
+use candle_core::{Device, Tensor};
+use tallow_loader::Shard;
+
+use crate::Error;
+
+/// The engine under a [`Group`]. Implement it to use NCCL, which keeps gradients on the GPU.
+pub trait Collective {
+    /// This process's rank among all.
+    fn shard(&self) -> Shard;
+
+    /// Its number among the ranks on its machine.
+    fn local_rank(&self) -> usize;
+
+    /// The sum of all ranks' `values`, element by element: the same bits on every rank, on the
+    /// device that they came from. They are one-dimensional, `f32` or `f64`, on the CPU or the
+    /// model's device.
+    fn sum(&self, values: &Tensor) -> candle_core::Result<Tensor>;
+
+    /// Leaves in good order. If it is dropped without this, its rank has failed, and it must not
+    /// wait for the others.
+    fn finish(self: Box<Self>) {}
+}
+
+struct Alone;
+
+impl Collective for Alone {
+    fn shard(&self) -> Shard {
+        Shard::default()
+    }
+
+    fn local_rank(&self) -> usize {
+        0
+    }
+
+    fn sum(&self, values: &Tensor) -> candle_core::Result<Tensor> {
+        Ok(values.clone())
+    }
+}
+
+/// All ranks of a job. Each must make the same calls that span them, in the same order.
+///
+/// End with [`finish`](Self::finish). A process that exits without it counts as failed, which makes
+/// the launcher end the other ranks instead of leaving them to wait.
+pub struct Group(Box<dyn Collective>);
+
+impl Group {
+    /// Joins the ranks that `mpirun` or `srun` started, or stands alone if there is only one.
+    /// Several ranks that cannot be joined are an error, never separate models.
+    pub fn join() -> Result<Self, Error> {
+        let launcher = Shard::from_env()?.world_size();
+        let count = |name| std::env::var(name).ok()?.parse::<usize>().ok();
+        let of_mpirun = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"].into_iter().find_map(count);
+        match launcher.max(of_mpirun.unwrap_or(1)) {
+            1 => Ok(Self::alone()),
+            #[cfg(feature = "mpi")]
+            _ => Ok(Self::new(mpi::World::join(launcher)?)),
+            #[cfg(not(feature = "mpi"))]
+            ranks => Err(Error::NoMpi { ranks }),
+        }
+    }
+
+    /// One rank, whatever started it.
+    pub fn alone() -> Self {
+        Self::new(Alone)
+    }
+
+    /// A group on an engine of your own.
+    pub fn new(collective: impl Collective + 'static) -> Self {
+        Self(Box::new(collective))
+    }
+
+    /// For the dataset's config.
+    pub fn shard(&self) -> Shard {
+        self.0.shard()
+    }
+
+    /// Whether this is rank 0, the one that logs and saves.
+    pub fn is_first(&self) -> bool {
+        self.shard().rank() == 0
+    }
+
+    /// This rank's own GPU in a build with CUDA, else the CPU. Ranks that outnumber the GPUs that
+    /// they see share them in turn.
+    pub fn device(&self) -> Result<Device, Error> {
+        if !candle_core::utils::cuda_is_available() {
+            return Ok(Device::Cpu);
+        }
+        let rank = self.0.local_rank();
+        // candle does not tell how many GPUs there are, so the last one that opens does.
+        let shared = |cause| match (0..rank).rev().find(|&last| Device::new_cuda(last).is_ok()) {
+            Some(last) => Device::new_cuda(rank % (last + 1)),
+            None => Err(cause),
+        };
+        Ok(Device::new_cuda(rank).or_else(shared)?)
+    }
+
+    /// All ranks' `sum` over all ranks' `weight`, for a metric: NaN if no rank has any weight.
+    pub fn mean(&self, sum: f64, weight: f64) -> Result<f64, Error> {
+        let total = self.sum_numbers(&[if weight == 0.0 { 0.0 } else { sum }, weight])?;
+        Ok(total[0] / total[1])
+    }
+
+    /// Whether it holds on any rank.
+    pub fn any(&self, holds: bool) -> Result<bool, Error> {
+        Ok(self.sum_numbers(&[holds.into()])?[0] > 0.0)
+    }
+
+    /// Fails on every rank unless all have the same `value`. `what` names it in the error.
+    pub fn agree(&self, what: &str, value: u64) -> Result<(), Error> {
+        let bits = (0..u64::BITS).map(|bit| (value >> bit & 1) as f64);
+        let (counts, ranks) =
+            (self.sum_numbers(&Vec::from_iter(bits))?, self.shard().world_size() as f64);
+        let is_same = counts.iter().all(|&count| count == 0.0 || count == ranks);
+        if is_same { Ok(()) } else { Err(Error::Disagreement { what: what.into() }) }
+    }
+
+    /// Waits for the other ranks, and leaves in good order.
+    pub fn finish(self) {
+        self.0.finish();
+    }
+
+    fn sum_numbers(&self, numbers: &[f64]) -> Result<Vec<f64>, Error> {
+        Ok(self.0.sum(&Tensor::new(numbers, &Device::Cpu)?)?.to_vec1()?)
+    }
+}
+
+impl fmt::Debug for Group {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Group").field(&self.shard()).finish()
+    }
+}

@@ -1,0 +1,85 @@
+use std::sync::{Arc, Barrier, Mutex};
+
+use candle_core::{DType, Tensor};
+use tallow_loader::Shard;
+use tallow_train::{Checkpoint, Checkpoints, Collective, Error, Group};
+
+use crate::{loss, model, numbers};
+
+/// Ranks as threads.
+struct Thread(Shard, Arc<(Barrier, Mutex<Vec<Option<Tensor>>>)>);
+
+impl Collective for Thread {
+    fn shard(&self) -> Shard {
+        self.0
+    }
+
+    fn local_rank(&self) -> usize {
+        self.0.rank()
+    }
+
+    fn sum(&self, values: &Tensor) -> candle_core::Result<Tensor> {
+        let (barrier, all) = &*self.1;
+        all.lock().unwrap()[self.0.rank()] = Some(values.clone());
+        barrier.wait();
+        let all: Vec<_> = all.lock().unwrap().iter().flatten().cloned().collect();
+        barrier.wait();
+        Tensor::stack(&all, 0)?.sum(0)
+    }
+}
+
+fn on_three_ranks<T: Send>(work: impl Fn(&Group, usize) -> T + Sync) -> [T; 3] {
+    let (shared, work) = (Arc::new((Barrier::new(3), Mutex::new(vec![None; 3]))), &work);
+    std::thread::scope(|scope| {
+        let ranks = [0, 1, 2].map(|rank| Thread(Shard::new(rank, 3).unwrap(), Arc::clone(&shared)));
+        ranks
+            .map(|thread| {
+                scope.spawn(move || {
+                    work(&Group::new(Thread(thread.0, thread.1.clone())), thread.0.rank())
+                })
+            })
+            .map(|rank| rank.join().unwrap())
+    })
+}
+
+#[test]
+fn the_weighted_mean_is_the_gradient_of_the_whole_step() {
+    let (parameters, whole) = model(1, 2, DType::F32);
+    let gradients = loss(&whole, 0..7).backward().unwrap();
+    let expected = numbers(gradients.get(&parameters.vars()[1]).unwrap());
+    let found = on_three_ranks(|group, rank| {
+        let ((parameters, model), rows) =
+            (model(1, 2, DType::F32), [0..5, 5..7, 9..10][rank].clone());
+        let (weight, factor) = if rank == 2 { (0.0, f64::NAN) } else { (rows.len() as f64, 1.0) };
+        let mut gradients = (loss(&model, rows) * factor).unwrap().backward().unwrap();
+        gradients.remove(&parameters.vars()[0]);
+        group.average_gradients(&parameters, &mut gradients, weight).unwrap();
+        assert_eq!(parameters.without_gradient(&gradients), ["bias"]);
+        assert_eq!(group.mean([10.0, 4.0, f64::NAN][rank], weight).unwrap(), 2.0);
+        assert!(group.any(rank == 1).unwrap() && !group.any(false).unwrap());
+        numbers(gradients.get(&parameters.vars()[1]).unwrap())
+    });
+    assert!(found[0] == found[1] && found[1] == found[2]);
+    assert!(found[0].iter().zip(expected).all(|(found, expected)| (found - expected).abs() < 1e-6));
+}
+
+#[test]
+fn ranks_with_another_model_or_checkpoint_all_fail() {
+    let folder = tempfile::tempdir().unwrap();
+    let outcomes = on_three_ranks(|group, rank| {
+        let (parameters, model) = model(1, 2 + rank / 2, DType::F32);
+        let averaged =
+            group.average_gradients(&parameters, &mut loss(&model, 0..1).backward().unwrap(), 1.0);
+        let mut checkpoints = Checkpoints::new(folder.path().join(rank.to_string()), 1, group);
+        let saved = checkpoints.save(
+            &parameters,
+            &[],
+            &Checkpoint::new(1, crate::checkpoints::cursor(), None, ()),
+        );
+        assert_eq!(saved.unwrap().is_some(), rank == 0);
+        [averaged.err(), checkpoints.load::<()>(&parameters, &mut []).err()]
+    });
+    assert!(
+        outcomes.iter().flatten().all(|error| matches!(error, Some(Error::Disagreement { .. })))
+    );
+}
