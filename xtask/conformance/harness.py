@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 TALLOW = os.environ["TALLOW"]
-EXAMPLES = Path(os.environ["TALLOW_EXAMPLES"])
+DEBUG = Path(os.environ["TALLOW_DEBUG"])
 
 
 def tallow(*arguments: object) -> list[Any]:

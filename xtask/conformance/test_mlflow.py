@@ -9,7 +9,7 @@ from pathlib import Path
 from unittest import mock
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-from harness import EXAMPLES, Scratch, tallow
+from harness import DEBUG, Scratch, tallow
 from mlflow import MlflowClient
 from mlflow_server import Server
 
@@ -40,7 +40,7 @@ class MLflow(Scratch):
 
     def test_every_point_arrives_once_through_a_restart(self):
         (self.dir / "notes é.txt").write_text("an artifact")
-        command = [EXAMPLES / "from_stdin", self.dir / "notes é.txt"]
+        command = [DEBUG / "examples/from_stdin", self.dir / "notes é.txt"]
         job = self.enterContext(subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True))
 
         def train(steps):

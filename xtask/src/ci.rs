@@ -11,6 +11,10 @@ pub const STAGES: &[Task] = &[
         Ok(cmd!(sh, "cargo clippy --workspace --all-targets --locked -- -D warnings").run()?)
     }),
     ("python", python),
+    ("workflows", |sh| {
+        let (bin, workflows) = (peers::ACTIONLINT.install(sh)?, sh.read_dir(".github/workflows")?);
+        Ok(cmd!(sh, "{bin}/actionlint {workflows...}").run()?)
+    }),
     ("test", |sh| Ok(cmd!(sh, "cargo test --workspace --locked").run()?)),
     ("docs", docs),
     ("features", features),
@@ -33,6 +37,14 @@ const COMBINATIONS: &[(&str, &[&str])] = &[
     ("tallow-telemetry", &["", "tpu"]),
     ("tallow", &["smi", "data"]),
 ];
+
+/// Lints everything for aarch64, which needs no such machine.
+pub fn aarch64(sh: &Shell) -> Result<()> {
+    let target = "aarch64-unknown-linux-gnu";
+    peers::require(sh, "aarch64-linux-gnu-gcc", "gcc-aarch64-linux-gnu")?;
+    cmd!(sh, "rustup target add {target}").run()?;
+    Ok(cmd!(sh, "cargo clippy --workspace --locked --target {target} -- -D warnings").run()?)
+}
 
 fn python(sh: &Shell) -> Result<()> {
     let bin = peers::LINT.install(sh)?;

@@ -10,18 +10,45 @@ pub const PEERS: &[Task] = &[
     ("tensorflow", |sh| unittest(sh, &peers::TENSORFLOW, "test_tensorflow")),
     ("anndata", |sh| unittest(sh, &peers::TORCH, "test_anndata")),
     ("pytorch", |sh| unittest(sh, &peers::TORCH, "test_pytorch")),
-    ("mlflow", |sh| unittest(sh, &peers::MLFLOW, "test_mlflow")),
+    ("mlflow", |sh| {
+        debug_build(sh, "")?;
+        unittest(sh, &peers::MLFLOW, "test_mlflow")
+    }),
     ("prometheus", |sh| {
         peers::require(sh, "prometheus", "prometheus")?;
         unittest(sh, &peers::LINT, "test_prometheus")
     }),
+    ("mpi", |sh| {
+        peers::require(sh, "mpicc", "libopenmpi-dev, beside openmpi-bin and libclang-dev")?;
+        let features = "tallow/mpi,tallow-examples/mpi";
+        debug_build(sh, features)?;
+        cmd!(
+            sh,
+            "cargo clippy --workspace --all-targets --locked --features {features} -- -D warnings"
+        )
+        .run()?;
+        unittest(sh, &peers::TORCH, "test_mpi")
+    }),
+    ("chromium", |sh| {
+        let _browser = sh.push_env("CHROMIUM", peers::require(sh, "chromium", "chromium")?);
+        unittest(sh, &peers::BROWSER, "test_chromium")
+    }),
+    ("install", |sh| unittest(sh, &peers::LINT, "test_install")),
 ];
+
+/// With `--examples`, dependencies get the features that `cargo test` gives them, so that nothing
+/// is compiled twice.
+fn debug_build(sh: &Shell, features: &str) -> Result<()> {
+    Ok(cmd!(
+        sh,
+        "cargo build --workspace --exclude xtask --bins --examples --locked --features={features}"
+    )
+    .run()?)
+}
 
 fn unittest(sh: &Shell, environment: &Environment, module: &str) -> Result<()> {
     let (python, tallow) = (environment.python(sh)?, build::tallow(sh)?);
-    // Built as `cargo test` builds them, so that nothing is compiled twice.
-    cmd!(sh, "cargo build --workspace --examples --locked").run()?;
-    let _examples = sh.push_env("TALLOW_EXAMPLES", build::target_dir(sh).join("debug/examples"));
+    let _debug = sh.push_env("TALLOW_DEBUG", build::target_dir(sh).join("debug"));
     let _peers = sh.push_env("PYTHONPATH", sh.current_dir().join("xtask/peers"));
     let _folder = sh.push_dir("xtask/conformance");
     Ok(cmd!(sh, "{python} -m unittest --verbose {module}").env("TALLOW", tallow).run()?)

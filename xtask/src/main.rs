@@ -19,7 +19,8 @@ cargo xtask check [ARGUMENT…]    build tallow, with CUDA where it can run, and
 cargo xtask ci [STAGE…]          format, lints, tests, docs, feature combinations, the check
 cargo xtask conformance [NAME…]  test against the real peers
 cargo xtask bench [NAME…]        measure beside the peers; a last `--photos DIR` gives real ones
-cargo xtask cuda                 compile and lint the CUDA build, with no GPU";
+cargo xtask cuda                 compile and lint the CUDA build, with no GPU
+cargo xtask aarch64              lint everything for aarch64";
 
 fn main() -> ExitCode {
     run().unwrap_or_else(|error| {
@@ -40,6 +41,7 @@ fn run() -> Result<ExitCode> {
         Some(("conformance", rest)) => run_named(&sh, conformance::PEERS, rest)?,
         Some(("bench", rest)) => bench::run(&sh, rest)?,
         Some(("cuda", [])) => cuda::run(&sh)?,
+        Some(("aarch64", [])) => ci::aarch64(&sh)?,
         None | Some(("help" | "--help" | "-h", _)) => println!("{HELP}"),
         _ => {
             eprintln!("{HELP}");

@@ -32,6 +32,13 @@ pub const TORCH: Environment = Environment {
 pub const LINT: Environment =
     Environment { name: "lint", conda: &[], pip: &["ruff==0.17.*", "mypy==2.5.*"] };
 
+/// Only the client: it drives the system's Chromium.
+pub const BROWSER: Environment =
+    Environment { name: "browser", conda: &[], pip: &["playwright==1.66.*"] };
+
+pub const ACTIONLINT: Environment =
+    Environment { name: "actionlint", conda: &["actionlint=1.7"], pip: &[] };
+
 pub const CUDA: Environment = Environment {
     name: "cuda",
     conda: &[

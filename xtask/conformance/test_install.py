@@ -1,0 +1,78 @@
+"""The ways in which a newcomer gets Tallow, each tried outside the checkout."""
+
+import json
+import os
+import shutil
+import subprocess
+import tarfile
+from pathlib import Path
+
+from harness import DEBUG, Scratch
+
+ROOT = Path(__file__).resolve().parents[2]
+# Shared with the release build, so that only Tallow's own crates are compiled again.
+TARGET = DEBUG.parent
+
+
+def run(*words, cwd, **options):
+    return subprocess.run(
+        list(map(str, words)), cwd=cwd, check=True, stdout=subprocess.PIPE, text=True, **options
+    ).stdout
+
+
+class Install(Scratch):
+    def setUp(self):
+        super().setUp()
+        self.repository = self.dir / "repository"
+        ignored = shutil.ignore_patterns("target", ".git", "tallow-runs", "corpus")
+        shutil.copytree(ROOT, self.repository, symlinks=True, ignore=ignored)
+        run("git", "init", "-q", cwd=self.repository)
+        run("git", "add", ".", cwd=self.repository)
+        run("git", "-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-qm.", cwd=self.repository)
+
+    def install_and_check(self, *source):
+        run("cargo", "install", "-q", "--locked", "--root", "root", "--target-dir", TARGET, *source, cwd=self.dir)
+        (self.dir / "empty").mkdir()
+        report = json.loads(run(self.dir / "root/bin/tallow", "check", "--json", cwd=self.dir / "empty", env={}))
+        self.assertTrue(report["passed"] and len(report["trainings"]) == 3)
+
+    def test_from_a_git_url(self):
+        self.install_and_check("--git", self.repository.as_uri(), "tallow")
+
+    def test_from_the_packages(self):
+        run(
+            "cargo",
+            "package",
+            "-q",
+            "--workspace",
+            "--locked",
+            "--no-verify",
+            cwd=self.repository,
+            env=self.own_target(),
+        )
+        unpacked, names = self.dir / "unpacked", [crate.name for crate in (ROOT / "crates").iterdir()]
+        for name in names:
+            [package] = self.dir.glob(f"target/package/{name}-[0-9]*.crate")
+            with tarfile.open(package) as archive:
+                archive.extractall(unpacked, filter="data")
+            folder = (unpacked / package.stem).rename(unpacked / name)
+            self.assertTrue(all((folder / file).is_file() for file in ("README.md", "LICENSE-MIT", "LICENSE-APACHE")))
+
+        # In place of a registry that has the packages.
+        patches = "".join(f'{name} = {{ path = "{name}" }}\n' for name in names)
+        workspace = f'[workspace]\nresolver = "3"\nmembers = {json.dumps(names)}\n[patch.crates-io]\n{patches}'
+        (unpacked / "Cargo.toml").write_text(workspace)
+        shutil.copy(ROOT / "Cargo.lock", unpacked)
+        run("cargo", "update", "-q", "--workspace", cwd=unpacked)
+        self.install_and_check("--path", unpacked / "tallow")
+
+    def test_a_new_project_with_one_crate(self):
+        run("cargo", "new", "-q", "--vcs", "none", "mine", cwd=self.dir)
+        project = self.dir / "mine"
+        run("cargo", "add", "-q", "--git", self.repository.as_uri(), "tallow-loader", cwd=project)
+        run("cargo", "add", "-q", "anyhow", cwd=project)
+        shutil.copy(ROOT / "examples/src/bin/own_dataset.rs", project / "src/main.rs")
+        self.assertIn("25 steps in an epoch", run("cargo", "run", "-q", cwd=project, env=self.own_target()))
+
+    def own_target(self):
+        return os.environ | {"CARGO_TARGET_DIR": str(self.dir / "target")}

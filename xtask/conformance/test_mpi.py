@@ -1,0 +1,109 @@
+"""Several ranks under Open MPI, against one rank with the same global batch."""
+
+import json
+import os
+import random
+import re
+import signal
+import subprocess
+
+import numpy as np
+from harness import DEBUG, TALLOW, Scratch, tallow
+from safetensors.numpy import load_file
+
+EPOCHS = 8
+# More ranks than cores, in a container that runs as root, and no traffic but through shared memory.
+MPIRUN = "mpirun --oversubscribe --allow-run-as-root --bind-to none --mca btl self,vader --mca pml ob1".split()
+
+
+class Ranks(Scratch):
+    def setUp(self):
+        super().setUp()
+        draw = random.Random(0)
+        games = ("".join(f";{colour}[{''.join(draw.choices('abcde', k=2))}]" for colour in "BWBWB") for _ in range(400))
+        (self.dir / "games.sgf").write_text("".join(f"(;SZ[5]{game})" for game in games))
+        flags = "--out", self.dir / "data", "--board-size", 5, "--seq-len", 8
+        self.records = tallow("go", "pack", self.dir / "games.sgf", *flags)[0]["records"]["train"]
+        clean = {name: value for name, value in os.environ.items() if not name.startswith(("MLFLOW", "GITHUB"))}
+        self.options = {"cwd": self.dir, "text": True, "env": clean | {"RUST_LOG": "train_go=debug"}}
+
+    def run_line(self, *words):
+        return subprocess.run(list(map(str, words)), capture_output=True, check=False, timeout=600, **self.options)
+
+    def train(self, ranks, name):
+        done = self.run_line(*MPIRUN, "-n", ranks, DEBUG / "train_go", "data", name, EPOCHS)
+        self.assertEqual(done.returncode, 0, done.stderr[-2000:])
+        return done.stderr
+
+    def steps(self, log):
+        """Each step's records, over all ranks."""
+        steps = {}
+        for step, records in re.findall(r"step (\d+): records (\[.*?\])", log):
+            steps[int(step)] = sorted(steps.get(int(step), []) + json.loads(records))
+        return steps
+
+    def assert_same_weights(self, name, expected):
+        found, expected = (load_file(max(self.dir.glob(f"{n}/*/weights.safetensors"))) for n in (name, expected))
+        self.assertEqual(sorted(found), ["head.bias", "head.weight", "tokens.weight"])
+        for key in found:
+            np.testing.assert_allclose(found[key], expected[key], atol=1e-4, rtol=0)
+
+    def test_two_and_three_ranks_match_one(self):
+        self.assertNotEqual(self.records % 12, 0, "the last step of an epoch should hold filler")
+        alone = self.steps(self.train(1, "1"))
+        for ranks in (2, 3):
+            self.assertEqual(self.steps(self.train(ranks, ranks)), alone)
+            self.assert_same_weights(ranks, 1)
+        self.assertEqual(len(list(self.dir.glob("tallow-runs/*"))), 3, "only rank 0 logs")
+        self.assertIn("head.bias.exp_avg_sq", load_file(max(self.dir.glob("3/*/optimizer-0.safetensors"))))
+
+    def test_a_signal_to_one_of_two_ranks_stops_both_and_three_go_on(self):
+        telling = ["sh", "-c", 'echo "pid $$" >&2; exec "$@"', "sh"]
+        line = [*MPIRUN, "-n", "2", *telling, DEBUG / "train_go", "data", "job", str(EPOCHS)]
+        with subprocess.Popen(line, stderr=subprocess.PIPE, **self.options) as job:
+            log = ""
+            while "step 2:" not in log and job.poll() is None:
+                log += job.stderr.readline()
+            os.kill(int(re.findall(r"pid (\d+)", log)[-1]), signal.SIGTERM)
+            log += job.stderr.read()
+        self.assertEqual(job.returncode, 0, log[-2000:])
+
+        before, after, alone = map(self.steps, (log, self.train(3, "job"), self.train(1, "1")))
+        self.assertEqual((min(after), before | after), (max(before) + 1, alone))
+        seen = sorted(record for step in (before | after).values() for record in step)
+        self.assertEqual(seen, sorted(list(range(self.records)) * EPOCHS))
+        self.assert_same_weights("job", 1)
+
+    def test_the_check_trains_together_and_only_rank_0_writes(self):
+        done = self.run_line(*MPIRUN, "-n", 2, DEBUG / "tallow", "check", "--json", "--out", "out")
+        self.assertEqual(done.returncode, 0, done.stderr)
+        report = json.loads(done.stdout)
+        trained = [check["detail"] for check in report["checks"] if check["name"] == "training"]
+        self.assertEqual(sum("on 2 ranks, which end with the same weights" in detail for detail in trained), 3)
+        self.assertEqual(len(list(self.dir.glob("tallow-runs/*"))), 1)
+
+    def test_a_rank_that_fails_ends_the_job(self):
+        def pair(program, *arguments):
+            sound, broken = (["-n", 1, DEBUG / program, *arguments, data] for data in ("data", "nowhere"))
+            end = ["job"] * (program == "train_go")
+            return self.run_line(*MPIRUN, *sound, *end, ":", *broken, *end)
+
+        for done in (pair("train_go"), check := pair("tallow", "check", "go", "cells", "--json", "--go")):
+            self.assertTrue(done.returncode != 0 and "nowhere" in done.stderr, done.stderr)
+        statuses = {(each["suite"], each["name"]): each["status"] for each in json.loads(check.stdout)["checks"]}
+        self.assertEqual((statuses["go", "shards"], statuses["cells", "learning"]), ("failed", "passed"))
+
+    def test_ranks_are_never_silently_separate(self):
+        for line, message in [
+            ([*MPIRUN, "-n", 2, TALLOW], "lacks the feature `mpi`"),
+            (
+                [*MPIRUN, "-n", 2, "env", "WORLD_SIZE=1", "RANK=0", DEBUG / "tallow"],
+                "say 1 rank(s), but MPI has joined 2",
+            ),
+            (
+                [*MPIRUN, "-n", 1, "env", "WORLD_SIZE=2", "RANK=0", DEBUG / "tallow"],
+                "say 2 rank(s), but MPI has joined 1",
+            ),
+        ]:
+            done = self.run_line(*line, "check")
+            self.assertTrue(done.returncode != 0 and message in done.stderr, done.stderr)

@@ -1,0 +1,71 @@
+//! Holds the crates' dependency graph, which `docs/architecture.md` explains.
+
+use std::collections::BTreeSet;
+
+use xshell::{Shell, cmd};
+
+/// Each library, and the others that it may use. `tallow-check`, `tallow` and the examples use any.
+const USES: &[(&str, &str)] = &[
+    ("dbg-log", ""),
+    ("tallow-cells", "tallow-delta tallow-files tallow-loader"),
+    ("tallow-delta", "tallow-files"),
+    ("tallow-files", ""),
+    ("tallow-go", "tallow-files tallow-loader tallow-tfrecord"),
+    ("tallow-loader", ""),
+    ("tallow-mlflow", "dbg-log tallow-files tallow-runs"),
+    ("tallow-multiview", "tallow-files tallow-loader"),
+    ("tallow-runs", "dbg-log tallow-files"),
+    ("tallow-telemetry", ""),
+    ("tallow-tfrecord", "tallow-files"),
+    ("tallow-train", "tallow-files tallow-loader"),
+    ("xtask", ""),
+];
+
+fn dependencies(package: &str, flags: &[&str]) -> BTreeSet<String> {
+    let sh = Shell::new().unwrap();
+    let tree = cmd!(sh, "cargo tree --locked -p {package} -e normal --prefix none {flags...}")
+        .read()
+        .unwrap();
+    tree.lines().skip(1).map(|line| line.split(' ').next().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn each_crate_uses_only_those_of_its_row() {
+    for (package, expected) in USES {
+        let direct = dependencies(package, &["--depth=1", "--all-features"]);
+        let ours =
+            direct.into_iter().filter(|name| name.starts_with("tallow") || name == "dbg-log");
+        assert_eq!(Vec::from_iter(ours).join(" "), *expected, "{package}");
+    }
+    for entry in std::fs::read_dir("../crates").unwrap() {
+        let name = entry.unwrap().file_name();
+        assert!(
+            name == "tallow"
+                || name == "tallow-check"
+                || USES.iter().any(|(known, _)| name == *known),
+            "{name:?}"
+        );
+    }
+}
+
+#[test]
+fn heavy_dependencies_come_only_where_they_are_the_point() {
+    let heavy = |package, flags| {
+        let all = dependencies(package, flags);
+        Vec::from_iter(
+            ["candle-core", "ureq", "h2", "hdf5-pure", "mpi"]
+                .into_iter()
+                .filter(|name| all.contains(*name)),
+        )
+    };
+    for (package, _) in USES {
+        let expected: &[&str] = match *package {
+            "tallow-train" => &["candle-core"],
+            "tallow-mlflow" => &["ureq"],
+            "tallow-cells" => &["hdf5-pure"],
+            _ => &[],
+        };
+        assert_eq!(heavy(package, &[]), expected, "{package}");
+    }
+    assert_eq!(heavy("tallow", &["--no-default-features", "--features=smi"]), ["h2"]);
+}
