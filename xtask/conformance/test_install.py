@@ -61,7 +61,8 @@ class Install(Scratch):
         # In place of a registry that has the packages.
         patches = "".join(f'{name} = {{ path = "{name}" }}\n' for name in names)
         workspace = f'[workspace]\nresolver = "3"\nmembers = {json.dumps(names)}\n[patch.crates-io]\n{patches}'
-        (unpacked / "Cargo.toml").write_text(workspace)
+        profiles = "".join((ROOT / "Cargo.toml").read_text().partition("[profile.")[1:])
+        (unpacked / "Cargo.toml").write_text(workspace + profiles)
         shutil.copy(ROOT / "Cargo.lock", unpacked)
         run("cargo", "update", "-q", "--workspace", cwd=unpacked)
         self.install_and_check("--path", unpacked / "tallow")

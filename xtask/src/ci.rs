@@ -7,9 +7,7 @@ use crate::{Task, peers};
 
 pub const STAGES: &[Task] = &[
     ("format", |sh| Ok(cmd!(sh, "cargo fmt --all --check").run()?)),
-    ("clippy", |sh| {
-        Ok(cmd!(sh, "cargo clippy --workspace --all-targets --locked -- -D warnings").run()?)
-    }),
+    ("clippy", clippy),
     ("python", python),
     ("workflows", |sh| {
         let (bin, workflows) = (peers::ACTIONLINT.install(sh)?, sh.read_dir(".github/workflows")?);
@@ -44,6 +42,17 @@ pub fn aarch64(sh: &Shell) -> Result<()> {
     peers::require(sh, "aarch64-linux-gnu-gcc", "gcc-aarch64-linux-gnu")?;
     cmd!(sh, "rustup target add {target}").run()?;
     Ok(cmd!(sh, "cargo clippy --workspace --locked --target {target} -- -D warnings").run()?)
+}
+
+/// With the code for MPI and libFuzzer. The stage `features` sees each crate without.
+fn clippy(sh: &Shell) -> Result<()> {
+    peers::require_mpi(sh)?;
+    let features = "tallow/mpi,tallow-fuzz/libfuzzer";
+    Ok(cmd!(
+        sh,
+        "cargo clippy --workspace --all-targets --locked --features {features} -- -D warnings"
+    )
+    .run()?)
 }
 
 fn python(sh: &Shell) -> Result<()> {

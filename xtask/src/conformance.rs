@@ -19,14 +19,8 @@ pub const PEERS: &[Task] = &[
         unittest(sh, &peers::LINT, "test_prometheus")
     }),
     ("mpi", |sh| {
-        peers::require(sh, "mpicc", "libopenmpi-dev, beside openmpi-bin and libclang-dev")?;
-        let features = "tallow/mpi,tallow-examples/mpi";
-        debug_build(sh, features)?;
-        cmd!(
-            sh,
-            "cargo clippy --workspace --all-targets --locked --features {features} -- -D warnings"
-        )
-        .run()?;
+        peers::require_mpi(sh)?;
+        debug_build(sh, "tallow/mpi,tallow-examples/mpi")?;
         unittest(sh, &peers::TORCH, "test_mpi")
     }),
     ("chromium", |sh| {
@@ -39,11 +33,8 @@ pub const PEERS: &[Task] = &[
 /// With `--examples`, dependencies get the features that `cargo test` gives them, so that nothing
 /// is compiled twice.
 fn debug_build(sh: &Shell, features: &str) -> Result<()> {
-    Ok(cmd!(
-        sh,
-        "cargo build --workspace --exclude xtask --bins --examples --locked --features={features}"
-    )
-    .run()?)
+    Ok(cmd!(sh, "cargo build --workspace --bins --examples --locked --features={features}")
+        .run()?)
 }
 
 fn unittest(sh: &Shell, environment: &Environment, module: &str) -> Result<()> {

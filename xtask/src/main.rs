@@ -6,6 +6,7 @@ mod check;
 mod ci;
 mod conformance;
 mod cuda;
+mod fuzz;
 mod peers;
 
 use std::path::Path;
@@ -20,7 +21,9 @@ cargo xtask ci [STAGE…]          format, lints, tests, docs, feature combinati
 cargo xtask conformance [NAME…]  test against the real peers
 cargo xtask bench [NAME…]        measure beside the peers; a last `--photos DIR` gives real ones
 cargo xtask cuda                 compile and lint the CUDA build, with no GPU
-cargo xtask aarch64              lint everything for aarch64";
+cargo xtask aarch64              lint everything for aarch64
+cargo xtask fuzz [NAME…]         fuzz the readers; a last `--seconds N` is for each
+cargo xtask valgrind             run the vector kernels' tests under valgrind";
 
 fn main() -> ExitCode {
     run().unwrap_or_else(|error| {
@@ -41,6 +44,8 @@ fn run() -> Result<ExitCode> {
         Some(("conformance", rest)) => run_named(&sh, conformance::PEERS, rest)?,
         Some(("bench", rest)) => bench::run(&sh, rest)?,
         Some(("cuda", [])) => cuda::run(&sh)?,
+        Some(("fuzz", rest)) => fuzz::run(&sh, rest)?,
+        Some(("valgrind", [])) => fuzz::valgrind(&sh)?,
         Some(("aarch64", [])) => ci::aarch64(&sh)?,
         None | Some(("help" | "--help" | "-h", _)) => println!("{HELP}"),
         _ => {

@@ -29,6 +29,8 @@ pub const TORCH: Environment = Environment {
     pip: &["opencv-python-headless==5.*", "anndata==0.13.*", "safetensors==0.8.*"],
 };
 
+pub const SGFMILL: Environment = Environment { name: "sgfmill", conda: &[], pip: &["sgfmill==1.1.*"] };
+
 pub const LINT: Environment =
     Environment { name: "lint", conda: &[], pip: &["ruff==0.17.*", "mypy==2.5.*"] };
 
@@ -92,6 +94,10 @@ impl Environment {
 pub fn require(sh: &Shell, program: &str, debian_package: &str) -> Result<PathBuf> {
     find_program(sh, program)
         .with_context(|| format!("{program} is missing; Debian has it in {debian_package}"))
+}
+
+pub fn require_mpi(sh: &Shell) -> Result<()> {
+    require(sh, "mpicc", "libopenmpi-dev, beside openmpi-bin and libclang-dev").map(drop)
 }
 
 /// A script that prints its server's address, and stops the server when its input ends.

@@ -30,10 +30,10 @@ pub fn import_npy(
     progress: impl FnMut(usize, usize),
 ) -> Result<(), Error> {
     let folder = folder.as_ref();
-    let (values, indices) =
-        (Npy::open(&folder.join("values.npy"))?, Npy::open(&folder.join("indices.npy"))?);
-    let cells = tallow_files::read_lines(&folder.join("cells.txt"))?;
-    let genes = folder.join("genes.txt");
+    let [values, indices, cells, genes] = ["values.npy", "indices.npy", "cells.txt", "genes.txt"]
+        .map(|name| tallow_files::in_any_case(folder, name));
+    let (values, indices) = (Npy::open(&values)?, Npy::open(&indices)?);
+    let cells = tallow_files::read_lines(&cells)?;
     if config.gene_names.is_none() && genes.symlink_metadata().is_ok() {
         config.gene_names = Some(tallow_files::read_lines(&genes)?);
     }

@@ -29,4 +29,4 @@ pub use identify::{identify, identify_file};
 #[cfg(feature = "numbers")]
 pub use numbers::{NumberKind, NumberType};
 pub use text::{read_bounded, read_lines, read_text};
-pub use walk::{is_clutter, list, walk};
+pub use walk::{in_any_case, is_clutter, list, walk};

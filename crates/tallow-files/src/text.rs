@@ -35,6 +35,8 @@ pub fn read_text(path: &Path) -> Result<String, Error> {
         return Err(wrong(kind.into()));
     }
     match encoding_rs::UTF_8.decode(&bytes) {
+        // Lines that end in a carriage return alone would all be one to `str::lines`.
+        (text, _, false) if !text.contains('\n') => Ok(text.replace('\r', "\n")),
         (text, _, false) => Ok(text.into_owned()),
         (text, _, true) => {
             let line = text.lines().take_while(|line| !line.contains('\u{fffd}')).count() + 1;

@@ -30,6 +30,17 @@ pub fn list(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     Ok(paths)
 }
 
+/// The entry `name` of a folder, or else one that differs from it only in letter case.
+pub fn in_any_case(folder: &Path, name: &str) -> PathBuf {
+    let exact = folder.join(name);
+    if exact.symlink_metadata().is_ok() {
+        return exact;
+    }
+    let is_alike =
+        |path: &PathBuf| path.file_name().is_some_and(|found| found.eq_ignore_ascii_case(name));
+    list(folder).unwrap_or_default().into_iter().find(is_alike).unwrap_or(exact)
+}
+
 /// The files under `root` that are `wanted`, sorted, without [clutter](is_clutter).
 ///
 /// Links are followed, and each folder is entered once however many links lead to it. A wanted

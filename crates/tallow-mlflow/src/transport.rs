@@ -155,7 +155,9 @@ impl Transport {
         if !response.status().is_success() {
             return Err(self.refusal(url, &response, &body));
         }
-        serde_json::from_slice(&body).map_err(|cause| {
+        // An upload is answered with `{}` by the Flask server, and with nothing by the FastAPI one.
+        let is_bare = body.is_empty() && matches!(request, Request::PutFile(_));
+        serde_json::from_slice(if is_bare { b"{}" } else { &body }).map_err(|cause| {
             let cause = tallow_files::identify(&body)
                 .map_or_else(|| self.scrubbed(&cause.to_string()), str::to_owned);
             Error::BadReply { url, cause }

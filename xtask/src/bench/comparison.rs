@@ -38,7 +38,7 @@ pub fn alternate(commands: &[&Cmd<'_>]) -> Result<Vec<Vec<Value>>> {
     let mut rounds = vec![Vec::new(); commands.len()];
     for _ in 0..ROUNDS {
         for (command, rounds) in commands.iter().zip(&mut rounds) {
-            rounds.push(figures(command).inspect(|figures| eprintln!("{command}\n  {figures}"))?);
+            rounds.push(figures(command).inspect(|figures| eprintln!("{command}\n  {:.300}", figures.to_string()))?);
         }
     }
     Ok(rounds)
@@ -52,12 +52,6 @@ impl Case<'_> {
 
     /// From rounds that have been run.
     pub fn of(&self, ours: &[Value], our_key: &str, theirs: &[Value]) -> Result<Comparison> {
-        let values = |rounds: &[Value], key: &str| -> Result<Vec<f64>> {
-            rounds
-                .iter()
-                .map(|round| round[key].as_f64().with_context(|| format!("{round} has no {key}")))
-                .collect()
-        };
         let (mut our_values, mut their_values) =
             (values(ours, our_key)?, values(theirs, self.key)?);
         let ratio = |(our, their): (f64, f64)| {
@@ -71,6 +65,16 @@ impl Case<'_> {
         let [name, peer, unit] = [self.name, self.peer, self.unit].map(str::to_owned);
         Ok(Comparison { name, peer, unit, ours: our_values, theirs: their_values, ratios })
     }
+}
+
+fn values(rounds: &[Value], key: &str) -> Result<Vec<f64>> {
+    rounds.iter().map(|round| round[key].as_f64().with_context(|| format!("{round} has no {key}"))).collect()
+}
+
+pub fn median_of(rounds: &[Value], key: &str) -> Result<f64> {
+    let mut values = values(rounds, key)?;
+    values.sort_by(f64::total_cmp);
+    Ok(median(&values))
 }
 
 pub fn median(sorted: &[f64]) -> f64 {

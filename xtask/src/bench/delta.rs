@@ -1,3 +1,5 @@
+use std::path::PathBuf;
+
 use anyhow::{Result, ensure};
 use xshell::cmd;
 
@@ -13,14 +15,19 @@ const WORKLOADS: [(&str, &str, &str, &str); 4] = [
     ("The same, beside the dense matrix", "300", "1000", "torch"),
 ];
 
+pub fn workload(bench @ Bench { sh, tallow, .. }: &Bench<'_>, top_k: &str) -> Result<PathBuf> {
+    let python = peers::TORCH.python(sh)?;
+    bench.workload(&format!("delta-{top_k}"), |folder| {
+        cmd!(sh, "{python} xtask/peers/delta.py make {folder} --top-k {top_k}").run()?;
+        Ok(cmd!(sh, "{tallow} delta import {folder} --out {folder}/cache").run()?)
+    })
+}
+
 pub fn run(bench: &Bench<'_>) -> Result<Vec<Comparison>> {
     let Bench { sh, tallow, .. } = bench;
     let python = peers::TORCH.python(sh)?;
     let compare = |(name, top_k, subset, peer): (&str, &str, &str, &str)| {
-        let folder = bench.workload(&format!("delta-{top_k}"), |folder| {
-            cmd!(sh, "{python} xtask/peers/delta.py make {folder} --top-k {top_k}").run()?;
-            Ok(cmd!(sh, "{tallow} delta import {folder} --out {folder}/cache").run()?)
-        })?;
+        let folder = workload(bench, top_k)?;
         let agreement = figures(&cmd!(
             sh,
             "{python} xtask/peers/delta.py compare {folder} --subset {subset} --tallow {tallow}"

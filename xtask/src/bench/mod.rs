@@ -2,16 +2,21 @@
 
 mod comparison;
 mod delta;
+mod files;
 mod log;
+mod page;
+mod scaling;
 mod scenes;
 mod smi;
 mod tokens;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::Result;
-use xshell::Shell;
+use xshell::{Cmd, Shell, cmd};
 
+use self::Benchmark::{Ratios, Table};
 use self::comparison::Comparison;
 use crate::build;
 
@@ -25,16 +30,25 @@ pub struct Bench<'a> {
     photos: Option<PathBuf>,
 }
 
-type Benchmark = fn(&Bench<'_>) -> Result<Vec<Comparison>>;
+enum Benchmark {
+    Ratios(fn(&Bench<'_>) -> Result<Vec<Comparison>>),
+    /// Markdown of its own.
+    Table(fn(&Bench<'_>) -> Result<String>),
+}
 
 const BENCHMARKS: &[(&str, Benchmark)] = &[
-    ("tokens", tokens::run),
-    ("scenes", scenes::run),
-    ("delta", delta::run),
-    ("log", log::run),
-    ("smi", smi::run),
+    ("tokens", Ratios(tokens::run)),
+    ("scenes", Ratios(scenes::run)),
+    ("delta", Ratios(delta::run)),
+    ("log", Ratios(log::run)),
+    ("smi", Ratios(smi::run)),
+    ("files", Ratios(files::run)),
+    ("cold", Ratios(files::cold)),
+    ("threads", Table(scaling::threads)),
+    ("growth", Table(scaling::growth)),
 ];
 
+/// With no argument, it also rewrites the results in the docs.
 pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
     let (names, photos) = match arguments {
         [names @ .., flag, folder] if flag == "--photos" => {
@@ -49,15 +63,25 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
         data: sh.current_dir().join("target/bench"),
         photos,
     };
-    let mut comparisons = Vec::new();
-    for (_, benchmark) in chosen {
-        comparisons.extend(benchmark(&bench)?);
+    let (mut comparisons, mut tables) = (Vec::new(), Vec::new());
+    for (name, benchmark) in chosen {
+        eprintln!("== {name}");
+        match benchmark {
+            Ratios(run) => comparisons.extend(run(&bench)?),
+            Table(run) => tables.push(run(&bench)?),
+        }
     }
-    println!("{}", comparison::table(&comparisons));
+    if !comparisons.is_empty() {
+        tables.insert(0, comparison::table(&comparisons));
+    }
+    println!("{}", tables.join("\n"));
+    if arguments.is_empty() {
+        page::write(sh, &tables.join("\n"), &comparisons)?;
+    }
     Ok(())
 }
 
-impl Bench<'_> {
+impl<'a> Bench<'a> {
     /// A workload's folder. `make` fills it under another name, so a half-made one is never used.
     fn workload(&self, name: &str, make: impl FnOnce(&PathBuf) -> Result<()>) -> Result<PathBuf> {
         let (folder, unfinished) = (self.data.join(name), self.data.join(format!("{name}.tmp")));
@@ -67,5 +91,12 @@ impl Bench<'_> {
             std::fs::rename(unfinished, &folder)?;
         }
         Ok(folder)
+    }
+
+    /// Adds `seconds` and `peak_rss_mb` to a command's figures. The files under `cold` are first
+    /// dropped from the page cache.
+    fn timed(&self, cold: Option<&Path>, command: Cmd<'_>) -> Cmd<'a> {
+        let (command, cold) = (Command::from(command), cold.into_iter().flat_map(|folder| ["--cold".as_ref(), folder]));
+        cmd!(self.sh, "python3 xtask/peers/timed.py {cold...}").arg(command.get_program()).args(command.get_args())
     }
 }

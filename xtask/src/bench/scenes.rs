@@ -1,4 +1,5 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use xshell::cmd;
@@ -14,14 +15,18 @@ const DECODERS: [(&str, &str); 3] = [
 ];
 const LEAST_PSNR_DB: f64 = 40.0;
 
-pub fn run(bench: &Bench<'_>) -> Result<Vec<Comparison>> {
-    let Bench { sh, tallow, photos, .. } = bench;
+pub fn workload(bench @ Bench { sh, photos, .. }: &Bench<'_>) -> Result<PathBuf> {
     let (python, mut hasher) = (peers::TORCH.python(sh)?, DefaultHasher::new());
     photos.hash(&mut hasher);
-    let folder = bench.workload(&format!("scenes-{:x}", hasher.finish()), |folder| {
+    bench.workload(&format!("scenes-{:x}", hasher.finish()), |folder| {
         let photos = photos.iter().flat_map(|photos| ["--photos".as_ref(), photos.as_os_str()]);
         Ok(cmd!(sh, "{python} xtask/peers/scenes.py make {folder} {photos...}").run()?)
-    })?;
+    })
+}
+
+pub fn run(bench: &Bench<'_>) -> Result<Vec<Comparison>> {
+    let Bench { sh, tallow, .. } = bench;
+    let (python, folder) = (peers::TORCH.python(sh)?, workload(bench)?);
     let quality =
         figures(&cmd!(sh, "{python} xtask/peers/scenes.py psnr {folder} --tallow {tallow}"))?;
     eprintln!("against Pillow's full decode: {quality}");

@@ -1,3 +1,5 @@
+use std::path::PathBuf;
+
 use anyhow::{Result, ensure};
 use xshell::cmd;
 
@@ -12,13 +14,16 @@ const WORKLOADS: [(&str, &str, &[&str]); 3] = [
     ("The same, gzip shards", "tokens-gzip", &["--gzip"]),
 ];
 
+pub fn workload(bench: &Bench<'_>, name: &str, flags: &[&str]) -> Result<PathBuf> {
+    let (sh, python) = (bench.sh, peers::TENSORFLOW.python(bench.sh)?);
+    bench.workload(name, |folder| Ok(cmd!(sh, "{python} xtask/peers/tokens.py make {folder} {flags...}").run()?))
+}
+
 pub fn run(bench: &Bench<'_>) -> Result<Vec<Comparison>> {
     let Bench { sh, tallow, .. } = bench;
     let python = peers::TENSORFLOW.python(sh)?;
     let compare = |(name, folder, flags): (&str, &str, &[&str])| {
-        let folder = bench.workload(folder, |folder| {
-            Ok(cmd!(sh, "{python} xtask/peers/tokens.py make {folder} {flags...}").run()?)
-        })?;
+        let folder = workload(bench, folder, flags)?;
         let ours = || cmd!(sh, "{tallow} bench tokens {folder} --json");
         let theirs =
             || cmd!(sh, "{python} xtask/peers/tokens.py time {folder} --batched-parse {flags...}");

@@ -139,6 +139,7 @@ fn serve(stream: impl Read + Write, state: &Mutex<State>) -> Option<()> {
             return stream.read_exact(&mut [0]).ok();
         }
         None => match state.handle(&target, body) {
+            Ok(Value::Null) => (200, String::new(), String::new()),
             Ok(reply) => (200, String::new(), reply.to_string()),
             Err(code) => {
                 (400, String::new(), json!({"error_code": code, "message": code}).to_string())
@@ -191,7 +192,7 @@ impl State {
     fn handle(&mut self, target: &str, body: Vec<u8>) -> Result<Value, &'static str> {
         if let Some(name) = target.strip_prefix("mlflow-artifacts/artifacts/") {
             self.artifacts.insert(name.into(), body);
-            return Ok(json!({}));
+            return Ok(Value::Null);
         }
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
         let mut asked: Value = serde_json::from_slice(&body).unwrap_or(json!({}));

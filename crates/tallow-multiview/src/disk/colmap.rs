@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use tallow_files::PathContext;
 
+use super::discover::is_named;
 use super::scene::Listed;
 use crate::Error;
 use crate::camera::{Camera, Distortion, Focal, MODELS, Model};
@@ -20,22 +21,25 @@ const POINT_BYTES: u64 = 24;
 type Cameras = HashMap<u32, Result<Camera, String>>;
 
 pub(super) fn cameras_file_in(folder: &Path) -> Option<PathBuf> {
-    let files = ["cameras.bin", "cameras.txt"].map(|name| folder.join(name));
-    files.into_iter().find(|cameras| cameras.is_file() && images_file(cameras).is_file())
+    let mut files = ["cameras.bin", "cameras.txt"]
+        .into_iter()
+        .map(|name| tallow_files::in_any_case(folder, name));
+    files.find(|cameras| cameras.is_file() && images_file(cameras).is_file())
 }
 
 pub(super) fn is_cameras_file(path: &Path) -> bool {
-    path.ends_with("cameras.bin") || path.ends_with("cameras.txt")
+    is_named(path, "cameras.bin") || is_named(path, "cameras.txt")
 }
 
 fn images_file(cameras: &Path) -> PathBuf {
-    cameras.with_file_name("images").with_extension(cameras.extension().unwrap_or_default())
+    let name = if is_named(cameras, "cameras.bin") { "images.bin" } else { "images.txt" };
+    tallow_files::in_any_case(&cameras.with_file_name(""), name)
 }
 
 /// The frames, sorted by name with numbers as numbers.
 pub(super) fn read(cameras: &Path, undistort: bool) -> Result<Vec<Listed>, Error> {
     let images = images_file(cameras);
-    let mut listed = if cameras.ends_with("cameras.bin") {
+    let mut listed = if is_named(cameras, "cameras.bin") {
         let cameras = each_binary(cameras, "camera", |file| binary_camera(file, undistort))?
             .into_iter()
             .collect();

@@ -101,7 +101,7 @@ fn looks_like_cameras(path: &Path) -> bool {
             .any(|key| String::from_utf8_lossy(&head).contains(key))
 }
 
-fn is_named(path: &Path, name: &str) -> bool {
+pub(super) fn is_named(path: &Path, name: &str) -> bool {
     path.file_name().is_some_and(|found| found.eq_ignore_ascii_case(name))
 }
 

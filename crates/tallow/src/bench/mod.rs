@@ -5,6 +5,8 @@ mod log;
 mod scenes;
 #[cfg(feature = "smi")]
 mod smi;
+#[cfg(feature = "smi")]
+mod soak;
 mod tokens;
 
 use anyhow::Result;
@@ -22,6 +24,8 @@ pub enum Command {
     Log(log::Arguments),
     #[cfg(feature = "smi")]
     Smi(smi::Arguments),
+#[cfg(feature = "smi")]
+Soak(soak::Arguments),
 }
 
 /// Named results.
@@ -36,6 +40,8 @@ impl Command {
             Self::Log(arguments) => arguments.measure()?,
             #[cfg(feature = "smi")]
             Self::Smi(arguments) => arguments.measure()?,
+#[cfg(feature = "smi")]
+Self::Soak(arguments) => arguments.measure()?,
         };
         figures.extend(memory_bytes("VmHWM:").map(|bytes| ("peak_rss_bytes", bytes.into())));
         let shown = |value: &Value| match value.as_f64() {

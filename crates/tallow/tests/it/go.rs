@@ -1,9 +1,7 @@
-use std::process::Command;
-
 use serde_json::json;
 use tallow_tfrecord::Compression;
 
-use crate::{Folder, Outcome};
+use crate::Folder;
 
 #[test]
 fn packs_games_and_prints_their_batches() {
@@ -64,17 +62,15 @@ fn reads_more_shards_than_it_may_open() {
     folder.write_shard("gzip", Compression::Gzip, [vec![1, 2], vec![3, 4]]);
     for (split, source) in [("train", "plain"), ("val", "gzip")] {
         std::fs::create_dir(folder.path(split)).unwrap();
-        for shard in 0..1024 {
+        for shard in 0..2048 {
             std::os::unix::fs::symlink(
                 folder.path(source),
                 folder.path(&format!("{split}/{shard}.tfrecord")),
             )
             .unwrap();
         }
-        let script = format!("ulimit -n 256 && exec \"$0\" go batches . --json --split {split}");
-        let mut command = Command::new("sh");
-        command.args(["-c", &script, env!("CARGO_BIN_EXE_tallow")]).current_dir(folder.path(""));
-        let outcome = Outcome::of(command.env("TALLOW_CACHE", folder.path("cache")));
-        assert_eq!((outcome.json().len(), outcome.stderr.as_str()), (64, ""));
+        let outcome =
+            folder.run_under("ulimit -n 256", &format!("go batches . --json --split {split}"));
+        assert_eq!((outcome.json().len(), outcome.stderr.as_str()), (128, ""));
     }
 }

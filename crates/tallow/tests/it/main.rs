@@ -2,11 +2,14 @@
 
 mod cells;
 mod check;
+mod faults;
 mod go;
+mod limits;
 mod records;
 mod runs;
 mod scenes;
 mod smi;
+mod untidy;
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -63,6 +66,19 @@ impl Folder {
         Outcome::of(&mut self.command(line))
     }
 
+    /// After a line of shell, such as `ulimit -n 256`.
+    fn run_under(&self, shell: &str, line: &str) -> Outcome {
+        let mut command = Command::new("/bin/sh");
+        command.args([
+            "-c",
+            &format!("{shell} && exec \"$0\" {line}"),
+            env!("CARGO_BIN_EXE_tallow"),
+        ]);
+        Outcome::of(
+            command.current_dir(self.0.path()).env_clear().env("TALLOW_CACHE", self.path("cache")),
+        )
+    }
+
     /// The JSON lines of a command that must succeed.
     fn json(&self, line: &str) -> Vec<Value> {
         let outcome = self.run(&format!("{line} --json"));
@@ -87,7 +103,7 @@ impl Outcome {
         let output = command.output().unwrap();
         let [stdout, stderr] =
             [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Self { status: output.status.code().unwrap(), stdout, stderr }
+        Self { status: output.status.code().unwrap_or(-1), stdout, stderr }
     }
 
     fn json(&self) -> Vec<Value> {

@@ -4,7 +4,7 @@ use crate::Folder;
 use crate::check::{failed, outcome};
 
 /// A scene of 4×2 images, whose cameras stand at x = 0, 1, and so on.
-fn write_scene(folder: &Folder, name: &str, views: usize) {
+pub fn write_scene(folder: &Folder, name: &str, views: usize) {
     let frame = |x: i32| json!({"file_path": format!("{x}.png"), "w2c": [[1, 0, 0, -x], [0, 1, 0, 0], [0, 0, 1, 0]], "fxfycxcy": [3, 3, 2, 1]});
     folder.write(
         &format!("{name}/opencv_cameras.json"),

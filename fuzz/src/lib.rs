@@ -1,0 +1,65 @@
+//! Fuzz targets. Each turns bytes into files, and reads those through the public API.
+//!
+//! A target mends the checksums that would otherwise stop every change at the door. It fails by
+//! panicking, hanging or taking too much memory, or where a second way of reading disagrees.
+
+mod cells;
+mod records;
+mod runs;
+mod scenes;
+
+use std::path::{Path, PathBuf};
+
+/// One reader.
+pub struct Target {
+    /// Its name for `cargo xtask fuzz`.
+    pub name: &'static str,
+    /// Sound inputs to start from.
+    pub seeds: fn() -> Vec<Vec<u8>>,
+    /// Reads an input in an empty folder, and says whether the reader took it.
+    read: fn(&[u8], &Path) -> Option<()>,
+}
+
+/// All of them.
+pub const TARGETS: &[Target] = &[
+    Target { name: "framing", seeds: records::framing_seeds, read: records::framing },
+    Target { name: "example", seeds: records::example_seeds, read: records::example },
+    Target { name: "index", seeds: records::index_seeds, read: records::index },
+    Target { name: "sgf", seeds: records::sgf_seeds, read: records::sgf },
+    Target { name: "cameras", seeds: scenes::camera_seeds, read: scenes::cameras },
+    Target { name: "colmap", seeds: scenes::colmap_seeds, read: scenes::colmap },
+    Target { name: "image", seeds: scenes::image_seeds, read: scenes::image },
+    Target { name: "npy", seeds: cells::npy_seeds, read: cells::npy },
+    Target { name: "cache", seeds: cells::cache_seeds, read: cells::cache },
+    Target { name: "h5ad", seeds: cells::h5ad_seeds, read: cells::h5ad },
+    Target { name: "journal", seeds: runs::journal_seeds, read: runs::journal },
+];
+
+impl Target {
+    /// Whether the reader took the input.
+    pub fn run(&self, input: &[u8]) -> bool {
+        // In memory where that can be had, since the writers sync.
+        let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
+        (self.read)(input, folder.path()).is_some()
+    }
+}
+
+/// What stands between the parts of an input that is several files or entries.
+const BETWEEN: &[u8] = b"\xf5PART\xf5";
+
+fn parts(mut input: &[u8]) -> Vec<&[u8]> {
+    let mut parts = Vec::new();
+    while let Some(end) = input.windows(BETWEEN.len()).position(|window| window == BETWEEN) {
+        parts.push(&input[..end]);
+        input = &input[end + BETWEEN.len()..];
+    }
+    parts.push(input);
+    parts
+}
+
+fn write(folder: &Path, name: &str, bytes: impl AsRef<[u8]>) -> PathBuf {
+    let path = folder.join(name);
+    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+    std::fs::write(&path, bytes).unwrap();
+    path
+}

@@ -1,0 +1,118 @@
+//! TFRecord files, their indexes, and SGF.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use tallow_go::Vocabulary;
+use tallow_tfrecord::{
+    Compression, Example, IndexCache, IndexedFile, ReadOptions, Reader, Values, Writer,
+};
+
+use crate::write;
+
+const SHARD: &[u8] = include_bytes!("../../fixtures/v1/records.tfrecord");
+/// The header and the shard's stamp, which an index must match to be read at all.
+const INDEX_HEAD_BYTES: usize = 52;
+
+fn shard(path: &Path, compression: Compression, records: &[&[u8]]) -> Vec<u8> {
+    let mut writer = Writer::create(path, compression).unwrap();
+    records.iter().for_each(|record| writer.write(record).unwrap());
+    writer.finish().unwrap();
+    std::fs::read(path).unwrap()
+}
+
+pub(crate) fn framing_seeds() -> Vec<Vec<u8>> {
+    let folder = tempfile::tempdir().unwrap();
+    let kinds = [Compression::None, Compression::Gzip, Compression::Zlib];
+    kinds.map(|kind| shard(&folder.path().join("shard"), kind, &[b"first", b"", &[7; 300]])).into()
+}
+
+/// Salvage gives at least what a strict reading does, and no more where that finds no damage.
+pub(crate) fn framing(input: &[u8], folder: &Path) -> Option<()> {
+    let path = write(folder, "shard", input);
+    let [(strict, is_whole), (salvaged, _)] = [false, true].map(|skip_damage| {
+        let (mut options, mut records) = (ReadOptions::default(), Vec::new());
+        options.skip_damage = skip_damage;
+        let outcome = Reader::with_options(&path, options).and_then(|mut reader| {
+            while let Some(record) = reader.next_record()? {
+                records.push(record.data().to_vec());
+            }
+            Ok(())
+        });
+        (records, outcome.is_ok())
+    });
+    assert!(salvaged.starts_with(&strict) && (!is_whole || salvaged == strict));
+    is_whole.then_some(())
+}
+
+pub(crate) fn example_seeds() -> Vec<Vec<u8>> {
+    let seed = |bits: u32| {
+        let ids =
+            Values::Int64((0..90).map(|n: i64| (n * n * 2_654_435_761) % (1 << bits)).collect());
+        Example::from_iter([("ids", ids), ("other", Values::Float(vec![1.0]))]).encode()
+    };
+    [7, 9, 16, 32].map(seed).into()
+}
+
+/// The fast path against prost. It may take more, since it does not look inside other features.
+pub(crate) fn example(input: &[u8], folder: &Path) -> Option<()> {
+    shard(&folder.join("shard"), Compression::None, &[input]);
+    let (mut reader, mut ids) = (Reader::open(folder.join("shard")).unwrap(), Vec::new());
+    let record = reader.next_record().unwrap().unwrap();
+    let found = record.append_ids("ids", &mut ids).ok().map(|()| ids);
+    let expected = match record.example().ok()?.features.remove("ids") {
+        Some(Values::Int64(ids)) => ids.into_iter().map(|id| u32::try_from(id).ok()).collect(),
+        Some(Values::Unset) => Some(Vec::new()),
+        _ => None,
+    };
+    assert_eq!(found, expected);
+    found.map(drop)
+}
+
+pub(crate) fn index_seeds() -> Vec<Vec<u8>> {
+    let index = include_bytes!("../../fixtures/v1/records.index");
+    vec![index[INDEX_HEAD_BYTES..index.len() - 4].into()]
+}
+
+/// Whatever a stored index says, a record that is handed out is one of the shard's.
+pub(crate) fn index(input: &[u8], folder: &Path) -> Option<()> {
+    let (path, cache) =
+        (write(folder, "shard", SHARD), IndexCache::in_folder(folder.join("cache")));
+    IndexedFile::open(&path, &cache).unwrap();
+    let stored = folder.join("cache").read_dir().unwrap().next().unwrap().unwrap().path();
+    let mut index = [&std::fs::read(&stored).unwrap()[..INDEX_HEAD_BYTES], input].concat();
+    index.extend(
+        crc_fast::crc32_iscsi(&index).rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes(),
+    );
+    std::fs::write(stored, index).unwrap();
+
+    let file = Arc::new(IndexedFile::open(&path, &cache).unwrap());
+    for number in 0..file.records() {
+        if let Ok(data) = file.read(number, &mut Vec::new()).map(|record| record.data()) {
+            assert!(data.is_empty() || SHARD.windows(data.len()).any(|window| window == data));
+        }
+    }
+    file.stream().read(0..file.records()).ok().map(drop)
+}
+
+pub(crate) fn sgf_seeds() -> Vec<Vec<u8>> {
+    [
+        &b"(;FF[4]GM[1]SZ[19]AB[aa:bb][dd]AW[cc]PL[W]C[a \\] b];W[pd](;B[];W[tt];AE[aa])(;B[qq]))"
+            [..],
+        b"From: a\n\n(;SiZe[9]CA[GB2312]PB[\xce\xa7\xc6\x5d];Black[ee];B[ef])\n(;SZ[13:13];W[aa])",
+        b"\xff\xfe(\0;\0B\0[\0a\0a\0]\0)\0",
+    ]
+    .map(Vec::from)
+    .into()
+}
+
+/// Every game that is read comes back from its tokens.
+pub(crate) fn sgf(input: &[u8], folder: &Path) -> Option<()> {
+    let games = tallow_go::read_sgf(write(folder, "games.sgf", input));
+    for game in games.iter().flatten() {
+        let vocabulary = Vocabulary::new(game.size).unwrap();
+        let decoded = vocabulary.decode(&vocabulary.encode(game).unwrap()).unwrap();
+        assert_eq!(decoded[0].actions, game.actions);
+    }
+    games.iter().all(Result::is_ok).then_some(())
+}
