@@ -27,6 +27,7 @@ mod config;
 mod error;
 mod guard;
 mod keys;
+mod lane;
 mod logger;
 mod memory;
 mod params;

@@ -5,7 +5,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::Serialize;
 
-use crate::state::{Deferred, Due, Shared, State, lock};
+use crate::state::{Deferred, Due, Shared, lock};
 use crate::{Error, LogConfig, Point, Scope, Sink, Status, Window, guard, params, value};
 
 /// Closures may log closures. Those nested deeper than this wait for the next commit.
@@ -37,8 +37,7 @@ impl Logger {
 
     /// A logger with other settings.
     pub fn with_config(sink: impl Sink, config: LogConfig) -> Self {
-        let shared =
-            Shared { id: guard::unique_id(), state: Mutex::new(State::new(config.max_keys)) };
+        let shared = Shared::new(config.max_keys);
         let outlet = Outlet { sink: Box::new(sink), due: Vec::new(), points: Vec::new() };
         Self { root: Scope::root(Arc::new(shared)), config, outlet: Mutex::new(Some(outlet)) }
     }
@@ -52,7 +51,8 @@ impl Logger {
     /// reports if it is time. An error names the values that could not be used; all others count.
     pub fn commit(&self, step: u64) -> Result<(), Error> {
         let Some(state) = self.state() else { return Ok(()) };
-        let (every, last) = (self.config.every.max(1), lock(state).last_step);
+        state.lane.claim();
+        let (every, last) = (self.config.every.max(1), state.lock().last_step);
         let reached =
             step.is_multiple_of(every) || last.is_some_and(|last| step / every > last / every);
         self.close(Some(step), step != 0 && reached)
@@ -62,7 +62,7 @@ impl Logger {
     pub fn process(&self) -> Result<(), Error> {
         let Some(state) = self.state() else { return Ok(()) };
         run_closures(state);
-        lock(state).take_failures()
+        state.lock().take_failures()
     }
 
     /// Reports what is left, and waits until the sink has stored everything. Call it before a
@@ -103,7 +103,7 @@ impl Logger {
     fn finish(&mut self, status: Status) -> Result<(), Error> {
         let reported = self.close(None, self.config.window == Window::SinceLastReport);
         if let Some(shared) = self.root.shared.take() {
-            let mut state = lock(&shared.state);
+            let mut state = shared.lock();
             state.ended = true;
             // A closure may hold a scope, and so this state: left here, neither would be freed.
             let unrun = std::mem::take(&mut state.deferred);
@@ -119,19 +119,19 @@ impl Logger {
         let discard = !report && self.config.window == Window::LastStep;
         if discard && step.is_none() {
             // A flush leaves the open step alone, since it may yet be one that reports.
-            return lock(state).take_failures();
+            return state.lock().take_failures();
         }
         if discard {
-            let unrun = std::mem::take(&mut lock(state).deferred);
+            let unrun = std::mem::take(&mut state.lock().deferred);
             drop(unrun);
         } else {
             run_closures(state);
         }
         if report && let Some(outlet) = &mut *lock(&self.outlet) {
             outlet.report(state, step);
-            return lock(state).take_failures();
+            return state.lock().take_failures();
         }
-        let mut state = lock(state);
+        let mut state = state.lock();
         state.close_step(step);
         if discard {
             state.drain_window(drop);
@@ -139,8 +139,8 @@ impl Logger {
         state.take_failures()
     }
 
-    fn state(&self) -> Option<&Mutex<State>> {
-        self.root.shared.as_deref().map(|shared| &shared.state)
+    fn state(&self) -> Option<&Shared> {
+        self.root.shared.as_deref()
     }
 
     fn with_sink<T>(&self, call: impl FnOnce(&mut dyn Sink) -> T) -> Option<T> {
@@ -148,25 +148,25 @@ impl Logger {
     }
 }
 
-fn run_closures(state: &Mutex<State>) {
+fn run_closures(state: &Shared) {
     for _ in 0..CLOSURE_ROUNDS {
-        let waiting = std::mem::take(&mut lock(state).deferred);
+        let waiting = std::mem::take(&mut state.lock().deferred);
         if waiting.is_empty() {
             return;
         }
         for Deferred { key, turn, guards, closure } in waiting {
             guard::within(guards, || {
                 let sample = value::run(closure);
-                lock(state).settle(key, turn, sample);
+                state.lock().settle(key, turn, sample);
             });
         }
     }
 }
 
 impl Outlet {
-    fn report(&mut self, state: &Mutex<State>, step: Option<u64>) {
+    fn report(&mut self, state: &Shared, step: Option<u64>) {
         {
-            let mut state = lock(state);
+            let mut state = state.lock();
             state.close_step(step);
             state.drain_window(|due| self.due.push(due));
         }
@@ -186,7 +186,7 @@ impl Outlet {
 
     /// Waits for the device, so the state is not locked meanwhile.
     #[cfg(feature = "candle")]
-    fn fetch_tensors(&mut self, state: &Mutex<State>) {
+    fn fetch_tensors(&mut self, state: &Shared) {
         let mut scalars = Vec::new();
         for (place, due) in self.due.iter_mut().enumerate() {
             scalars.extend(due.values.on_devices.drain(..).map(|scalar| (place, scalar)));
@@ -197,7 +197,7 @@ impl Outlet {
                 Ok(value) => values.merge(value),
                 Err(cause) => {
                     *values = crate::accumulator::Accumulator::new(values.reduce);
-                    lock(state).fail(crate::Failure { key: key.to_string(), cause });
+                    state.lock().fail(crate::Failure { key: key.to_string(), cause });
                 }
             }
         });

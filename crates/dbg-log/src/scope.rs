@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use crate::guard::{self, Guard};
 use crate::keys::{self, KeyId};
-use crate::state::{Shared, State, lock};
+use crate::state::{Shared, State};
 use crate::value::Sample;
 use crate::{Failure, Reduce, Value};
 
@@ -28,7 +28,7 @@ impl Scope {
     /// A scope inside this one.
     pub fn scope(&self, name: &str) -> Self {
         let Some(shared) = &self.shared else { return Self::default() };
-        let keys = &mut lock(&shared.state).keys;
+        let keys = &mut shared.lock().keys;
         let key = self.key.and_then(|parent| keys.below(parent, name).ok());
         let path = key
             .map_or_else(|| keys::join(&self.path, name).into(), |key| Arc::clone(keys.path(key)));
@@ -39,7 +39,7 @@ impl Scope {
     /// and metrics too, until the guard is dropped. Other threads are not affected.
     pub fn enter(&self) -> Guard {
         let Some(shared) = &self.shared else { return Guard::new(0, &self.path, None) };
-        let state = &mut *lock(&shared.state);
+        let state = &mut *shared.lock();
         let key = self.resolve(shared, state).map_err(|failure| state.fail(*failure));
         Guard::new(shared.id, &self.path, key.ok())
     }
@@ -88,16 +88,29 @@ impl Scope {
     #[inline]
     fn log(&self, name: Option<&str>, reduce: Reduce, value: impl Value) {
         let Some(shared) = &self.shared else { return };
-        // Declared before the lock, so that an unused closure is dropped after it is released.
-        let sample = value.into_sample();
-        let state = &mut *lock(&shared.state);
+        let plain = self.key.filter(|_| !guard::any_entered());
+        let known =
+            plain.and_then(|scope| name.map_or(Some(scope), |name| shared.known.get(scope, name)));
+        match (value.into_sample(), known) {
+            (Sample::Number(value), Some(key)) if shared.lane.push(key, reduce, value) => {}
+            (sample, _) => self.log_under_lock(shared, name, reduce, sample),
+        }
+    }
+
+    /// As an argument, a closure that is not used is dropped after the lock is released.
+    fn log_under_lock(&self, shared: &Shared, name: Option<&str>, reduce: Reduce, sample: Sample) {
+        let state = &mut *shared.lock();
         if state.ended {
             return;
         }
-        let scope = self.resolve(shared, state);
-        match scope.and_then(|scope| name.map_or(Ok(scope), |name| state.keys.below(scope, name))) {
-            Ok(key) if matches!(sample, Sample::Number(value) if state.try_add(key, reduce, value)) =>
-                {}
+        let key = self.resolve(shared, state).and_then(|scope| {
+            let Some(name) = name else { return Ok(scope) };
+            let learn = || {
+                state.keys.below(scope, name).inspect(|&key| shared.known.insert(scope, name, key))
+            };
+            shared.known.get(scope, name).map_or_else(learn, Ok)
+        });
+        match key {
             Ok(key) => state.add(key, reduce, sample),
             Err(failure) => state.fail(*failure),
         }

@@ -4,7 +4,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::accumulator::Accumulator;
 use crate::guard::{self, Entered};
-use crate::keys::{KeyId, Keys};
+use crate::keys::{KeyId, Keys, KnownKeys};
+use crate::lane::Lane;
 use crate::value::{Closure, Sample};
 use crate::{Error, Failure, Reduce};
 
@@ -18,7 +19,28 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 pub(crate) struct Shared {
     pub(crate) id: u64,
-    pub(crate) state: Mutex<State>,
+    pub(crate) lane: Lane,
+    pub(crate) known: KnownKeys,
+    state: Mutex<State>,
+}
+
+impl Shared {
+    pub(crate) fn new(max_keys: usize) -> Self {
+        let state = Mutex::new(State::new(max_keys));
+        Self { id: guard::unique_id(), lane: Lane::new(), known: KnownKeys::new(), state }
+    }
+
+    /// The state, with every value that was logged before this call.
+    pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
+        let mut guard = lock(&self.state);
+        let state = &mut *guard;
+        self.lane.drain(|key, reduce, value| {
+            if !state.try_add(key, reduce, value) {
+                state.add(key, reduce, Sample::Number(value));
+            }
+        });
+        guard
+    }
 }
 
 pub(crate) struct State {
@@ -62,7 +84,7 @@ pub(crate) struct Due {
 }
 
 impl State {
-    pub(crate) fn new(max_keys: usize) -> Self {
+    fn new(max_keys: usize) -> Self {
         Self {
             keys: Keys::new(max_keys),
             slots: Vec::new(),
@@ -77,7 +99,7 @@ impl State {
 
     /// The common case, kept small enough to inline: a number for a key that is in use.
     #[inline]
-    pub(crate) fn try_add(&mut self, key: KeyId, reduce: Reduce, value: f64) -> bool {
+    fn try_add(&mut self, key: KeyId, reduce: Reduce, value: f64) -> bool {
         let Some(Some(slot)) = self.slots.get_mut(key) else { return false };
         if slot.values.reduce != reduce {
             return false;

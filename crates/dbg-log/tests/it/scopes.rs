@@ -125,3 +125,30 @@ fn params_are_flattened() {
         BTreeMap::from(expected.map(|(key, value)| (key.into(), value.into())))
     );
 }
+
+#[test]
+fn no_value_is_lost_or_overtaken_while_another_thread_reports() {
+    let sink = dbg_log::MemorySink::default();
+    let log = dbg_log::Logger::new(sink.clone());
+    log.commit(0).unwrap();
+    let done = std::sync::atomic::AtomicBool::new(false);
+    std::thread::scope(|threads| {
+        threads.spawn(|| {
+            while !done.load(std::sync::atomic::Ordering::Relaxed) {
+                log.flush().unwrap();
+            }
+        });
+        for count in 1..=200_000 {
+            log.sum(&format!("part{}", count % 3000), 1);
+            log.last("count", count);
+        }
+        done.store(true, std::sync::atomic::Ordering::Relaxed);
+    });
+    log.end().unwrap();
+    let (counts, points) = (sink.series("count"), sink.all_points());
+    assert!(counts.is_sorted_by(|a, b| a.1 < b.1) && counts.last().unwrap().1 == 200_000.0);
+    assert_eq!(
+        points.iter().filter(|point| *point.key != *"count").map(|point| point.value).sum::<f64>(),
+        200_000.0
+    );
+}
