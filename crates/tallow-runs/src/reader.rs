@@ -95,21 +95,22 @@ impl Entries {
 
     fn advance(&mut self) -> Result<Option<Entry>, Error> {
         let byte = self.offset;
-        match self.find_at(byte)? {
+        let is_cut = match self.find_at(byte)? {
             Found::Entry(entry) => {
                 self.offset += self.frame.len() as u64;
                 return Ok(Some(entry));
             }
-            Found::Cut => return Ok(None),
-            Found::Unsound => {}
-        }
+            // It is the end only if no whole entry follows, as one does where bytes have gone missing.
+            Found::Cut => true,
+            Found::Unsound => false,
+        };
         let (mut next, mut only_zeros) = (byte, true);
         while next < self.end && !matches!(self.find_at(next)?, Found::Entry(_)) {
             only_zeros &= self.frame.iter().all(|&byte| byte == 0);
             next += 1;
         }
         // A power cut can leave a file longer than what reached the disk, filled with zeros.
-        if only_zeros && next == self.end {
+        if (is_cut || only_zeros) && next >= self.end {
             return Ok(None);
         }
         self.offset = next;

@@ -123,3 +123,17 @@ fn a_run_is_found_by_id_name_or_part_of_an_id_unless_that_is_ambiguous() {
     assert!(matches!(runs.find("a"), Err(Error::Ambiguous { ids, .. }) if ids.len() == 2));
     assert!(matches!(runs.find("other"), Err(Error::NoSuchRun { .. })));
 }
+
+#[test]
+fn an_entry_that_has_lost_bytes_hides_none_after_it() {
+    let (_dir, runs) =
+        with_journal(&[&FIXTURE[..ENDS[2] + 10], &FIXTURE[ENDS[3]..ENDS[4]]].concat());
+    for _ in 0..2 {
+        let found: Vec<_> = runs.find("run").unwrap().entries().unwrap().collect();
+        assert!(matches!(
+            found[3..5],
+            [Err(Error::Damaged { length: 10, .. }), Ok(Entry::Artifact { .. })]
+        ));
+        drop(runs.reopen("run", 0).unwrap());
+    }
+}
