@@ -1,7 +1,7 @@
 """SGF files: the workload, and sgfmill's speed at parsing their main lines on all cores.
 
-    games.py make DIR GAMES
-    games.py time DIR
+games.py make DIR GAMES
+games.py time DIR
 """
 
 import json

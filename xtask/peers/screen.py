@@ -1,7 +1,7 @@
 """A screen of 5,000 genes with 5% of its values set, as gzip CSR: the workload, and anndata's speed at reading it.
 
-    screen.py make FILE CELLS
-    screen.py time FILE
+screen.py make FILE CELLS
+screen.py time FILE
 """
 
 import json

@@ -29,7 +29,8 @@ pub const TORCH: Environment = Environment {
     pip: &["opencv-python-headless==5.*", "anndata==0.13.*", "safetensors==0.8.*"],
 };
 
-pub const SGFMILL: Environment = Environment { name: "sgfmill", conda: &[], pip: &["sgfmill==1.1.*"] };
+pub const SGFMILL: Environment =
+    Environment { name: "sgfmill", conda: &[], pip: &["sgfmill==1.1.*"] };
 
 pub const LINT: Environment =
     Environment { name: "lint", conda: &[], pip: &["ruff==0.17.*", "mypy==2.5.*"] };

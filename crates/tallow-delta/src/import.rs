@@ -6,8 +6,8 @@ use std::path::Path;
 use crate::npy::Npy;
 use crate::{DeltaWriter, Error, WriterConfig};
 
-/// How many entries are read at a time.
-const WINDOW: usize = 1 << 16;
+/// How many entries are read at a time: few enough that their buffers stay in the processor's cache.
+const WINDOW: usize = 1 << 13;
 
 /// Two arrays of shape (cells, genes, K): values, and the columns that they stand in.
 pub trait TopKArrays {

@@ -9,6 +9,7 @@ use tallow_files::{AtomicFile, PathContext};
 
 use crate::directory::{Cell, Directory, FORMAT, MAX_GENES};
 use crate::matrix::slots;
+use crate::sorter::Sorter;
 use crate::{Error, Precision};
 
 /// What a cache keeps.
@@ -88,6 +89,7 @@ impl DeltaWriter {
             ends: Vec::new(),
             longest: 0,
             entries: Vec::new(),
+            sorter: Sorter::default(),
             bytes: Vec::new(),
             writer: self,
         })
@@ -121,6 +123,7 @@ pub struct CellWriter<'a> {
     longest: usize,
     /// Of the current row, and kept for their capacity.
     entries: Vec<(u32, f32)>,
+    sorter: Sorter,
     bytes: Vec<u8>,
 }
 
@@ -165,9 +168,8 @@ impl CellWriter<'_> {
                 }
             }
         }
-        self.entries.sort_unstable_by_key(|&(column, _)| column);
-        if let Some(pair) = self.entries.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-            return Err(self.bad_row(format!("column {} is there twice", pair[0].0)));
+        if let Err(column) = self.sorter.sort(&mut self.entries, genes) {
+            return Err(self.bad_row(format!("column {column} is there twice")));
         }
         self.entries.retain(|&(_, value)| value != 0.0);
         if self.entries.len() > self.writer.top_k {

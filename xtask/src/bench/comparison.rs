@@ -38,7 +38,10 @@ pub fn alternate(commands: &[&Cmd<'_>]) -> Result<Vec<Vec<Value>>> {
     let mut rounds = vec![Vec::new(); commands.len()];
     for _ in 0..ROUNDS {
         for (command, rounds) in commands.iter().zip(&mut rounds) {
-            rounds.push(figures(command).inspect(|figures| eprintln!("{command}\n  {:.300}", figures.to_string()))?);
+            rounds.push(
+                figures(command)
+                    .inspect(|figures| eprintln!("{command}\n  {:.300}", figures.to_string()))?,
+            );
         }
     }
     Ok(rounds)
@@ -68,7 +71,10 @@ impl Case<'_> {
 }
 
 fn values(rounds: &[Value], key: &str) -> Result<Vec<f64>> {
-    rounds.iter().map(|round| round[key].as_f64().with_context(|| format!("{round} has no {key}"))).collect()
+    rounds
+        .iter()
+        .map(|round| round[key].as_f64().with_context(|| format!("{round} has no {key}")))
+        .collect()
 }
 
 pub fn median_of(rounds: &[Value], key: &str) -> Result<f64> {

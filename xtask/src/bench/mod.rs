@@ -96,7 +96,12 @@ impl<'a> Bench<'a> {
     /// Adds `seconds` and `peak_rss_mb` to a command's figures. The files under `cold` are first
     /// dropped from the page cache.
     fn timed(&self, cold: Option<&Path>, command: Cmd<'_>) -> Cmd<'a> {
-        let (command, cold) = (Command::from(command), cold.into_iter().flat_map(|folder| ["--cold".as_ref(), folder]));
-        cmd!(self.sh, "python3 xtask/peers/timed.py {cold...}").arg(command.get_program()).args(command.get_args())
+        let (command, cold) = (
+            Command::from(command),
+            cold.into_iter().flat_map(|folder| ["--cold".as_ref(), folder]),
+        );
+        cmd!(self.sh, "python3 xtask/peers/timed.py {cold...}")
+            .arg(command.get_program())
+            .args(command.get_args())
     }
 }

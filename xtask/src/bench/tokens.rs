@@ -16,7 +16,9 @@ const WORKLOADS: [(&str, &str, &[&str]); 3] = [
 
 pub fn workload(bench: &Bench<'_>, name: &str, flags: &[&str]) -> Result<PathBuf> {
     let (sh, python) = (bench.sh, peers::TENSORFLOW.python(bench.sh)?);
-    bench.workload(name, |folder| Ok(cmd!(sh, "{python} xtask/peers/tokens.py make {folder} {flags...}").run()?))
+    bench.workload(name, |folder| {
+        Ok(cmd!(sh, "{python} xtask/peers/tokens.py make {folder} {flags...}").run()?)
+    })
 }
 
 pub fn run(bench: &Bench<'_>) -> Result<Vec<Comparison>> {

@@ -1,10 +1,11 @@
 //! The kernel compiled for AVX2, with a faster way to keep entries of two bytes.
 #![allow(unsafe_code, reason = "processor features are found at run time")]
 
-use std::arch::x86_64::{__m128i, _MM_HINT_T0, _mm_prefetch, _mm_shuffle_epi8};
+use std::arch::x86_64::*;
 
 use bytemuck::{cast, cast_slice, cast_slice_mut};
 
+use super::reduce::Moments;
 use super::{Kernel, LANES, U16_COLUMNS};
 use crate::matrix::{Column, Matrix, Row, Value};
 
@@ -29,7 +30,9 @@ pub(super) fn run<C: Column, V: Value>(
     pair: [Matrix<'_, C, V>; 2],
     stats: &mut [[f32; 4]],
 ) -> bool {
-    let is_able = is_x86_feature_detected!("avx2") && is_x86_feature_detected!("popcnt");
+    let is_able = is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("f16c")
+        && is_x86_feature_detected!("popcnt");
     if is_able {
         // SAFETY: the processor has the features that the function is compiled for.
         unsafe { run_unchecked(kernel, pair, stats) };
@@ -37,7 +40,7 @@ pub(super) fn run<C: Column, V: Value>(
     is_able
 }
 
-#[target_feature(enable = "avx2,popcnt")]
+#[target_feature(enable = "avx2,f16c,popcnt")]
 fn run_unchecked<C: Column, V: Value>(
     kernel: &mut Kernel<'_, C, V>,
     pair: [Matrix<'_, C, V>; 2],
@@ -53,16 +56,27 @@ fn run_unchecked<C: Column, V: Value>(
         let rest = Row { columns: &row.columns[whole..], values: &row.values[whole..] };
         kept + super::keep(rest, keeps, &mut columns[kept..], &mut values[kept..])
     };
-    let fetch = |Row { columns, values }: Row<'_, C, V>| {
-        for at in (0..size_of_val(columns) + size_of_val(values) + 63).step_by(64) {
-            _mm_prefetch::<_MM_HINT_T0>(columns.as_ptr().cast::<i8>().wrapping_add(at));
-        }
-    };
-    kernel.run_with(pair, stats, keep_any, fetch);
+    kernel.run_with(
+        pair,
+        stats,
+        keep_any,
+        |row| fetch(row),
+        |from, into| widen(from, into),
+        |groups| moments(groups),
+    );
+}
+
+/// Into the second-level cache: the first has too few slots for a row's lines to be under way at once.
+#[inline]
+#[target_feature(enable = "avx2")]
+pub(super) fn fetch<C, V>(Row { columns, values }: Row<'_, C, V>) {
+    for at in (0..size_of_val(columns) + size_of_val(values) + 63).step_by(64) {
+        _mm_prefetch::<_MM_HINT_T1>(columns.as_ptr().cast::<i8>().wrapping_add(at));
+    }
 }
 
 #[inline]
-#[target_feature(enable = "avx2,popcnt")]
+#[target_feature(enable = "avx2,f16c,popcnt")]
 fn keep(
     [columns, values]: [&[[u16; LANES]]; 2],
     keeps: &[u8],
@@ -84,4 +98,36 @@ fn keep(
         kept += mask.count_ones() as usize;
     }
     kept
+}
+
+/// For a multiple of [`LANES`] values.
+#[inline]
+#[target_feature(enable = "avx2,f16c")]
+pub(super) fn widen<V: Value>(values: &[V], into: &mut [f32]) {
+    if size_of::<V>() != 2 {
+        return V::widen(values, into);
+    }
+    for (halves, floats) in
+        cast_slice::<V, [u16; LANES]>(values).iter().zip(into.as_chunks_mut::<LANES>().0)
+    {
+        *floats = cast(_mm256_cvtph_ps(cast(*halves)));
+    }
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+pub(super) fn moments(groups: &[[f32; LANES]]) -> Moments {
+    let ([mut sums, mut squares], [mut max, mut min]) =
+        ([[_mm256_setzero_pd(); 2]; 2], [_mm256_setzero_ps(); 2]);
+    for &group in groups {
+        (max, min) = (_mm256_max_ps(max, cast(group)), _mm256_min_ps(min, cast(group)));
+        for (half, floats) in cast::<_, [__m128; 2]>(group).into_iter().enumerate() {
+            let wide = _mm256_cvtps_pd(floats);
+            sums[half] = _mm256_add_pd(sums[half], wide);
+            squares[half] = _mm256_add_pd(squares[half], _mm256_mul_pd(wide, wide));
+        }
+    }
+    let max = cast::<_, [f32; LANES]>(max).into_iter().fold(0.0, |a, b| if b > a { b } else { a });
+    let min = cast::<_, [f32; LANES]>(min).into_iter().fold(0.0, |a, b| if b < a { b } else { a });
+    Moments { sums: cast(sums), squares: cast(squares), max, min }
 }

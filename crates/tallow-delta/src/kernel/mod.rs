@@ -1,11 +1,13 @@
 //! Row statistics of the difference of two sparse matrices, within a subset of the genes.
 //!
 //! Each pair of rows goes through three steps: keep the entries in the subset's columns, pair those
-//! that share a column, and reduce. Only the first has code of its own for AVX2, so every processor
+//! that share a column, and reduce. Vector code rounds as the plain code does, so every processor
 //! gives the same bits.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 mod reduce;
 #[cfg(test)]
 mod tests;
@@ -14,15 +16,20 @@ use crate::matrix::{Column, Matrix, Row, Value};
 
 /// Tables by column are at least this long, so that a `u16` indexes them without a check.
 const U16_COLUMNS: usize = 1 << 16;
-/// Vector code handles this many entries at once, and may write that far past what it keeps.
+/// The reduction and AVX2 handle this many entries at once.
 const LANES: usize = 8;
+/// AVX-512 handles this many, and may write that far past what it keeps.
+const MOST_LANES: usize = 32;
 /// How many rows ahead memory is asked for.
-const ROWS_AHEAD: usize = 2;
+const ROWS_AHEAD: usize = 4;
 
 /// Distinct genes, as the kernel needs them.
 pub(crate) struct Subset {
     /// By column: 1 if it is in the subset, else 0.
     keeps: Vec<u8>,
+    /// The same as a bitmap, of the columns that a `u16` holds.
+    #[cfg(target_arch = "x86_64")]
+    bits: Vec<u16>,
     /// Each gene and its place in the order given, sorted by gene so that memory is read forward.
     pub(crate) sorted: Vec<(usize, usize)>,
 }
@@ -43,7 +50,12 @@ impl Subset {
         if genes.len() < 2 {
             return Err(format!("a subset needs at least two genes, not {}", genes.len()));
         }
-        Ok(Self { keeps, sorted })
+        Ok(Self {
+            #[cfg(target_arch = "x86_64")]
+            bits: avx512::bitmap(genes),
+            keeps,
+            sorted,
+        })
     }
 }
 
@@ -60,7 +72,7 @@ pub(crate) struct Kernel<'a, C, V> {
 
 impl<'a, C: Column, V: Value> Kernel<'a, C, V> {
     pub(crate) fn new(subset: &'a Subset) -> Self {
-        let most = 2 * (subset.sorted.len() + LANES);
+        let most = 2 * (subset.sorted.len() + MOST_LANES);
         Self {
             subset,
             columns: vec![C::zeroed(); most],
@@ -73,10 +85,10 @@ impl<'a, C: Column, V: Value> Kernel<'a, C, V> {
     /// Fills `stats`, one for each gene of the subset. The matrices are sound.
     pub(crate) fn run(&mut self, pair: [Matrix<'_, C, V>; 2], stats: &mut [[f32; 4]]) {
         #[cfg(target_arch = "x86_64")]
-        if avx2::run(self, pair, stats) {
+        if avx512::run(self, pair, stats) || avx2::run(self, pair, stats) {
             return;
         }
-        self.run_with(pair, stats, keep, |_| {});
+        self.run_with(pair, stats, keep, |_| {}, V::widen, reduce::moments);
     }
 
     #[inline(always)]
@@ -86,8 +98,10 @@ impl<'a, C: Column, V: Value> Kernel<'a, C, V> {
         stats: &mut [[f32; 4]],
         keep: impl Fn(Row<'_, C, V>, &[u8], &mut [C], &mut [V]) -> usize,
         fetch: impl Fn(Row<'_, C, V>),
+        widen: impl Fn(&[V], &mut [f32]),
+        moments: impl Fn(&[[f32; LANES]]) -> reduce::Moments,
     ) {
-        let Subset { keeps, sorted } = self.subset;
+        let Subset { keeps, sorted, .. } = self.subset;
         for (done, &(gene, place)) in sorted.iter().enumerate() {
             let mut kept = [0; 3];
             for (side, matrix) in [target, source].iter().enumerate() {
@@ -101,16 +115,22 @@ impl<'a, C: Column, V: Value> Kernel<'a, C, V> {
                 kept[side + 1] =
                     at + keep(row, keeps, &mut self.columns[at..], &mut self.values[at..]);
             }
-            stats[place] = reduce::row(self.subtract(kept[1], kept[2]), sorted.len());
+            let deltas = self.subtract(kept[1], kept[2], &widen);
+            stats[place] = reduce::row(deltas, moments(deltas.as_chunks().0), sorted.len());
         }
     }
 
     /// The row's differences that are not zero, each once, among any number of zeros.
     #[inline(always)]
-    fn subtract(&mut self, of_target: usize, kept: usize) -> &[f32] {
+    fn subtract(
+        &mut self,
+        of_target: usize,
+        kept: usize,
+        widen: impl Fn(&[V], &mut [f32]),
+    ) -> &[f32] {
         let padded = kept.next_multiple_of(LANES);
         self.values[kept..][..LANES].fill(V::zeroed());
-        V::widen(&self.values[..padded], &mut self.deltas[..padded]);
+        widen(&self.values[..padded], &mut self.deltas[..padded]);
         let (targets, sources) = self.deltas[..kept].split_at_mut(of_target);
         let (target_columns, source_columns) = self.columns[..kept].split_at(of_target);
         let of_source = &mut self.of_source[..];

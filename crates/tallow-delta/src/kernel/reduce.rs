@@ -1,11 +1,16 @@
 use super::LANES;
 
-/// Mean, standard deviation, max and min of a row of `width` numbers. `deltas` holds those that
-/// are not zero, among any number of zeros, and is a multiple of [`LANES`] long.
+/// One pass over a row's differences, each lane on its own.
+pub(super) struct Moments {
+    pub(super) sums: [f64; LANES],
+    pub(super) squares: [f64; LANES],
+    /// Both with zero among the values.
+    pub(super) max: f32,
+    pub(super) min: f32,
+}
+
 #[inline(always)]
-pub(super) fn row(deltas: &[f32], width: usize) -> [f32; 4] {
-    // Separate loops over independent lanes, so that each becomes vector code.
-    let (groups, _) = deltas.as_chunks::<LANES>();
+pub(super) fn moments(groups: &[[f32; LANES]]) -> Moments {
     let (mut sums, mut squares) = ([0f64; LANES], [0f64; LANES]);
     for group in groups {
         for lane in 0..LANES {
@@ -14,6 +19,21 @@ pub(super) fn row(deltas: &[f32], width: usize) -> [f32; 4] {
             squares[lane] += delta * delta;
         }
     }
+    // Above zero a float's bits order as a signed number, and below zero, reversed, as unsigned.
+    let bits = groups.as_flattened().iter().map(|delta| delta.to_bits());
+    let max = bits.clone().fold(0, |max, bits| max.max(bits.cast_signed()));
+    let min = bits.fold((-0f32).to_bits(), u32::max);
+    Moments { sums, squares, max: f32::from_bits(max.cast_unsigned()), min: f32::from_bits(min) }
+}
+
+/// Mean, standard deviation, max and min of a row of `width` numbers. `deltas` holds those that
+/// are not zero, among any number of zeros.
+#[inline(always)]
+pub(super) fn row(
+    deltas: &[f32],
+    Moments { sums, squares, max, min }: Moments,
+    width: usize,
+) -> [f32; 4] {
     let (sum, count) = (total(sums), width as f64);
     let mean = sum / count;
     let nonzero = || deltas.iter().copied().filter(|&delta| delta != 0.0);
@@ -25,13 +45,10 @@ pub(super) fn row(deltas: &[f32], width: usize) -> [f32; 4] {
         return [mean as f32, (spread / (count - 1.0)).sqrt() as f32, max, min];
     }
 
-    // Above zero a float's bits order as a signed number, and below zero, reversed, as unsigned.
-    let max = deltas.iter().fold(0, |max, delta| max.max(delta.to_bits().cast_signed()));
-    let min = deltas.iter().fold((-0f32).to_bits(), |min, delta| min.max(delta.to_bits()));
     // With a zero in the row the spread is at least the mean's square, so little cancels here.
     let spread = (total(squares) - sum * mean).max(0.0);
     let std = (spread / (count - 1.0)).sqrt();
-    [mean as f32, std as f32, f32::from_bits(max.cast_unsigned()), f32::from_bits(min) + 0.0]
+    [mean as f32, std as f32, max + 0.0, min + 0.0]
 }
 
 #[inline(always)]

@@ -8,7 +8,7 @@ fn matrix(genes: usize, first: usize, rng: &mut Rng) -> Vec<u32> {
     let (mut rows, mut ends) = (Vec::<u16>::new(), Vec::new());
     for gene in 0..genes {
         let mut all: Vec<_> = (0..genes as u16).collect();
-        let columns = rng.choose(&mut all, if gene == 0 { first } else { gene + 1 });
+        let columns = rng.choose(&mut all, if gene == 0 { first } else { gene % 70 + 1 });
         columns.sort_unstable();
         rows.extend_from_slice(columns);
         rows.extend(columns.iter().map(|_| f16::from_f64(rng.normal()).to_bits()));
@@ -19,8 +19,9 @@ fn matrix(genes: usize, first: usize, rng: &mut Rng) -> Vec<u32> {
 
 #[test]
 fn the_fast_kernel_gives_the_plain_one_s_bits_at_every_length_and_alignment() {
-    let (genes, mut rng) = (70, Rng::new(&[1]));
-    for first in 0..16 {
+    let mut rng = Rng::new(&[1]);
+    // With more genes, a row's columns lie further apart than one window of the bitmap.
+    for (genes, first) in (0..32).map(|first| (70, first)).chain([(1100, 0), (4000, 1)]) {
         let cells = [(); 2].map(|()| matrix(genes, first, &mut rng));
         let pair = [0, 1].map(|cell| {
             Matrix::<u16, f16>::new(bytemuck::cast_slice(&cells[cell]), genes).unwrap()
@@ -31,8 +32,21 @@ fn the_fast_kernel_gives_the_plain_one_s_bits_at_every_length_and_alignment() {
             let subset = Subset::new(rng.choose(&mut all, width), genes).unwrap();
             let (mut fast, mut plain) = (vec![[9.0; 4]; width], vec![[7.0; 4]; width]);
             Kernel::new(&subset).run(pair, &mut fast);
-            Kernel::new(&subset).run_with(pair, &mut plain, keep, |_| {});
+            Kernel::new(&subset).run_with(
+                pair,
+                &mut plain,
+                keep,
+                |_| {},
+                f16::widen,
+                reduce::moments,
+            );
             assert_eq!(fast, plain);
+            #[cfg(target_arch = "x86_64")]
+            if let mut older = vec![[9.0; 4]; width]
+                && avx2::run(&mut Kernel::new(&subset), pair, &mut older)
+            {
+                assert_eq!(older, plain);
+            }
         }
     }
 }

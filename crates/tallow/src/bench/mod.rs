@@ -24,8 +24,8 @@ pub enum Command {
     Log(log::Arguments),
     #[cfg(feature = "smi")]
     Smi(smi::Arguments),
-#[cfg(feature = "smi")]
-Soak(soak::Arguments),
+    #[cfg(feature = "smi")]
+    Soak(soak::Arguments),
 }
 
 /// Named results.
@@ -40,8 +40,8 @@ impl Command {
             Self::Log(arguments) => arguments.measure()?,
             #[cfg(feature = "smi")]
             Self::Smi(arguments) => arguments.measure()?,
-#[cfg(feature = "smi")]
-Self::Soak(arguments) => arguments.measure()?,
+            #[cfg(feature = "smi")]
+            Self::Soak(arguments) => arguments.measure()?,
         };
         figures.extend(memory_bytes("VmHWM:").map(|bytes| ("peak_rss_bytes", bytes.into())));
         let shown = |value: &Value| match value.as_f64() {

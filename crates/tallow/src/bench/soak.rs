@@ -26,23 +26,33 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn measure(self) -> Result<Figures> {
-        let (folder, mut run, mut config) = (tempfile::tempdir()?, RunConfig::default(), GoConfig::default());
+        let (folder, mut run, mut config) =
+            (tempfile::tempdir()?, RunConfig::default(), GoConfig::default());
         (run.runs, config.batch_size) = (Runs::in_folder(folder.path()), self.batch);
         let log = Run::start("tallow-bench", "soak", run)?;
         let _telemetry = tallow_telemetry::record(log.recorder());
         let count = |folder| std::fs::read_dir(folder).ok().map(|entries| entries.count() as u64);
 
         let (start, mut held) = (Instant::now(), Vec::new());
-        for (step, batch) in (1..=self.steps).zip(GoDataset::open(&self.dir, config)?.train()?.epochs(..)) {
+        for (step, batch) in
+            (1..=self.steps).zip(GoDataset::open(&self.dir, config)?.train()?.epochs(..))
+        {
             log.add("rows", batch?.real_rows);
             log.max("seconds", move || start.elapsed().as_secs_f64());
             log.commit(step)?;
             if step == self.steps / 10 || step == self.steps {
-                held.push([super::memory_bytes("VmRSS:"), count("/proc/self/task"), count("/proc/self/fd")]);
+                held.push([
+                    super::memory_bytes("VmRSS:"),
+                    count("/proc/self/task"),
+                    count("/proc/self/fd"),
+                ]);
             }
         }
         let rate = ("steps_per_s", (self.steps as f64 / start.elapsed().as_secs_f64()).into());
         let names = ["rss_bytes", "threads", "open_files"].into_iter().enumerate();
-        Ok(names.map(|(at, name)| (name, json!(Vec::from_iter(held.iter().map(|held| held[at]))))).chain([rate]).collect())
+        Ok(names
+            .map(|(at, name)| (name, json!(Vec::from_iter(held.iter().map(|held| held[at])))))
+            .chain([rate])
+            .collect())
     }
 }

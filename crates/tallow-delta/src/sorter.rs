@@ -1,0 +1,60 @@
+//! Puts a row's entries in order of column, which is most of the work of an import.
+
+/// A sort is faster than a pass over a bitmap that has fewer entries than one in this many columns.
+const SPARSEST: usize = 256;
+
+#[derive(Debug, Default)]
+pub(crate) struct Sorter {
+    /// By column. All zero between rows.
+    is_there: Vec<u64>,
+    values: Vec<f32>,
+}
+
+impl Sorter {
+    /// The columns are below `genes`. An `Err` is one that is there twice.
+    pub(crate) fn sort(&mut self, entries: &mut Vec<(u32, f32)>, genes: usize) -> Result<(), u32> {
+        if entries.len() < genes / SPARSEST {
+            entries.sort_unstable_by_key(|&(column, _)| column);
+            return entries
+                .windows(2)
+                .find(|pair| pair[0].0 == pair[1].0)
+                .map_or(Ok(()), |pair| Err(pair[0].0));
+        }
+        self.is_there.resize(genes.div_ceil(64), 0);
+        self.values.resize(genes, 0.0);
+        let mut outcome = Ok(());
+        for (column, value) in entries.drain(..) {
+            let (word, bit) = (&mut self.is_there[column as usize / 64], 1 << (column % 64));
+            if *word & bit != 0 {
+                outcome = Err(column);
+            }
+            *word |= bit;
+            self.values[column as usize] = value;
+        }
+        for (first, word) in (0..).step_by(64).zip(&mut self.is_there) {
+            while *word != 0 {
+                let column: u32 = first + word.trailing_zeros();
+                entries.push((column, self.values[column as usize]));
+                *word &= *word - 1;
+            }
+        }
+        outcome
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sparse_and_dense_rows_are_sorted_and_repeats_found() {
+        for genes in [200, 100_000] {
+            let (mut sorter, mut row) = (Sorter::default(), vec![(199, 1.0), (0, 2.0), (64, 3.0)]);
+            assert_eq!(sorter.sort(&mut vec![(7, 1.0), (3, 1.0), (7, 2.0)], genes), Err(7));
+            assert_eq!(
+                (sorter.sort(&mut row, genes), row),
+                (Ok(()), vec![(0, 2.0), (64, 3.0), (199, 1.0)])
+            );
+        }
+    }
+}
