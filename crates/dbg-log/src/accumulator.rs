@@ -41,14 +41,20 @@ impl Accumulator {
         self.count == 0
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add(&mut self, value: f64) {
         #[cfg(feature = "candle")]
-        if self.reduce == Reduce::Last {
-            self.on_devices.clear();
+        if self.reduce == Reduce::Last && !self.on_devices.is_empty() {
+            self.forget_tensors();
         }
         self.count += 1;
         self.merge(value);
+    }
+
+    #[cfg(feature = "candle")]
+    #[cold]
+    fn forget_tensors(&mut self) {
+        self.on_devices.clear();
     }
 
     #[cfg(feature = "candle")]

@@ -5,7 +5,9 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::Serialize;
 
-use crate::state::{Deferred, Due, Shared, lock};
+#[cfg(feature = "candle")]
+use crate::accumulator::Accumulator;
+use crate::state::{Deferred, Shared, lock};
 use crate::{Error, LogConfig, Point, Scope, Sink, Status, Window, guard, params, value};
 
 /// Closures may log closures. Those nested deeper than this wait for the next commit.
@@ -24,8 +26,7 @@ pub struct Logger {
 
 struct Outlet {
     sink: Box<dyn Sink>,
-    /// Kept for their capacity.
-    due: Vec<Due>,
+    /// The last report. The next mostly has the same keys, and is written over it.
     points: Vec<Point>,
 }
 
@@ -38,7 +39,7 @@ impl Logger {
     /// A logger with other settings.
     pub fn with_config(sink: impl Sink, config: LogConfig) -> Self {
         let shared = Shared::new(config.max_keys);
-        let outlet = Outlet { sink: Box::new(sink), due: Vec::new(), points: Vec::new() };
+        let outlet = Outlet { sink: Box::new(sink), points: Vec::new() };
         Self { root: Scope::root(Arc::new(shared)), config, outlet: Mutex::new(Some(outlet)) }
     }
 
@@ -134,7 +135,7 @@ impl Logger {
         let mut state = state.lock();
         state.close_step(step);
         if discard {
-            state.drain_window(drop);
+            state.drain_window(|_, _, _| {});
         }
         state.take_failures()
     }
@@ -164,43 +165,59 @@ fn run_closures(state: &Shared) {
 }
 
 impl Outlet {
-    fn report(&mut self, state: &Shared, step: Option<u64>) {
-        {
-            let mut state = state.lock();
-            state.close_step(step);
-            state.drain_window(|due| self.due.push(due));
-        }
+    fn report(&mut self, shared: &Shared, step: Option<u64>) {
+        let since = SystemTime::now().duration_since(UNIX_EPOCH);
+        let (timestamp_ms, mut count) = (since.map_or(0, |since| since.as_millis() as u64), 0);
         #[cfg(feature = "candle")]
-        self.fetch_tensors(state);
-        let timestamp_ms = SystemTime::now()
-            .duration_since(UNIX_EPOCH)
-            .map_or(0, |since| since.as_millis() as u64);
-        let point =
-            |Due { key, step, values }| Point { key, step, value: values.result(), timestamp_ms };
-        self.points.clear();
-        self.points.extend(self.due.drain(..).filter(|due| !due.values.is_empty()).map(point));
+        let mut unfinished = Vec::new();
+        let mut state = shared.lock();
+        state.close_step(step);
+        state.drain_window(|key, step, values| {
+            let value = values.result();
+            match self.points.get_mut(count) {
+                Some(point) if Arc::ptr_eq(&point.key, key) => {
+                    (point.step, point.value, point.timestamp_ms) = (step, value, timestamp_ms)
+                }
+                _ => {
+                    self.points.truncate(count);
+                    self.points.push(Point { key: Arc::clone(key), step, value, timestamp_ms });
+                }
+            }
+            #[cfg(feature = "candle")]
+            if !values.on_devices.is_empty() {
+                unfinished
+                    .push((count, std::mem::replace(values, Accumulator::new(values.reduce))));
+            }
+            count += 1;
+        });
+        drop(state);
+        self.points.truncate(count);
+        #[cfg(feature = "candle")]
+        self.fetch_tensors(unfinished, shared);
         if !self.points.is_empty() {
             self.sink.points(&self.points);
         }
     }
 
-    /// Waits for the device, so the state is not locked meanwhile.
+    /// Finishes the points at these places. It waits for the device, so the state is not locked.
     #[cfg(feature = "candle")]
-    fn fetch_tensors(&mut self, state: &Shared) {
-        let mut scalars = Vec::new();
-        for (place, due) in self.due.iter_mut().enumerate() {
-            scalars.extend(due.values.on_devices.drain(..).map(|scalar| (place, scalar)));
+    fn fetch_tensors(&mut self, mut unfinished: Vec<(usize, Accumulator)>, shared: &Shared) {
+        let (mut scalars, mut causes) = (Vec::new(), vec![None; unfinished.len()]);
+        for (number, (_, values)) in unfinished.iter_mut().enumerate() {
+            scalars.extend(values.on_devices.drain(..).map(|scalar| (number, scalar)));
         }
-        crate::tensor::fetch(scalars, |place, value| {
-            let Due { key, values, .. } = &mut self.due[place];
-            match value {
-                Ok(value) => values.merge(value),
-                Err(cause) => {
-                    *values = crate::accumulator::Accumulator::new(values.reduce);
-                    state.lock().fail(crate::Failure { key: key.to_string(), cause });
-                }
-            }
+        crate::tensor::fetch(scalars, |number, value| match value {
+            Ok(value) => unfinished[number].1.merge(value),
+            Err(cause) => causes[number] = Some(cause),
         });
+        for ((place, values), cause) in unfinished.into_iter().zip(causes).rev() {
+            self.points[place].value = values.result();
+            if let Some(cause) = cause {
+                shared
+                    .lock()
+                    .fail(crate::Failure { key: self.points.remove(place).key.to_string(), cause });
+            }
+        }
     }
 }
 

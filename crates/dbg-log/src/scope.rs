@@ -91,9 +91,11 @@ impl Scope {
         let plain = self.key.filter(|_| !guard::any_entered());
         let known =
             plain.and_then(|scope| name.map_or(Some(scope), |name| shared.known.get(scope, name)));
-        match (value.into_sample(), known) {
-            (Sample::Number(value), Some(key)) if shared.lane.push(key, reduce, value) => {}
-            (sample, _) => self.log_under_lock(shared, name, reduce, sample),
+        let is_taken = known
+            .zip(value.as_number())
+            .is_some_and(|(key, number)| shared.lane.push(key, reduce, number));
+        if !is_taken {
+            self.log_under_lock(shared, name, reduce, value.into_sample());
         }
     }
 

@@ -76,13 +76,6 @@ pub(crate) struct Deferred {
     pub(crate) closure: Closure,
 }
 
-/// One key's part of a report.
-pub(crate) struct Due {
-    pub(crate) key: Arc<str>,
-    pub(crate) step: u64,
-    pub(crate) values: Accumulator,
-}
-
 impl State {
     fn new(max_keys: usize) -> Self {
         Self {
@@ -190,14 +183,13 @@ impl State {
         self.last_step = step.or(self.last_step);
     }
 
-    /// Empties the window, whose step is closed, into `each`.
-    pub(crate) fn drain_window(&mut self, mut each: impl FnMut(Due)) {
+    /// Empties the window, whose step is closed, after showing `each` its keys, steps and values.
+    pub(crate) fn drain_window(&mut self, mut each: impl FnMut(&Arc<str>, u64, &mut Accumulator)) {
         for key in self.in_window.drain(..) {
             if let Some(slot) = &mut self.slots[key] {
-                let empty = Accumulator::new(slot.values.reduce);
                 slot.reported_step = Some(slot.step);
-                let values = std::mem::replace(&mut slot.values, empty);
-                each(Due { key: Arc::clone(self.keys.path(key)), step: slot.step, values });
+                each(self.keys.path(key), slot.step, &mut slot.values);
+                slot.values = Accumulator::new(slot.values.reduce);
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Scalar tensors, reduced where they are.
 
-use candle_core::{DType, Result, Tensor};
+use candle_core::{DType, Device, Result, Tensor};
 
 use crate::value::Sample;
 use crate::{Reduce, Value};
@@ -15,9 +15,13 @@ impl Value for &Tensor {
         }
         let needs_f64 =
             self.dtype() == DType::F64 || (self.dtype().is_int() && !self.device().is_metal());
+        // CUDA has no kernel to widen these two, so they are the one kind that waits for the device.
+        let is_host_only =
+            matches!(self.dtype(), DType::I16 | DType::I32) && self.device().is_cuda();
         let widened = self
             .detach()
-            .reshape(())
+            .to_device(if is_host_only { &Device::Cpu } else { self.device() })
+            .and_then(|x| x.reshape(()))
             .and_then(|x| x.to_dtype(if needs_f64 { DType::F64 } else { DType::F32 }));
         // A detached tensor shares its storage, which an optimizer may overwrite: this is a copy.
         let copy = widened.and_then(|x| x.affine(1.0, 0.0));
@@ -70,5 +74,5 @@ fn copy_to_host(scalars: &[Tensor]) -> Result<Vec<f64>> {
     let alike =
         scalars.iter().map(|scalar| scalar.to_dtype(if any_f64 { DType::F64 } else { DType::F32 }));
     let stacked = Tensor::stack(&alike.collect::<Result<Vec<_>>>()?, 0)?;
-    stacked.to_device(&candle_core::Device::Cpu)?.to_dtype(DType::F64)?.to_vec1()
+    stacked.to_device(&Device::Cpu)?.to_dtype(DType::F64)?.to_vec1()
 }

@@ -60,7 +60,7 @@ impl Writer {
     pub(crate) fn start(disk: impl Disk, path: PathBuf) -> io::Result<Self> {
         let shared = Arc::new(Shared {
             path,
-            queue: Mutex::default(),
+            queue: Mutex::new(Queue { waiting: resident_buffer(), ..Queue::default() }),
             work: Condvar::new(),
             done: Condvar::new(),
         });
@@ -115,6 +115,13 @@ impl Writer {
     }
 }
 
+/// Empty, with its pages mapped already, so that the training thread does not wait for them.
+fn resident_buffer() -> Vec<u8> {
+    let mut buffer = std::hint::black_box(vec![1; 512 << 10]);
+    buffer.clear();
+    buffer
+}
+
 impl Drop for Writer {
     fn drop(&mut self) {
         let _ = self.close();
@@ -135,7 +142,7 @@ impl Shared {
     }
 
     fn run(&self, mut disk: impl Disk) {
-        let (mut taken, mut unsynced_since) = (Vec::new(), None);
+        let (mut taken, mut unsynced_since) = (resident_buffer(), None);
         loop {
             let (flushes_asked, is_urgent, closed) = {
                 let queue = self.wait_for_work(unsynced_since);
