@@ -18,7 +18,8 @@ pub(crate) fn normalise(x: &Tensor) -> Result<Tensor> {
     x.broadcast_div(&(x.sqr()?.mean_keepdim(D::Minus1)? + 1e-5)?.sqrt()?)
 }
 
-/// Attention and a feed-forward layer, each normalised first and added to its input.
+/// Attention and a feed-forward layer, each normalised first and added to its input. The activation
+/// is smooth, so that rounding on another device cannot make a gradient jump.
 pub(crate) struct Block {
     heads: usize,
     query: Linear,
@@ -49,7 +50,7 @@ impl Block {
         let attended =
             self.attention(&normal, bias)?.matmul(&self.by_head(&self.value, &normal)?)?;
         let x = (x + attended.transpose(1, 2)?.reshape(x.shape())?.apply(&self.merge)?)?;
-        &x + normalise(&x)?.apply(&self.widen)?.relu()?.apply(&self.narrow)?
+        &x + normalise(&x)?.apply(&self.widen)?.silu()?.apply(&self.narrow)?
     }
 
     /// The weights, (batch, heads, length, length), for an input that is normalised.

@@ -7,7 +7,7 @@ use crate::session::{Session, Skip};
 use crate::training::{Batch, Task, Trainer, first_batches};
 
 /// Of the length of a difference, as a share of the length of the CPU's tensor. Sums in another
-/// order differ by about 1e-6 in `f32`, and a ReLU that tips over by more.
+/// order differ by about 1e-6 in `f32`.
 const TOLERANCE: f64 = 1e-3;
 /// A gradient below this share of the largest is mostly rounding, and is measured against that.
 const FLOOR: f64 = 1e-3;

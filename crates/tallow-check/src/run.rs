@@ -53,8 +53,10 @@ pub fn run(
         log::warn!("{error}");
     }
     let ranks = session.ranks.count();
-    if !session.ranks.is_lost() {
-        session.ranks.group.finish();
+    match (session.ranks.is_lost(), is_first) {
+        (false, _) => session.ranks.group.finish(),
+        (true, false) => return Err(Error::LostRanks),
+        (true, true) => {}
     }
     Ok(is_first.then(|| Report {
         version: report::VERSION,

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use candle_core::{DType, DeviceLocation, Tensor};
-use tallow_telemetry::{Sampler, Server, TelemetryConfig};
+use tallow_telemetry::{DeviceType, Sampler, Server, TelemetryConfig};
 
 use crate::session::Session;
 
@@ -34,6 +34,13 @@ pub(crate) fn run(session: &mut Session<'_>) -> Option<()> {
         return None;
     };
     session.check("memory", |session| {
+        let mut backends = sampler.snapshot().backends.into_iter();
+        if let Some(problem) = backends
+            .find(|backend| backend.kind == DeviceType::Cuda)
+            .and_then(|backend| backend.problem)
+        {
+            bail!(problem);
+        }
         let device = sampler
             .cuda_device(gpu_id)
             .with_context(|| format!("NVML does not show cuda:{gpu_id}; see `tallow smi`"))?;

@@ -7,7 +7,8 @@ use signal_hook::flag;
 use crate::{Error, Group};
 
 /// Turns SIGTERM, and the SIGUSR1 of Slurm's `--signal`, into a request that the loop answers by
-/// saving and leaving. Once every one is dropped, those signals end the process again.
+/// saving and leaving. Once every one is dropped with no request, those signals end the process
+/// again.
 #[derive(Debug)]
 pub struct Termination {
     is_requested: Arc<AtomicBool>,

@@ -90,7 +90,7 @@ impl Task for NextCell {
             &(pooled.apply(&model.features)?
                 + model.parts.forward(&batch.condition_id)?.sum(1)?)?,
         )?;
-        let pair = (&pair + pair.apply(&model.hidden)?.relu()?)?;
+        let pair = (&pair + pair.apply(&model.hidden)?.silu()?)?;
         // It starts out close to zero, so that what the loss loses has been learned.
         let predicted =
             (pair.matmul(&model.genes_out.forward(&batch.input_gene_ids)?.t()?)? * 0.2)?;

@@ -1,5 +1,6 @@
 //! AMD cards, from the files of the `amdgpu` and `radeon` drivers.
 
+use std::io::ErrorKind;
 use std::path::Path;
 use std::time::Duration;
 
@@ -28,6 +29,14 @@ fn read(card: &mut Card) -> Outcome {
     let sensors = &card.sensors;
     let [busy, used, total] = ["gpu_busy_percent", "mem_info_vram_used", "mem_info_vram_total"]
         .map(|name| count(card.device.join(name)));
+    // That is the answer during a reset. A card that sleeps gives another, and is well.
+    let is_resetting = || {
+        std::fs::read(card.device.join("gpu_busy_percent"))
+            .is_err_and(|cause| cause.kind() == ErrorKind::ResourceBusy)
+    };
+    if busy.is_none() && is_resetting() {
+        return Err("the driver is busy, as it is during a reset".into());
+    }
     let power = sensors.watts("power1_average").or_else(|| sensors.watts("power1_input"));
     let limit = sensors.watts("power1_cap").filter(|&watts| watts > 0.0);
     let temperature = sensors.celsius(&["edge", "junction"]);

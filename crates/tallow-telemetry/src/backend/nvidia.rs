@@ -70,9 +70,22 @@ fn optional<T>(result: Result<T, NvmlError>) -> Result<Option<T>, String> {
     }
 }
 
+/// Any failure counts, but for a card's lack of the reading.
+fn required<T>(result: Result<T, NvmlError>) -> Result<Option<T>, String> {
+    match result {
+        Err(
+            NvmlError::NotSupported
+            | NvmlError::NoPermission
+            | NvmlError::FunctionNotFound
+            | NvmlError::FailedToLoadSymbol(_),
+        ) => Ok(None),
+        other => other.map(Some).map_err(|cause| cause.to_string()),
+    }
+}
+
 fn identify(card: &Card<'_>) -> Outcome {
-    let (name, uuid) = (optional(card.name())?, optional(card.uuid())?);
-    let address = optional(card.pci_info())?.map(|info| pci::address(&info.bus_id));
+    let (name, uuid) = (required(card.name())?, required(card.uuid())?);
+    let address = required(card.pci_info())?.map(|info| pci::address(&info.bus_id));
     patch(move |device| {
         (device.name, device.uuid, device.pci_address) =
             (name.clone(), uuid.clone(), address.clone());
@@ -90,6 +103,11 @@ fn read(card: &Card<'_>) -> Outcome {
     let memory = memory.or_else(|| memory_of_old_driver(card)).unzip();
     let milliwatts = [optional(card.power_usage())?, optional(card.enforced_power_limit())?];
     let temperature = optional(card.temperature(TemperatureSensor::Gpu))?;
+    if memory.0.is_none()
+        && percents.iter().chain(&milliwatts).chain([&temperature]).all(Option::is_none)
+    {
+        required(card.temperature(TemperatureSensor::Gpu))?;
+    }
     let clocks =
         [Clock::Graphics, Clock::SM, Clock::Memory].map(|clock| card.clock_info(clock).ok());
     patch(move |device| {

@@ -81,3 +81,13 @@ fn a_run_records_the_visible_cards_by_their_cuda_ordinal() {
     seen.try_iter().for_each(drop);
     assert_eq!(seen.try_recv(), Err(std::sync::mpsc::TryRecvError::Disconnected));
 }
+
+#[test]
+fn a_card_that_only_gives_errors_is_a_problem_and_is_identified_later() {
+    let tree = with_driver(&["-DINIT_STATUS=0", "-DGPU_IS_LOST=999"]);
+    let sampler = settled(tree.write("", "lost=").config());
+    let failing = sampler.snapshot();
+    assert!(problem(&failing).starts_with("GPU 2: ") && failing.devices[2].age_seconds.is_none());
+    std::fs::remove_file(tree.path("lost")).unwrap();
+    eventually(&sampler, |now| problem(now).is_empty() && now.devices[2].uuid.is_some());
+}

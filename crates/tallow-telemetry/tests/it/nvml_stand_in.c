@@ -5,7 +5,10 @@
 
 typedef unsigned long long bytes;
 typedef unsigned uint;
-enum { OK, NOT_SUPPORTED = 3, GPU_IS_LOST = 15 };
+enum { OK, NOT_SUPPORTED = 3 };
+#ifndef GPU_IS_LOST
+#define GPU_IS_LOST 15
+#endif
 
 #define GPU ((int)(long)card - 1)
 #define ANSWER(statement) { if (GPU == 2 && access(LOST, F_OK) == 0) return GPU_IS_LOST; statement; return OK; }

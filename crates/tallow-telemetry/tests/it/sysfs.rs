@@ -69,7 +69,7 @@ fn intel_clients_count_once_and_only_on_their_own_card() {
     let tree = Tree::new();
     tree.write(
         &format!("{CARD}0/device"),
-        "vendor=0x8086|uevent=PCI_SLOT_NAME=0000:03:00.0|tile0/gt0/freq0/act_freq=400",
+        "vendor=0x8086|uevent=PCI_SLOT_NAME=0000:03:00.0|tile0/physical_vram_size_bytes=9000000|tile0/gt0/freq0/act_freq=400",
     );
     tree.write(
         &format!("{CARD}0/device/hwmon/hwmon1"),
@@ -89,7 +89,7 @@ fn intel_clients_count_once_and_only_on_their_own_card() {
         &format!("4={}|6={}|7=pos: 0", client(3, 1, "2 MiB"), client(3, 3, "4 KiB")),
     );
     let expected = json!([{"type": "oneapi", "pci_address": "0000:03:00.0", "memory_used_bytes": (2 << 20) + 4096,
-        "power_limit_watts": 55.0, "temperature_celsius": 46.0, "fan_speed_percent": 25.0, "clock_graphics_mhz": 400}]);
+        "memory_total_bytes": 9_000_000, "power_limit_watts": 55.0, "temperature_celsius": 46.0, "fan_speed_percent": 25.0, "clock_graphics_mhz": 400}]);
     assert_eq!(devices(&tree.read()), expected);
 }
 

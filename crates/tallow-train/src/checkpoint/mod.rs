@@ -90,6 +90,8 @@ impl<'a> Checkpoints<'a> {
         parameters: &Parameters,
         optimizers: &mut [&mut AdamW],
     ) -> Result<Option<Checkpoint<S>>, Error> {
+        // Waits for rank 0, which may still be saving.
+        self.group.any(false)?;
         let found = self.newest_whole();
         let identity = found
             .as_ref()

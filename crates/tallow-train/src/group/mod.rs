@@ -88,18 +88,22 @@ impl Group {
     }
 
     /// This rank's own GPU in a build with CUDA, else the CPU. Ranks that outnumber the GPUs that
-    /// they see share them in turn.
+    /// they see share them in turn. A GPU that is there but does not open is an error.
     pub fn device(&self) -> Result<Device, Error> {
         if !candle_core::utils::cuda_is_available() {
             return Ok(Device::Cpu);
         }
         let rank = self.0.local_rank();
-        // candle does not tell how many GPUs there are, so the last one that opens does.
-        let shared = |cause| match (0..rank).rev().find(|&last| Device::new_cuda(last).is_ok()) {
-            Some(last) => Device::new_cuda(rank % (last + 1)),
-            None => Err(cause),
+        // candle does not tell how many GPUs there are, but the driver tells which are not there.
+        let is_missing = |ordinal| {
+            Device::new_cuda(ordinal)
+                .is_err_and(|cause| cause.to_string().contains("CUDA_ERROR_INVALID_DEVICE"))
         };
-        Ok(Device::new_cuda(rank).or_else(shared)?)
+        let count = (1..=rank + 1).rev().find(|&count| !is_missing(count - 1)).unwrap_or(1);
+        if count <= rank {
+            log::info!("local rank {rank} sees {count} GPU(s), and takes number {}", rank % count);
+        }
+        Ok(Device::new_cuda(rank % count)?)
     }
 
     /// All ranks' `sum` over all ranks' `weight`, for a metric: NaN if no rank has any weight.
