@@ -62,13 +62,14 @@ class MLflow(Scratch):
 
         for progress in self.dir.glob("runs/*/mlflow-*.json"):
             progress.unlink()
-        self.assertEqual([synced["sent_points"] for synced in tallow("runs", "sync")], [12_503])
+        self.assertEqual([synced["sent_points"] for synced in tallow("runs", "sync")], [12_504])
         self.assertEqual([synced["sent_points"] for synced in tallow("runs", "sync")], [0])
 
         (run,) = self.runs("examples")
         self.assertEqual(self.history(run, "train/loss"), [(step, step) for step in range(1, 12_501)])
         (_, nan), (_, low) = self.history(run, "acc_at_1")
         self.assertTrue(math.isnan(nan) and low <= -sys.float_info.max)
+        self.assertEqual(self.history(run, "क_x93f_"), [(12_503, 1)])
         self.assertEqual(self.history(run, "f_x28_x_x29_"), [(12_504, 0.1)])
         self.assertEqual((run.info.status, run.info.run_name), ("FINISHED", "from stdin"))
         self.assertEqual(run.data.params["log.every"], "1")

@@ -32,7 +32,12 @@ pub(crate) struct Array<'a> {
 
 fn guarded<T>(read: impl FnOnce() -> Result<T, hdf5_pure::Error>) -> Result<T, String> {
     match catch_unwind(AssertUnwindSafe(read)) {
-        Ok(outcome) => outcome.map_err(|error| error.to_string()),
+        Ok(outcome) => outcome.map_err(|error| match error.to_string() {
+            cause if cause.contains("layout version: 5") => format!(
+                "{cause}, which is HDF5 2.0's; write the file again without libver=\"latest\""
+            ),
+            cause => cause,
+        }),
         Err(_) => Err("it is damaged in a way that the HDF5 reader cannot take".into()),
     }
 }
@@ -209,6 +214,20 @@ fn texts(datatype: &Datatype, bytes: &[u8]) -> Option<Vec<Option<String>>> {
         let filler = if *padding == StringPadding::SpacePad { ' ' } else { '\0' };
         let text = |bytes| Some(String::from_utf8_lossy(bytes).trim_end_matches(filler).to_owned());
         return Some(bytes.chunks(*size as usize).map(text).collect());
+    }
+    // Ids of 64 bits would run together as floats.
+    if let Datatype::FixedPoint { size: 8, byte_order, layout } = datatype
+        && number_type(datatype).is_some()
+    {
+        let read = if *byte_order == DatatypeByteOrder::BigEndian {
+            u64::from_be_bytes
+        } else {
+            u64::from_le_bytes
+        };
+        let text = |id: u64| {
+            Some(if layout.signed { id.cast_signed().to_string() } else { id.to_string() })
+        };
+        return Some(bytes.as_chunks().0.iter().copied().map(read).map(text).collect());
     }
     let text = |number: f64| match datatype {
         Datatype::Enumeration { members, .. }

@@ -38,7 +38,10 @@ impl Selection {
                     .into()
             }
             Self::Share(share) => {
-                return Err(Error::setting("a share", format!("must be from 0 to 1, not {share}")));
+                return Err(Error::setting(
+                    "a share",
+                    format!("of {what}s must be from 0 to 1, not {share}"),
+                ));
             }
             Self::Names(wanted) => {
                 let known: HashSet<_> = names.iter().collect();

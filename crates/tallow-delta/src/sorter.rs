@@ -1,7 +1,7 @@
 //! Puts a row's entries in order of column, which is most of the work of an import.
 
 /// A sort is faster than a pass over a bitmap that has fewer entries than one in this many columns.
-const SPARSEST: usize = 256;
+const SPARSEST: usize = 64;
 
 #[derive(Debug, Default)]
 pub(crate) struct Sorter {

@@ -64,14 +64,27 @@ fn without_utf16(bytes: &[u8]) -> Cow<'_, [u8]> {
 fn likeliest_reading(bytes: &[u8]) -> Vec<Result<Game, Fault>> {
     let ambiguous = str::from_utf8(bytes).is_err()
         && bytes.windows(2).any(|pair| matches!(pair, [0x81..=0xff, b'\\' | b']']));
-    let guesses = [LeadBytes::High, LeadBytes::ShiftJis, LeadBytes::None];
-    let readings = guesses.into_iter().filter(|&guess| ambiguous || guess == LeadBytes::None);
-    let readings = readings.map(|guess| {
+    let guesses: &[_] = if ambiguous {
+        &[LeadBytes::High, LeadBytes::ShiftJis, LeadBytes::None]
+    } else {
+        &[LeadBytes::None]
+    };
+    let readings = guesses.iter().map(|&guess| {
         let (mut scanner, mut line, mut games) =
             (Scanner::new(bytes, guess), Vec::new(), Vec::new());
         loop {
+            let (start, before) = (scanner.at, scanner.values_read);
             match scanner.next_game(&mut line) {
-                Ok(true) => games.push(game_of(&line)),
+                Ok(true) => {
+                    // Files that were joined may each have had their own encoding.
+                    let others = guesses.iter().filter(|&&other| other != guess);
+                    let fuller =
+                        others.filter_map(|&other| whole_game(&bytes[..scanner.at], start, other));
+                    let fuller = fuller
+                        .filter(|&(values, _)| values > scanner.values_read - before)
+                        .max_by_key(|&(values, _)| values);
+                    games.push(game_of(fuller.as_ref().map_or(&line, |(_, line)| line)));
+                }
                 Ok(false) => return ((scanner.values_read, true), games),
                 Err(fault) => {
                     games.push(Err(fault));
@@ -81,6 +94,14 @@ fn likeliest_reading(bytes: &[u8]) -> Vec<Result<Game, Fault>> {
         }
     });
     readings.max_by_key(|(score, _)| *score).map(|(_, games)| games).unwrap_or_default()
+}
+
+/// The count of values and the main line, if with this guess one game runs from `start` to the end.
+fn whole_game(bytes: &[u8], start: usize, guess: LeadBytes) -> Option<(usize, Vec<Value<'_>>)> {
+    let (mut scanner, mut line) = (Scanner::new(bytes, guess), Vec::new());
+    scanner.at = start;
+    (scanner.next_game(&mut line).ok()? && scanner.at == bytes.len())
+        .then_some((scanner.values_read, line))
 }
 
 /// The name's capitals (`SiZe` is `SZ`), if there are one or two. A name with none is taken as

@@ -40,7 +40,7 @@ pub(crate) struct Value<'a> {
 
 pub(crate) struct Scanner<'a> {
     bytes: &'a [u8],
-    at: usize,
+    pub(crate) at: usize,
     lead_bytes: LeadBytes,
     /// The values read so far, those of variations included.
     pub(crate) values_read: usize,
@@ -100,8 +100,7 @@ impl<'a> Scanner<'a> {
             self.at += 1;
             let rest = &self.bytes[self.at..];
             match next {
-                b'(' if matches!(rest.trim_ascii_start(), [] | [b';', ..]) => return Ok(true),
-                b'(' if property_name(rest.trim_ascii_start()).is_some() => return Ok(true),
+                b'(' if opens_a_game(rest.trim_ascii_start()) => return Ok(true),
                 b';' if matches!(rest.trim_ascii_start(), [b'B' | b'W', b'[', ..]) => {
                     let cause = "a move is outside any game (is a parenthesis wrong?)".into();
                     return Err(Fault { byte: self.at - 1, cause });
@@ -123,6 +122,15 @@ impl<'a> Scanner<'a> {
             escaped = next == b'\\' && !escaped;
         }
         Err(Fault { byte: opened_at, cause: "a value has no closing bracket".into() })
+    }
+}
+
+/// What follows a parenthesis. Prose has `(;-)` and `(Joe [5k])`; old games lack the semicolon.
+fn opens_a_game(rest: &[u8]) -> bool {
+    match rest {
+        [b';', node @ ..] => node.trim_ascii_start().first() != Some(&b'-'),
+        [b'A'..=b'Z', ..] => property_name(rest).is_some_and(|length| rest[length] == b'['),
+        _ => rest.is_empty(),
     }
 }
 

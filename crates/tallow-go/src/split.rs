@@ -1,5 +1,6 @@
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use tallow_loader::{Dataset, Job, Rng, Step};
 use tallow_tfrecord::{Compression, IndexedFile};
@@ -11,6 +12,9 @@ use crate::windows::{Run, Windows};
 use crate::{Error, GoBatch, GoConfig};
 
 const MAX_BATCH_TOKENS: usize = 1 << 30;
+/// A batch whose first rows take this long is taken to come from a disk.
+const ROWS_TIMED: usize = 4;
+const SLOWER_THAN_MEMORY: Duration = Duration::from_micros(60);
 
 /// One split's indexed shards: the [`Dataset`] behind a [`GoDataset`](crate::GoDataset)'s loaders.
 #[derive(Debug)]
@@ -105,12 +109,21 @@ impl Dataset for GoSplit {
             return self.load_from_runs(step, &rows);
         }
         let (mut batch, mut buffer) = (self.builder(step)?, Vec::new());
-        for row in step.rows() {
-            let address = self.file_order.at(row.index);
+        let addresses: Vec<_> = step.rows().map(|row| self.file_order.at(row.index)).collect();
+        let (start, mut has_asked) = (Instant::now(), false);
+        for (row, &address) in addresses.iter().enumerate() {
             batch.push(
                 self.shards[address.shard].read(address.record, &mut buffer)?,
                 self.number(address),
             )?;
+            // A disk serves many requests at once far faster than one by one. Asking costs a system
+            // call each, so it waits for a sign that the records are not in memory.
+            if !has_asked && row < ROWS_TIMED && start.elapsed() > SLOWER_THAN_MEMORY {
+                addresses[row + 1..]
+                    .iter()
+                    .for_each(|later| self.shards[later.shard].will_read(later.record));
+                has_asked = true;
+            }
         }
         Ok(batch.finish())
     }

@@ -173,12 +173,13 @@ impl Client {
         file: impl AsRef<Path>,
     ) -> Result<(), Error> {
         let (scheme, place) = run.artifact_uri.split_once(':').unwrap_or(("file", ""));
-        if scheme != "mlflow-artifacts" {
-            return Err(Error::NoUploads { scheme: scheme.into() });
-        }
-        let root = place
-            .strip_prefix("//")
-            .map_or(place, |rest| rest.split_once('/').unwrap_or_default().1);
+        let root = match (scheme, place.split_once("/api/2.0/mlflow-artifacts/artifacts/")) {
+            ("http" | "https", Some((_, root))) => root,
+            ("mlflow-artifacts", _) => place
+                .strip_prefix("//")
+                .map_or(place, |rest| rest.split_once('/').unwrap_or_default().1),
+            _ => return Err(Error::NoUploads { scheme: scheme.into() }),
+        };
         let parts: Vec<_> = root
             .split('/')
             .chain(name.split('/'))

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use unicode_categories::UnicodeCategories;
+
 const MAX_KEY_CHARS: usize = 250;
 pub(crate) const MAX_PARAM_CHARS: usize = 6000;
 pub(crate) const MAX_TAG_CHARS: usize = 8000;
@@ -9,7 +11,11 @@ pub(crate) const MAX_TAG_CHARS: usize = 8000;
 /// The key itself if MLflow allows it. Otherwise each refused character is spelled out, rather
 /// than all becoming `_`, so that `acc@1` and `acc#1` stay two metrics.
 pub(crate) fn key(key: &str) -> Cow<'_, str> {
-    let allowed = |character: char| character.is_alphanumeric() || "_-.: ".contains(character);
+    // Python's `\w`, which unlike `is_alphanumeric` has no combining marks.
+    let is_word = |character: char| character.is_letter() || character.is_number();
+    let allowed = |character: char| {
+        character.is_ascii_alphanumeric() || "_-.: ".contains(character) || is_word(character)
+    };
     let is_path_trick = |part: &str| matches!(part, "" | ".") || part.starts_with("..");
     if key.chars().count() <= MAX_KEY_CHARS
         && key.split('/').all(|part| !is_path_trick(part) && part.chars().all(allowed))
@@ -48,9 +54,13 @@ mod tests {
         for kept in ["train/loss", "größe: 碁-1.5"] {
             assert_eq!(key(kept), kept);
         }
-        for (refused, mapped) in
-            [("acc@1", "acc_at_1"), ("f(x)", "f_x28_x_x29_"), ("/a//..", "_/a/_/_.."), ("", "_")]
-        {
+        for (refused, mapped) in [
+            ("acc@1", "acc_at_1"),
+            ("f(x)", "f_x28_x_x29_"),
+            ("/a//..", "_/a/_/_.."),
+            ("", "_"),
+            ("कि", "क_x93f_"),
+        ] {
             assert_eq!(key(refused), mapped);
         }
         let [a, b] = ["a", "b"].map(|end| key(&("é".repeat(300) + end)).into_owned());

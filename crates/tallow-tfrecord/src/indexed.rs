@@ -81,6 +81,19 @@ impl IndexedFile {
         Ok(Record { frame, path: &self.path, number, byte: entry.byte })
     }
 
+    /// Asks the system to fetch a record that will be [read](Self::read) soon, without waiting.
+    pub fn will_read(&self, number: u64) {
+        #[cfg(target_os = "linux")]
+        if let Some(entry) = self.index.entry(number) {
+            let (length, advice) =
+                (std::num::NonZero::new(entry.frame_bytes as u64), rustix::fs::Advice::WillNeed);
+            let _ =
+                self.with_file(|file| Ok(rustix::fs::fadvise(file, entry.byte, length, advice)?));
+        }
+        #[cfg(not(target_os = "linux"))]
+        let _ = number;
+    }
+
     /// A way to read runs of records, which also works on a compressed file.
     pub fn stream(self: &Arc<Self>) -> RecordStream {
         RecordStream { file: Arc::clone(self), reader: None, next: 0 }
@@ -92,13 +105,17 @@ impl IndexedFile {
         self.index.entry(record).ok_or_else(missing)
     }
 
+    fn with_file(&self, call: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
+        match self.kept.get_or_init(|| KeptFile::open(&self.path)) {
+            Some(KeptFile(file)) => call(file),
+            None => call(&File::open(&self.path)?),
+        }
+    }
+
     /// Fills `buffer` from where `record` begins.
     fn read_at(&self, buffer: &mut [u8], record: u64) -> Result<(), Error> {
         let byte = self.index.offset(record);
-        let outcome = match self.kept.get_or_init(|| KeptFile::open(&self.path)) {
-            Some(KeptFile(file)) => file.read_exact_at(buffer, byte),
-            None => File::open(&self.path).and_then(|file| file.read_exact_at(buffer, byte)),
-        };
+        let outcome = self.with_file(|file| file.read_exact_at(buffer, byte));
         match outcome.as_ref().map_err(io::Error::kind) {
             Err(ErrorKind::UnexpectedEof) => Err(self.damaged(record, Damage::Changed)),
             _ => Ok(outcome.at(&self.path, "read")?),

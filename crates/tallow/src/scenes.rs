@@ -10,6 +10,7 @@ use tallow_multiview::{Bucket, Poses, SceneBatch, SceneConfig, SceneDataset, Sce
 
 use crate::Usage;
 use crate::batches::{BatchFlags, nested};
+use crate::config_file::ConfigFile;
 use crate::output::Output;
 use crate::stderr::each_sound;
 use crate::table::abridged;
@@ -21,6 +22,9 @@ pub enum Command {
     Info {
         /// One scene, a folder of them, or a file that lists them
         dir: PathBuf,
+        /// TOML with the dataset's settings, such as `undistort` and `image_folder`
+        #[arg(long, value_name = "FILE")]
+        config: Option<PathBuf>,
     },
     /// Print one epoch's batches, as a model would get them
     #[command(
@@ -49,7 +53,9 @@ pub enum Command {
 impl Command {
     pub fn run(self, output: &mut Output) -> Result<()> {
         match self {
-            Self::Info { dir } => info(&dir, output),
+            Self::Info { dir, config } => {
+                info(&dir, &ConfigFile::read(config.as_deref())?.scenes()?, output)
+            }
             Self::Batches { dir, bucket, poses, strict, png, flags } => {
                 let mut config = flags.config_file()?.scenes()?;
                 flags.apply(
@@ -87,9 +93,9 @@ impl Command {
     }
 }
 
-fn info(dir: &Path, output: &mut Output) -> Result<()> {
+fn info(dir: &Path, config: &SceneConfig, output: &mut Output) -> Result<()> {
     each_sound(
-        tallow_multiview::survey(dir, &SceneConfig::default())?,
+        tallow_multiview::survey(dir, config)?,
         |SceneInfo { path, layout, listed, views, .. }| {
             let (path, format) = (path.display().to_string(), layout.to_string());
             output.item(

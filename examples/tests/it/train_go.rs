@@ -107,3 +107,32 @@ fn on_sigterm_it_saves_and_goes_on_in_the_same_run_with_no_step_twice() {
     let keys: Vec<_> = run.points().unwrap().map(|point| point.unwrap().key.to_string()).collect();
     assert!(keys.contains(&"val/loss".into()) && keys.contains(&"train/gradient_norm".into()));
 }
+
+#[test]
+fn a_full_disk_fails_the_save_and_keeps_the_checkpoint_before() {
+    let folder = with_games();
+    let run = |shell: &str, epochs| {
+        let mut command = Command::new("/bin/sh");
+        command.args([
+            "-c",
+            &format!("{shell} exec \"$0\" data job {epochs}"),
+            env!("CARGO_BIN_EXE_train_go"),
+        ]);
+        command
+            .current_dir(&folder)
+            .env_clear()
+            .envs([("TALLOW_CACHE", "cache"), ("TALLOW_RUNS", "job-runs")])
+            .output()
+            .unwrap()
+    };
+    assert!(run("", 1).status.success());
+    // Room for the weights, but not for the optimizer's state.
+    let full = run("trap '' XFSZ; ulimit -f 24;", 12);
+    assert!(
+        !full.status.success()
+            && String::from_utf8_lossy(&full.stderr).contains("safetensors: cannot write"),
+        "{full:?}"
+    );
+    let (steps, files) = finish(folder.path(), "job");
+    assert!(steps[0] > 20 && files == finish(folder.path(), "unbroken").1);
+}

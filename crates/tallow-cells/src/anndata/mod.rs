@@ -56,7 +56,7 @@ impl AnnData {
     /// `X`, or a layer, read into memory as sparse rows, on the current rayon pool.
     pub fn expression(&self, layer: Option<&str>) -> Result<Expression, Error> {
         let name = layer
-            .filter(|&layer| layer != "X" || self.has("layers/X"))
+            .filter(|&layer| layer != "X")
             .map_or("X".into(), |layer| format!("layers/{layer}"));
         if !self.has(&name) {
             let layers = if self.file.is_group("layers") {

@@ -114,3 +114,16 @@ fn imports_attention_under_any_names() {
     );
     assert_eq!(cache.gene_names().unwrap(), ["F", "G"]);
 }
+
+#[test]
+fn large_integer_names_stay_apart() {
+    let (folder, mut file) = (tempfile::tempdir().unwrap(), hdf5_pure::FileBuilder::new());
+    for name in ["obs", "var"] {
+        let mut frame = file.create_group(name);
+        frame.create_dataset("_index").with_i64_data(&[1 << 53, (1 << 53) + 1, -1]);
+        file.add_group(frame.finish());
+    }
+    file.write(folder.path().join("ids.h5ad")).unwrap();
+    let data = tallow_cells::AnnData::open(folder.path().join("ids.h5ad")).unwrap();
+    assert_eq!(data.cell_names(), ["9007199254740992", "9007199254740993", "-1"]);
+}

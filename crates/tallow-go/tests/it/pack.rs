@@ -160,3 +160,23 @@ fn a_lost_shard_and_a_newer_version_are_noticed() {
     fs::write(out.path().join("vocabulary.json"), r#"{"format":"tallow-go","version":2}"#).unwrap();
     assert!(open().unwrap_err().to_string().contains("upgrade Tallow"));
 }
+
+#[test]
+fn the_first_version_opens_whole() {
+    let (index, mut config) = (tempfile::tempdir().unwrap(), tallow_go::GoConfig::default());
+    (config.batch_size, config.index_dir) = (1, Some(index.path().into()));
+    let games = tallow_go::GoDataset::open(
+        concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/v1/packed"),
+        config,
+    )
+    .unwrap();
+    let batch = games.train().unwrap().epoch(0).next().unwrap().unwrap();
+    assert_eq!(batch.mask.unwrap().as_slice().unwrap(), [1, 1, 1, 1, 1, 1, 1, 0]);
+
+    std::fs::write(index.path().join("game.sgf"), "(;SZ[2]AW[bb];B[ba];W[];W[ab])").unwrap();
+    let expected = tallow_go::read_sgf(index.path().join("game.sgf")).remove(0).unwrap();
+    assert_eq!(
+        games.vocabulary().unwrap().decode(batch.inputs.as_slice().unwrap()).unwrap(),
+        [expected]
+    );
+}

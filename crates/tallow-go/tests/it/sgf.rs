@@ -52,6 +52,7 @@ fn every_spelling_gives_the_same_main_line() {
         b"(;GM[1]HA[none](;B[ab](;W[cd])))".into(),
         b"( ; SiZe [19.0] Black[ab]\r\n; White\r\n[cd] )".into(),
         b"(EV[no semicolon];b[ab];w[cd])".into(),
+        b"From: a@b (Joe [5k])\nSubject: game (see [1]) (;-)\n\n(;B[ab];W[cd])".into(),
         b"From: someone (at home)\n\n(;B[ab];W[cd])\n-- \nbye :)".into(),
         br"(;C[ ;B[aa\] \\];B[ab]C[(];W[cd])".into(),
         "\u{feff}(;C[碁];B[ab];W[cd])".into(),
@@ -102,4 +103,10 @@ fn what_is_cut_or_no_sgf_is_an_error() {
     assert!(last("<html><script>for(;;){}</script>").contains("HTML page"));
     assert!(last("(;B[aa]);W[bb])").contains("outside any game"));
     assert!(last(&format!("(;SZ[52]{})", ";AB[aa:ZZ]".repeat(400))).contains("past 1048576"));
+}
+
+#[test]
+fn each_game_of_a_collection_may_have_its_own_encoding() {
+    let games = read(b"(;B[aa]C[caf\xe9];W[bb];B[cc])(;B[cc]C[\x95\x5c];W[dd];B[ee])");
+    assert_eq!(Vec::from_iter(games.into_iter().map(|game| game.unwrap().moves())), [3, 3]);
 }

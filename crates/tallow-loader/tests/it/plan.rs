@@ -111,7 +111,7 @@ fn a_small_dataset_is_an_error_with_the_numbers_and_the_ways_out() {
 
 #[test]
 fn a_stored_cursor_opens_and_a_foreign_or_newer_one_is_refused() {
-    let stored = r#"{"version":1,"epoch":1,"place":2,"fingerprint":"402d6f77d7e9f052"}"#;
+    let stored = include_str!("../../../../fixtures/v1/cursor.json");
     let cursor: Cursor = serde_json::from_str(stored).unwrap();
     let mut config = config(2, 0, 1);
     let resume = |samples, config: &_, first| {

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use tallow_files::PathContext;
 
 use super::discover::is_named;
+use super::image_paths::natural_key;
 use super::scene::Listed;
 use crate::Error;
 use crate::camera::{Camera, Distortion, Focal, MODELS, Model};
@@ -49,19 +50,6 @@ pub(super) fn read(cameras: &Path, undistort: bool) -> Result<Vec<Listed>, Error
     };
     listed.sort_by_cached_key(|frame| natural_key(&frame.image));
     Ok(listed)
-}
-
-fn natural_key(name: &str) -> (Vec<u8>, String) {
-    let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
-    let padded = |run: &[u8]| {
-        [
-            &[b'0'; 32]
-                [..if run[0].is_ascii_digit() { 32usize.saturating_sub(run.len()) } else { 0 }],
-            run,
-        ]
-        .concat()
-    };
-    (runs.flat_map(padded).collect(), name.into())
 }
 
 fn camera(

@@ -18,7 +18,10 @@ pub(super) fn locate(
         let mut find = |name: &str| {
             let name = name.replace('\\', "/");
             let name = name.trim_start_matches("./");
-            let moved = name.strip_prefix("images/").map(|rest| format!("{folder}/{rest}"));
+            // A folder that is asked for holds the files themselves, wherever the cameras put them.
+            let bare = name.rsplit('/').next().filter(|_| image_folder.is_some());
+            let moved =
+                name.strip_prefix("images/").or(bare).map(|rest| format!("{folder}/{rest}"));
             existing(base.join(moved.as_deref().unwrap_or(name)), &mut listings)
         };
         let files: Vec<_> = names.iter().map(|name| find(name)).collect();
@@ -51,4 +54,18 @@ fn existing(
             listing.get(&format!("{name}{extension}")).filter(|file| file.is_file())
         })
         .cloned()
+}
+
+/// Sorts names with their numbers as numbers.
+pub(super) fn natural_key(name: &str) -> (Vec<u8>, String) {
+    let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    let padded = |run: &[u8]| {
+        [
+            &[b'0'; 32]
+                [..if run[0].is_ascii_digit() { 32usize.saturating_sub(run.len()) } else { 0 }],
+            run,
+        ]
+        .concat()
+    };
+    (runs.flat_map(padded).collect(), name.into())
 }

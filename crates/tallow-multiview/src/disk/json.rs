@@ -38,6 +38,9 @@ struct Entry {
     distortion_params: Option<[f64; 6]>,
     camera_model: Option<String>,
     is_fisheye: Option<bool>,
+    /// instant-ngp's other lenses.
+    latlong: Option<bool>,
+    ftheta_p0: Option<f64>,
 }
 
 pub(super) fn read(path: &Path, undistort: bool) -> Result<(Layout, Vec<Listed>), Error> {
@@ -80,8 +83,12 @@ fn listed(frame: &Entry, file: &Entry, undistort: bool) -> Result<Listed, String
 
     let get = |key: &dyn Fn(&Entry) -> Option<f64>| key(frame).or_else(|| key(file));
     let packed = |entry: &Entry, place: usize| entry.fxfycxcy.map(|four| four[place]);
-    let fx = get(&|entry| entry.fx.or(entry.fl_x).or(packed(entry, 0)));
-    let fy = get(&|entry| entry.fy.or(entry.fl_y).or(packed(entry, 1)));
+    // A frame's angle wins over the file's focal length too.
+    let in_pixels = |key: &dyn Fn(&Entry) -> Option<f64>| {
+        key(frame).or_else(|| key(file).filter(|_| frame.camera_angle_x.is_none()))
+    };
+    let fx = in_pixels(&|entry| entry.fx.or(entry.fl_x).or(packed(entry, 0)));
+    let fy = in_pixels(&|entry| entry.fy.or(entry.fl_y).or(packed(entry, 1)));
     let focal = match (fx, get(&|entry| entry.camera_angle_x)) {
         (Some(fx), _) => Focal::Pixels([fx, fy.unwrap_or(fx)]),
         (None, Some(angle)) => Focal::Angles(angle, get(&|entry| entry.camera_angle_y)),
@@ -109,6 +116,11 @@ fn listed(frame: &Entry, file: &Entry, undistort: bool) -> Result<Listed, String
     };
     let stated =
         Distortion { radial: [0, 1, 2, 3].map(coefficient), tangential: [4, 5].map(coefficient) };
+    if frame.latlong.or(file.latlong) == Some(true) || get(&|entry| entry.ftheta_p0).is_some() {
+        return Err(
+            "its lens is a panorama or f-theta one, which no pinhole camera describes".into()
+        );
+    }
     let model = match frame.is_fisheye.or(file.is_fisheye) {
         Some(true) => "OPENCV_FISHEYE",
         _ => frame.camera_model.as_deref().or(file.camera_model.as_deref()).unwrap_or("OPENCV"),

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::discover::{Found, discover};
-use super::image_paths::locate;
+use super::image_paths::{locate, natural_key};
 use super::{colmap, json};
-use crate::camera::Camera;
+use crate::camera::{Camera, Focal};
 use crate::pose::Pose;
 use crate::{Error, SceneConfig};
 
@@ -80,10 +80,26 @@ pub(super) fn read(found: &Found, config: &SceneConfig) -> Result<(SceneInfo, Ve
     };
     let names: Vec<_> = listed.iter().map(|frame| frame.image.as_str()).collect();
     let (images, count) = (locate(base, &names, config.image_folder.as_deref()), names.len());
-    let frames: Vec<_> = (listed.into_iter().zip(images).enumerate())
+    if let Some((frame, image)) =
+        listed.iter().zip(&images).find_map(|(frame, image)| Some((frame, image.as_ref()?)))
+        && matches!(frame.camera, Camera { size: None, focal: Focal::Pixels(_), .. })
+        && let Some(folder) =
+            image.strip_prefix(base).ok().and_then(|image| image.iter().next()?.to_str())
+        && folder.starts_with("images_")
+        && !frame.image.contains(folder)
+    {
+        let cause =
+            format!("it has no `w` and `h`, so its focal length cannot be scaled to {folder}");
+        return Err(Error::invalid(&found.cameras, cause));
+    }
+    let mut frames: Vec<_> = (listed.into_iter().zip(images).enumerate())
         .filter_map(|(number, (Listed { camera, c2w, .. }, image))| {
             Some(Frame { number, image: image?, camera, c2w })
         })
         .collect();
+    // nerfstudio and instant-ngp write frames in COLMAP's order, and sort them as they load.
+    if matches!(layout, Layout::Transforms | Layout::Blender) {
+        frames.sort_by_cached_key(|frame| natural_key(&frame.image.to_string_lossy()));
+    }
     Ok((SceneInfo { path: found.path.clone(), layout, listed: count, views: frames.len() }, frames))
 }

@@ -240,3 +240,40 @@ fn takes_a_trainers_yaml_unchanged() {
     );
     assert!(read(&yaml.replace("[6, 1]", "[6, 0]")).unwrap_err().contains("a size of zero"));
 }
+
+#[test]
+fn transforms_are_read_as_the_tools_that_write_them_read_them() {
+    let (dir, mut config) = (tempfile::tempdir().unwrap(), SceneConfig::default());
+    let frame = |name: &str| json!({"file_path": name, "transform_matrix": [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0]]});
+    let views = |cameras: &Value, config: &SceneConfig| {
+        write(dir.path().join("transforms.json"), cameras.to_string());
+        let folder = SceneFolder::open(dir.path(), config)?;
+        let view = |view| {
+            folder
+                .view(0, view, Size { height: 8, width: 8 })
+                .map(|view| (view.frame, view.intrinsics[0].round()))
+        };
+        (0..2).map(view).collect::<Result<Vec<_>, _>>()
+    };
+    for name in ["9.png", "10.png"] {
+        write(
+            dir.path().join("images_4").join(name),
+            png(8, 8, ColorType::Grayscale, BitDepth::Eight, &[0; 64]),
+        );
+    }
+    let mut cameras =
+        json!({"fl_x": 64, "frames": [frame("images/10.png"), frame("images/9.png")]});
+    assert!(
+        views(&cameras, &config).unwrap_err().to_string().contains("cannot be scaled to images_4")
+    );
+
+    (cameras["w"], cameras["h"]) = (32.into(), 32.into());
+    cameras["frames"][0]["camera_angle_x"] = std::f64::consts::FRAC_PI_2.into();
+    assert_eq!(views(&cameras, &config).unwrap(), [(1, 16.0), (0, 4.0)]);
+
+    (cameras["frames"], config.image_folder) =
+        (json!([frame("rgb/9.png"), frame("rgb/10.png")]), Some("images_4".into()));
+    assert_eq!(views(&cameras, &config).unwrap(), [(0, 16.0), (1, 16.0)]);
+    cameras["latlong"] = true.into();
+    assert!(views(&cameras, &config).unwrap_err().to_string().contains("panorama"));
+}

@@ -1,0 +1,11 @@
+//! Stored reports. The check itself is tested through the `tallow` command.
+
+use serde_json::Value;
+use tallow_check::Report;
+
+#[test]
+fn the_first_version_opens_whole() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/v1/report.json");
+    let stored: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+    assert_eq!(serde_json::json!(Report::read(path).unwrap()), stored);
+}
