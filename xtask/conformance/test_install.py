@@ -24,7 +24,7 @@ class Install(Scratch):
     def setUp(self):
         super().setUp()
         self.repository = self.dir / "repository"
-        ignored = shutil.ignore_patterns("target", ".git", "tallow-runs", "corpus")
+        ignored = shutil.ignore_patterns("target", ".git")
         shutil.copytree(ROOT, self.repository, symlinks=True, ignore=ignored)
         run("git", "init", "-q", cwd=self.repository)
         run("git", "add", ".", cwd=self.repository)
