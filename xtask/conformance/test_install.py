@@ -37,6 +37,10 @@ class Install(Scratch):
         self.assertTrue(report["passed"] and len(report["trainings"]) == 3)
 
     def test_from_a_git_url(self):
+        # Cargo would take the checkout's builds of these crates for those of the git URL, and the other way round.
+        clean = ["cargo", "clean", "-q", "--release", *(f"-p{crate.name}" for crate in (ROOT / "crates").iterdir())]
+        run(*clean, cwd=ROOT)
+        self.addCleanup(run, *clean, cwd=ROOT)
         self.install_and_check("--git", self.repository.as_uri(), "tallow")
 
     def test_from_the_packages(self):
