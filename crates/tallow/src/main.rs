@@ -1,10 +1,5 @@
 //! The `tallow` command: it parses, calls a library, and prints.
 
-#![cfg_attr(
-    not(feature = "check"),
-    allow(dead_code, reason = "some printing serves other features")
-)]
-
 #[cfg(feature = "data")]
 mod batches;
 #[cfg(feature = "data")]

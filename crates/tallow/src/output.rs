@@ -23,6 +23,7 @@ impl Output {
     }
 
     /// One item: a line of JSON, or a row of the table that [`finish`](Self::finish) prints.
+    #[cfg(feature = "data")]
     pub fn item(
         &mut self,
         json: &impl Serialize,
@@ -44,6 +45,7 @@ impl Output {
     }
 
     /// Prints those that have rows, an empty line between them.
+    #[cfg(feature = "data")]
     pub fn tables(&mut self, tables: &[Table]) -> Result<()> {
         let rendered = tables.iter().map(Table::render).filter(|text| !text.is_empty());
         self.text(&rendered.collect::<Vec<_>>().join("\n"))
@@ -62,6 +64,7 @@ pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
 }
 
 /// JSON has no NaN or infinity, so those are the strings that protobuf's JSON and MLflow use.
+#[cfg(feature = "data")]
 pub fn json_number(value: f64) -> serde_json::Value {
     match value {
         f64::INFINITY => "Infinity".into(),

@@ -4,8 +4,11 @@ use std::fmt::Display;
 use std::io::Write;
 use std::sync::LazyLock;
 
+#[cfg(feature = "data")]
 use anyhow::{Result, ensure};
-use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::MultiProgress;
+#[cfg(feature = "data")]
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
 use crate::table::printable;
@@ -19,6 +22,7 @@ pub fn line(label: &str, message: impl Display) {
 }
 
 /// Visits everything that could be read, reports the rest, and fails at the end if there was any.
+#[cfg(feature = "data")]
 pub fn each_sound<T, E: Display>(
     items: impl IntoIterator<Item = Result<T, E>>,
     mut visit: impl FnMut(T) -> Result<()>,
@@ -38,6 +42,7 @@ pub fn each_sound<T, E: Display>(
 }
 
 /// A bar that is drawn only on a terminal, and goes when it is dropped.
+#[cfg(feature = "data")]
 pub fn progress_bar() -> ProgressBar {
     let style = ProgressStyle::with_template("{msg:24} {wide_bar} {pos}/{len} {elapsed}");
     let bar =

@@ -50,6 +50,7 @@ impl Table {
 }
 
 /// The first few of many items.
+#[cfg(feature = "data")]
 pub fn abridged<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     const SHOWN: usize = 8;
     let mut items = items.into_iter();
@@ -61,6 +62,7 @@ pub fn abridged<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
 }
 
 /// Three significant digits and a prefix: `1.23 M`.
+#[cfg(feature = "data")]
 pub fn scaled(value: f64) -> String {
     let prefixes = [(1e12, " T"), (1e9, " G"), (1e6, " M"), (1e3, " k")];
     let (unit, prefix) = prefixes.into_iter().find(|&(unit, _)| value >= unit).unwrap_or((1.0, ""));
@@ -69,6 +71,7 @@ pub fn scaled(value: f64) -> String {
 }
 
 /// About five significant digits, of a number of any size.
+#[cfg(feature = "data")]
 pub fn significant(value: f64) -> String {
     match value.abs() {
         size if size == 0.0 || !size.is_finite() => value.to_string(),
