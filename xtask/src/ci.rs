@@ -3,7 +3,7 @@
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::{Task, peers};
+use crate::{Task, peers, released};
 
 pub const STAGES: &[Task] = &[
     ("format", |sh| Ok(cmd!(sh, "cargo fmt --all --check").run()?)),
@@ -16,6 +16,7 @@ pub const STAGES: &[Task] = &[
     ("test", |sh| Ok(cmd!(sh, "cargo test --workspace --locked").run()?)),
     ("docs", docs),
     ("features", features),
+    ("released", released::run),
     ("check", |sh| Ok(cmd!(sh, "cargo xtask check").run()?)),
 ];
 

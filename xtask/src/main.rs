@@ -8,6 +8,7 @@ mod conformance;
 mod cuda;
 mod fuzz;
 mod peers;
+mod released;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -17,7 +18,7 @@ use xshell::Shell;
 
 const HELP: &str = "\
 cargo xtask check [ARGUMENT…]    build tallow, with CUDA where it can run, and run `tallow check`
-cargo xtask ci [STAGE…]          format, lints, tests, docs, feature combinations, the check
+cargo xtask ci [STAGE…]          format, lints, tests, docs, features, the released API, the check
 cargo xtask conformance [NAME…]  test against the real peers
 cargo xtask bench [NAME…]        measure beside the peers; a last `--photos DIR` gives real ones
 cargo xtask cuda                 compile and lint the CUDA build, with no GPU

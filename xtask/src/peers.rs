@@ -91,6 +91,22 @@ impl Environment {
     }
 }
 
+/// Built without optimisation, which takes a third of the time and is fast enough.
+pub fn semver_checks(sh: &Shell) -> Result<PathBuf> {
+    const VERSION: &str = "0.51.0";
+    let root = folder(sh, &format!("semver-checks-{VERSION}"));
+    let program = root.join("bin/cargo-semver-checks");
+    if !program.exists() {
+        cmd!(
+            sh,
+            "cargo install --quiet --locked --debug --root {root} cargo-semver-checks@{VERSION}"
+        )
+        .env("CARGO_PROFILE_DEV_DEBUG", "false")
+        .run()?;
+    }
+    Ok(program)
+}
+
 /// A program that comes from the system.
 pub fn require(sh: &Shell, program: &str, debian_package: &str) -> Result<PathBuf> {
     find_program(sh, program)
