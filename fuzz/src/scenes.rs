@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use libjpeg_turbo_rs::{PixelFormat, Subsampling};
-use tallow_multiview::{SceneConfig, SceneDataset};
+use tallow_multiview::{SceneConfig, SceneDataset, SceneFolder};
 
 use crate::{BETWEEN, parts, write};
 
@@ -68,7 +68,7 @@ pub(crate) fn colmap_seeds() -> Vec<Vec<u8>> {
     let text = [
         &b"txt"[..],
         b"# cameras\n1 OPENCV 24 16 20 20 12 8 0.1 0 0.01 0\n2 SIMPLE_RADIAL 48 32 40 24 16 -0.1\n",
-        b"1 1 0 0 0 1 2 3 1 a.png\n1.5 2.5 -1\n2 0.5 0.5 0.5 0.5 0 0 0 2 a.png\n\n",
+        b"1 1 0 0 0 1 2 3 1 a.png\n1.5 2.5 -1 3 4 7\n2 0.5 0.5 0.5 0.5 0 0 0 2 a.png\n\n",
     ];
     vec![text.join(BETWEEN), [&b"bin"[..], &cameras, &images].join(BETWEEN)]
 }
@@ -78,7 +78,11 @@ pub(crate) fn colmap(input: &[u8], folder: &Path) -> Option<()> {
     let extension = if kind == b"txt" { "txt" } else { "bin" };
     write(folder, &format!("sparse/0/cameras.{extension}"), cameras);
     write(folder, &format!("sparse/0/images.{extension}"), images);
-    load(folder, &png())
+    load(folder, &png())?;
+    let points =
+        SceneFolder::open(folder, &SceneConfig::default()).ok()?.tie_points(0, &[0]).ok()?;
+    assert!(points[0].iter().flat_map(|point| point.ray).all(f64::is_finite), "{points:?}");
+    Some(())
 }
 
 pub(crate) fn image_seeds() -> Vec<Vec<u8>> {

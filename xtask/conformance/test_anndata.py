@@ -1,6 +1,8 @@
 """The reader, against files that anndata writes and the values that it reads back."""
 
 import itertools
+import os
+from unittest import mock
 
 import anndata
 import numpy as np
@@ -43,6 +45,15 @@ class Reader(Scratch):
                 matrix = (values * (rng.random(values.shape) < 0.3)).astype(dtype)
                 screen(layout(matrix)).write_h5ad(self.dir / "a.h5ad", compression=compression)
                 self.verify(self.dir / "a.h5ad")
+
+    def test_the_check_s_plain_reader_takes_every_layout_and_kind_of_number(self):
+        self.enterContext(mock.patch.dict(os.environ, TALLOW_RUNS=str(self.dir), MLFLOW_TRACKING_URI=""))
+        values = np.random.default_rng(0).integers(0, 3, (CELLS, GENES))
+        kinds = [(np.asarray, "f2"), (np.asarray, "?"), (sparse.csr_matrix, "u8"), (sparse.csc_matrix, "i1")]
+        for layout, dtype in kinds:
+            with self.subTest(layout=layout.__name__, dtype=dtype):
+                screen(layout(values.astype(dtype))).write_h5ad(self.dir / "a.h5ad", compression="lzf")
+                tallow("check", "cells", "--cells", self.dir / "a.h5ad", "--steps", 1)
 
     def test_unsorted_repeated_indices_over_many_windows_in_a_layer(self):
         rng, each = np.random.default_rng(1), 40_000

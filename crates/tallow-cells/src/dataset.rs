@@ -5,15 +5,17 @@ use std::sync::Arc;
 
 use ndarray::Array2;
 use tallow_delta::DeltaCache;
-use tallow_loader::{Dataset, Loader, Step};
+use tallow_loader::{Dataset, Fingerprint, Loader, Step};
 
 use crate::error::listed;
 use crate::genes::{Gene, Genes};
 use crate::pools::{Pool, Pools};
-use crate::{AnnData, Conditions, Error, Expression, GrnBatch, GrnConfig};
+use crate::{AnnData, Census, Conditions, Error, Expression, GrnBatch, GrnConfig};
 
 /// The most values in a batch's array of expression, which is 4 GiB.
 const MAX_BATCH_VALUES: usize = 1 << 30;
+/// The most cells whose values go into a cursor's fingerprint.
+const FINGERPRINTED_CELLS: usize = 1024;
 
 /// A perturbation screen, and perhaps a cache of its cells' attention. Clones are cheap.
 #[derive(Clone)]
@@ -100,6 +102,16 @@ impl GrnDataset {
     /// The labels of the conditions that are held out, sorted.
     pub fn held_out(&self) -> Vec<&str> {
         self.0.pools.held_out.iter().map(|pool| pool.label.as_str()).collect()
+    }
+
+    /// Which of the selected cells are targets, controls, or left out.
+    pub fn census(&self) -> Census<'_> {
+        self.0.pools.census()
+    }
+
+    /// The columns of the genes that subsets are drawn from.
+    pub fn selected_genes(&self) -> impl ExactSizeIterator<Item = u32> {
+        self.0.genes.selected.iter().map(|gene| gene.column)
     }
 
     /// The file, with the names of its cells and genes.
@@ -214,12 +226,22 @@ impl Dataset for GrnSplit {
 
     fn fingerprint(&self) -> u64 {
         let Screen { data, pools, genes, expression, .. } = &*self.dataset.0;
-        let of_cells = pools.fingerprint(data.cell_names()).fork(expression.nonzero() as u64);
-        genes
-            .selected
-            .iter()
-            .fold(of_cells, |rng, gene| rng.named(&data.gene_names()[gene.column as usize]))
-            .next_u64()
+        let of_cells = pools.fingerprint(data.cell_names()).number(expression.nonzero() as u64);
+        let names = genes.selected.iter().map(|gene| &data.gene_names()[gene.column as usize]);
+        names.fold(of_cells, |fingerprint, name| fingerprint.text(name)).finish()
+    }
+
+    /// The values of evenly spaced cells.
+    fn content_fingerprint(&self) -> Option<u64> {
+        let Screen { pools, expression, .. } = &*self.dataset.0;
+        let of_entry = |(gene, value): (u32, f32)| {
+            Fingerprint::new().number(u64::from(gene) << 32 | u64::from(value.to_bits())).finish()
+        };
+        // A sum, since the order of a row's entries depends on how the file stores them.
+        let of_cell = |&cell: &usize| expression.row(cell).map(of_entry).fold(0, u64::wrapping_add);
+        let cells = pools.drawable();
+        let sample = cells.iter().step_by(cells.len().div_ceil(FINGERPRINTED_CELLS));
+        Some(Fingerprint::new().numbers(sample.map(of_cell)).finish())
     }
 
     fn load(&self, step: &Step) -> Result<GrnBatch, Error> {

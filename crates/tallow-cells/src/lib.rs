@@ -27,6 +27,7 @@
 mod anndata;
 mod attention;
 mod batch;
+mod census;
 mod conditions;
 mod config;
 mod dataset;
@@ -41,6 +42,7 @@ mod tensors;
 pub use anndata::{AnnData, Expression, Labels};
 pub use attention::{Hdf5Names, import_hdf5};
 pub use batch::GrnBatch;
+pub use census::Census;
 pub use conditions::Conditions;
 pub use config::{GeneVocabulary, GrnConfig};
 pub use dataset::{GrnDataset, GrnSplit};

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use tallow_loader::Rng;
+use tallow_loader::{Fingerprint, Rng};
 
-use crate::{AnnData, Conditions, Error, GrnConfig, Selection};
+use crate::{AnnData, Census, Conditions, Error, GrnConfig, Selection};
 
 #[derive(Debug)]
 pub(crate) struct Pools {
@@ -16,6 +16,8 @@ pub(crate) struct Pools {
     controls: Vec<Vec<usize>>,
     /// For each cell of the file, its group.
     groups: Vec<Option<u32>>,
+    unlabelled: Vec<usize>,
+    unmatched: Vec<usize>,
 }
 
 /// The cells of one condition.
@@ -51,7 +53,8 @@ impl Pools {
             matched.map_or_else(|| vec![Some(0); labels.codes.len()], |groups| groups.codes);
 
         let ids: Vec<_> = labels.names.iter().map(|label| conditions.ids(label)).collect();
-        let (mut targets, mut unlabelled) = (BTreeMap::<_, Vec<_>>::new(), 0);
+        let mut targets = BTreeMap::<_, Vec<_>>::new();
+        let mut unlabelled = Vec::new();
         for cell in selected_cells(data, config)? {
             match labels.codes[cell].and_then(|code| ids[code as usize].as_ref()).zip(groups[cell])
             {
@@ -59,15 +62,16 @@ impl Pools {
                     controls[group as usize].push(cell)
                 }
                 Some((ids, _)) => targets.entry(ids).or_default().push(cell),
-                None => unlabelled += 1,
+                None => unlabelled.push(cell),
             }
         }
-        let (mut pools, mut unmatched) = (Vec::new(), 0);
+        let mut pools = Vec::new();
+        let mut unmatched = Vec::new();
         for (ids, mut cells) in targets {
             let lacks_controls = |cell: &mut usize| {
                 groups[*cell].is_none_or(|group| controls[group as usize].is_empty())
             };
-            unmatched += cells.extract_if(.., lacks_controls).count();
+            unmatched.extend(cells.extract_if(.., lacks_controls));
             pools.extend((!cells.is_empty()).then(|| Pool {
                 label: conditions.label(ids),
                 ids: ids.clone(),
@@ -75,7 +79,7 @@ impl Pools {
             }));
         }
         if pools.is_empty() {
-            let cause = if unmatched > 0 {
+            let cause = if !unmatched.is_empty() {
                 "no perturbed cell has a control cell to pair with"
             } else {
                 "there is no perturbed cell"
@@ -86,8 +90,8 @@ impl Pools {
             ));
         }
         for (count, why) in [
-            (unlabelled, "have no condition or no group"),
-            (unmatched, "have no control in their group"),
+            (unlabelled.len(), "have no condition or no group"),
+            (unmatched.len(), "have no control in their group"),
         ] {
             if count > 0 {
                 log::warn!("{}: {count} cell(s) are left out, since they {why}", path.display());
@@ -98,7 +102,17 @@ impl Pools {
         let held = held_out_labels(&pools, &conditions, data, config)?;
         let (held_out, train) =
             pools.into_iter().partition(|pool| held.binary_search(&pool.label).is_ok());
-        Ok(Self { conditions, train, held_out, controls, groups })
+        Ok(Self { conditions, train, held_out, controls, groups, unlabelled, unmatched })
+    }
+
+    pub(crate) fn census(&self) -> Census<'_> {
+        let pools = self.train.iter().chain(&self.held_out);
+        Census {
+            conditions: pools.map(|pool| (pool.label.as_str(), &pool.cells[..])).collect(),
+            controls: &self.controls,
+            unlabelled: &self.unlabelled,
+            unmatched: &self.unmatched,
+        }
     }
 
     pub(crate) fn draw_source(&self, target: usize, rng: &mut Rng) -> usize {
@@ -122,18 +136,16 @@ impl Pools {
     }
 
     /// A hash of all that decides which pairs are drawn.
-    pub(crate) fn fingerprint(&self, cell_names: &[String]) -> Rng {
-        let with_cell = |rng: Rng, cell: usize| {
-            rng.named(&cell_names[cell]).fork(self.groups[cell].unwrap_or(0).into())
-        };
-        let with_pool =
-            |rng: Rng, pool: &Pool| rng.named(&pool.label).fork(pool.cells.len() as u64);
-        let of_pools = self
-            .train
-            .iter()
-            .chain(&self.held_out)
-            .fold(Rng::new(&[self.train.len() as u64]), with_pool);
-        self.drawable().into_iter().fold(of_pools, with_cell)
+    pub(crate) fn fingerprint(&self, cell_names: &[String]) -> Fingerprint {
+        let mut fingerprint = Fingerprint::new().number(self.train.len() as u64);
+        for pool in self.train.iter().chain(&self.held_out) {
+            fingerprint = fingerprint.text(&pool.label).number(pool.cells.len() as u64);
+        }
+        for cell in self.drawable() {
+            let group = self.groups[cell].unwrap_or(0);
+            fingerprint = fingerprint.text(&cell_names[cell]).number(group.into());
+        }
+        fingerprint
     }
 }
 

@@ -1,6 +1,7 @@
 use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tallow_cells::GrnConfig;
@@ -20,18 +21,24 @@ pub struct CheckConfig {
     pub device: DeviceChoice,
     /// Training steps. Default: each suite's own number.
     pub steps: Option<u64>,
-    /// Decides the models' first weights, the made samples, and the order of every dataset.
+    /// How long a step of the job takes. With it, `loading` says whether the loader keeps up.
+    pub step_time: Option<Duration>,
+    /// The job's number of ranks, for `loading`. Default: as many as run the check.
+    pub world_size: Option<usize>,
+    /// Whether a check that has a warning fails. Default false.
+    pub deny_warnings: bool,
+    /// Decides the models' first weights, the synthetic data, and the order of every dataset.
     /// Default: each dataset's own seed.
     pub seed: Option<u64>,
-    /// Token shards. Default: a made sample.
+    /// Token shards. Default: synthetic ones.
     pub go_dir: Option<PathBuf>,
     /// How the job will read token shards.
     pub go: GoConfig,
-    /// Posed scenes. Default: made ones.
+    /// Posed scenes. Default: synthetic ones.
     pub scenes_dir: Option<PathBuf>,
     /// How the job will read scenes.
     pub scenes: SceneConfig,
-    /// A perturbation screen (`.h5ad`). Default: a made one.
+    /// A perturbation screen (`.h5ad`). Default: a synthetic one.
     pub cells_file: Option<PathBuf>,
     /// How the job will read a screen, and its cache. With no cache, the check fills one.
     pub cells: GrnConfig,
@@ -41,6 +48,18 @@ pub struct CheckConfig {
     pub runs: Runs,
     /// An MLflow server to mirror that run to, with the credentials of MLflow's environment variables.
     pub tracking_uri: Option<String>,
+}
+
+impl CheckConfig {
+    /// Whether a suite has been given no data of the user's.
+    pub(crate) fn is_synthetic(&self, suite: Suite) -> bool {
+        match suite {
+            Suite::Go => self.go_dir.is_none(),
+            Suite::Scenes => self.scenes_dir.is_none(),
+            Suite::Cells => self.cells_file.is_none(),
+            _ => true,
+        }
+    }
 }
 
 /// Leaves out the tracking URI, which may hold a password.

@@ -1,6 +1,6 @@
 //! Proves that data, device and logging work together, by training small models on them.
 //!
-//! This is the library behind `tallow check`. Each [`Suite`] runs on a sample that it makes, or on
+//! This is the library behind `tallow check`. Each [`Suite`] runs on synthetic data, or on
 //! the data that the [`CheckConfig`] names.
 //!
 //! ```
@@ -23,9 +23,12 @@ mod config;
 mod coverage;
 mod device;
 mod error;
+mod event;
+mod finding;
 mod go;
 mod layers;
 mod learning;
+mod loading;
 mod metrics;
 mod parity;
 mod ranks;
@@ -41,6 +44,6 @@ pub use baseline::Baseline;
 pub use config::{CheckConfig, Suite};
 pub use device::DeviceChoice;
 pub use error::Error;
-pub use report::{Check, Report, Status, Training};
-pub use run::run;
-pub use session::Progress;
+pub use event::{Event, Progress};
+pub use report::{Check, Loading, Report, Status, Training};
+pub use run::{run, run_with_events};

@@ -57,7 +57,7 @@ fn read_journal(session: &mut Session<'_>) -> Result<((RunInfo, Vec<Point>), Str
     let run = session.config.runs.find(id)?;
     let points = run.points()?.collect::<Result<Vec<_>, _>>()?;
     verify_means(&points, "metrics/probe", &(1..=PROBE_STEPS).map(f64::from).collect::<Vec<_>>())?;
-    for training in &session.trainings {
+    for training in &session.report.trainings {
         verify_means(&points, &format!("{}/loss", training.suite), &training.losses)?;
     }
     let detail = format!("{} points read back from run {id}; the means are right", points.len());

@@ -1,12 +1,10 @@
-use std::time::{Instant, SystemTime};
-
-use tallow_files::PathContext;
+use tallow_files::Temporary;
 use tallow_train::Group;
 
 use crate::session::Session;
 use crate::{
-    CheckConfig, Error, Progress, Report, Status, Suite, cells, device, go, learning, metrics,
-    report, scenes, telemetry,
+    CheckConfig, Error, Event, Progress, Report, Suite, cells, device, go, learning, metrics,
+    scenes, telemetry,
 };
 
 /// Runs the suites. One that fails does not stop the others.
@@ -17,59 +15,76 @@ pub fn run(
     config: &CheckConfig,
     observe: &mut dyn FnMut(Progress),
 ) -> Result<Option<Report>, Error> {
-    let (group, started, start) = (Group::join()?, SystemTime::now(), Instant::now());
-    let scratch = tempfile::Builder::new().prefix("tallow-check-").tempdir();
-    let scratch = scratch.at(&std::env::temp_dir(), "make a folder in")?;
+    run_with_events(config, &mut |event| {
+        if let Event::Progress(progress) = event {
+            observe(progress);
+        }
+    })
+}
+
+/// As [`run`], and tells of each check as it begins and ends.
+pub fn run_with_events(
+    config: &CheckConfig,
+    observe: &mut dyn FnMut(Event<'_>),
+) -> Result<Option<Report>, Error> {
+    let group = Group::join()?;
+    let scratch = Temporary::folder()?;
     let is_first = group.is_first();
     let mut session = Session::new(config, group, scratch.path().into(), observe);
     if is_first {
         start_observing(&mut session);
     }
+    run_suites(&mut session, &chosen_suites(config, is_first));
 
-    let device = session.obtain("open", |session| config.device.open(&session.ranks.group));
-    session.device = device.clone().unwrap_or(candle_core::Device::Cpu);
-    for &(suite, _) in Suite::NAMES {
-        let is_chosen = config.suites.is_empty() || config.suites.contains(&suite);
-        let learning = &learning::checks(config);
-        let (run, names): (fn(&mut Session<'_>) -> Option<()>, _) = match suite {
-            _ if !is_chosen || !(is_first || suite.is_on_every_rank()) => continue,
-            Suite::Device => continue,
-            Suite::Go => (go::run, [go::CHECKS, learning].concat()),
-            Suite::Scenes => (scenes::run, [scenes::CHECKS, learning].concat()),
-            Suite::Cells => (cells::run, [cells::CHECKS, learning].concat()),
-            Suite::Telemetry => (telemetry::run, telemetry::CHECKS.into()),
-            Suite::Metrics => (metrics::run, metrics::CHECKS.into()),
-        };
-        session.suite = suite;
-        if device.is_some() && !session.ranks.is_lost() {
-            run(&mut session);
-        }
-        session.skip_unreached(&names);
-    }
-
-    let passed = session.checks.iter().all(|check| check.status != Status::Failed);
-    let status = if passed { dbg_log::Status::Finished } else { dbg_log::Status::Failed };
+    let status =
+        if session.report.passed { dbg_log::Status::Finished } else { dbg_log::Status::Failed };
     if let Err(error) = session.log.end_as(status) {
         log::warn!("{error}");
     }
-    let ranks = session.ranks.count();
     match (session.ranks.is_lost(), is_first) {
         (false, _) => session.ranks.group.finish(),
         (true, false) => return Err(Error::LostRanks),
         (true, true) => {}
     }
-    Ok(is_first.then(|| Report {
-        version: report::VERSION,
-        passed,
-        device: device.as_ref().map_or("none".into(), device::name),
-        ranks,
-        tallow: env!("CARGO_PKG_VERSION").into(),
-        started: humantime::format_rfc3339_seconds(started).to_string(),
-        seconds: start.elapsed().as_secs_f64(),
-        checks: session.checks,
-        trainings: session.trainings,
-        contact_sheet: session.contact_sheet,
-    }))
+    Ok(is_first.then_some(session.report))
+}
+
+struct Chosen {
+    suite: Suite,
+    run: fn(&mut Session<'_>) -> Option<()>,
+    checks: Vec<&'static str>,
+}
+
+fn chosen_suites(config: &CheckConfig, is_first: bool) -> Vec<Chosen> {
+    let and_learning = |checks: &[&'static str]| [checks, &learning::checks(config)].concat();
+    let mut suites = vec![
+        Chosen { suite: Suite::Go, run: go::run, checks: and_learning(go::CHECKS) },
+        Chosen { suite: Suite::Scenes, run: scenes::run, checks: and_learning(scenes::CHECKS) },
+        Chosen { suite: Suite::Cells, run: cells::run, checks: and_learning(cells::CHECKS) },
+        Chosen { suite: Suite::Telemetry, run: telemetry::run, checks: telemetry::CHECKS.into() },
+        Chosen { suite: Suite::Metrics, run: metrics::run, checks: metrics::CHECKS.into() },
+    ];
+    suites.retain(|chosen| config.suites.is_empty() || config.suites.contains(&chosen.suite));
+    suites.retain(|chosen| is_first || chosen.suite.is_on_every_rank());
+    suites
+}
+
+fn run_suites(session: &mut Session<'_>, suites: &[Chosen]) {
+    for Chosen { suite, checks, .. } in suites {
+        session.to_come.extend(checks.iter().map(|&name| (*suite, name)));
+    }
+    let opened = session.obtain("open", |session| session.config.device.open(&session.ranks.group));
+    if let Some(device) = &opened {
+        session.report.device = device::name(device);
+        session.device = device.clone();
+    }
+    for chosen in suites {
+        session.suite = chosen.suite;
+        if opened.is_some() && !session.ranks.is_lost() {
+            (chosen.run)(session);
+        }
+        session.skip_unreached();
+    }
 }
 
 fn start_observing(session: &mut Session<'_>) {

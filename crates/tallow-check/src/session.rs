@@ -4,28 +4,17 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use candle_core::Device;
 use tallow_mlflow::Run;
 use tallow_telemetry::Sampler;
 use tallow_train::Group;
 
+use crate::finding::Finding;
 use crate::ranks::{FailedElsewhere, Ranks};
-use crate::{Check, CheckConfig, Status, Suite, Training};
+use crate::{Check, CheckConfig, Event, Progress, Report, Status, Suite};
 
-/// How far a check has come, for a progress bar.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Progress {
-    /// The suite that is running.
-    pub suite: Suite,
-    /// The check that is running.
-    pub check: &'static str,
-    /// Steps done.
-    pub done: u64,
-    /// Steps in all, or 0 if they are not known yet.
-    pub total: u64,
-}
+const UNFINISHED: &str = "it did not finish: the process crashed, ran out of memory or was killed";
 
 /// Returned by a check that finds, once it runs, that it does not apply.
 #[derive(Debug, thiserror::Error)]
@@ -36,18 +25,22 @@ pub(crate) struct Session<'a> {
     pub(crate) config: &'a CheckConfig,
     pub(crate) ranks: Ranks,
     pub(crate) device: Device,
-    /// A folder for made samples, removed at the end.
+    /// A folder for synthetic data, removed at the end.
     pub(crate) scratch: PathBuf,
     /// Disabled if the journal could not be started, for the reason beside it.
     pub(crate) log: Run,
     pub(crate) log_failure: String,
     pub(crate) sampler: Option<Sampler>,
     pub(crate) suite: Suite,
-    pub(crate) checks: Vec<Check>,
-    pub(crate) trainings: Vec<Training>,
-    pub(crate) contact_sheet: Option<Vec<u8>>,
+    /// What has been found so far.
+    pub(crate) report: Report,
+    /// The checks that have not begun.
+    pub(crate) to_come: Vec<(Suite, &'static str)>,
+    start: Instant,
     running: &'static str,
-    observe: &'a mut dyn FnMut(Progress),
+    /// Of the running check.
+    findings: Vec<Finding>,
+    observe: &'a mut dyn FnMut(Event<'_>),
 }
 
 impl<'a> Session<'a> {
@@ -55,11 +48,11 @@ impl<'a> Session<'a> {
         config: &'a CheckConfig,
         group: Group,
         scratch: PathBuf,
-        observe: &'a mut dyn FnMut(Progress),
+        observe: &'a mut dyn FnMut(Event<'_>),
     ) -> Self {
-        let (checks, trainings) = (Vec::new(), Vec::new());
         Self {
             config,
+            report: Report::begin(group.shard().world_size()),
             ranks: Ranks::new(group),
             device: Device::Cpu,
             scratch,
@@ -67,10 +60,10 @@ impl<'a> Session<'a> {
             log_failure: String::new(),
             sampler: None,
             suite: Suite::Device,
-            checks,
-            trainings,
-            contact_sheet: None,
+            to_come: Vec::new(),
+            start: Instant::now(),
             running: "",
+            findings: Vec::new(),
             observe,
         }
     }
@@ -81,33 +74,23 @@ impl<'a> Session<'a> {
         name: &'static str,
         check: impl FnOnce(&mut Self) -> Result<(T, String)>,
     ) -> Option<T> {
-        self.running = name;
-        self.progress(0, 0);
+        self.begin(name);
         let start = Instant::now();
         let outcome = catch_unwind(AssertUnwindSafe(|| check(self)))
             .unwrap_or_else(|_| Err(anyhow!("it panicked; the message is on standard error")));
-        let (value, status, detail) = match self.on_all_ranks(outcome) {
+        let (value, status, detail) = match self.on_all_ranks(self.with_findings(outcome)) {
             Ok((value, detail)) => (Some(value), Status::Passed, detail),
             Err(error) if error.is::<Skip>() => (None, Status::Skipped, error.to_string()),
             Err(error) => (None, Status::Failed, format!("{error:#}")),
         };
-        let seconds = start.elapsed().as_secs_f64();
-        self.checks.push(Check { suite: self.suite, name: name.into(), status, detail, seconds });
+        let mut check = Check::new(self.suite, name, status, detail);
+        check.seconds = start.elapsed().as_secs_f64();
+        for Finding { text, is_fatal, picture } in self.findings.drain(..) {
+            check.warnings.extend((!is_fatal).then_some(text));
+            check.pictures.extend(picture);
+        }
+        self.record(check);
         value
-    }
-
-    /// A check that fails on one rank fails on all, so that all take the same next step.
-    fn on_all_ranks<T>(&self, outcome: Result<T>) -> Result<T> {
-        if !self.suite.is_on_every_rank() {
-            return outcome;
-        }
-        let failure = outcome.as_ref().err().filter(|error| !error.is::<Skip>());
-        let (rank, suite, check) = (self.ranks.group.shard().rank(), self.suite, self.running);
-        if let Some(error) = failure.filter(|error| rank > 0 && !error.is::<FailedElsewhere>()) {
-            log::error!("rank {rank}: {suite} {check} failed: {error:#}");
-        }
-        let elsewhere = self.ranks.conclude(failure.is_some());
-        if failure.is_some() { outcome } else { elsewhere.and(outcome) }
     }
 
     /// Runs and records a check. `None` if it failed or was skipped.
@@ -119,36 +102,92 @@ impl<'a> Session<'a> {
         self.obtain(name, |session| Ok(((), check(session)?)))
     }
 
+    /// Adds to what the running check has found.
+    pub(crate) fn find(&mut self, findings: impl IntoIterator<Item = Finding>) {
+        self.findings.extend(findings);
+    }
+
+    pub(crate) fn progress(&mut self, done: u64, total: u64) {
+        let progress = Progress { suite: self.suite, check: self.running, done, total };
+        (self.observe)(Event::Progress(progress));
+    }
+
     pub(crate) fn skip(&mut self, name: &str, reason: &str) {
-        let (suite, status) = (self.suite, Status::Skipped);
-        self.checks.push(Check {
-            suite,
-            name: name.into(),
-            status,
-            detail: reason.into(),
-            seconds: 0.0,
-        });
+        self.to_come.retain(|&planned| planned != (self.suite, name));
+        self.record(Check::new(self.suite, name, Status::Skipped, reason.into()));
     }
 
     /// Records as skipped those of this suite's checks that a failure kept from running.
-    pub(crate) fn skip_unreached(&mut self, names: &[&str]) {
-        let failed = self.checks.iter().rfind(|check| check.status == Status::Failed);
-        let reason = failed
-            .map_or_else(String::new, |check| format!("{} {} failed", check.suite, check.name));
-        for name in names {
-            if !self.checks.iter().any(|check| check.suite == self.suite && check.name == *name) {
-                self.skip(name, &reason);
+    pub(crate) fn skip_unreached(&mut self) {
+        let failed = self.report.failures().last();
+        let reason = failed.map(|check| format!("{} {} failed", check.suite, check.name));
+        for (suite, name) in self.to_come.clone() {
+            if suite == self.suite {
+                self.skip(name, reason.as_deref().unwrap_or_default());
             }
         }
     }
 
-    pub(crate) fn progress(&mut self, done: u64, total: u64) {
-        (self.observe)(Progress { suite: self.suite, check: self.running, done, total });
+    fn begin(&mut self, name: &'static str) {
+        self.running = name;
+        self.to_come.retain(|&planned| planned != (self.suite, name));
+        if self.ranks.group.is_first() {
+            let mut unfinished = self.report.clone();
+            unfinished.add(Check::new(self.suite, name, Status::Failed, UNFINISHED.into()));
+            let reason = format!("{} {name} did not finish", self.suite);
+            for &(suite, name) in &self.to_come {
+                unfinished.add(Check::new(suite, name, Status::Skipped, reason.clone()));
+            }
+            (self.observe)(Event::Began(&unfinished));
+        }
+        self.progress(0, 0);
+    }
+
+    fn record(&mut self, check: Check) {
+        if self.ranks.group.is_first() {
+            (self.observe)(Event::Ended(&check));
+        }
+        self.report.add(check);
+        self.report.seconds = self.start.elapsed().as_secs_f64();
+    }
+
+    /// Fails a check for its fatal findings, or for its warnings where those are denied.
+    fn with_findings<T>(&self, outcome: Result<T>) -> Result<T> {
+        if outcome.as_ref().is_err_and(|error| !error.is::<Skip>()) {
+            return outcome;
+        }
+        let fatal = self.findings.iter().filter(|finding| finding.is_fatal);
+        let fatal: Vec<_> = fatal.map(|finding| finding.text.as_str()).collect();
+        ensure!(fatal.is_empty(), "{}", fatal.join("\n"));
+        let denied = self.findings.first().filter(|_| self.config.deny_warnings);
+        denied.map_or(outcome, |first| Err(anyhow!("warnings are denied: {}", first.text)))
+    }
+
+    /// A check that fails on one rank fails on all, so that all take the same next step.
+    fn on_all_ranks<T>(&self, outcome: Result<T>) -> Result<T> {
+        if !self.suite.is_on_every_rank() {
+            return outcome;
+        }
+        let failure = outcome.as_ref().err().filter(|error| !error.is::<Skip>());
+        let rank = self.ranks.group.shard().rank();
+        if let Some(error) = failure.filter(|error| rank > 0 && !error.is::<FailedElsewhere>()) {
+            log::error!("rank {rank}: {} {} failed: {error:#}", self.suite, self.running);
+        }
+        let elsewhere = self.ranks.conclude(failure.is_some());
+        if failure.is_some() { outcome } else { elsewhere.and(outcome) }
     }
 }
 
 #[cfg(test)]
 pub(crate) fn for_test<T>(test: impl FnOnce(&mut Session<'_>) -> T) -> T {
-    let (config, scratch) = (CheckConfig::default(), tempfile::tempdir().unwrap());
-    test(&mut Session::new(&config, Group::alone(), scratch.path().into(), &mut |_| {}))
+    for_test_with(&CheckConfig::default(), test)
+}
+
+#[cfg(test)]
+pub(crate) fn for_test_with<T>(
+    config: &CheckConfig,
+    test: impl FnOnce(&mut Session<'_>) -> T,
+) -> T {
+    let scratch = tempfile::tempdir().unwrap();
+    test(&mut Session::new(config, Group::alone(), scratch.path().into(), &mut |_| {}))
 }

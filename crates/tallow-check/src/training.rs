@@ -32,8 +32,8 @@ pub(crate) type Batch<T> = <<T as Task>::Data as Dataset>::Batch;
 pub(crate) struct Data<D> {
     pub(crate) train: Loader<D>,
     pub(crate) held_out: Option<Loader<D>>,
-    /// The check's own sample follows a rule, so there the held-out loss must fall.
-    pub(crate) is_made: bool,
+    /// Synthetic data follows a rule, so there the held-out loss must fall.
+    pub(crate) is_synthetic: bool,
 }
 
 pub(crate) struct Loss {

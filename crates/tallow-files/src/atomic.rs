@@ -1,11 +1,8 @@
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
-
-use crate::{Error, PathContext};
+use crate::{Error, PathContext, Temporary};
 
 /// A file that appears at its path whole, on [`commit`](Self::commit), or not at all.
 ///
@@ -13,7 +10,8 @@ use crate::{Error, PathContext};
 /// which no reader takes for data if a crash leaves it behind.
 #[derive(Debug)]
 pub struct AtomicFile {
-    file: BufWriter<NamedTempFile>,
+    file: BufWriter<File>,
+    draft: Temporary,
     path: PathBuf,
 }
 
@@ -27,23 +25,16 @@ impl AtomicFile {
         if fs::metadata(&path).is_ok_and(|found| !found.is_file()) {
             return Err(io::Error::other("it is not a plain file")).at(asked, "replace");
         }
-        let folder = folder_of(&path);
-        fs::create_dir_all(folder).at(folder, "create the folder")?;
-        let file = tempfile::Builder::new()
-            .prefix(".tallow-")
-            .suffix(".tmp")
-            .permissions(fs::Permissions::from_mode(0o666))
-            .tempfile_in(folder)
-            .at(asked, "create")?;
-        Ok(Self { file: BufWriter::with_capacity(1 << 18, file), path })
+        let (draft, file) = Temporary::file_in(folder_of(&path), asked)?;
+        Ok(Self { file: BufWriter::with_capacity(1 << 18, file), draft, path })
     }
 
     /// Flushes to the disk and puts the file in place.
     pub fn commit(self) -> Result<(), Error> {
-        let Self { file, path } = self;
+        let Self { file, draft, path } = self;
         let file = file.into_inner().map_err(|error| error.into_error()).at(&path, "write")?;
-        file.as_file().sync_all().at(&path, "write")?;
-        file.persist(&path).map_err(|error| error.error).at(&path, "replace")?;
+        file.sync_all().at(&path, "write")?;
+        draft.keep_as(&path).at(&path, "replace")?;
         // Some network file systems cannot sync a folder. The file is whole either way.
         let _ = File::open(folder_of(&path)).and_then(|folder| folder.sync_all());
         Ok(())

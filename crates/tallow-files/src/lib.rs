@@ -17,8 +17,10 @@ mod atomic;
 mod error;
 mod format;
 mod identify;
+mod lock;
 #[cfg(feature = "numbers")]
 mod numbers;
+mod temporary;
 mod text;
 mod walk;
 
@@ -26,7 +28,9 @@ pub use atomic::{AtomicFile, write_atomically};
 pub use error::{Error, PathContext};
 pub use format::Format;
 pub use identify::{identify, identify_file};
+pub use lock::{LockFile, lock};
 #[cfg(feature = "numbers")]
 pub use numbers::{NumberKind, NumberType};
+pub use temporary::{Temporary, remove_temporaries};
 pub use text::{read_bounded, read_lines, read_text};
 pub use walk::{in_any_case, is_clutter, list, walk};

@@ -5,10 +5,11 @@
 //! a later pack finishes the moves that a crash left undone. The folder itself is never renamed,
 //! so it may be a mount point or hold the user's other files.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use tallow_files::PathContext;
+use tallow_files::{LockFile, PathContext, Temporary};
 
 use crate::manifest::{self, Manifest};
 use crate::{Error, Split};
@@ -26,59 +27,50 @@ pub(crate) fn current(folder: &Path, entry: &str) -> PathBuf {
 
 pub(crate) struct PackFolder {
     folder: PathBuf,
-    _lock: File,
+    staging: Temporary,
+    _lock: LockFile,
 }
 
 impl PackFolder {
     pub(crate) fn begin(folder: &Path) -> Result<Self, Error> {
         fs::create_dir_all(folder).at(folder, "create the folder")?;
         refuse_foreign_files(folder)?;
-        let lock = File::create(folder.join(LOCK)).at(folder, "write in")?;
-        match lock.try_lock() {
-            Ok(()) => {}
-            Err(TryLockError::WouldBlock) => return Err(Error::Busy { path: folder.into() }),
-            Err(TryLockError::Error(cause)) => Err(cause).at(folder, "lock")?,
-        }
-        let this = Self { folder: folder.into(), _lock: lock };
-        this.move_into_place()?;
-        remove_if_there(&this.staging())?;
+        let lock = LockFile::acquire(&folder.join(LOCK), Duration::ZERO)?;
+        let lock = lock.ok_or_else(|| Error::Busy { path: folder.into() })?;
+        move_into_place(folder)?;
+        let staging = Temporary::folder_at(folder.join(STAGING))?;
         for split in Split::ALL {
-            fs::create_dir_all(this.staging().join(split.name())).at(folder, "write in")?;
+            fs::create_dir(staging.path().join(split.name())).at(folder, "write in")?;
         }
-        Ok(this)
+        Ok(Self { folder: folder.into(), staging, _lock: lock })
     }
 
-    pub(crate) fn staging(&self) -> PathBuf {
-        self.folder.join(STAGING)
+    pub(crate) fn staging(&self) -> &Path {
+        self.staging.path()
     }
 
     pub(crate) fn commit(self, manifest: &Manifest) -> Result<(), Error> {
         manifest.write(&self.staging().join(manifest::FILE_NAME))?;
         refuse_foreign_files(&self.folder)?;
-        fs::rename(self.staging(), self.folder.join(READY)).at(&self.folder, "write in")?;
+        self.staging.keep_as(&self.folder.join(READY)).at(&self.folder, "write in")?;
         File::open(&self.folder).and_then(|folder| folder.sync_all()).ok();
-        self.move_into_place()
-    }
-
-    fn move_into_place(&self) -> Result<(), Error> {
-        let ready = self.folder.join(READY);
-        for entry in Split::ALL.map(Split::name).into_iter().chain([manifest::FILE_NAME]) {
-            let (new, place) = (ready.join(entry), self.folder.join(entry));
-            if new.is_dir() {
-                remove_if_there(&place)?;
-            }
-            if new.exists() {
-                fs::rename(&new, &place).at(&place, "replace")?;
-            }
-        }
-        remove_if_there(&ready)
+        move_into_place(&self.folder)
     }
 }
 
-impl Drop for PackFolder {
-    fn drop(&mut self) {
-        let _ = remove_if_there(&self.staging());
+fn move_into_place(folder: &Path) -> Result<(), Error> {
+    let ready = folder.join(READY);
+    for entry in Split::ALL.map(Split::name).into_iter().chain([manifest::FILE_NAME]) {
+        let new = ready.join(entry);
+        let place = folder.join(entry);
+        if new.is_dir() {
+            remove_if_there(&place)?;
+        }
+        if new.exists() {
+            fs::rename(&new, &place).at(&place, "replace")?;
+        }
     }
+    remove_if_there(&ready)
 }
 
 fn remove_if_there(folder: &Path) -> Result<(), Error> {

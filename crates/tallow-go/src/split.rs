@@ -2,7 +2,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tallow_loader::{Dataset, Job, Rng, Step};
+use tallow_loader::{Dataset, Fingerprint, Job, Step};
 use tallow_tfrecord::{Compression, IndexedFile};
 
 use crate::batch::BatchBuilder;
@@ -99,7 +99,12 @@ impl Dataset for GoSplit {
     fn fingerprint(&self) -> u64 {
         let window = if self.config.sequential { self.config.shuffle_buffer } else { 0 };
         let shards = self.shards.iter().map(|shard| shard.fingerprint());
-        shards.fold(Rng::new(&[window]), |rng, shard| rng.fork(shard)).next_u64()
+        Fingerprint::new().number(window).numbers(shards).finish()
+    }
+
+    /// The shards' fingerprints cover every record, but not which of its features is read.
+    fn content_fingerprint(&self) -> Option<u64> {
+        Some(Fingerprint::new().text(&self.config.feature).finish())
     }
 
     fn load(&self, step: &Step) -> Result<GoBatch, Error> {

@@ -48,7 +48,8 @@ impl LoaderConfig {
         }
     }
 
-    pub(crate) fn prefetch_depth(&self) -> usize {
+    /// The most batches loaded ahead, with the default worked out.
+    pub fn prefetch_depth(&self) -> usize {
         if self.prefetch == 0 { 4 * self.worker_threads() } else { self.prefetch }
     }
 }

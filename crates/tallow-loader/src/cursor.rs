@@ -1,6 +1,7 @@
 use serde::{Deserialize, Serialize};
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
+const DIGITS: usize = 16;
 
 /// Where the next batch begins. It is the same on every rank, and resumes on any number of ranks
 /// and with any batch size. Store it with serde, beside the model's weights.
@@ -10,6 +11,8 @@ pub struct Cursor {
     pub(crate) epoch: u64,
     pub(crate) place: u64,
     pub(crate) fingerprint: u64,
+    /// Of the samples' values, where the dataset has one.
+    pub(crate) content: Option<u64>,
 }
 
 impl Cursor {
@@ -22,9 +25,16 @@ impl Cursor {
     pub fn place(&self) -> u64 {
         self.place
     }
+
+    /// This cursor for data whose values were changed on purpose, such as images at another
+    /// resolution. It is still refused where the samples or their order differ.
+    pub fn ignoring_content(self) -> Self {
+        Self { content: None, ..self }
+    }
 }
 
-/// The fingerprint is hexadecimal text, since TOML and JavaScript don't hold 64 bits.
+/// The fingerprint is hexadecimal text, since TOML and JavaScript don't hold 64 bits. Version 2
+/// appends the content's to it: a new field would break formats that store no names.
 #[derive(Serialize, Deserialize)]
 #[serde(rename = "Cursor")]
 struct Stored {
@@ -35,23 +45,38 @@ struct Stored {
 }
 
 impl From<Cursor> for Stored {
-    fn from(Cursor { epoch, place, fingerprint }: Cursor) -> Self {
-        Self { version: VERSION, epoch, place, fingerprint: format!("{fingerprint:016x}") }
+    fn from(Cursor { epoch, place, fingerprint, content }: Cursor) -> Self {
+        let (version, fingerprint) = match content {
+            Some(content) => (VERSION, format!("{fingerprint:016x}{content:016x}")),
+            None => (1, format!("{fingerprint:016x}")),
+        };
+        Self { version, epoch, place, fingerprint }
     }
 }
 
 impl TryFrom<Stored> for Cursor {
     type Error = String;
 
-    fn try_from(Stored { version, epoch, place, fingerprint }: Stored) -> Result<Self, String> {
+    fn try_from(
+        Stored { version, epoch, place, fingerprint: text }: Stored,
+    ) -> Result<Self, String> {
         if version > VERSION {
             return Err(format!(
                 "this cursor has version {version}, newer than version {VERSION} that this \
                  release reads; upgrade Tallow"
             ));
         }
-        let fingerprint = u64::from_str_radix(&fingerprint, 16)
-            .map_err(|_| format!("the cursor's fingerprint {fingerprint:?} is not hexadecimal"))?;
-        Ok(Self { epoch, place, fingerprint })
+        let parse = |digits: Option<&str>| {
+            let number = digits.and_then(|digits| u64::from_str_radix(digits, 16).ok());
+            number.ok_or_else(|| {
+                format!("the cursor's fingerprint {text:?} is not hexadecimal, or is cut short")
+            })
+        };
+        if version < VERSION {
+            return Ok(Self { epoch, place, fingerprint: parse(Some(&text))?, content: None });
+        }
+        let fingerprint = parse(text.get(..DIGITS))?;
+        let content = parse(text.get(DIGITS..).filter(|digits| digits.len() == DIGITS))?;
+        Ok(Self { epoch, place, fingerprint, content: Some(content) })
     }
 }

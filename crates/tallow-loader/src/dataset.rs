@@ -16,6 +16,13 @@ pub trait Dataset: Send + Sync + 'static {
     /// refused on other data. Leave out paths and file times: a moved copy is the same data.
     fn fingerprint(&self) -> u64;
 
+    /// A hash of the samples' values, or of some of them, where [`fingerprint`](Self::fingerprint)
+    /// covers only which samples there are. A cursor that was saved with another is refused, unless
+    /// it is told to [ignore that](crate::Cursor::ignoring_content). By default there is none.
+    fn content_fingerprint(&self) -> Option<u64> {
+        None
+    }
+
     /// The batch for a step, which must depend on nothing but the data and the step.
     ///
     /// It runs on the loader's own rayon pool, so `par_iter` inside it uses the loader's threads

@@ -27,6 +27,13 @@ pub enum Error {
          {found:016x}, this loader's is {expected:016x}); restore those, or start without it"
     )]
     ForeignCursor { found: u64, expected: u64 },
+    /// The cursor was saved on the same samples with other values.
+    #[error(
+        "the cursor was saved on these samples, but their content has changed since (other values, \
+         images, layer or feature); restore it, or if the change is meant, resume with \
+         `Cursor::ignoring_content` (--ignore-content)"
+    )]
+    ChangedContent,
     /// The cursor points outside the epochs that were asked for.
     #[error(
         "the cursor is at place {place} of epoch {epoch}, but these batches start at epoch \

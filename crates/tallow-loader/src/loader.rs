@@ -35,7 +35,8 @@ impl<D: Dataset> Loader<D> {
             }
         }
         let plan = Plan::with_buckets(dataset.samples(), &dataset.buckets(), &config)?;
-        Ok(Self { plan: plan.for_data(dataset.fingerprint()), dataset, config })
+        let plan = plan.for_data(dataset.fingerprint(), dataset.content_fingerprint());
+        Ok(Self { plan, dataset, config })
     }
 
     /// The batches of one epoch.

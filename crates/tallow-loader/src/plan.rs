@@ -1,7 +1,7 @@
 use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
-use crate::{Cursor, Error, LoaderConfig, Permutation, Rng, Shard, Step};
+use crate::{Cursor, Error, Fingerprint, LoaderConfig, Permutation, Rng, Shard, Step};
 
 const MAX_BATCH_SIZE: usize = 1 << 24;
 const MAX_SAMPLES: u64 = 1 << 62;
@@ -35,6 +35,7 @@ pub struct Plan {
     keep_remainder: bool,
     shard: Shard,
     fingerprint: u64,
+    content: Option<u64>,
 }
 
 impl Plan {
@@ -72,9 +73,18 @@ impl Plan {
             return Err(Error::Empty);
         }
         let &LoaderConfig { seed, shuffle, keep_remainder, shard, .. } = config;
-        let fingerprint = Rng::new(&[samples, seed, shuffle.into()]).next_u64();
+        let fingerprint = Fingerprint::new().numbers([samples, seed, shuffle.into()]).finish();
         let buckets = buckets.into();
-        let plan = Self { samples, buckets, seed, shuffle, keep_remainder, shard, fingerprint };
+        let plan = Self {
+            samples,
+            buckets,
+            seed,
+            shuffle,
+            keep_remainder,
+            shard,
+            fingerprint,
+            content: None,
+        };
         if !plan.has_step_at(0) {
             let batch_size = plan.buckets[plan.smallest_bucket()].0;
             return Err(Error::TooSmall { samples, batch_size, world_size: shard.world_size() });
@@ -83,8 +93,9 @@ impl Plan {
     }
 
     /// Ties this plan's cursors to the data.
-    pub(crate) fn for_data(self, fingerprint: u64) -> Self {
-        Self { fingerprint: Rng::new(&[self.fingerprint, fingerprint]).next_u64(), ..self }
+    pub(crate) fn for_data(self, fingerprint: u64, content: Option<u64>) -> Self {
+        let fingerprint = Fingerprint::new().numbers([self.fingerprint, fingerprint]).finish();
+        Self { fingerprint, content, ..self }
     }
 
     /// The steps of a range of epochs: `3..=3` for one, `..` without end.
@@ -174,16 +185,20 @@ pub struct Steps {
 impl Steps {
     /// Where the next step begins. After an epoch's last step, that is the start of the next.
     pub fn cursor(&self) -> Cursor {
-        Cursor { epoch: self.epoch, place: self.place, fingerprint: self.plan.fingerprint }
+        let Plan { fingerprint, content, .. } = self.plan;
+        Cursor { epoch: self.epoch, place: self.place, fingerprint, content }
     }
 
     /// Goes on from `cursor`, to the same end, without replaying anything.
     pub fn resume(mut self, cursor: &Cursor) -> Result<Self, Error> {
-        let &Cursor { epoch, place, fingerprint } = cursor;
+        let &Cursor { epoch, place, fingerprint, content } = cursor;
         let (samples, first_epoch) = (self.plan.samples, self.first_epoch);
         if fingerprint != self.plan.fingerprint {
             let expected = self.plan.fingerprint;
             return Err(Error::ForeignCursor { found: fingerprint, expected });
+        }
+        if content.zip(self.plan.content).is_some_and(|(then, now)| then != now) {
+            return Err(Error::ChangedContent);
         }
         if epoch < first_epoch || place > samples {
             return Err(Error::CursorOutOfRange { epoch, place, first_epoch, samples });

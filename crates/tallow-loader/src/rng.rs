@@ -7,7 +7,7 @@ pub struct Rng {
     state: u64,
 }
 
-const GOLDEN_GAMMA: u64 = 0x9e37_79b9_7f4a_7c15;
+pub(crate) const GOLDEN_GAMMA: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// SplitMix64's finaliser, a bijection in which every input bit moves every output bit.
 pub(crate) fn mix(mut x: u64) -> u64 {

@@ -1,11 +1,11 @@
 //! How far a run has been sent to one server: a small file beside its journal.
 
-use std::fs::{self, File, TryLockError};
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tallow_files::PathContext;
+use tallow_files::LockFile;
 
 use crate::{Client, Error};
 
@@ -38,19 +38,9 @@ impl ProgressFile {
     }
 
     /// Keeps every other sender of this run to this server waiting until the file is dropped.
-    pub(crate) fn lock(&self, patience: Duration) -> Result<File, Error> {
-        let (path, start) = (self.path.with_extension("lock"), Instant::now());
-        let file = File::create(&path).at(&path, "create")?;
-        loop {
-            match file.try_lock() {
-                Ok(()) => return Ok(file),
-                Err(TryLockError::Error(cause)) => Err(cause).at(&path, "lock")?,
-                Err(TryLockError::WouldBlock) if start.elapsed() > patience => {
-                    return Err(Error::Busy { path });
-                }
-                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(20)),
-            }
-        }
+    pub(crate) fn lock(&self, patience: Duration) -> Result<LockFile, Error> {
+        let path = self.path.with_extension("lock");
+        LockFile::acquire(&path, patience)?.ok_or(Error::Busy { path })
     }
 
     /// A file that is missing, damaged or from a later release means starting over, which is always

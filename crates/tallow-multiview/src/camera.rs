@@ -34,6 +34,20 @@ impl Distortion {
             y * scale + p1 * (r2 + 2.0 * y * y) + 2.0 * p2 * x * y,
         ]
     }
+
+    /// The point that the lens puts at `seen`, unless the iteration finds none.
+    pub(crate) fn undo(&self, seen: [f64; 2]) -> Option<[f64; 2]> {
+        let mut point = seen;
+        for _ in 0..50 {
+            let bent = self.apply(point);
+            let miss = [0, 1].map(|axis| seen[axis] - bent[axis]);
+            if miss[0].hypot(miss[1]) < 1e-7 {
+                return Some(point);
+            }
+            point = [0, 1].map(|axis| point[axis] + miss[axis]);
+        }
+        None
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -95,7 +95,8 @@ impl SceneConfig {
         self.buckets.iter().map(|bucket| (bucket.batch_size, bucket.weight)).collect()
     }
 
-    pub(crate) fn views_needed(&self, bucket: &Bucket) -> usize {
+    /// The fewest views that a scene must have to be used in this bucket.
+    pub fn views_needed(&self, bucket: &Bucket) -> usize {
         if self.overlap {
             bucket.inputs.max(bucket.targets)
         } else {

@@ -195,6 +195,10 @@ impl Dataset for SceneDataset {
         self.source.fingerprint()
     }
 
+    fn content_fingerprint(&self) -> Option<u64> {
+        self.source.content_fingerprint()
+    }
+
     fn buckets(&self) -> Vec<(usize, f64)> {
         self.config.weighted_batch_sizes()
     }

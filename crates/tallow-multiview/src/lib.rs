@@ -52,7 +52,7 @@ pub use batch::{SceneBatch, Views};
 pub use bucket::{Bucket, Size};
 pub use config::{InputOrder, Poses, SceneConfig, Spacing};
 pub use dataset::{SceneDataset, SceneFailure};
-pub use disk::{Layout, SceneFolder, SceneInfo, survey};
+pub use disk::{Layout, SceneFolder, SceneInfo, TiePoint, survey};
 pub use error::Error;
 pub use source::{SceneRequest, SceneSource, SourceError, View};
 #[cfg(feature = "candle")]

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use ndarray::Array3;
-use tallow_loader::Rng;
+use tallow_loader::{Fingerprint, Rng};
 
 use crate::{Bucket, SceneConfig, frames};
 
@@ -31,7 +31,14 @@ pub trait SceneSource: Send + Sync + 'static {
     /// Tells this data from other data, so that a cursor is refused there. By default it is a hash
     /// of the names.
     fn fingerprint(&self) -> u64 {
-        (0..self.scenes()).fold(Rng::new(&[]), |rng, scene| rng.named(&self.name(scene))).next_u64()
+        let names = (0..self.scenes()).map(|scene| self.name(scene));
+        names.fold(Fingerprint::new(), |fingerprint, name| fingerprint.text(&name)).finish()
+    }
+
+    /// A hash of the images and cameras, or of some: see
+    /// [`Dataset::content_fingerprint`](tallow_loader::Dataset::content_fingerprint).
+    fn content_fingerprint(&self) -> Option<u64> {
+        None
     }
 }
 

@@ -1,4 +1,4 @@
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -104,14 +104,8 @@ impl Journal {
 /// Readers hold a shared lock for an instant, to see whether the run is alive, so one refusal
 /// does not yet mean that there is another writer.
 fn lock(file: &File, path: &Path) -> Result<(), Error> {
-    for _ in 0..50 {
-        match file.try_lock() {
-            Ok(()) => return Ok(()),
-            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(10)),
-            Err(TryLockError::Error(cause)) => Err(cause).at(path, "lock")?,
-        }
-    }
-    Err(Error::Busy { path: path.into() })
+    let is_ours = tallow_files::lock(file, path, Duration::from_millis(500));
+    if is_ours { Ok(()) } else { Err(Error::Busy { path: path.into() }) }
 }
 
 impl Sink for Journal {

@@ -43,6 +43,9 @@ pub struct BatchFlags {
     /// Go on from a saved cursor
     #[arg(long, value_name = "FILE")]
     cursor: Option<PathBuf>,
+    /// Take that cursor though the samples' values have changed since it was saved
+    #[arg(long, requires = "cursor")]
+    ignore_content: bool,
 }
 
 impl BatchFlags {
@@ -82,6 +85,7 @@ impl BatchFlags {
         let epoch = self.epoch.or(cursor.map(|cursor| cursor.epoch())).unwrap_or(0);
         let mut batches = loader.epoch(epoch);
         if let Some((cursor, path)) = cursor.zip(self.cursor.as_ref()) {
+            let cursor = if self.ignore_content { cursor.ignoring_content() } else { cursor };
             batches = batches.resume(&cursor).with_context(|| path.display().to_string())?;
         }
         for batch in batches.by_ref().take(self.limit.unwrap_or(usize::MAX)) {

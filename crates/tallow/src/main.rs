@@ -16,6 +16,8 @@ mod config_file;
 mod delta;
 #[cfg(feature = "data")]
 mod go;
+#[cfg(feature = "data")]
+mod interrupt;
 mod output;
 #[cfg(feature = "data")]
 mod records;
@@ -96,6 +98,9 @@ fn main() -> ExitCode {
     stderr::show_warnings();
     let mut output = Output::new(json);
     let outcome = command.run(&mut output);
+    // A command that fails because a signal took its temporary files has nothing to report.
+    #[cfg(feature = "data")]
+    drop(interrupt::hold_off());
     let printed = output.finish();
     match outcome.and(printed) {
         Err(error) if !output::is_closed_pipe(&error) => {
@@ -107,7 +112,19 @@ fn main() -> ExitCode {
 }
 
 impl Command {
+    #[cfg(feature = "data")]
+    fn handles_signals(&self) -> bool {
+        #[cfg(feature = "smi")]
+        return matches!(self, Self::Smi(_));
+        #[cfg(not(feature = "smi"))]
+        false
+    }
+
     fn run(self, output: &mut Output) -> Result<()> {
+        #[cfg(feature = "data")]
+        if !self.handles_signals() {
+            interrupt::watch()?;
+        }
         match self {
             #[cfg(feature = "check")]
             Self::Check(arguments) => arguments.run(output),

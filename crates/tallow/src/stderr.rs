@@ -21,6 +21,12 @@ pub fn line(label: &str, message: impl Display) {
     BARS.suspend(|| writeln!(std::io::stderr(), "{label}: {}", lines.join("\n  ")).ok());
 }
 
+/// Runs `print` with the progress bars out of its way.
+#[cfg(feature = "check")]
+pub fn without_bars<T>(print: impl FnOnce() -> T) -> T {
+    BARS.suspend(print)
+}
+
 /// Visits everything that could be read, reports the rest, and fails at the end if there was any.
 #[cfg(feature = "data")]
 pub fn each_sound<T, E: Display>(
@@ -28,7 +34,9 @@ pub fn each_sound<T, E: Display>(
     mut visit: impl FnMut(T) -> Result<()>,
 ) -> Result<()> {
     let mut failures = 0;
+    let mut count = 0;
     for item in items {
+        count += 1;
         match item {
             Ok(item) => visit(item)?,
             Err(error) => {
@@ -37,7 +45,7 @@ pub fn each_sound<T, E: Display>(
             }
         }
     }
-    ensure!(failures == 0, "the output lacks {failures} part(s), for the causes above");
+    ensure!(failures == 0, "{failures} of {count} could not be read; see above");
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! A dataset of your own on the loader: random crops of a text, shuffled, sharded and resumable.
 
 use anyhow::{Result, ensure};
-use tallow_loader::{Dataset, Loader, LoaderConfig, Rng, Shard, Step};
+use tallow_loader::{Dataset, Fingerprint, Loader, LoaderConfig, Shard, Step};
 
 const CROP_WORDS: usize = 3;
 
@@ -17,7 +17,7 @@ impl Dataset for Sentences {
 
     /// A cursor is refused on data with another fingerprint.
     fn fingerprint(&self) -> u64 {
-        self.0.iter().fold(Rng::new(&[]), |hash, sentence| hash.named(sentence)).next_u64()
+        self.0.iter().fold(Fingerprint::new(), |hash, sentence| hash.text(sentence)).finish()
     }
 
     /// Random choices come from the row's own generator, so threads and ranks never change them.

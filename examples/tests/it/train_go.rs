@@ -136,3 +136,18 @@ fn a_full_disk_fails_the_save_and_keeps_the_checkpoint_before() {
     let (steps, files) = finish(folder.path(), "job");
     assert!(steps[0] > 20 && files == finish(folder.path(), "unbroken").1);
 }
+
+#[test]
+fn it_goes_on_from_the_first_release_s_checkpoint_in_that_release_s_run() {
+    let folder = tempfile::tempdir().unwrap();
+    let release = Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures/release-1");
+    for (stored, name) in [("go", "data"), ("checkpoints", "job"), ("runs", "job-runs")] {
+        let copy = Command::new("cp")
+            .arg("-r")
+            .args([release.join(stored), folder.path().join(name)])
+            .status();
+        assert!(copy.unwrap().success());
+    }
+    assert_eq!(finish(folder.path(), "job").0[0], 4);
+    assert_eq!(Runs::in_folder(folder.path().join("job-runs")).list().unwrap().len(), 1);
+}

@@ -40,7 +40,7 @@ pub(super) struct Frame<'a> {
     file: &'a Hdf5,
     name: &'a str,
     index: String,
-    columns: Vec<String>,
+    pub(super) columns: Vec<String>,
     /// In anndata 0.6 a frame is one array of records, whose first field is the index.
     is_records: bool,
 }

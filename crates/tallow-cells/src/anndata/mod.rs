@@ -42,6 +42,11 @@ impl AnnData {
         &self.gene_names
     }
 
+    /// The names of the columns of `obs`, without its index.
+    pub fn columns(&self) -> Result<Vec<String>, Error> {
+        Ok(Frame::open(&self.file, "obs")?.columns)
+    }
+
     /// A column of `obs`. If there is none such, the error lists those there are.
     pub fn labels(&self, column: &str) -> Result<Labels, Error> {
         let labels = Frame::open(&self.file, "obs")?.labels(column)?;

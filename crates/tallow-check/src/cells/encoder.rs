@@ -57,7 +57,7 @@ pub(super) fn fill_cache(session: &mut Session<'_>, job: &Screen) -> Result<Scre
     })
 }
 
-/// Of the made screen, all. Of another, those of the job's first batches, each name once.
+/// Of the synthetic screen, all. Of another, those of the job's first batches, each name once.
 fn select(session: &Session<'_>, job: &Screen) -> Result<(Vec<usize>, Vec<usize>)> {
     let data = job.dataset.data();
     if session.config.cells_file.is_none() {

@@ -1,21 +1,25 @@
 //! The suite `cells`: a perturbation screen, from its file to a model that predicts target cells.
 
+mod data;
 mod encoder;
 mod model;
+mod pairing;
+mod plain;
 mod sample;
 mod statistics;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use tallow_cells::{GrnBatch, GrnConfig, GrnDataset};
 use tallow_delta::DeltaCache;
 use tallow_loader::Dataset;
 
 use self::model::NextCell;
+use crate::finding::counted;
 use crate::session::Session;
 use crate::training::{Data, first_batches};
-use crate::{coverage, learning};
+use crate::{coverage, learning, loading};
 
-pub(crate) const CHECKS: &[&str] = &["screen", "ranks", "cache", "statistics"];
+pub(crate) const CHECKS: &[&str] = &["screen", "data", "ranks", "loading", "cache", "statistics"];
 
 /// Bounds on the work, so that a large screen takes about as long as a small one.
 const MOST_GENES: usize = 256;
@@ -42,7 +46,9 @@ impl Screen {
 
 pub(crate) fn run(session: &mut Session<'_>) -> Option<()> {
     let job = session.obtain("screen", open_and_verify)?;
+    session.check("data", |session| Ok(data::judge(session, &job.dataset, &job.config)));
     session.check("ranks", |session| cover_an_epoch(session, &job));
+    session.check("loading", |session| load_as_the_job(session, &job));
     let (cached, cache, task) = session.obtain("cache", |session| with_cache(session, job))?;
     session.check("statistics", |session| statistics::verify(&cached, &cache, &session.device));
     learning::run(session, &task)
@@ -57,29 +63,26 @@ fn open_and_verify(session: &mut Session<'_>) -> Result<(Screen, String)> {
     (config.seed, config.threads) = (session.config.seed.unwrap_or(asked.seed), asked.threads);
     let screen = Screen { dataset: GrnDataset::open(path, config.clone())?, config };
     let batch = screen.first_batch()?;
-    verify_rows(&batch, &screen.dataset)?;
-    let (data, (pairs, genes)) = (screen.dataset.data(), batch.src_cell_data.dim());
+    let data = screen.dataset.data();
+    let compared = plain::verify(&batch, data.path(), screen.config.layer.as_deref())?;
+    let conditions =
+        screen.dataset.train()?.dataset().samples() / screen.config.batches_per_condition;
     let detail = format!(
-        "{} cells × {} genes; {} condition(s) to train on and {} held out; a batch of {pairs} × {genes} holds its cells' values",
+        "{} cells × {} genes; {} to train on and {} held out; {} of a batch equal what a plain reader gives",
         data.cell_names().len(),
         data.gene_names().len(),
-        screen.dataset.train()?.dataset().samples() / screen.config.batches_per_condition,
+        counted(conditions, "condition"),
         screen.dataset.held_out().len(),
+        counted(compared, "pair"),
     );
     Ok((screen, detail))
 }
 
-fn verify_rows(batch: &GrnBatch, dataset: &GrnDataset) -> Result<()> {
-    for (side, array) in [&batch.src_cell_data, &batch.tgt_cell_data].into_iter().enumerate() {
-        for (found, pair) in array.outer_iter().zip(&batch.cells) {
-            let stored: std::collections::HashMap<_, _> =
-                dataset.expression().row(pair[side]).collect();
-            let expected =
-                batch.input_gene_ids.map(|gene| stored.get(gene).copied().unwrap_or(0.0));
-            ensure!(found == expected, "the batch does not hold the values of cell {}", pair[side]);
-        }
-    }
-    Ok(())
+fn load_as_the_job(session: &mut Session<'_>, job: &Screen) -> Result<String> {
+    let train = job.dataset.train()?;
+    let genes = job.config.genes.min(job.dataset.selected_genes().len());
+    let batch = format!("{} pairs × {genes} genes", job.config.batch_size);
+    loading::measure(session, &train, train.config().clone(), &batch)
 }
 
 fn cover_an_epoch(session: &mut Session<'_>, job: &Screen) -> Result<String> {
@@ -132,7 +135,7 @@ fn with_cache(
     let data = Data {
         train: small.dataset.train()?,
         held_out,
-        is_made: session.config.cells_file.is_none(),
+        is_synthetic: session.config.cells_file.is_none(),
     };
     let task = NextCell::new(data, &small.dataset, &small.first_batch()?);
     Ok(((screen, cache, task), detail))
@@ -144,9 +147,22 @@ mod tests {
 
     #[test]
     fn a_batch_with_another_cell_s_values_fails() {
-        let (screen, _) = crate::session::for_test(open_and_verify).unwrap();
-        let mut batch = screen.first_batch().unwrap();
-        batch.tgt_cell_data = batch.src_cell_data.clone();
-        assert!(verify_rows(&batch, &screen.dataset).is_err());
+        crate::session::for_test(|session| {
+            let (screen, _) = open_and_verify(session).unwrap();
+            let mut batch = screen.first_batch().unwrap();
+            batch.tgt_cell_data = batch.src_cell_data.clone();
+            let error = plain::verify(&batch, screen.dataset.data().path(), None).unwrap_err();
+            assert!(error.to_string().contains(&batch.tgt_cell_id[0]), "{error}");
+        });
+    }
+
+    #[test]
+    fn a_reader_that_gives_other_values_than_the_file_has_fails() {
+        crate::session::for_test(|session| {
+            let (screen, _) = open_and_verify(session).unwrap();
+            // The dataset keeps what it read, and agrees with itself.
+            let (path, _) = sample::make(&session.scratch, 1).unwrap();
+            assert!(plain::verify(&screen.first_batch().unwrap(), &path, None).is_err());
+        });
     }
 }

@@ -1,4 +1,4 @@
-//! A made screen: each perturbed gene shifts the expression of all others, and pairs add up.
+//! A synthetic screen: each perturbed gene shifts the expression of all others, and pairs add up.
 
 use std::path::{Path, PathBuf};
 

@@ -1,4 +1,4 @@
-//! Made games that a small model learns in seconds: Black wanders, and White mirrors each move.
+//! Synthetic games that a small model learns in seconds: Black wanders, and White mirrors each move.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};

@@ -1,11 +1,10 @@
 //! Each check fails on a model with the fault that it is there to find.
 
-use candle_core::Device;
+use candle_core::{Device, Tensor};
 use candle_nn::{Init, VarBuilder};
 use tallow_loader::{Dataset, Loader, LoaderConfig, Step};
 
 use super::*;
-use crate::Status;
 use crate::training::{Data, Loss};
 
 /// A batch is its epoch's number.
@@ -62,26 +61,27 @@ impl Task for Planted {
 }
 
 /// The failures, as `name: detail`.
-fn failures(is_made: bool, loss: LossOf) -> String {
+fn failures(is_synthetic: bool, loss: LossOf) -> String {
     let train = Loader::new(Epochs, LoaderConfig::default()).unwrap();
-    let task = Planted(Data { held_out: Some(train.clone()), train, is_made }, loss);
+    let task = Planted(Data { held_out: Some(train.clone()), train, is_synthetic }, loss);
     crate::session::for_test(|session| {
         run(session, &task);
-        let failed = session.checks.iter().filter(|check| check.status == Status::Failed);
+        let failed = session.report.failures();
         failed.map(|check| format!("{}: {}", check.name, check.detail)).collect()
     })
 }
 
 #[test]
 fn each_planted_fault_fails_its_own_check() {
-    for is_made in [true, false] {
-        let failures = |loss| failures(is_made, loss);
+    for is_synthetic in [true, false] {
+        let failures = |loss| failures(is_synthetic, loss);
         assert_eq!(failures(|w, _| w.sqr()), "");
         assert_eq!(failures(|w, _| w.detach().sqr()), "gradients: no gradient reaches weight");
         assert_eq!(
             failures(|w, _| (w - 1.0)?.sqrt()),
             "gradients: the gradient of weight is not finite"
         );
+        assert!(failures(|w, _| (w - 1.0)?.sqr()).starts_with("gradients: every gradient is zero"));
         let later_nan: LossOf = |w, epoch| w.sqr()? + if epoch < 3 { 0.0 } else { f64::NAN };
         assert_eq!(failures(later_nan), "training: the loss is NaN at step 7");
         assert!(failures(|w, _| w.sqr()? + 9.0).starts_with("learning: "));
@@ -105,7 +105,7 @@ fn parity_fails_on_a_planted_error_and_passes_rounding() {
     let computed = |loss: LossOf| {
         let train = Loader::new(Epochs, LoaderConfig::default()).unwrap();
         parity::compute(
-            &Planted(Data { held_out: None, train, is_made: true }, loss),
+            &Planted(Data { held_out: None, train, is_synthetic: true }, loss),
             &0,
             &Device::Cpu,
         )
@@ -122,4 +122,20 @@ fn parity_fails_on_a_planted_error_and_passes_rounding() {
     assert!(outcome(|w, _| w.sqr()? + 0.01).starts_with("the loss is 1.0e-2 off"));
     assert!(outcome(|w, _| w.powf(2.01)).starts_with("the gradient of weight is 5.0e-3 off"));
     assert!(outcome(|w, _| w.sqr()? * f64::NAN).starts_with("the loss is NaN off"));
+}
+
+#[test]
+fn a_model_that_overfits_late_has_still_learned() {
+    // From epoch 15 on, which is after the task's 30 steps, training pulls the weight away again.
+    let overfitting: LossOf = |w, epoch| (w - if epoch < 15 { 0.0 } else { 3.0 })?.sqr();
+    let train = Loader::new(Epochs, LoaderConfig::default()).unwrap();
+    let task =
+        Planted(Data { held_out: Some(train.clone()), train, is_synthetic: true }, overfitting);
+    let config = CheckConfig { steps: Some(300), ..CheckConfig::default() };
+    let report = crate::session::for_test_with(&config, |session| {
+        run(session, &task);
+        session.report.clone()
+    });
+    let [before, after] = report.trainings[0].held_out_loss.unwrap();
+    assert!(after > before && report.passed, "{report:?}");
 }

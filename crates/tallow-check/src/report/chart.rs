@@ -10,8 +10,12 @@ const BOTTOM: f64 = 128.0;
 /// Longer series are averaged down to about this many points.
 const MOST_POINTS: usize = 400;
 
-/// Both axes start at 0. `across` is the unit of the first coordinate.
+/// Both axes start at 0. `across` is the unit of the first coordinate. One point, or nothing but
+/// zeros, would draw no line, and gives no figure.
 pub(super) fn figure(title: &str, across: &str, points: &[[f64; 2]]) -> String {
+    if points.len() < 2 || points.iter().all(|&[_, value]| value == 0.0) {
+        return String::new();
+    }
     let mean = |part: &[[f64; 2]]| {
         [0, 1].map(|axis| part.iter().map(|point| point[axis]).sum::<f64>() / part.len() as f64)
     };
@@ -34,13 +38,8 @@ pub(super) fn figure(title: &str, across: &str, points: &[[f64; 2]]) -> String {
         )
     };
     let grid = [0.0, top / 2.0, top].map(level).concat();
-    // The first point stands twice, so that a series of one is a dot.
     let line = String::from_iter(
-        drawn
-            .iter()
-            .take(1)
-            .chain(&drawn)
-            .map(|&[at, value]| format!("{:.1},{:.1} ", x(at), y(value))),
+        drawn.iter().map(|&[at, value]| format!("{:.1},{:.1} ", x(at), y(value))),
     );
     let (title, base, end) = (escaped(title), HEIGHT - 6.0, (end * 10.0).round() / 10.0);
     format!(

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::chart::figure;
 use super::markup::{escaped, scaled};
-use super::{Check, Report, Training};
+use super::{Check, Picture, Report, Status, Training};
 
 /// The keys of the readings that get a chart, with their titles. `{}` is the training GPU.
 const READINGS: [(&str, &str); 4] = [
@@ -18,16 +18,15 @@ pub(super) fn render(report: &Report) -> String {
     let (verdict, summary, style) =
         (report.verdict(), escaped(&report.summary()), include_str!("style.css"));
     let class = if report.passed { "passed" } else { "failed" };
-    let failure = |Check { suite, name, detail, .. }: &Check| {
-        format!("<p class=\"cause\"><b>{suite} {}</b> {}</p>\n", escaped(name), escaped(detail))
-    };
-    let failures = String::from_iter(report.failures().map(failure));
+    let (failed, others): (Vec<_>, Vec<_>) =
+        report.checks.iter().partition(|check| check.status == Status::Failed);
+    let findings = String::from_iter(failed.into_iter().chain(others).map(findings));
     let trainings = String::from_iter(
         report.trainings.iter().map(|training| section(training, &report.device)),
     );
     let sheet = report.contact_sheet.as_ref().map_or(String::new(), |png| {
         let about = "A batch of views: a scene in each row, its inputs and then its targets";
-        format!("<section><h2>Views</h2><p>{about}.</p><img alt=\"{about}\" src=\"data:image/png;base64,{}\"></section>", BASE64_STANDARD.encode(png))
+        format!("<section><h2>Views</h2><p>{about}.</p>{}</section>", image(about, png))
     });
     let rows = String::from_iter(report.checks.iter().map(row));
     format!(
@@ -40,12 +39,42 @@ pub(super) fn render(report: &Report) -> String {
 <style>{style}</style>
 <h1 class="{class}">{verdict}</h1>
 <p>{summary}</p>
-{failures}{trainings}{sheet}
+{findings}{trainings}{sheet}
 <section><h2>Checks</h2><table>
 <tr><th>Suite<th>Check<th>Status<th>Detail<th>Time</tr>
 {rows}</table></section>
 </html>
 "#
+    )
+}
+
+/// The cause of a check's failure, its warnings, and their pictures.
+fn findings(check: &Check) -> String {
+    let paragraph = |class: &str, text: &String| {
+        format!(
+            "<p class=\"{class}\"><b>{} {}</b> {}</p>\n",
+            check.suite,
+            escaped(&check.name),
+            escaped(text)
+        )
+    };
+    let picture = |Picture { caption, png }: &Picture| {
+        format!(
+            "<figure>{}<figcaption>{}</figcaption></figure>\n",
+            image(caption, png),
+            escaped(caption)
+        )
+    };
+    let cause = (check.status == Status::Failed).then(|| paragraph("cause", &check.detail));
+    let warnings = check.warnings.iter().map(|warning| paragraph("warning", warning));
+    cause.into_iter().chain(warnings).chain(check.pictures.iter().map(picture)).collect()
+}
+
+fn image(about: &str, png: &[u8]) -> String {
+    format!(
+        "<img alt=\"{}\" src=\"data:image/png;base64,{}\">",
+        escaped(about),
+        BASE64_STANDARD.encode(png)
     )
 }
 
@@ -69,7 +98,7 @@ fn section(training: &Training, device: &str) -> String {
     )
 }
 
-fn row(Check { suite, name, status, detail, seconds }: &Check) -> String {
+fn row(Check { suite, name, status, detail, seconds, .. }: &Check) -> String {
     let (name, status, detail) = (escaped(name), status.name(), escaped(detail));
     format!(
         "<tr><td>{suite}<td>{name}<td class=\"{status}\">{status}<td class=\"detail\">{detail}<td>{seconds:.1} s</tr>\n"

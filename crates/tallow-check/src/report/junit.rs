@@ -30,14 +30,18 @@ fn totals(checks: &[Check]) -> String {
     )
 }
 
-fn case(Check { suite, name, status, detail, seconds }: &Check) -> String {
+fn case(Check { suite, name, status, detail, warnings, seconds, .. }: &Check) -> String {
     let (name, detail) = (escaped(name), escaped(detail));
     let outcome = match status {
         Status::Passed => format!("<system-out>{detail}</system-out>"),
         Status::Failed => format!("<failure message=\"{detail}\">{detail}</failure>"),
         Status::Skipped => format!("<skipped message=\"{detail}\"/>"),
     };
+    let warnings = match &warnings[..] {
+        [] => String::new(),
+        warnings => format!("<system-err>{}</system-err>", escaped(&warnings.join("\n"))),
+    };
     format!(
-        "    <testcase classname=\"{suite}\" name=\"{name}\" time=\"{seconds:.3}\">{outcome}</testcase>\n"
+        "    <testcase classname=\"{suite}\" name=\"{name}\" time=\"{seconds:.3}\">{outcome}{warnings}</testcase>\n"
     )
 }

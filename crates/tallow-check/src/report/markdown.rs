@@ -17,6 +17,10 @@ impl Report {
         if !self.passed {
             text += &checks(&mut self.failures());
         }
+        let warnings = String::from_iter(self.checks.iter().flat_map(warning_rows));
+        if !warnings.is_empty() {
+            text += &format!("| Check | Warning |\n| --- | --- |\n{warnings}\n");
+        }
         if !self.trainings.is_empty() {
             text += "| Suite | Loss | Speed | Waiting for data |\n| --- | --- | --- | --- |\n";
             text.extend(self.trainings.iter().map(row));
@@ -26,6 +30,10 @@ impl Report {
             "\n<details><summary>Passed and skipped checks</summary>\n\n{others}</details>\n"
         )
     }
+}
+
+fn warning_rows(Check { suite, name, warnings, .. }: &Check) -> impl Iterator<Item = String> {
+    warnings.iter().map(move |warning| format!("| {suite} {name} | {} |\n", code_span(warning)))
 }
 
 fn row(training: &Training) -> String {

@@ -8,12 +8,14 @@ mod markdown;
 mod markup;
 
 use std::collections::BTreeMap;
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
 use crate::Suite;
+use crate::finding::counted;
 
-pub(crate) const VERSION: u32 = 1;
+const VERSION: u32 = 1;
 
 /// What a check found.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -37,15 +39,51 @@ pub struct Report {
     pub checks: Vec<Check>,
     /// Each suite's training.
     pub trainings: Vec<Training>,
+    /// Each suite's loader, with the job's settings.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub loadings: Vec<Loading>,
     /// A PNG, for the page alone.
     #[serde(skip)]
     pub(crate) contact_sheet: Option<Vec<u8>>,
 }
 
 impl Report {
+    pub(crate) fn begin(ranks: usize) -> Self {
+        Self {
+            version: VERSION,
+            passed: true,
+            device: "none".into(),
+            ranks,
+            tallow: env!("CARGO_PKG_VERSION").into(),
+            started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+            seconds: 0.0,
+            checks: Vec::new(),
+            trainings: Vec::new(),
+            loadings: Vec::new(),
+            contact_sheet: None,
+        }
+    }
+
+    pub(crate) fn add(&mut self, check: Check) {
+        self.passed &= check.status != Status::Failed;
+        self.checks.push(check);
+    }
+
     /// The checks that failed.
     pub fn failures(&self) -> impl Iterator<Item = &Check> {
         self.checks.iter().filter(|check| check.status == Status::Failed)
+    }
+
+    /// Such as `30 passed, 0 failed, 5 skipped`, and the number of warnings if there are any.
+    pub fn tally(&self) -> String {
+        let count = |status| self.checks.iter().filter(|check| check.status == status).count();
+        let mut counts = Vec::from(
+            [Status::Passed, Status::Failed, Status::Skipped]
+                .map(|status| format!("{} {}", count(status), status.name())),
+        );
+        let warnings: usize = self.checks.iter().map(|check| check.warnings.len()).sum();
+        counts.extend((warnings > 0).then(|| counted(warnings, "warning")));
+        counts.join(", ")
     }
 
     fn verdict(&self) -> &'static str {
@@ -53,13 +91,11 @@ impl Report {
     }
 
     fn summary(&self) -> String {
-        let count = |status| self.checks.iter().filter(|check| check.status == status).count();
-        let [passed, failed, skipped] =
-            [Status::Passed, Status::Failed, Status::Skipped].map(count);
         let Self { device, ranks, seconds, tallow, started, .. } = self;
         let ranks = if *ranks > 1 { format!(", {ranks} ranks") } else { String::new() };
         format!(
-            "{passed} passed, {failed} failed, {skipped} skipped · device {device}{ranks} · {seconds:.0} s · Tallow {tallow} · {started}"
+            "{} · device {device}{ranks} · {seconds:.0} s · Tallow {tallow} · {started}",
+            self.tally()
         )
     }
 }
@@ -76,17 +112,43 @@ pub struct Check {
     pub status: Status,
     /// What was found, the cause of the failure, or the reason for skipping.
     pub detail: String,
+    /// What may harm the job, though it would not make training pointless.
+    #[serde(default)]
+    pub warnings: Vec<String>,
     /// How long it took.
     pub seconds: f64,
+    #[serde(skip)]
+    pub(crate) pictures: Vec<Picture>,
+}
+
+impl Check {
+    pub(crate) fn new(suite: Suite, name: &str, status: Status, detail: String) -> Self {
+        Self {
+            suite,
+            name: name.into(),
+            status,
+            detail,
+            warnings: Vec::new(),
+            seconds: 0.0,
+            pictures: Vec::new(),
+        }
+    }
+}
+
+/// Shows a finding, on the page alone.
+#[derive(Clone, Debug)]
+pub(crate) struct Picture {
+    pub(crate) caption: String,
+    pub(crate) png: Vec<u8>,
 }
 
 /// How a check ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
-    /// It ran and held.
+    /// It ran and passed.
     Passed,
-    /// It ran and did not hold.
+    /// It ran and failed.
     Failed,
     /// It did not run.
     Skipped,
@@ -97,6 +159,18 @@ impl Status {
     pub fn name(self) -> &'static str {
         ["passed", "failed", "skipped"][self as usize]
     }
+}
+
+/// The figures of one suite's loader, with the job's settings and no model.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Loading {
+    /// Its suite.
+    pub suite: Suite,
+    /// On one rank.
+    pub batches_per_second: f64,
+    /// The most that the whole process held in memory meanwhile, if the system tells.
+    pub peak_rss_bytes: Option<u64>,
 }
 
 /// The figures of one suite's training on batches from its loader.

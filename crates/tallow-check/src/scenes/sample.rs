@@ -1,4 +1,4 @@
-//! Made scenes: a ball between a sky and a ground, all three in colours that only the inputs show.
+//! Synthetic scenes: a ball between a sky and a ground, all three in colours that only the inputs show.
 
 use std::f64::consts::TAU;
 use std::fs;
@@ -8,6 +8,9 @@ use anyhow::Result;
 use serde_json::json;
 use tallow_loader::Rng;
 
+use super::geometry::dot;
+use super::picture;
+
 const VIEWS: usize = 6;
 const WIDTH: usize = 40;
 const HEIGHT: usize = 30;
@@ -16,11 +19,13 @@ const DISTANCE: f64 = 3.0;
 
 /// Writes `count` scenes into `folder`, as `transforms.json` and PNG files.
 pub(super) fn make(folder: &Path, count: usize, mut rng: Rng) -> Result<()> {
+    // Never with its parents: that could bring back a scratch folder that Ctrl-C has just removed.
+    fs::create_dir(folder)?;
     for scene in 0..count {
         let (folder, mut frames) = (folder.join(format!("scene{scene:03}")), Vec::new());
         let colours = [(); 3].map(|()| [(); 3].map(|()| rng.below(256) as f64));
         let ball = [(); 3].map(|()| (rng.uniform() - 0.5) * 0.4);
-        fs::create_dir_all(&folder)?;
+        fs::create_dir(&folder)?;
         for view in 0..VIEWS {
             let (sin, cos) = (TAU * (view as f64 + rng.uniform() / 2.0) / VIEWS as f64).sin_cos();
             let c2w = [
@@ -44,7 +49,6 @@ fn render(
     ball: [f64; 3],
     [sky, ground, paint]: [[f64; 3]; 3],
 ) -> Result<Vec<u8>> {
-    let dot = |a: [f64; 3], b: [f64; 3]| a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
     let to_ball = [0, 1, 2].map(|axis| ball[axis] - c2w[axis][3]);
     let pixel = |at: usize| {
         let (x, y) = (
@@ -62,11 +66,5 @@ fn render(
         };
         colour.map(|level| level as u8)
     };
-    let mut bytes = Vec::new();
-    let mut encoder = png::Encoder::new(&mut bytes, WIDTH as u32, HEIGHT as u32);
-    encoder.set_color(png::ColorType::Rgb);
-    encoder
-        .write_header()?
-        .write_image_data(&(0..WIDTH * HEIGHT).flat_map(pixel).collect::<Vec<_>>())?;
-    Ok(bytes)
+    picture::png([WIDTH, HEIGHT], &(0..WIDTH * HEIGHT).flat_map(pixel).collect::<Vec<_>>())
 }

@@ -4,8 +4,12 @@ use std::fs;
 use std::io::Write;
 use std::os::unix::fs::symlink;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use tallow_files::{AtomicFile, Format, read_bounded, read_text, walk, write_atomically};
+use tallow_files::{
+    AtomicFile, Format, LockFile, Temporary, read_bounded, read_text, walk, write_atomically,
+};
 
 #[test]
 fn an_uncommitted_file_leaves_the_old_one_and_nothing_else() {
@@ -76,4 +80,39 @@ fn text_is_read_with_any_byte_order_mark_and_never_guessed() {
     assert!(read(b"one\ncaf\xe9").unwrap_err().contains("line 2"));
     assert!(read(b"<html><body>404").unwrap_err().contains("HTML"));
     assert!(read_bounded(&path, 3).unwrap_err().to_string().contains("limit of 3 bytes"));
+}
+
+#[test]
+fn a_temporary_folder_starts_empty_and_stays_only_if_kept() {
+    let dir = tempfile::tempdir().unwrap();
+    let draft = dir.path().join("draft");
+    write_atomically(draft.join("left by a crash"), b"").unwrap();
+    let folder = Temporary::folder_at(&draft).unwrap();
+    assert_eq!(fs::read_dir(&draft).unwrap().count(), 0);
+    assert!(folder.keep_as(&dir.path().join("no/such/folder")).is_err());
+    assert!(!draft.exists());
+
+    let whole = dir.path().join("whole");
+    Temporary::folder_at(&draft).unwrap().keep_as(&whole).unwrap();
+    assert_eq!(tallow_files::list(dir.path()).unwrap(), [whole]);
+}
+
+#[test]
+fn a_lock_file_has_one_holder_at_a_time_and_leaves_nothing() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("lock");
+    let is_held = AtomicBool::new(false);
+    let hold = || {
+        let _lock = LockFile::acquire(&path, Duration::MAX).unwrap().unwrap();
+        assert!(!is_held.swap(true, Ordering::SeqCst));
+        assert!(LockFile::acquire(&path, Duration::ZERO).unwrap().is_none());
+        std::thread::sleep(Duration::from_millis(2));
+        is_held.store(false, Ordering::SeqCst);
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| (0..10).for_each(|_| hold()));
+        }
+    });
+    assert!(!path.exists());
 }

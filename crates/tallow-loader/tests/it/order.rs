@@ -81,3 +81,10 @@ fn draws_have_their_distributions() {
     assert_eq!(pairs.len(), 20);
     assert!(unevenness(pairs.values().copied()).abs() < 4.0);
 }
+
+/// Released cursors hold hashes that the generator made, so the two must agree for good.
+#[test]
+fn a_fingerprint_equals_the_generator_s_first_draw() {
+    let fingerprint = tallow_loader::Fingerprint::new().numbers([3, 4]).text("train").finish();
+    assert_eq!(fingerprint, Rng::new(&[3, 4]).named("train").next_u64());
+}

@@ -125,6 +125,6 @@ fn a_stored_cursor_opens_and_a_foreign_or_newer_one_is_refused() {
     assert!(resume(10, &config, 2).unwrap_err().contains("start at epoch 2"));
     config.seed = 1;
     assert!(resume(10, &config, 0).unwrap_err().contains("another seed"));
-    let newer = serde_json::from_str::<Cursor>(&stored.replace("n\":1", "n\":2")).unwrap_err();
+    let newer = serde_json::from_str::<Cursor>(&stored.replace("n\":1", "n\":3")).unwrap_err();
     assert!(newer.to_string().contains("upgrade Tallow"));
 }

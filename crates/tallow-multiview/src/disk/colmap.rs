@@ -1,5 +1,5 @@
 //! COLMAP's `cameras` and `images`, as text or binary. The 2D points, which are most of a model,
-//! are passed over.
+//! are passed over unless they are asked for.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -8,9 +8,8 @@ use std::path::{Path, PathBuf};
 
 use tallow_files::PathContext;
 
-use super::discover::is_named;
-use super::image_paths::natural_key;
-use super::scene::Listed;
+use super::frame::{Listed, TiePoint};
+use super::image_paths::{is_named, natural_key};
 use crate::Error;
 use crate::camera::{Camera, Distortion, Focal, MODELS, Model};
 use crate::pose::Pose;
@@ -37,19 +36,47 @@ fn images_file(cameras: &Path) -> PathBuf {
     tallow_files::in_any_case(&cameras.with_file_name(""), name)
 }
 
+/// A frame, with the id and the pixel of each reconstructed point that it saw.
+type Image = (Listed, Vec<(u64, [f64; 2])>);
+
 /// The frames, sorted by name with numbers as numbers.
 pub(super) fn read(cameras: &Path, undistort: bool) -> Result<Vec<Listed>, Error> {
-    let images = images_file(cameras);
-    let mut listed = if is_named(cameras, "cameras.bin") {
-        let cameras = each_binary(cameras, "camera", |file| binary_camera(file, undistort))?
-            .into_iter()
-            .collect();
-        each_binary(&images, "image", |file| binary_image(file, &cameras))?
-    } else {
-        text_images(&images, &text_cameras(cameras, undistort)?)?
+    Ok(read_images(cameras, undistort, &[])?.into_iter().map(|(listed, _)| listed).collect())
+}
+
+/// The reconstructed points that some frames saw. `frames` are positions in what [`read`] gives.
+pub(super) fn tie_points(
+    cameras: &Path,
+    undistort: bool,
+    frames: &[usize],
+) -> Result<Vec<Vec<TiePoint>>, Error> {
+    let listed = read(cameras, undistort)?;
+    let names: Vec<_> = frames.iter().filter_map(|&at| Some(&listed.get(at)?.image[..])).collect();
+    let images = read_images(cameras, undistort, &names)?;
+    let of_frame = |&frame: &usize| {
+        let (Listed { camera, .. }, points) = images.get(frame)?;
+        let lens = camera.for_image(camera.size?).ok()?;
+        let tie_point = |&(id, pixel): &(u64, [f64; 2])| {
+            let seen = [0, 1].map(|axis| (pixel[axis] - lens.centre[axis]) / lens.focal[axis]);
+            Some(TiePoint { id, ray: camera.distortion.undo(seen)? })
+        };
+        Some(points.iter().filter_map(tie_point).collect())
     };
-    listed.sort_by_cached_key(|frame| natural_key(&frame.image));
-    Ok(listed)
+    Ok(frames.iter().map(|frame| of_frame(frame).unwrap_or_default()).collect())
+}
+
+/// Only the images named in `with_points` get their points.
+fn read_images(cameras: &Path, undistort: bool, with_points: &[&str]) -> Result<Vec<Image>, Error> {
+    let path = images_file(cameras);
+    let mut images = if is_named(cameras, "cameras.bin") {
+        let cameras = each_binary(cameras, "camera", |file| binary_camera(file, undistort))?;
+        let cameras = cameras.into_iter().collect();
+        each_binary(&path, "image", |file| binary_image(file, &cameras, with_points))?
+    } else {
+        text_images(&path, &text_cameras(cameras, undistort)?, with_points)?
+    };
+    images.sort_by_cached_key(|(frame, _)| natural_key(&frame.image));
+    Ok(images)
 }
 
 fn camera(
@@ -107,6 +134,12 @@ impl<'a> Words<'a> {
         word
     }
 
+    fn are_points(&self) -> bool {
+        let last = self.0.rsplit(char::is_whitespace).next();
+        last.is_some_and(|last| last.parse::<f64>().is_ok())
+            && self.0.split_ascii_whitespace().count().is_multiple_of(3)
+    }
+
     fn number(&mut self) -> Result<f64, String> {
         let word = self.word();
         word.parse().map_err(|_| {
@@ -124,18 +157,16 @@ impl<'a> Words<'a> {
 
 fn each_line<T>(
     path: &Path,
-    mut parse: impl FnMut(Words<'_>) -> Result<Option<T>, String>,
+    mut parse: impl FnMut(Words<'_>) -> Result<T, String>,
 ) -> Result<Vec<T>, Error> {
     let text = tallow_files::read_text(path)?;
     let lines = (1..)
         .zip(text.lines().map(str::trim))
         .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
     let one = |(number, line)| {
-        parse(Words(line))
-            .map_err(|cause| Error::invalid(path, format!("line {number}: {cause}")))
-            .transpose()
+        parse(Words(line)).map_err(|cause| Error::invalid(path, format!("line {number}: {cause}")))
     };
-    lines.filter_map(one).collect()
+    lines.map(one).collect()
 }
 
 fn text_cameras(path: &Path, undistort: bool) -> Result<Cameras, Error> {
@@ -145,38 +176,51 @@ fn text_cameras(path: &Path, undistort: bool) -> Result<Cameras, Error> {
         while !words.0.is_empty() {
             parameters.push(words.number()?);
         }
-        Ok(Some((
-            id,
-            Model::named(model).and_then(|model| camera(model, size, &parameters, undistort)),
-        )))
+        Ok((id, Model::named(model).and_then(|model| camera(model, size, &parameters, undistort))))
     });
     Ok(cameras?.into_iter().collect())
 }
 
 /// An image's second line, its points, may be empty, and editors drop or add empty lines. So it
 /// is known by its form, not its place: it ends in a number and has three words for each point.
-fn text_images(path: &Path, cameras: &Cameras) -> Result<Vec<Listed>, Error> {
+fn text_images(path: &Path, cameras: &Cameras, with_points: &[&str]) -> Result<Vec<Image>, Error> {
+    let mut images = Vec::<Image>::new();
     let mut after_image = false;
-    each_line(path, |mut words| {
-        let ends_in_number = words
-            .0
-            .rsplit(char::is_whitespace)
-            .next()
-            .is_some_and(|last| last.parse::<f64>().is_ok());
-        after_image = !(after_image
-            && ends_in_number
-            && words.0.split_ascii_whitespace().count().is_multiple_of(3));
-        if !after_image {
-            return Ok(None);
+    each_line(path, |words| {
+        after_image = !(after_image && words.are_points());
+        if after_image {
+            images.push((text_image(words, cameras)?, Vec::new()));
+        } else if let Some((frame, points)) = images.last_mut()
+            && with_points.contains(&&frame.image[..])
+        {
+            *points = text_points(words)?;
         }
-        words.id()?;
-        let mut pose = [0.0; 7];
-        pose.iter_mut().try_for_each(|part| words.number().map(|number| *part = number))?;
-        match (words.id()?, words.0) {
-            (_, "") => Err("the image has no name".into()),
-            (camera, name) => image(pose, camera, name, cameras).map(Some),
+        Ok(())
+    })?;
+    Ok(images)
+}
+
+fn text_image(mut words: Words<'_>, cameras: &Cameras) -> Result<Listed, String> {
+    words.id()?;
+    let mut pose = [0.0; 7];
+    pose.iter_mut().try_for_each(|part| words.number().map(|number| *part = number))?;
+    match (words.id()?, words.0) {
+        (_, "") => Err("the image has no name".into()),
+        (camera, name) => image(pose, camera, name, cameras),
+    }
+}
+
+fn text_points(mut words: Words<'_>) -> Result<Vec<(u64, [f64; 2])>, String> {
+    let mut points = Vec::new();
+    while !words.0.is_empty() {
+        let pixel = [words.number()?, words.number()?];
+        let id = words.number()?;
+        // A keypoint that was not reconstructed has the id -1, which some tools print unsigned.
+        if (0.0..i64::MAX as f64).contains(&id) {
+            points.push((id as u64, pixel));
         }
-    })
+    }
+    Ok(points)
 }
 
 struct Binary {
@@ -235,7 +279,7 @@ fn binary_camera(file: &mut Binary, undistort: bool) -> io::Result<(u32, Result<
     Ok((id, camera(model, size, &parameters, undistort)))
 }
 
-fn binary_image(file: &mut Binary, cameras: &Cameras) -> io::Result<Listed> {
+fn binary_image(file: &mut Binary, cameras: &Cameras, with_points: &[&str]) -> io::Result<Image> {
     let (_id, mut pose, mut name) = (file.bytes::<4>()?, [0.0; 7], Vec::new());
     file.floats(&mut pose)?;
     let camera = u32::from_le_bytes(file.bytes()?);
@@ -244,6 +288,18 @@ fn binary_image(file: &mut Binary, cameras: &Cameras) -> io::Result<Listed> {
     if name.pop() != Some(0) || point_bytes > file.length {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
-    file.file.seek_relative(point_bytes as i64)?;
-    image(pose, camera, &String::from_utf8_lossy(&name), cameras).map_err(io::Error::other)
+    let name = String::from_utf8_lossy(&name);
+    let frame = image(pose, camera, &name, cameras).map_err(io::Error::other)?;
+    if !with_points.contains(&&frame.image[..]) {
+        file.file.seek_relative(point_bytes as i64)?;
+        return Ok((frame, Vec::new()));
+    }
+    let mut points = Vec::new();
+    for _ in 0..point_bytes / POINT_BYTES {
+        let mut pixel = [0.0; 2];
+        file.floats(&mut pixel)?;
+        let id = u64::try_from(i64::from_le_bytes(file.bytes()?));
+        points.extend(id.ok().map(|id| (id, pixel)));
+    }
+    Ok((frame, points))
 }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use tallow_files::PathContext;
 
 use super::colmap;
+use super::image_paths::is_named;
 use crate::Error;
 
 /// In order of preference, where a folder has several.
@@ -99,10 +100,6 @@ fn looks_like_cameras(path: &Path) -> bool {
         && ["\"w2c\"", "\"transform_matrix\""]
             .iter()
             .any(|key| String::from_utf8_lossy(&head).contains(key))
-}
-
-pub(super) fn is_named(path: &Path, name: &str) -> bool {
-    path.file_name().is_some_and(|found| found.eq_ignore_ascii_case(name))
 }
 
 fn has_extension(path: &Path, extension: &str) -> bool {

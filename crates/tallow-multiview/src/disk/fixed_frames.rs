@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::scene::Frame;
+use super::frame::Frame;
 use crate::{Bucket, Error};
 
 pub(super) struct FixedFrames {

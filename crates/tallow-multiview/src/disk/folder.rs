@@ -1,18 +1,22 @@
 use std::borrow::Cow;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
-use tallow_loader::Rng;
+use tallow_loader::Fingerprint;
 
 use super::discover::{Found, discover};
 use super::fixed_frames::FixedFrames;
-use super::scene::{self, Frame, SceneInfo};
+use super::frame::{Frame, SceneInfo, TiePoint};
+use super::{colmap, content, scene};
+use crate::image::Fit;
 use crate::{Error, SceneConfig, SceneRequest, SceneSource, Size, SourceError, View, image};
 
 /// The cameras of this many frames stay in memory, about 15 MB. Other scenes' are read at each use.
 const KEPT_FRAMES: usize = 50_000;
+/// The most images that are opened for a cursor's fingerprint.
+const FINGERPRINTED_IMAGES: usize = 128;
 const NAMED_IN_A_WARNING: usize = 5;
 
 /// Scenes on disk: one, a folder of them at any depth, or a file that lists them.
@@ -23,6 +27,7 @@ const NAMED_IN_A_WARNING: usize = 5;
 pub struct SceneFolder {
     scenes: Arc<[Scene]>,
     left_out: Arc<[SceneInfo]>,
+    content: Arc<OnceLock<u64>>,
     config: SceneConfig,
 }
 
@@ -30,7 +35,8 @@ pub struct SceneFolder {
 struct Scene {
     found: Found,
     info: Result<SceneInfo, Error>,
-    hash: u64,
+    positions_hash: u64,
+    frames_hash: u64,
     kept: Option<Vec<Frame>>,
     fixed: Option<Vec<usize>>,
 }
@@ -81,7 +87,12 @@ impl SceneFolder {
                 .find_map(|scene| scene.info.err())
                 .unwrap_or(Error::NoScenes { path: path.into() }));
         }
-        Ok(Self { scenes: scenes.into(), left_out, config: config.clone() })
+        Ok(Self {
+            scenes: scenes.into(),
+            left_out,
+            content: Arc::default(),
+            config: config.clone(),
+        })
     }
 
     /// What a scene's camera file says, or why it cannot be read.
@@ -99,10 +110,56 @@ impl SceneFolder {
 
     /// One of a scene's views, counted among those that have their image, with its pose in the world.
     pub fn view(&self, scene: usize, view: usize, size: Size) -> Result<View, Error> {
+        self.load_frame(&self.chosen(scene, &[view])?[0], Fit::Cover(size))
+    }
+
+    /// Some of a scene's views, uncropped, and scaled down if a side is longer than `longest_side`.
+    pub fn whole_views(
+        &self,
+        scene: usize,
+        views: &[usize],
+        longest_side: usize,
+    ) -> Result<Vec<View>, Error> {
+        let frames = self.chosen(scene, views)?;
+        let load = |frame| self.load_frame(frame, Fit::Within(longest_side));
+        frames.par_iter().map(load).collect::<Vec<_>>().into_iter().collect()
+    }
+
+    /// The poses of all of a scene's views, as in [`View::c2w`]. No image is read.
+    pub fn poses(&self, scene: usize) -> Result<Vec<[[f64; 4]; 4]>, Error> {
+        Ok(self.frames(scene)?.iter().map(|frame| frame.c2w.rows()).collect())
+    }
+
+    /// The reconstructed points that each of some views saw. Only a COLMAP model has any.
+    pub fn tie_points(&self, scene: usize, views: &[usize]) -> Result<Vec<Vec<TiePoint>>, Error> {
+        let numbers: Vec<_> = self.chosen(scene, views)?.iter().map(|frame| frame.number).collect();
+        let cameras = &self.scenes[scene].found.cameras;
+        if !colmap::is_cameras_file(cameras) {
+            return Ok(vec![Vec::new(); views.len()]);
+        }
+        colmap::tie_points(cameras, self.config.undistort, &numbers)
+    }
+
+    fn chosen(&self, scene: usize, views: &[usize]) -> Result<Vec<Frame>, Error> {
         let frames = self.frames(scene)?;
-        let missing =
-            || Error::invalid(&self.scenes[scene].found.path, format!("there is no view {view}"));
-        self.load_frame(frames.get(view).ok_or_else(missing)?, size)
+        let path = &self.scenes[scene].found.path;
+        let missing = |view| Error::invalid(path, format!("there is no view {view}"));
+        views.iter().map(|&view| frames.get(view).cloned().ok_or_else(|| missing(view))).collect()
+    }
+
+    /// Of every frame, and of an excerpt of evenly spaced images. One that can't be read adds nothing.
+    fn hash_content(&self) -> u64 {
+        let stride = self.scenes.len().div_ceil(FINGERPRINTED_IMAGES);
+        let images_each = FINGERPRINTED_IMAGES.div_ceil(self.scenes.len());
+        let of_images = |scene| {
+            let frames = self.frames(scene).unwrap_or_default();
+            let sample = frames.iter().step_by(frames.len().div_ceil(images_each).max(1));
+            Vec::from_iter(sample.flat_map(|frame| content::of_image(&frame.image)))
+        };
+        let scenes = (0..self.scenes.len()).into_par_iter().step_by(stride);
+        let images: Vec<_> = scenes.flat_map_iter(of_images).collect();
+        let frames = self.scenes.iter().map(|scene| scene.frames_hash);
+        Fingerprint::new().numbers(frames).numbers(images).finish()
     }
 
     fn frames(&self, scene: usize) -> Result<Cow<'_, [Frame]>, Error> {
@@ -111,7 +168,7 @@ impl SceneFolder {
             return Ok(kept.into());
         }
         let (_, frames) = scene::read(&scene.found, &self.config)?;
-        if hash(&frames) != scene.hash {
+        if content::of_positions(&frames) != scene.positions_hash {
             return Err(Error::invalid(
                 &scene.found.path,
                 "the scene has changed since it was opened",
@@ -120,8 +177,8 @@ impl SceneFolder {
         Ok(frames.into())
     }
 
-    fn load_frame(&self, frame: &Frame, size: Size) -> Result<View, Error> {
-        let (pixels, intrinsics) = image::load(&frame.image, &frame.camera, size, &self.config)?;
+    fn load_frame(&self, frame: &Frame, fit: Fit) -> Result<View, Error> {
+        let (pixels, intrinsics) = image::load(&frame.image, &frame.camera, fit, &self.config)?;
         Ok(View {
             pixels,
             intrinsics,
@@ -142,7 +199,14 @@ impl Scene {
         let (info, frames) = match scene::read(&found, config) {
             Ok(read) => read,
             Err(error) => {
-                return Ok(Self { found, info: Err(error), hash: 0, kept: None, fixed: None });
+                return Ok(Self {
+                    found,
+                    info: Err(error),
+                    positions_hash: 0,
+                    frames_hash: 0,
+                    kept: None,
+                    fixed: None,
+                });
             }
         };
         let fixed =
@@ -152,23 +216,19 @@ impl Scene {
                 room.checked_sub(frames.len())
             })
             .is_ok();
-        Ok(Self { found, info: Ok(info), hash: hash(&frames), kept: fits.then_some(frames), fixed })
+        Ok(Self {
+            found,
+            info: Ok(info),
+            positions_hash: content::of_positions(&frames),
+            frames_hash: content::of_frames(&frames),
+            kept: fits.then_some(frames),
+            fixed,
+        })
     }
 
     fn views(&self) -> Option<usize> {
         self.info.as_ref().ok().map(|info| info.views)
     }
-}
-
-/// Of which frames there are and where they stand, so that neither paths nor the choice of image
-/// folder matter.
-fn hash(frames: &[Frame]) -> u64 {
-    let numbers = frames.iter().flat_map(|frame| {
-        [frame.number as u64]
-            .into_iter()
-            .chain(frame.c2w.position.map(|x| (x as f32).to_bits().into()))
-    });
-    numbers.fold(Rng::new(&[]), |rng, number| rng.fork(number)).next_u64()
 }
 
 fn warn<'a>(what: &str, scenes: impl Iterator<Item = &'a SceneInfo> + Clone) {
@@ -199,7 +259,7 @@ impl SceneSource for SceneFolder {
             .map_or_else(|| request.choose_frames(frames.len()), Ok)?;
         let views: Vec<_> = chosen
             .par_iter()
-            .map(|&place| self.load_frame(&frames[place], request.bucket.size))
+            .map(|&place| self.load_frame(&frames[place], Fit::Cover(request.bucket.size)))
             .collect();
         Ok(views.into_iter().collect::<Result<_, _>>()?)
     }
@@ -214,6 +274,10 @@ impl SceneSource for SceneFolder {
     }
 
     fn fingerprint(&self) -> u64 {
-        self.scenes.iter().fold(Rng::new(&[]), |rng, scene| rng.fork(scene.hash)).next_u64()
+        Fingerprint::new().numbers(self.scenes.iter().map(|scene| scene.positions_hash)).finish()
+    }
+
+    fn content_fingerprint(&self) -> Option<u64> {
+        Some(*self.content.get_or_init(|| self.hash_content()))
     }
 }

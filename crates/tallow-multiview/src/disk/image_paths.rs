@@ -1,18 +1,19 @@
 //! From the names in a camera file to the files that are there.
 
 use std::collections::HashMap;
+use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 
 /// Datasets ship smaller copies beside `images`, or in its place.
 const IMAGE_FOLDERS: [&str; 4] = ["images", "images_2", "images_4", "images_8"];
 const EXTENSIONS: [&str; 4] = ["", ".png", ".jpg", ".jpeg"];
 
-/// Each name's file. All come from one image folder: the first in which any of them is.
+/// Each name's file, and its length. All come from one image folder: the first in which any of them is.
 pub(super) fn locate(
     base: &Path,
     names: &[&str],
     image_folder: Option<&str>,
-) -> Vec<Option<PathBuf>> {
+) -> Vec<Option<(PathBuf, u64)>> {
     let mut listings = HashMap::new();
     for folder in image_folder.map_or(IMAGE_FOLDERS.to_vec(), |folder| vec![folder]) {
         let mut find = |name: &str| {
@@ -37,9 +38,10 @@ pub(super) fn locate(
 fn existing(
     path: PathBuf,
     listings: &mut HashMap<PathBuf, HashMap<String, PathBuf>>,
-) -> Option<PathBuf> {
-    if path.is_file() {
-        return Some(path);
+) -> Option<(PathBuf, u64)> {
+    let length = |path: &Path| Some(path.metadata().ok().filter(Metadata::is_file)?.len());
+    if let Some(length) = length(&path) {
+        return Some((path, length));
     }
     let lower_case = |path: &Path| Some(path.file_name()?.to_string_lossy().to_lowercase());
     let listing = listings.entry(path.parent()?.into()).or_insert_with_key(|folder| {
@@ -48,12 +50,8 @@ fn existing(
         files.into_iter().filter_map(|file| Some((lower_case(&file)?, file))).collect()
     });
     let name = lower_case(&path)?;
-    EXTENSIONS
-        .iter()
-        .find_map(|extension| {
-            listing.get(&format!("{name}{extension}")).filter(|file| file.is_file())
-        })
-        .cloned()
+    let mut alike = EXTENSIONS.iter().filter_map(|end| listing.get(&format!("{name}{end}")));
+    alike.find_map(|file| Some((file.clone(), length(file)?)))
 }
 
 /// Sorts names with their numbers as numbers.
@@ -68,4 +66,8 @@ pub(super) fn natural_key(name: &str) -> (Vec<u8>, String) {
         .concat()
     };
     (runs.flat_map(padded).collect(), name.into())
+}
+
+pub(super) fn is_named(path: &Path, name: &str) -> bool {
+    path.file_name().is_some_and(|found| found.eq_ignore_ascii_case(name))
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::scene::{Layout, Listed};
+use super::frame::{Layout, Listed};
 use crate::Error;
 use crate::camera::{Camera, Distortion, Focal, Model};
 use crate::pose::Pose;

@@ -1,50 +1,15 @@
 //! One scene's frames, whatever its layout.
 
-use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rayon::prelude::*;
 
 use super::discover::{Found, discover};
+use super::frame::{Frame, Layout, Listed, SceneInfo};
 use super::image_paths::{locate, natural_key};
 use super::{colmap, json};
 use crate::camera::{Camera, Focal};
-use crate::pose::Pose;
 use crate::{Error, SceneConfig};
-
-/// How a scene's cameras are stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Layout {
-    /// `opencv_cameras.json`, as Long-LRM and LVSM write it.
-    Opencv,
-    /// `transforms.json`, as nerfstudio, instant-ngp and DL3DV write it.
-    Transforms,
-    /// `transforms_train.json`, with only a field of view.
-    Blender,
-    /// A COLMAP model, text or binary.
-    Colmap,
-}
-
-impl fmt::Display for Layout {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(["opencv", "transforms", "blender", "colmap"][*self as usize])
-    }
-}
-
-/// What a scene's camera file says, and how much of that is there.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct SceneInfo {
-    /// The scene's folder, or its camera file where a folder holds several scenes.
-    pub path: PathBuf,
-    /// Its layout.
-    pub layout: Layout,
-    /// How many frames it lists.
-    pub listed: usize,
-    /// How many of those have their image.
-    pub views: usize,
-}
 
 /// Every scene at `path`, or why it cannot be used. No image is read.
 pub fn survey(
@@ -52,23 +17,6 @@ pub fn survey(
     config: &SceneConfig,
 ) -> Result<Vec<Result<SceneInfo, Error>>, Error> {
     Ok(discover(path.as_ref())?.par_iter().map(|found| Ok(read(found, config)?.0)).collect())
-}
-
-/// A frame as a camera file lists it.
-pub(super) struct Listed {
-    pub(super) image: String,
-    pub(super) camera: Camera,
-    pub(super) c2w: Pose,
-}
-
-/// A frame whose image is there.
-#[derive(Clone, Debug)]
-pub(super) struct Frame {
-    /// Its place among the listed frames, so that a missing image renumbers nothing.
-    pub(super) number: usize,
-    pub(super) image: PathBuf,
-    pub(super) camera: Camera,
-    pub(super) c2w: Pose,
 }
 
 pub(super) fn read(found: &Found, config: &SceneConfig) -> Result<(SceneInfo, Vec<Frame>), Error> {
@@ -81,7 +29,7 @@ pub(super) fn read(found: &Found, config: &SceneConfig) -> Result<(SceneInfo, Ve
     let names: Vec<_> = listed.iter().map(|frame| frame.image.as_str()).collect();
     let (images, count) = (locate(base, &names, config.image_folder.as_deref()), names.len());
     if let Some((frame, image)) =
-        listed.iter().zip(&images).find_map(|(frame, image)| Some((frame, image.as_ref()?)))
+        listed.iter().zip(&images).find_map(|(frame, image)| Some((frame, &image.as_ref()?.0)))
         && matches!(frame.camera, Camera { size: None, focal: Focal::Pixels(_), .. })
         && let Some(folder) =
             image.strip_prefix(base).ok().and_then(|image| image.iter().next()?.to_str())
@@ -94,7 +42,8 @@ pub(super) fn read(found: &Found, config: &SceneConfig) -> Result<(SceneInfo, Ve
     }
     let mut frames: Vec<_> = (listed.into_iter().zip(images).enumerate())
         .filter_map(|(number, (Listed { camera, c2w, .. }, image))| {
-            Some(Frame { number, image: image?, camera, c2w })
+            let (image, image_bytes) = image?;
+            Some(Frame { number, image, image_bytes, camera, c2w })
         })
         .collect();
     // nerfstudio and instant-ngp write frames in COLMAP's order, and sort them as they load.

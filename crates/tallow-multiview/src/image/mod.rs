@@ -31,24 +31,44 @@ struct Rgb {
     size: [usize; 2],
 }
 
-/// The image scaled to cover `size` and cropped about its centre, and fx, fy, cx, cy to match.
+/// The size to deliver.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Fit {
+    /// Scaled to cover this size, and cropped about the centre.
+    Cover(Size),
+    /// Uncropped, and scaled down if a side is longer than this.
+    Within(usize),
+}
+
+impl Fit {
+    fn size_for(self, whole: [f64; 2]) -> [usize; 2] {
+        match self {
+            Self::Cover(Size { height, width }) => [width, height],
+            Self::Within(longest) => {
+                let scale = (longest as f64 / whole[0].max(whole[1])).min(1.0);
+                whole.map(|side| ((side * scale).round() as usize).max(1))
+            }
+        }
+    }
+}
+
+/// The image's pixels, and fx, fy, cx, cy to match.
 pub(crate) fn load(
     path: &Path,
     camera: &Camera,
-    size: Size,
+    fit: Fit,
     config: &SceneConfig,
 ) -> Result<(Array3<u8>, [f64; 4]), Error> {
     let limit = config.max_image_pixels.saturating_mul(MAX_FILE_BYTES_PER_PIXEL).max(1 << 26);
     let bytes = tallow_files::read_bounded(path, limit)?;
-    let delivered = catch_unwind(AssertUnwindSafe(|| {
-        deliver(&bytes, camera, [size.width, size.height], config)
-    }));
+    let delivered = catch_unwind(AssertUnwindSafe(|| deliver(&bytes, camera, fit, config)));
     let delivered = delivered.unwrap_or_else(|_| {
         Err("the image is damaged in a way that its decoder cannot take".into())
     });
     let (image, Pinhole { focal: [fx, fy], centre: [cx, cy] }) =
         delivered.map_err(|cause| Error::invalid(path, cause))?;
-    let pixels = Array3::from_shape_vec((size.height, size.width, 3), image.bytes)
+    let [width, height] = image.size;
+    let pixels = Array3::from_shape_vec((height, width, 3), image.bytes)
         .map_err(|cause| Error::invalid(path, cause))?;
     Ok((pixels, [fx, fy, cx, cy]))
 }
@@ -56,12 +76,13 @@ pub(crate) fn load(
 fn deliver(
     bytes: &[u8],
     camera: &Camera,
-    size: [usize; 2],
+    fit: Fit,
     config: &SceneConfig,
 ) -> Result<(Rgb, Pinhole), String> {
     let encoded = Encoded::open(bytes, config.max_image_pixels)?;
     let whole = encoded.size().map(|side| side as f64);
     let lens = camera.for_image(whole)?;
+    let size = fit.size_for(whole);
 
     // The crop is fractional, so one scale serves both axes and the centre stays the centre.
     let scale = (size[0] as f64 / whole[0]).max(size[1] as f64 / whole[1]);

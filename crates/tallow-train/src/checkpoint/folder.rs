@@ -1,10 +1,11 @@
 //! Checkpoints on disk. Each is a folder, filled under a hidden name and then renamed.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use tallow_files::PathContext;
+use tallow_files::{LockFile, PathContext, Temporary};
 
 use crate::Error;
 
@@ -21,7 +22,7 @@ pub(super) fn optimizer_file(place: usize) -> String {
 pub(super) struct Folder {
     path: PathBuf,
     /// Held from the first save on, so that two jobs never prune each other's checkpoints.
-    lock: Option<File>,
+    lock: Option<LockFile>,
 }
 
 impl Folder {
@@ -57,13 +58,10 @@ impl Folder {
     ) -> Result<PathBuf, Error> {
         self.lock()?;
         let number = self.list()?.last().map_or(1, |(newest, _)| newest + 1);
-        let (draft, whole) =
-            (self.path.join(DRAFT), self.path.join(format!("checkpoint-{number:06}-step-{step}")));
-        // What a killed save left, and then what a failed one leaves.
-        let _ = fs::remove_dir_all(&draft);
-        let filled =
-            fill(&draft).and_then(|()| Ok(fs::rename(&draft, &whole).at(&whole, "create")?));
-        filled.inspect_err(|_| drop(fs::remove_dir_all(&draft)))?;
+        let whole = self.path.join(format!("checkpoint-{number:06}-step-{step}"));
+        let draft = Temporary::folder_at(self.path.join(DRAFT))?;
+        fill(draft.path())?;
+        draft.keep_as(&whole).at(&whole, "create")?;
         // The new name must be on the disk before an older checkpoint goes.
         let _ = File::open(&self.path).and_then(|folder| folder.sync_all());
         Ok(whole)
@@ -72,13 +70,8 @@ impl Folder {
     fn lock(&mut self) -> Result<(), Error> {
         if self.lock.is_none() {
             fs::create_dir_all(&self.path).at(&self.path, "create the folder")?;
-            let path = self.path.join(LOCK);
-            let file = File::options().append(true).create(true).open(&path).at(&path, "create")?;
-            // Any other error is a file system without locks, as some clusters have.
-            if matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
-                return Err(Error::Busy { path: self.path.clone() });
-            }
-            self.lock = Some(file);
+            let lock = LockFile::acquire(&self.path.join(LOCK), Duration::ZERO)?;
+            self.lock = Some(lock.ok_or_else(|| Error::Busy { path: self.path.clone() })?);
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 use candle_core::backprop::GradStore;
 use candle_core::{DType, Tensor, Var};
-use tallow_loader::Rng;
+use tallow_loader::Fingerprint;
 
 use super::Group;
 use crate::{Error, Parameters};
@@ -85,10 +85,9 @@ fn sum_type(var: &Var) -> DType {
 }
 
 fn layout(named: &[(String, Var)]) -> u64 {
-    let add = |rng: Rng, (name, var): &(String, Var)| {
-        var.dims()
-            .iter()
-            .fold(rng.named(name).named(var.dtype().as_str()), |rng, &size| rng.fork(size as u64))
+    let add = |layout: Fingerprint, (name, var): &(String, Var)| {
+        let sizes = var.dims().iter().map(|&size| size as u64);
+        layout.text(name).text(var.dtype().as_str()).numbers(sizes)
     };
-    named.iter().fold(Rng::new(&[]), add).next_u64()
+    named.iter().fold(Fingerprint::new(), add).finish()
 }

@@ -30,7 +30,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn measure(self) -> Result<Figures> {
-        let folder = tempfile::tempdir()?;
+        let folder = tallow_files::Temporary::folder()?;
         let mut config = RunConfig::default();
         config.client = self
             .tracking_uri

@@ -26,9 +26,11 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn measure(self) -> Result<Figures> {
-        let (folder, mut run, mut config) =
-            (tempfile::tempdir()?, RunConfig::default(), GoConfig::default());
-        (run.runs, config.batch_size) = (Runs::in_folder(folder.path()), self.batch);
+        let folder = tallow_files::Temporary::folder()?;
+        let mut run = RunConfig::default();
+        run.runs = Runs::in_folder(folder.path());
+        let mut config = GoConfig::default();
+        config.batch_size = self.batch;
         let log = Run::start("tallow-bench", "soak", run)?;
         let _telemetry = tallow_telemetry::record(log.recorder());
         let count = |folder| std::fs::read_dir(folder).ok().map(|entries| entries.count() as u64);

@@ -46,10 +46,13 @@ fn a_bad_record_in_any_split_fails_and_skips_what_depends_on_it() {
 }
 
 #[test]
-fn too_little_training_fails() {
-    let report = failed(&Folder::new(), "check go --steps 2");
-    assert_eq!(outcome(&report, "go", "training").0, "passed");
-    assert_eq!(outcome(&report, "go", "learning").0, "failed");
+fn too_little_training_is_skipped_and_synthetic_data_raises_no_alarm() {
+    let report = &Folder::new().json("check go scenes cells --steps 2 --deny-warnings")[0];
+    for suite in ["go", "scenes", "cells"] {
+        assert_eq!(outcome(report, suite, "training").0, "passed");
+        let (status, reason) = outcome(report, suite, "learning");
+        assert!(status == "skipped" && reason.contains("too few to tell"), "{reason}");
+    }
 }
 
 #[test]

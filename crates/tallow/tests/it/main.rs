@@ -2,10 +2,13 @@
 
 mod cells;
 mod check;
+mod endings;
 mod faults;
 mod go;
 mod limits;
+mod planted;
 mod records;
+mod released;
 mod runs;
 mod scenes;
 mod smi;

@@ -15,7 +15,7 @@ pub fn write_scene(folder: &Folder, name: &str, views: usize) {
         png::Encoder::new(&mut bytes, 4, 2)
             .write_header()
             .unwrap()
-            .write_image_data(&[30; 8])
+            .write_image_data(&std::array::from_fn::<u8, 8, _>(|at| (30 * at + view) as u8))
             .unwrap();
         folder.write(&format!("{name}/{view}.png"), bytes);
     }

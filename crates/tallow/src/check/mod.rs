@@ -1,23 +1,24 @@
 //! `tallow check`.
 
-use std::fs::File;
-use std::io::Write;
+mod print;
+mod reports;
+
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clap::Args;
-use tallow_check::{Baseline, CheckConfig, DeviceChoice, Report, Status, Suite};
+use tallow_check::{Baseline, CheckConfig, DeviceChoice, Event, Report, Suite};
 
-use crate::chart::Curve;
+use self::reports::Reports;
 use crate::config_file::ConfigFile;
 use crate::output::Output;
-use crate::table::{Table, scaled};
 use crate::{Usage, stderr};
 
 /// Prove that data, device and logging work together, by training small models
 #[derive(Args)]
 #[command(
-    after_help = "Examples:\n  tallow check\n  tallow check go --go data/go --device cuda\n  tallow check --out reports --baseline last-week.json"
+    after_help = "Examples:\n  tallow check\n  tallow check go --go data/go --device cuda\n  tallow check scenes --scenes data/scenes --config job.toml --step-time 120ms --deny-warnings\n  tallow check --out reports --baseline last-week.json"
 )]
 pub struct Arguments {
     /// The suites to run: go, scenes, cells, telemetry, metrics [default: all]
@@ -26,13 +27,13 @@ pub struct Arguments {
     /// auto, cpu, cuda or cuda:N; cuda never falls back to the CPU
     #[arg(long, default_value = "auto")]
     device: DeviceChoice,
-    /// Token shards to check, instead of a made sample
+    /// Token shards to check, instead of synthetic ones
     #[arg(long, value_name = "DIR")]
     go: Option<PathBuf>,
-    /// Posed scenes to check, instead of made ones
+    /// Posed scenes to check, instead of synthetic ones
     #[arg(long, value_name = "DIR")]
     scenes: Option<PathBuf>,
-    /// A perturbation screen (.h5ad) to check, instead of a made one
+    /// A perturbation screen (.h5ad) to check, instead of a synthetic one
     #[arg(long, value_name = "FILE")]
     cells: Option<PathBuf>,
     /// That screen's cache of attention, instead of one that the check fills
@@ -44,7 +45,16 @@ pub struct Arguments {
     /// Training steps in each suite [default: the suite's own]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     steps: Option<u64>,
-    /// Decides the first weights, the made samples and the data's order [default: 42]
+    /// How long a step of the job takes, such as 120ms; warns if the loader would not keep up
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    step_time: Option<Duration>,
+    /// The job's ranks, for measuring the loader of one [default: as many as run the check]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    world_size: Option<u32>,
+    /// Fail a check that has a warning
+    #[arg(long)]
+    deny_warnings: bool,
+    /// Decides the first weights, the synthetic data and the data's order [default: 42]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
     /// Write report.json, junit.xml and report.html here
@@ -67,26 +77,32 @@ fn share(text: &str) -> Result<f64, &'static str> {
     number.map(|number| number / whole).ok_or("expected a share such as 0.05 or 5%")
 }
 
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let time = humantime::parse_duration(text).ok().filter(|time| !time.is_zero());
+    time.ok_or("expected a time such as 120ms or 1.5s")
+}
+
 impl Arguments {
     pub fn run(self, output: &mut Output) -> Result<()> {
-        let out = self.out.clone();
+        let reports = Reports { folder: self.out.clone(), is_json: output.is_json() };
         let config = self.config()?;
         let bar = stderr::progress_bar();
-        let report = tallow_check::run(&config, &mut |progress| {
-            bar.set_message(format!("{} {}", progress.suite, progress.check));
-            bar.set_length(progress.total);
-            bar.set_position(progress.done);
+        let report = tallow_check::run_with_events(&config, &mut |event| match event {
+            Event::Began(unfinished) => reports.write_ahead(unfinished),
+            Event::Ended(check) => print::check(check, output),
+            Event::Progress(progress) => {
+                bar.set_message(format!("{} {}", progress.suite, progress.check));
+                bar.set_length(progress.total);
+                bar.set_position(progress.done);
+            }
+            _ => {}
         })?;
         bar.finish_and_clear();
         // Rank 0 speaks for all, with its exit status too.
         let Some(report) = report else { return Ok(()) };
 
-        let written = out.map_or(Ok(()), |out| {
-            report.write(&out).map(|()| log::info!("the reports are in {}", out.display()))
-        });
-        add_to_step_summary(&report);
-        let printed =
-            if output.is_json() { output.json(&report) } else { print_tables(&report, output) };
+        let written = reports.write(&report);
+        let printed = print::summary(&report, output);
         // The verdict comes first: a closed pipe must not turn a failure into success.
         if let Some(check) = report.failures().next() {
             written.err().inspect(|error| stderr::line("error", error));
@@ -118,62 +134,22 @@ impl Arguments {
         let file = ConfigFile::read(self.config.as_deref())?;
         let mut config = CheckConfig::default();
         config.baseline = self.baseline()?;
-        (config.suites, config.device) = (self.suites, self.device);
-        (config.steps, config.seed) = (self.steps, self.seed);
-        (config.go_dir, config.go) = (self.go, file.table("go")?);
-        (config.scenes_dir, config.scenes) = (self.scenes, file.scenes()?);
-        (config.cells_file, config.cells) = (self.cells, file.table("cells")?);
+        config.suites = self.suites;
+        config.device = self.device;
+        config.steps = self.steps;
+        config.step_time = self.step_time;
+        config.world_size = self.world_size.map(|ranks| ranks as usize);
+        config.deny_warnings = self.deny_warnings;
+        config.seed = self.seed;
+        config.go_dir = self.go;
+        config.go = file.table("go")?;
+        config.scenes_dir = self.scenes;
+        config.scenes = file.scenes()?;
+        config.cells_file = self.cells;
+        config.cells = file.table("cells")?;
         config.cells.delta = self.delta.or(config.cells.delta);
         config.tracking_uri =
             std::env::var("MLFLOW_TRACKING_URI").ok().filter(|uri| !uri.is_empty());
         Ok(config)
     }
-}
-
-/// A summary that cannot be written does not change the verdict.
-fn add_to_step_summary(report: &Report) {
-    let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty()) else {
-        return;
-    };
-    let file = File::options().append(true).create(true).open(&path);
-    if let Err(cause) =
-        file.and_then(|mut file| file.write_all(format!("\n{}", report.to_markdown()).as_bytes()))
-    {
-        log::warn!("{}: cannot add the summary: {cause}", path.display());
-    }
-}
-
-fn print_tables(report: &Report, output: &mut Output) -> Result<()> {
-    let (mut checks, mut trainings) = (Table::default(), Table::default());
-    for check in &report.checks {
-        checks.push([
-            ("suite", check.suite.to_string()),
-            ("check", check.name.clone()),
-            (
-                "status",
-                if check.status == Status::Failed { "FAILED" } else { check.status.name() }.into(),
-            ),
-            ("detail", check.detail.clone()),
-        ]);
-    }
-    for training in &report.trainings {
-        let [first, last] = [training.losses.first(), training.losses.last()]
-            .map(|loss| *loss.unwrap_or(&f64::NAN));
-        trainings.push([
-            ("suite", training.suite.to_string()),
-            (
-                "loss",
-                format!(
-                    "{first:.3} {} {last:.3}",
-                    Curve::from_iter(training.losses.clone()).sparkline(30)
-                ),
-            ),
-            ("speed", format!("{} {}/s", scaled(training.units_per_second), training.unit)),
-            ("waiting for data", format!("{:.1}%", training.waiting_share * 100.0)),
-        ]);
-    }
-    let count = |status| report.checks.iter().filter(|check| check.status == status).count();
-    let [passed, failed, skipped] = [Status::Passed, Status::Failed, Status::Skipped].map(count);
-    output.tables(&[checks, trainings])?;
-    output.text(&format!("\ncheck: {passed} passed, {failed} failed, {skipped} skipped\n"))
 }

@@ -1,0 +1,171 @@
+//! The check `data` for a screen: whether its cells vary, and which of them the job would use.
+
+use std::collections::{HashMap, HashSet};
+
+use tallow_cells::{Census, GrnConfig, GrnDataset};
+use tallow_loader::Rng;
+
+use super::pairing;
+use crate::finding::{Finding, Share, counted};
+use crate::session::Session;
+
+const SAMPLED_CELLS: usize = 1024;
+/// The shares of the cells from which each is a finding.
+const LEFT_OUT: f64 = 0.01;
+const REPEATED: f64 = 0.05;
+const EMPTY: f64 = 0.05;
+/// Cells with fewer values than this may be equal by chance.
+const TELLING_VALUES: usize = 20;
+/// A batch draws a condition's cells again and again, and a model learns so few by heart.
+const FEWEST_CELLS: usize = 5;
+
+/// A cell's genes and the bits of their values, sorted.
+type Profile = Vec<(u32, u32)>;
+
+pub(super) fn judge(session: &mut Session<'_>, screen: &GrnDataset, config: &GrnConfig) -> String {
+    let census = screen.census();
+    let targets = census.conditions.iter().flat_map(|(_, cells)| *cells);
+    let mut cells: Vec<_> = targets.chain(census.controls.iter().flatten()).copied().collect();
+    let used = cells.len();
+    let mut rng = Rng::new(&[config.seed]).named("data");
+    let sample = rng.choose(&mut cells, SAMPLED_CELLS);
+
+    match no_variation(screen, sample) {
+        Some(finding) => session.find([finding]),
+        None => session.find(empty(screen, sample).into_iter().chain(repeated(screen, sample))),
+    }
+    session.find(left_out(screen, &census, used, config));
+    session.find(few_cells(&census));
+    session.find(few_controls(screen, &census));
+    if config.match_column.is_none() {
+        session.find(pairing::unmatched_column(screen, &census, rng));
+    }
+    format!(
+        "looked for variation in a sample of {}; {used} are used and {} left out",
+        counted(sample.len(), "cell"),
+        census.unlabelled.len() + census.unmatched.len()
+    )
+}
+
+fn profile(screen: &GrnDataset, cell: usize) -> Profile {
+    let entries = screen.expression().row(cell).map(|(gene, value)| (gene, value.to_bits()));
+    let mut profile: Profile = entries.collect();
+    profile.sort_unstable();
+    profile
+}
+
+fn name(screen: &GrnDataset, cell: usize) -> &str {
+    &screen.data().cell_names()[cell]
+}
+
+fn no_variation(screen: &GrnDataset, sample: &[usize]) -> Option<Finding> {
+    let selected: HashSet<_> = screen.selected_genes().collect();
+    let on_selected = |cell| {
+        let mut profile = profile(screen, cell);
+        profile.retain(|(gene, _)| selected.contains(gene));
+        profile
+    };
+    let [first, second] = *sample.first_chunk()?;
+    let of_first = on_selected(first);
+    sample.iter().all(|&cell| on_selected(cell) == of_first).then(|| {
+        let text = format!(
+            "there is no variation: all {} sampled cells are {} on the selected genes, such as {:?} \
+             and {:?}; look at `layer`, and at the step that wrote the matrix",
+            sample.len(),
+            if of_first.is_empty() { "zero" } else { "alike" },
+            name(screen, first),
+            name(screen, second)
+        );
+        Finding::fatal_if(true, text)
+    })
+}
+
+fn empty(screen: &GrnDataset, sample: &[usize]) -> Option<Finding> {
+    let empty: Vec<_> =
+        sample.iter().filter(|&&cell| screen.expression().row(cell).len() == 0).collect();
+    let share = Share::of(empty.len(), sample.len());
+    share.reaches(EMPTY).then(|| {
+        Finding::warning(format!(
+            "{} are zero in every gene, such as {:?}; filter them out, or look at `layer`",
+            share.counting("sampled cells"),
+            name(screen, *empty[0])
+        ))
+    })
+}
+
+fn repeated(screen: &GrnDataset, sample: &[usize]) -> Option<Finding> {
+    let mut seen = HashMap::new();
+    let mut pairs = Vec::new();
+    for &cell in
+        sample.iter().filter(|&&cell| screen.expression().row(cell).len() >= TELLING_VALUES)
+    {
+        pairs.extend(seen.insert(profile(screen, cell), cell).map(|earlier| [earlier, cell]));
+    }
+    let share = Share::of(pairs.len(), sample.len());
+    share.reaches(REPEATED).then(|| {
+        let [one, other] = pairs[0].map(|cell| name(screen, cell));
+        Finding::warning(format!(
+            "{} are copies of another; {one:?} equals {other:?}; look for a file that was joined in twice",
+            share.counting("sampled cells")
+        ))
+    })
+}
+
+fn left_out(
+    screen: &GrnDataset,
+    census: &Census<'_>,
+    used: usize,
+    config: &GrnConfig,
+) -> Vec<Finding> {
+    let selected = used + census.unlabelled.len() + census.unmatched.len();
+    let columns = [Some(&config.condition), config.match_column.as_ref()].into_iter().flatten();
+    let columns: Vec<_> = columns.map(|column| format!("{column:?}")).collect();
+    let causes = [
+        (
+            census.unlabelled,
+            format!("no label in {}", columns.join(" or ")),
+            "fill in their labels",
+        ),
+        (
+            census.unmatched,
+            "no control cell in their group".into(),
+            "add controls or `match` on a coarser column",
+        ),
+    ];
+    let finding = |(cells, cause, remedy): (&[usize], String, &str)| {
+        let share = Share::of(cells.len(), selected);
+        share.reaches(LEFT_OUT).then(|| {
+            Finding::warning(format!(
+                "{} are left out, having {cause}, such as {:?}; {remedy}, or leave them out on \
+                 purpose with `select_labels`",
+                share.counting("cells"),
+                name(screen, cells[0])
+            ))
+        })
+    };
+    causes.into_iter().filter_map(finding).collect()
+}
+
+fn few_cells(census: &Census<'_>) -> Option<Finding> {
+    let small = census.conditions.iter().filter(|(_, cells)| cells.len() < FEWEST_CELLS);
+    let (label, cells) = small.clone().min_by_key(|(_, cells)| cells.len())?;
+    Some(Finding::warning(format!(
+        "{} have very few cells (under {FEWEST_CELLS}), yet get as many batches as any other; \
+         {label:?} has {}; leave them out with `select_labels`",
+        Share::of(small.count(), census.conditions.len()).counting("conditions"),
+        cells.len()
+    )))
+}
+
+fn few_controls(screen: &GrnDataset, census: &Census<'_>) -> Option<Finding> {
+    let groups = census.controls.iter().filter(|cells| !cells.is_empty());
+    let small = groups.clone().filter(|cells| cells.len() < FEWEST_CELLS);
+    let smallest = small.clone().min_by_key(|cells| cells.len())?;
+    Some(Finding::warning(format!(
+        "{} have very few control cells (under {FEWEST_CELLS}); that of {:?} has {}; look at \
+         `control`, or `match` on a coarser column",
+        Share::of(small.count(), groups.count()).counting("groups"),
+        name(screen, smallest[0]),
+        smallest.len()
+    )))
+}

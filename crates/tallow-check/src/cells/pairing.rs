@@ -1,0 +1,143 @@
+//! Looks for a column of `obs` that pairs ought to be matched on.
+//!
+//! Many columns differ between a control and a perturbed cell by right, such as the guide or the
+//! dose. One counts only if the controls have the same labels in it as the targets, and if either
+//! its name or the controls' expression says that its labels are different kinds of cell.
+
+use std::collections::HashMap;
+
+use tallow_cells::{Census, GrnDataset, Labels};
+use tallow_loader::Rng;
+
+use crate::finding::Finding;
+
+const MOST_COLUMNS: usize = 64;
+const MOST_LABELS: usize = 128;
+const SAMPLED_CONTROLS: usize = 1024;
+/// In a name, ignoring case and punctuation.
+const KINDS_OF_CELL: [&str; 5] = ["cellline", "celltype", "donor", "patient", "tissue"];
+/// The least shares: of targets whose label a control has, of pairs that disagree, and of the
+/// controls' variance that the column explains.
+const SHARED_LABELS: f64 = 0.9;
+const DISAGREEING: f64 = 0.1;
+const EXPLAINED: f64 = 0.05;
+
+struct Suspect {
+    column: String,
+    labels: Labels,
+    is_named_so: bool,
+    disagreeing: f64,
+    explained: f64,
+}
+
+/// For a screen with no matched column, whose controls are one pool.
+pub(super) fn unmatched_column(
+    screen: &GrnDataset,
+    census: &Census<'_>,
+    mut rng: Rng,
+) -> Option<Finding> {
+    let mut controls = census.controls.concat();
+    let sample = rng.choose(&mut controls, SAMPLED_CONTROLS);
+    let mut columns = screen.data().columns().ok()?;
+    columns.sort_by_key(|column| !is_kind_of_cell(column));
+    let suspects = columns.into_iter().take(MOST_COLUMNS);
+    let suspects = suspects.filter_map(|column| Suspect::of(screen, census, sample, column));
+    let rank = |suspect: &Suspect| f64::from(suspect.is_named_so) + suspect.explained;
+    // Of columns that say the same, the first.
+    let worst = suspects.min_by(|a, b| rank(b).total_cmp(&rank(a)))?;
+    worst.finding(screen, census)
+}
+
+fn is_kind_of_cell(column: &str) -> bool {
+    let name = column.to_lowercase().replace(|letter: char| !letter.is_alphabetic(), "");
+    name == "line" || KINDS_OF_CELL.iter().any(|kind| name.contains(kind))
+}
+
+impl Suspect {
+    fn of(
+        screen: &GrnDataset,
+        census: &Census<'_>,
+        sample: &[usize],
+        column: String,
+    ) -> Option<Self> {
+        // A column that cannot be read as labels cannot be matched on either.
+        let labels = screen.data().labels(&column).ok()?;
+        if labels.names.len() > MOST_LABELS {
+            return None;
+        }
+        let shares = shares_of_labels(&labels, &census.controls[0]);
+        let agreeing = |cell: usize| labels.codes[cell].map_or(0.0, |code| shares[code as usize]);
+        let shared = mean_over_pairs(census, |cell| f64::from(agreeing(cell) > 0.0));
+        let disagreeing = 1.0 - mean_over_pairs(census, agreeing);
+        if shared < SHARED_LABELS || disagreeing < DISAGREEING {
+            return None;
+        }
+        let is_named_so = is_kind_of_cell(&column);
+        let explained = explained_variance(screen, &labels, sample);
+        let suspect = Self { column, labels, is_named_so, disagreeing, explained };
+        (is_named_so || explained >= EXPLAINED).then_some(suspect)
+    }
+
+    fn finding(&self, screen: &GrnDataset, census: &Census<'_>) -> Option<Finding> {
+        let Self { column, labels, disagreeing, explained, .. } = self;
+        let mut targets = census.conditions.iter().flat_map(|(_, cells)| *cells);
+        let target = *targets.find(|&&cell| labels.codes[cell].is_some())?;
+        let differs = |&&cell: &&usize| labels.codes[cell] != labels.codes[target];
+        let control = *census.controls[0].iter().find(differs)?;
+        let [target, control] = [target, control].map(|cell| {
+            let label = labels.codes[cell].map_or("no label", |code| &labels.names[code as usize]);
+            format!("{:?} ({label})", screen.data().cell_names()[cell])
+        });
+        Some(Finding::warning(format!(
+            "in {:.0}% of pairs the control has another {column:?} than its target, a column that \
+             explains {:.0}% of the controls' variance; {target} may get the control {control}; \
+             set `match = {column:?}`",
+            100.0 * disagreeing,
+            100.0 * explained
+        )))
+    }
+}
+
+fn shares_of_labels(labels: &Labels, cells: &[usize]) -> Vec<f64> {
+    let mut shares = vec![0.0; labels.names.len()];
+    for code in cells.iter().filter_map(|&cell| labels.codes[cell]) {
+        shares[code as usize] += 1.0 / cells.len() as f64;
+    }
+    shares
+}
+
+/// As batches draw targets: every condition equally often, and within it every cell.
+fn mean_over_pairs(census: &Census<'_>, of_target: impl Fn(usize) -> f64) -> f64 {
+    let mean = |cells: &[usize]| {
+        cells.iter().map(|&cell| of_target(cell)).sum::<f64>() / cells.len() as f64
+    };
+    census.conditions.iter().map(|(_, cells)| mean(cells)).sum::<f64>()
+        / census.conditions.len() as f64
+}
+
+/// The adjusted R² of an analysis of variance over all genes, which is near 0 for random labels.
+/// Values go through asinh, so that a few large counts don't decide it.
+fn explained_variance(screen: &GrnDataset, labels: &Labels, cells: &[usize]) -> f64 {
+    let genes = screen.data().gene_names().len();
+    let mut groups = HashMap::new();
+    let mut total = vec![0.0; genes];
+    let mut squares = 0.0;
+    for &cell in cells {
+        let (count, sums) =
+            groups.entry(labels.codes[cell]).or_insert_with(|| (0, vec![0.0; genes]));
+        *count += 1;
+        for (gene, value) in screen.expression().row(cell) {
+            let value = f64::from(value.asinh());
+            sums[gene as usize] += value;
+            total[gene as usize] += value;
+            squares += value * value;
+        }
+    }
+    let of_means =
+        |count: usize, sums: &[f64]| sums.iter().map(|sum| sum * sum).sum::<f64>() / count as f64;
+    let within = squares - groups.values().map(|(count, sums)| of_means(*count, sums)).sum::<f64>();
+    let overall = squares - of_means(cells.len(), &total);
+    let left =
+        (within / (cells.len() - groups.len()) as f64) / (overall / (cells.len() - 1) as f64);
+    if left.is_finite() && overall > 1e-9 * squares { (1.0 - left).clamp(0.0, 1.0) } else { 0.0 }
+}

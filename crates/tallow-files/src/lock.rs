@@ -1,0 +1,58 @@
+use std::fs::{self, File, TryLockError};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Once;
+use std::time::{Duration, Instant};
+
+use crate::{Error, PathContext, Temporary};
+
+const BETWEEN_TRIES: Duration = Duration::from_millis(10);
+
+/// Locks an open file against other processes until it is closed. False if another still holds
+/// the lock after `patience`.
+///
+/// Some clusters' file systems have no locks. There it warns once, and is true.
+pub fn lock(file: &File, path: &Path, patience: Duration) -> bool {
+    static WARNED: Once = Once::new();
+    let start = Instant::now();
+    loop {
+        match file.try_lock() {
+            Ok(()) => return true,
+            Err(TryLockError::WouldBlock) if start.elapsed() >= patience => return false,
+            Err(TryLockError::WouldBlock) => std::thread::sleep(BETWEEN_TRIES),
+            Err(TryLockError::Error(cause)) => {
+                let path = path.display();
+                WARNED.call_once(|| {
+                    log::warn!("{path}: cannot lock: {cause}; a second writer would go unnoticed");
+                });
+                return true;
+            }
+        }
+    }
+}
+
+/// A file that exists to be [locked](lock), and is removed with the lock.
+#[derive(Debug)]
+pub struct LockFile {
+    // In this order, the name goes while the lock is still held.
+    _name: Temporary,
+    _file: File,
+}
+
+impl LockFile {
+    /// `None` if another process still holds it after `patience`.
+    pub fn acquire(path: &Path, patience: Duration) -> Result<Option<Self>, Error> {
+        let start = Instant::now();
+        loop {
+            let file = File::options().append(true).create(true).open(path).at(path, "create")?;
+            if !lock(&file, path, patience.saturating_sub(start.elapsed())) {
+                return Ok(None);
+            }
+            // The holder that was waited for has removed its file, and a lock on that guards nothing.
+            let locked = file.metadata().at(path, "read")?;
+            if fs::metadata(path).is_ok_and(|named| named.ino() == locked.ino()) {
+                return Ok(Some(Self { _name: Temporary::adopt(path), _file: file }));
+            }
+        }
+    }
+}

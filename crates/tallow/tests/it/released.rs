@@ -1,0 +1,113 @@
+//! Holds the command to what each release wrote and printed. `fixtures/release.py` recorded that.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use crate::Folder;
+
+fn releases() -> Vec<PathBuf> {
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures");
+    let mut folders = tallow_files::list(&fixtures).unwrap();
+    folders.retain(|folder| folder.join("interface.json").exists());
+    assert!(!folders.is_empty());
+    folders
+}
+
+fn recorded(release: &Path, part: &str) -> serde_json::Map<String, Value> {
+    let text = std::fs::read_to_string(release.join("interface.json")).unwrap();
+    let interface: Value = serde_json::from_str(&text).unwrap();
+    interface[part].as_object().unwrap().clone()
+}
+
+pub fn copy_of(release: &Path) -> Folder {
+    let folder = Folder::new();
+    for path in tallow_files::walk(release, |_| true).unwrap() {
+        let name = path.strip_prefix(release).unwrap().to_str().unwrap();
+        folder.write(name, std::fs::read(&path).unwrap());
+    }
+    std::fs::rename(folder.path("runs"), folder.path("tallow-runs")).unwrap();
+    folder
+}
+
+/// Where `now` lacks a key or a value of `then`. It may have more keys.
+fn lost_value(then: &Value, now: &Value) -> Option<String> {
+    match (then, now) {
+        (Value::Object(then), Value::Object(now)) => then.iter().find_map(|(key, then)| {
+            let lost = now.get(key).map_or(Some(" is gone".into()), |now| lost_value(then, now));
+            Some(format!(".{key}{}", lost?))
+        }),
+        (Value::Array(then), Value::Array(now)) if then.len() == now.len() => {
+            then.iter().zip(now).find_map(|(then, now)| lost_value(then, now))
+        }
+        // Vector kernels round differently from one processor to the next.
+        (Value::Number(then), Value::Number(now)) if then.is_f64() && now.is_f64() => {
+            let apart = (then.as_f64()? - now.as_f64()?).abs();
+            (apart > 1e-6).then(|| format!(" was {then}, and is {now}"))
+        }
+        _ => (then != now).then(|| format!(" was {then}, and is {now}")),
+    }
+}
+
+/// Every value replaced by its type, and every list by its first item.
+fn shape(value: &Value) -> Value {
+    match value {
+        // These are keyed by what the machine reports.
+        Value::Object(fields) => (fields.iter())
+            .map(|(key, value)| (key, if key == "readings" { json!({}) } else { shape(value) }))
+            .collect(),
+        Value::Array(items) => items.iter().take(1).map(shape).collect(),
+        Value::Number(_) => "a number".into(),
+        Value::String(_) => "a text".into(),
+        Value::Bool(_) => "a boolean".into(),
+        Value::Null => Value::Null,
+    }
+}
+
+#[test]
+fn every_released_command_keeps_its_flags() {
+    for (command, flags) in releases().iter().flat_map(|release| recorded(release, "flags")) {
+        let help = Folder::new().run(&format!("{command} --help"));
+        assert_eq!(help.status, 0, "tallow {command}");
+        for flag in flags.as_array().unwrap().iter().map(|flag| flag.as_str().unwrap()) {
+            let name = flag.trim_end_matches('=');
+            let mut lines = help.stdout.lines().filter(|line| line.trim_start().starts_with('-'));
+            let line = lines.find(|line| line.split_whitespace().take(2).any(|word| word == name));
+            let takes_value = line.map(|line| line.contains(&format!("{name} <")));
+            assert_eq!(takes_value, Some(flag.ends_with('=')), "tallow {command} {flag}");
+        }
+    }
+}
+
+#[test]
+fn released_files_and_cursors_give_the_released_output() {
+    for release in releases() {
+        let folder = copy_of(&release);
+        // The indexes that the release left in its cache.
+        std::fs::create_dir(folder.path("cache")).unwrap();
+        std::fs::rename(folder.path("indexes"), folder.path("cache/index")).unwrap();
+        for (line, then) in recorded(&release, "same_values") {
+            assert_eq!(lost_value(&then, &folder.json(&line).into()), None, "tallow {line}");
+        }
+    }
+}
+
+#[test]
+fn measurements_and_reports_keep_their_keys() {
+    for release in releases() {
+        let folder = copy_of(&release);
+        for (line, then) in recorded(&release, "same_keys") {
+            let now = folder.json(&line).into();
+            assert_eq!(lost_value(&shape(&then), &shape(&now)), None, "tallow {line}");
+        }
+    }
+}
+
+#[test]
+fn a_lost_key_or_another_value_is_noticed_and_a_new_key_is_not() {
+    let then = json!({"a": [{"b": 1}]});
+    assert_eq!(lost_value(&then, &json!({"a": [{"b": 1, "new": 2}]})), None);
+    assert_eq!(lost_value(&then, &json!({"a": [{"c": 1}]})).unwrap(), ".a.b is gone");
+    assert_eq!(lost_value(&then, &json!({"a": [{"b": 2}]})).unwrap(), ".a.b was 1, and is 2");
+    assert!(lost_value(&shape(&then), &shape(&json!({"a": [{"b": "1"}]}))).is_some());
+}
