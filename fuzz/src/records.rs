@@ -1,18 +1,19 @@
 //! TFRecord files, their indexes, and SGF.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tallow_go::Vocabulary;
 use tallow_tfrecord::{
-    Compression, Example, IndexCache, IndexedFile, ReadOptions, Reader, Values, Writer,
+    Compression, Example, IndexCache, IndexedFile, ReadOptions, Reader, ShippedIndex, Values,
+    Writer,
 };
 
 use crate::write;
 
 const SHARD: &[u8] = include_bytes!("../../fixtures/v1/records.tfrecord");
-/// The header and the shard's stamp, which an index must match to be read at all.
-const INDEX_HEAD_BYTES: usize = 52;
+/// An index's header, its count, and the shard's signature and name, which it must match to be used.
+const INDEX_HEAD_BYTES: usize = 44;
 
 fn shard(path: &Path, compression: Compression, records: &[&[u8]]) -> Vec<u8> {
     let mut writer = Writer::create(path, compression).unwrap();
@@ -69,24 +70,38 @@ pub(crate) fn example(input: &[u8], folder: &Path) -> Option<()> {
     found.map(drop)
 }
 
+fn shipped_index(folder: &Path) -> (PathBuf, Vec<u8>) {
+    write(folder, "train/a.tfrecord", SHARD);
+    let path = ShippedIndex::write(folder, 1 << 20, |_, _| {}).unwrap().path;
+    let bytes = std::fs::read(&path).unwrap();
+    (path, bytes)
+}
+
+fn checksum(bytes: &[u8]) -> u32 {
+    crc_fast::crc32_iscsi(bytes).rotate_right(15).wrapping_add(0xa282_ead8)
+}
+
+/// The number of shards, the number of records, the compression, and the entries.
 pub(crate) fn index_seeds() -> Vec<Vec<u8>> {
-    let index = include_bytes!("../../fixtures/v1/records.index");
-    vec![index[INDEX_HEAD_BYTES..index.len() - 4].into()]
+    let (_, index) = shipped_index(tempfile::tempdir().unwrap().path());
+    vec![
+        [&index[12..20], &index[INDEX_HEAD_BYTES..][..16], &index[INDEX_HEAD_BYTES + 28..]]
+            .concat(),
+    ]
 }
 
 /// Whatever a stored index says, a record that is handed out is one of the shard's.
 pub(crate) fn index(input: &[u8], folder: &Path) -> Option<()> {
-    let (path, cache) =
-        (write(folder, "shard", SHARD), IndexCache::in_folder(folder.join("cache")));
-    IndexedFile::open(&path, &cache).unwrap();
-    let stored = folder.join("cache").read_dir().unwrap().next().unwrap().unwrap().path();
-    let mut index = [&std::fs::read(&stored).unwrap()[..INDEX_HEAD_BYTES], input].concat();
-    index.extend(
-        crc_fast::crc32_iscsi(&index).rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes(),
-    );
-    std::fs::write(stored, index).unwrap();
+    let (shards, input) = input.split_at_checked(8)?;
+    let (row, entries) = input.split_at_checked(16)?;
+    let (path, sound) = shipped_index(folder);
+    let of_entries = u64::from(checksum(entries)).to_le_bytes();
+    let table = [&sound[..12], shards, &sound[20..INDEX_HEAD_BYTES], row, &of_entries].concat();
+    std::fs::write(path, [&table[..], &checksum(&table).to_le_bytes(), entries].concat()).unwrap();
 
-    let file = Arc::new(IndexedFile::open(&path, &cache).unwrap());
+    let cache = IndexCache::in_folder(folder.join("cache"));
+    let files = IndexedFile::open_all(&[folder.join("train/a.tfrecord")], &cache, 1 << 20);
+    let file = Arc::new(files.unwrap().remove(0));
     for number in 0..file.records() {
         if let Ok(data) = file.read(number, &mut Vec::new()).map(|record| record.data()) {
             assert!(data.is_empty() || SHARD.windows(data.len()).any(|window| window == data));

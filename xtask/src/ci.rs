@@ -23,7 +23,7 @@ pub const STAGES: &[Task] = &[
 /// Each library alone with no feature, and with each that needs nothing installed.
 const COMBINATIONS: &[(&str, &[&str])] = &[
     ("tallow-files", &[""]),
-    ("tallow-loader", &[""]),
+    ("tallow-loader", &["", "candle"]),
     ("tallow-tfrecord", &[""]),
     ("tallow-go", &["", "candle"]),
     ("tallow-multiview", &["", "candle", "yaml"]),

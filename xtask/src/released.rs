@@ -36,9 +36,12 @@ pub fn run(sh: &Shell) -> Result<()> {
     check_features(&released, &today)?;
     let then = describe(sh, &source, &released, &folder.join("then"))?;
     let now = describe(sh, &sh.current_dir(), &released, &folder.join("now"))?;
+    let mut broken = Vec::new();
     for (then, now) in then.iter().zip(&now) {
-        cmd!(sh, "{checker} semver-checks --release-type minor --baseline-rustdoc {then} --current-rustdoc {now}").run()?;
+        let check = cmd!(sh, "{checker} semver-checks --release-type minor --baseline-rustdoc {then} --current-rustdoc {now}");
+        broken.extend(check.run().is_err().then(|| now.file_stem().unwrap_or_default()));
     }
+    ensure!(broken.is_empty(), "{broken:?} would break programs written against {commit}");
     compile_programs(sh, &source)
 }
 

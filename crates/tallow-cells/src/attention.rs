@@ -3,22 +3,28 @@
 use std::ops::Range;
 use std::path::Path;
 
+use derive_setters::Setters;
 use tallow_delta::{TopKArrays, WriterConfig};
 
 use crate::Error;
 use crate::hdf5::{Array, Hdf5};
 
 /// The datasets of an HDF5 file of top-K attention.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Setters)]
+#[setters(prefix = "with_", strip_option)]
 #[non_exhaustive]
 pub struct Hdf5Names {
     /// (cells, genes, K). Default `values`.
+    #[setters(into)]
     pub values: String,
     /// Their columns, of the same shape. Default `indices`.
+    #[setters(into)]
     pub indices: String,
     /// The cells' names. Default `cells`.
+    #[setters(into)]
     pub cells: String,
     /// The genes' names. Default: `genes` if the file has it.
+    #[setters(into)]
     pub genes: Option<String>,
 }
 

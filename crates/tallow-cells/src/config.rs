@@ -1,29 +1,37 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use derive_setters::Setters;
 use serde::{Deserialize, Serialize};
-use tallow_loader::{LoaderConfig, Shard};
+use tallow_loader::{LoaderConfig, Shard, loader_config};
 
 use crate::{Error, Selection};
 
 /// How a screen becomes batches.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Setters)]
+#[setters(prefix = "with_", strip_option)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct GrnConfig {
     /// The layer to read. Default: `X`.
+    #[setters(into)]
     pub layer: Option<String>,
     /// The column of `obs` that holds each cell's perturbation. Default `condition`.
+    #[setters(into)]
     pub condition: String,
     /// The label of unperturbed cells. Default: `control` or `ctrl`, in any letter case.
+    #[setters(into)]
     pub control: Option<String>,
     /// What stands between the parts of a label. Default `+`; if empty, labels are not split.
+    #[setters(into)]
     pub separator: String,
     /// A column such as the cell line, in which a source must agree with its target. In a config
     /// file it is `match`. Default: none, so all controls are one pool.
     #[serde(rename = "match")]
+    #[setters(into)]
     pub match_column: Option<String>,
     /// A cache of attention, from which batches get `z_stats`. Default: none.
+    #[setters(into)]
     pub delta: Option<PathBuf>,
     /// Pairs in a batch, on each rank. Default 32.
     pub batch_size: usize,
@@ -124,10 +132,6 @@ impl GrnConfig {
     }
 
     pub(crate) fn loader(&self) -> LoaderConfig {
-        let mut loader = LoaderConfig::default();
-        (loader.batch_size, loader.seed, loader.keep_remainder) =
-            (self.batch_size, self.seed, self.keep_remainder);
-        (loader.shard, loader.threads, loader.prefetch) = (self.shard, self.threads, self.prefetch);
-        loader
+        loader_config!(self, batch_size)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ndarray::Array2;
 use tallow_delta::DeltaCache;
-use tallow_loader::{Dataset, Fingerprint, Loader, Step};
+use tallow_loader::{Dataset, Fingerprint, Loader, Step, fork_safe};
 
 use crate::error::listed;
 use crate::genes::{Gene, Genes};
@@ -61,8 +61,10 @@ impl GrnDataset {
                 format!("times {width} genes must be at most {MAX_BATCH_VALUES}"),
             ));
         }
-        let expression = expression
-            .map_or_else(|| data.expression(config.layer.as_deref()).map(Arc::new), Ok)?;
+        let expression = expression.map_or_else(
+            || fork_safe(|| data.expression(config.layer.as_deref())).map(Arc::new),
+            Ok,
+        )?;
         Ok(Self(Arc::new(Screen { data, expression, cache, pools, genes, config })))
     }
 
@@ -72,8 +74,7 @@ impl GrnDataset {
         if self.0.pools.train.is_empty() {
             return Err(Error::setting("hold_out", "leaves no condition to train on"));
         }
-        let mut config = self.0.config.loader();
-        config.batch_size = 1;
+        let config = self.0.config.loader().with_batch_size(1);
         Ok(Loader::new(GrnSplit { dataset: self.clone(), held_out: None }, config)?)
     }
 
@@ -89,8 +90,7 @@ impl GrnDataset {
                 "must name or share out a condition to evaluate on",
             ));
         }
-        let mut config = self.0.config.loader();
-        (config.shuffle, config.keep_remainder) = (false, true);
+        let config = self.0.config.loader().with_shuffle(false).with_keep_remainder(true);
         Ok(Loader::new(GrnSplit { dataset: self.clone(), held_out: Some(cells) }, config)?)
     }
 

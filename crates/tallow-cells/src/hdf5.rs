@@ -6,8 +6,10 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
-use hdf5_pure::{AttrValue, Dataset, Datatype, DatatypeByteOrder, File, StringPadding};
-use tallow_files::{NumberKind, NumberType, PathContext};
+use hdf5_pure::{
+    AttrValue, Dataset, Datatype, DatatypeByteOrder, File, FormatError, StringPadding,
+};
+use tallow_files::{Entry, NumberKind, NumberType, StoredFile};
 
 use crate::Error;
 
@@ -30,6 +32,25 @@ pub(crate) struct Array<'a> {
     dataset: Dataset,
 }
 
+struct Stored(StoredFile);
+
+impl hdf5_pure::Source for Stored {
+    fn len(&self) -> u64 {
+        self.0.size()
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<(), FormatError> {
+        let end = offset.saturating_add(buffer.len() as u64);
+        if end > self.len() {
+            return Err(FormatError::UnexpectedEof {
+                expected: end as usize,
+                available: self.len() as usize,
+            });
+        }
+        self.0.read_at(offset, buffer).map_err(|cause| FormatError::Source(cause.to_string()))
+    }
+}
+
 fn guarded<T>(read: impl FnOnce() -> Result<T, hdf5_pure::Error>) -> Result<T, String> {
     match catch_unwind(AssertUnwindSafe(read)) {
         Ok(outcome) => outcome.map_err(|error| match error.to_string() {
@@ -44,14 +65,15 @@ fn guarded<T>(read: impl FnOnce() -> Result<T, hdf5_pure::Error>) -> Result<T, S
 
 impl Hdf5 {
     pub(crate) fn open(path: &Path) -> Result<Self, Error> {
-        if path.metadata().at(path, "open")?.is_dir() {
+        if Entry::at(path)? == Entry::Folder {
             return Err(Error::invalid(path, "expected an HDF5 file, found a folder"));
         }
         let explain = |cause| match tallow_files::identify_file(path) {
             Some(kind) if !kind.contains("HDF5") => format!("expected an HDF5 file, found {kind}"),
             _ => format!("cannot be read as HDF5: {cause}"),
         };
-        let file = guarded(|| File::open_streaming(path))
+        let stored = Stored(StoredFile::open(path)?);
+        let file = guarded(|| File::from_source(stored))
             .map_err(|cause| Error::invalid(path, explain(cause)))?;
         Ok(Self { path: path.into(), file })
     }

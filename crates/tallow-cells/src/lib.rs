@@ -4,9 +4,9 @@
 //! ```no_run
 //! use tallow_cells::{GrnConfig, GrnDataset, Selection};
 //!
-//! let mut config = GrnConfig::default();
-//! config.delta = Some("data/attention.delta".into()); // optional: gives `z_stats`
-//! config.hold_out = Some(Selection::Share(0.3));
+//! let config = GrnConfig::default()
+//!     .with_delta("data/attention.delta") // optional: gives `z_stats`
+//!     .with_hold_out(Selection::Share(0.3));
 //! let screen = GrnDataset::open("data/screen.h5ad", config)?;
 //! for batch in screen.train()?.epochs(0..3) {
 //!     let batch = batch?;

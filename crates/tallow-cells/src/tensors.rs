@@ -1,5 +1,5 @@
-use candle_core::{Device, Result, Tensor, WithDType};
-use ndarray::{Array, Dimension};
+use candle_core::{Device, Result, Tensor};
+use tallow_loader::to_tensor;
 
 use crate::GrnBatch;
 
@@ -27,21 +27,13 @@ impl GrnBatch {
     /// Copies each array once, to the device.
     pub fn to_device(&self, device: &Device) -> Result<GrnTensors> {
         Ok(GrnTensors {
-            src_cell_data: tensor(&self.src_cell_data, device)?,
-            tgt_cell_data: tensor(&self.tgt_cell_data, device)?,
-            condition_id: tensor(&self.condition_id, device)?,
-            z_stats: self.z_stats.as_ref().map(|stats| tensor(stats, device)).transpose()?,
-            input_gene_ids: tensor(&self.input_gene_ids, device)?,
-            gene_ids_sub: tensor(&self.gene_ids_sub, device)?,
+            src_cell_data: to_tensor(&self.src_cell_data, device)?,
+            tgt_cell_data: to_tensor(&self.tgt_cell_data, device)?,
+            condition_id: to_tensor(&self.condition_id, device)?,
+            z_stats: self.z_stats.as_ref().map(|stats| to_tensor(stats, device)).transpose()?,
+            input_gene_ids: to_tensor(&self.input_gene_ids, device)?,
+            gene_ids_sub: to_tensor(&self.gene_ids_sub, device)?,
             real_rows: self.real_rows,
         })
     }
-}
-
-fn tensor<T: WithDType, D: Dimension>(array: &Array<T, D>, device: &Device) -> Result<Tensor> {
-    Tensor::from_slice(
-        array.as_standard_layout().as_slice().unwrap_or_default(),
-        array.shape(),
-        device,
-    )
 }

@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use derive_setters::Setters;
 use serde::{Deserialize, Serialize};
 use tallow_cells::GrnConfig;
 use tallow_go::GoConfig;
@@ -12,10 +13,12 @@ use tallow_runs::Runs;
 use crate::{Baseline, DeviceChoice};
 
 /// What to check, and on which data.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Setters)]
+#[setters(prefix = "with_", strip_option)]
 #[non_exhaustive]
 pub struct CheckConfig {
     /// The suites to run. Default: none named, which runs all.
+    #[setters(into)]
     pub suites: Vec<Suite>,
     /// Where to train.
     pub device: DeviceChoice,
@@ -31,14 +34,17 @@ pub struct CheckConfig {
     /// Default: each dataset's own seed.
     pub seed: Option<u64>,
     /// Token shards. Default: synthetic ones.
+    #[setters(into)]
     pub go_dir: Option<PathBuf>,
     /// How the job will read token shards.
     pub go: GoConfig,
     /// Posed scenes. Default: synthetic ones.
+    #[setters(into)]
     pub scenes_dir: Option<PathBuf>,
     /// How the job will read scenes.
     pub scenes: SceneConfig,
     /// A perturbation screen (`.h5ad`). Default: a synthetic one.
+    #[setters(into)]
     pub cells_file: Option<PathBuf>,
     /// How the job will read a screen, and its cache. With no cache, the check fills one.
     pub cells: GrnConfig,
@@ -47,6 +53,7 @@ pub struct CheckConfig {
     /// Where the check's own run is journalled.
     pub runs: Runs,
     /// An MLflow server to mirror that run to, with the credentials of MLflow's environment variables.
+    #[setters(into)]
     pub tracking_uri: Option<String>,
 }
 

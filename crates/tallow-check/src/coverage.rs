@@ -12,9 +12,8 @@ pub(crate) const RANKS: usize = 3;
 /// The loaders that `RANKS` processes would have, keeping the remainder.
 pub(crate) fn ranks<D: Dataset>(loader: &Loader<D>) -> Result<Vec<Loader<D>>> {
     let rank = |rank| {
-        let mut config = loader.config().clone();
-        (config.shard, config.keep_remainder) = (Shard::new(rank, RANKS)?, true);
-        Ok(loader.with_config(config)?)
+        let config = loader.config().clone().with_shard(Shard::new(rank, RANKS)?);
+        Ok(loader.with_config(config.with_keep_remainder(true))?)
     };
     (0..RANKS).map(rank).collect()
 }

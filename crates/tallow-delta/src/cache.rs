@@ -1,14 +1,12 @@
 use std::collections::HashMap;
 use std::fmt;
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use half::f16;
-use memmap2::{Advice, Mmap};
 use ndarray::Array3;
 use rayon::prelude::*;
-use tallow_files::PathContext;
+use tallow_files::{Bytes, Entry, StoredFile};
 
 use crate::directory::{Cell, Directory, FORMAT};
 use crate::kernel::{Kernel, Subset};
@@ -38,7 +36,7 @@ macro_rules! as_stored {
 /// overwriting it in place, as `cp` does, is not.
 pub struct DeltaCache {
     path: PathBuf,
-    file: Mmap,
+    file: Bytes,
     directory: Directory,
     by_name: HashMap<String, usize>,
     is_sound: Vec<OnceLock<bool>>,
@@ -48,16 +46,14 @@ impl DeltaCache {
     /// Reads the names of the cells and genes, and none of the matrices.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        if !path.metadata().at(path, "open")?.is_file() {
+        if !matches!(Entry::at(path)?, Entry::File(_)) {
             return Err(Error::invalid(
                 path,
                 "expected a cache file; `tallow delta import` makes one",
             ));
         }
-        let file = File::open(path).at(path, "open")?;
-        #[allow(unsafe_code, reason = "mapping is what lets ranks share a cache")]
-        // SAFETY: Tallow never changes a cache in place, and the type's docs ask the same of users.
-        let file = unsafe { Mmap::map(&file) }.at(path, "map")?;
+        let stored = StoredFile::open(path)?;
+        let file = stored.lend(0..stored.size())?;
         FORMAT.check_header(path, &file[..file.len().min(256)])?;
         let damaged = |cause: &str| Error::Damaged { path: path.into(), cause: cause.into() };
         let directory = Directory::decode(&file)
@@ -67,9 +63,6 @@ impl DeltaCache {
         if by_name.len() != directory.cells.len() {
             return Err(damaged("two cells have one name"));
         }
-        // Where the file system has large pages, they spare a page-table walk for each row.
-        #[cfg(target_os = "linux")]
-        let _ = file.advise(Advice::HugePage);
         Ok(Self {
             path: path.into(),
             file,
@@ -196,7 +189,7 @@ impl DeltaCache {
         let Cell { ref name, start, bytes, checksum } = self.directory.cells[cell];
         let stored = &self.file[start as usize..][..bytes as usize];
         let verify = |matrix: &Matrix<'_, C, V>| {
-            let _ = self.file.advise_range(Advice::WillNeed, start as usize, stored.len());
+            self.file.will_read(start as usize..start as usize + stored.len());
             crc32fast::hash(stored) == checksum && matrix.is_sound()
         };
         let matrix = Matrix::new(stored, self.genes());

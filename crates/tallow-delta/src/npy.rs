@@ -1,11 +1,8 @@
 //! NumPy's `.npy` files, read a window at a time.
 
-use std::fs::File;
-use std::io::Read;
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use tallow_files::{NumberKind, NumberType, PathContext};
+use tallow_files::{NumberKind, NumberType, PathContext, StoredFile};
 
 use crate::Error;
 
@@ -14,34 +11,34 @@ const MAX_HEADER_BYTES: u64 = 1 << 16;
 
 pub(crate) struct Npy {
     pub(crate) shape: Vec<usize>,
-    path: PathBuf,
-    file: File,
+    file: StoredFile,
     numbers: NumberType,
     start: u64,
 }
 
 impl Npy {
     pub(crate) fn open(path: &Path) -> Result<Self, Error> {
-        let (file, mut head) = (File::open(path).at(path, "open")?, Vec::new());
-        (&file).take(MAX_HEADER_BYTES).read_to_end(&mut head).at(path, "read")?;
+        let file = StoredFile::open(path)?;
+        let mut head = vec![0; file.size().min(MAX_HEADER_BYTES) as usize];
+        file.read_at(0, &mut head).at(path, "read")?;
         let (start, numbers, shape) = header(&head).map_err(|cause| Error::invalid(path, cause))?;
         let needed = shape
             .iter()
             .fold(numbers.bytes() as u64, |bytes, &side| bytes.saturating_mul(side as u64));
-        let found = file.metadata().at(path, "read")?.len().saturating_sub(start);
+        let found = file.size().saturating_sub(start);
         if found != needed {
             return Err(Error::invalid(
                 path,
                 format!("the shape {shape:?} needs {needed} bytes, but there are {found}"),
             ));
         }
-        Ok(Self { shape, path: path.into(), file, numbers, start })
+        Ok(Self { shape, file, numbers, start })
     }
 
     pub(crate) fn read(&self, first: usize, count: usize) -> Result<Vec<f64>, Error> {
         let mut bytes = vec![0; count * self.numbers.bytes()];
         let offset = self.start + (first * self.numbers.bytes()) as u64;
-        self.file.read_exact_at(&mut bytes, offset).at(&self.path, "read")?;
+        self.file.read_at(offset, &mut bytes).at(self.file.path(), "read")?;
         Ok(self.numbers.decode(&bytes))
     }
 }

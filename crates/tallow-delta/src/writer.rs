@@ -3,6 +3,7 @@ use std::fmt::Display;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use derive_setters::Setters;
 use half::f16;
 use ndarray::ArrayView2;
 use tallow_files::{AtomicFile, PathContext};
@@ -13,7 +14,8 @@ use crate::sorter::Sorter;
 use crate::{Error, Precision};
 
 /// What a cache keeps.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Setters)]
+#[setters(prefix = "with_", strip_option)]
 #[non_exhaustive]
 pub struct WriterConfig {
     /// Keep only this many entries of each row, the largest by magnitude; among equals, the first
@@ -22,6 +24,7 @@ pub struct WriterConfig {
     /// How values are stored. Default f16.
     pub precision: Precision,
     /// The genes' names, by which a dataset finds its own genes in the cache. Default: none.
+    #[setters(into)]
     pub gene_names: Option<Vec<String>>,
 }
 

@@ -1,6 +1,6 @@
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
+
+use crate::FileStream;
 
 /// How a file begins (letters in any case, after white space), and what that makes it.
 const SIGNATURES: &[(&[u8], &str)] = &[
@@ -34,7 +34,5 @@ pub fn identify(head: &[u8]) -> Option<&'static str> {
 
 /// [`identify`] on a file's first bytes.
 pub fn identify_file(path: &Path) -> Option<&'static str> {
-    let mut head = Vec::new();
-    File::open(path).and_then(|file| file.take(256).read_to_end(&mut head)).ok()?;
-    identify(&head)
+    identify(&FileStream::open(path).ok()?.head(256).ok()?)
 }

@@ -1,5 +1,7 @@
-//! What every Tallow file format needs: atomic writes, versioned headers, folder walks, and
-//! saying what a wrong file really is.
+//! Where bytes come from and go: storage, atomic writes, locks, versioned headers, and saying what
+//! a wrong file really is.
+//!
+//! Every reader of training data goes through [`list`], [`Entry`], [`StoredFile`] and [`FileStream`].
 //!
 //! ```
 //! use tallow_files::Format;
@@ -20,6 +22,8 @@ mod identify;
 mod lock;
 #[cfg(feature = "numbers")]
 mod numbers;
+mod reads;
+mod storage;
 mod temporary;
 mod text;
 mod walk;
@@ -31,6 +35,8 @@ pub use identify::{identify, identify_file};
 pub use lock::{LockFile, lock};
 #[cfg(feature = "numbers")]
 pub use numbers::{NumberKind, NumberType};
+pub use reads::Reads;
+pub use storage::{Bytes, Entry, FileStream, StoredFile};
 pub use temporary::{Temporary, remove_temporaries};
 pub use text::{read_bounded, read_lines, read_text};
 pub use walk::{in_any_case, is_clutter, list, walk};

@@ -1,22 +1,19 @@
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use crate::{Error, PathContext, identify};
+use crate::{Error, FileStream, PathContext, identify};
 
 const MAX_TEXT_BYTES: u64 = 1 << 30;
 
 /// A whole file, unless it is longer than `limit_bytes`.
 pub fn read_bounded(path: &Path, limit_bytes: u64) -> Result<Vec<u8>, Error> {
-    let file = File::open(path).at(path, "open")?;
-    let stated = file.metadata().at(path, "read")?.len();
-    let mut bytes = Vec::new();
-    if stated <= limit_bytes {
-        bytes.reserve_exact(stated as usize);
-        file.take(limit_bytes.saturating_add(1)).read_to_end(&mut bytes).at(path, "read")?;
+    let too_large = || Error::TooLarge { path: path.to_owned(), limit_bytes };
+    let mut file = FileStream::open(path)?;
+    if file.size().is_some_and(|size| size > limit_bytes) {
+        return Err(too_large());
     }
-    if stated.max(bytes.len() as u64) > limit_bytes {
-        return Err(Error::TooLarge { path: path.to_owned(), limit_bytes });
+    let bytes = file.head(limit_bytes.saturating_add(1)).at(path, "read")?;
+    if bytes.len() as u64 > limit_bytes {
+        return Err(too_large());
     }
     Ok(bytes)
 }

@@ -22,6 +22,14 @@ pub struct GoBatch {
     pub real_rows: usize,
 }
 
+impl GoBatch {
+    /// How many labels count: those that are neither padding nor filler.
+    pub fn real_tokens(&self) -> usize {
+        let in_mask = |mask: &Array2<u8>| mask.iter().filter(|&&counts| counts == 1).count();
+        self.mask.as_ref().map_or(self.labels.len(), in_mask)
+    }
+}
+
 /// Decodes records straight into a batch's arrays.
 pub(crate) struct BatchBuilder<'a> {
     config: &'a GoConfig,
@@ -52,7 +60,9 @@ impl<'a> BatchBuilder<'a> {
     }
 
     pub(crate) fn push(&mut self, record: Record<'_>, number: u64) -> Result<(), Error> {
-        let (config, ids, expected) = (self.config, &mut self.ids, self.seq_len + 1);
+        let config = self.config;
+        let expected = self.seq_len + 1;
+        let ids = &mut self.ids;
         ids.clear();
         record.append_ids(&config.feature, ids)?;
         let found = ids.len();
@@ -65,8 +75,12 @@ impl<'a> BatchBuilder<'a> {
             && ids.iter().fold(false, |any, &id| any | (id >= vocab_size))
             && let Some(position) = ids.iter().position(|&id| id >= vocab_size)
         {
-            let (at, id) = (record.location(), ids[position]);
-            return Err(Error::IdOutOfVocabulary { at, position, id, vocab_size });
+            return Err(Error::IdOutOfVocabulary {
+                at: record.location(),
+                position,
+                id: ids[position],
+                vocab_size,
+            });
         }
 
         self.inputs.extend_from_slice(&ids[..self.seq_len]);

@@ -2,8 +2,9 @@ use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use derive_setters::Setters;
 use serde::{Deserialize, Serialize};
-use tallow_loader::{LoaderConfig, Shard};
+use tallow_loader::{LoaderConfig, Order, Shard, loader_config};
 use tallow_tfrecord::ReadOptions;
 
 use crate::Error;
@@ -12,7 +13,8 @@ pub(crate) const DEFAULT_FEATURE: &str = "input_ids";
 const MAX_SEQ_LEN: usize = 1 << 24;
 
 /// How token shards become batches.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Setters)]
+#[setters(prefix = "with_", strip_option)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct GoConfig {
@@ -21,6 +23,7 @@ pub struct GoConfig {
     /// Decides the order of train. Default 42.
     pub seed: u64,
     /// The int64 feature that holds the tokens. Default `input_ids`.
+    #[setters(into)]
     pub feature: String,
     /// Records hold `seq_len + 1` tokens. Default: as many as the split's first record.
     pub seq_len: Option<usize>,
@@ -33,7 +36,14 @@ pub struct GoConfig {
     pub pad_id: Option<u32>,
     /// Ids must be below this. Default: the vocabulary's size for packed games, else any `u32`.
     pub vocab_size: Option<u32>,
-    /// Whether to read in sequence, for slow disks. Compressed shards always are. Default false.
+    /// The kind of order. Default: the full shuffle.
+    pub order: Order,
+    /// The block order's streams. Best a multiple of the number of ranks. Default 64.
+    pub streams: usize,
+    /// The most stored bytes that the block order holds, over all ranks. Default 256 MiB.
+    pub window_bytes: u64,
+    /// Whether to read in sequence, as compressed shards always are outside the block order, which
+    /// is the better choice for a new run. Default false.
     pub sequential: bool,
     /// In sequence, train is permuted within windows of this many records. Default 50,000.
     pub shuffle_buffer: u64,
@@ -47,6 +57,7 @@ pub struct GoConfig {
     /// The most batches loaded ahead. Default 0: four a thread.
     pub prefetch: usize,
     /// Where record indexes are kept. Default: the user's cache folder.
+    #[setters(into)]
     pub index_dir: Option<PathBuf>,
     /// The longest record that is read. Default 1 GiB.
     pub max_record_bytes: u64,
@@ -54,8 +65,18 @@ pub struct GoConfig {
 
 impl Default for GoConfig {
     fn default() -> Self {
-        let LoaderConfig { batch_size, seed, keep_remainder, shard, threads, prefetch, .. } =
-            LoaderConfig::default();
+        let LoaderConfig {
+            batch_size,
+            seed,
+            order,
+            streams,
+            window_bytes,
+            keep_remainder,
+            shard,
+            threads,
+            prefetch,
+            ..
+        } = LoaderConfig::default();
         Self {
             batch_size,
             seed,
@@ -65,6 +86,9 @@ impl Default for GoConfig {
             cut: false,
             pad_id: None,
             vocab_size: None,
+            order,
+            streams,
+            window_bytes,
             sequential: false,
             shuffle_buffer: 50_000,
             keep_remainder,
@@ -79,11 +103,7 @@ impl Default for GoConfig {
 
 impl GoConfig {
     pub(crate) fn loader(&self) -> LoaderConfig {
-        let mut loader = LoaderConfig::default();
-        (loader.batch_size, loader.seed, loader.shard) = (self.batch_size, self.seed, self.shard);
-        (loader.threads, loader.prefetch) = (self.threads, self.prefetch);
-        loader.keep_remainder = self.keep_remainder;
-        loader
+        loader_config!(self, batch_size, order, streams, window_bytes)
     }
 }
 

@@ -1,15 +1,11 @@
-use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use rayon::prelude::*;
-use tallow_files::PathContext;
-use tallow_loader::{Loader, LoaderConfig};
+use tallow_files::Entry;
+use tallow_loader::{Loader, LoaderConfig, Sequence, Source, fork_safe};
 use tallow_tfrecord::{IndexCache, IndexedFile, is_shard_name};
 
 use crate::manifest::{self, Manifest};
-use crate::split::is_compressed;
-use crate::{Error, GoConfig, GoSplit, Split, Vocabulary, pack_folder, vocabulary};
+use crate::{Error, GoConfig, GoRecords, GoSplit, Split, Vocabulary, pack_folder, vocabulary};
 
 /// Token shards in `DIR/{train,val,test}/*.tfrecord`, written by [`pack`](crate::pack) or by
 /// anyone's TensorFlow script.
@@ -26,7 +22,7 @@ impl GoDataset {
     /// Checks the folder and the config, and reads the vocabulary if there is one.
     pub fn open(folder: impl AsRef<Path>, mut config: GoConfig) -> Result<Self, Error> {
         let folder = folder.as_ref().to_owned();
-        fs::read_dir(&folder).at(&folder, "open the folder")?;
+        tallow_files::list(&folder)?;
         if config.shuffle_buffer == 0 {
             return Err(Error::setting("shuffle_buffer", "must be at least 1"));
         }
@@ -51,62 +47,55 @@ impl GoDataset {
         self.split(Split::Train)
     }
 
-    /// A split as the config describes it. Val and test come in the order of tf.data's
-    /// deterministic interleave of the sorted shards, with a cycle of 16.
+    /// A split as the config describes it. Val and test are not shuffled: outside the block order
+    /// they come as tf.data's deterministic interleave of the sorted shards, with a cycle of 16.
     pub fn split(&self, split: Split) -> Result<Loader<GoSplit>, Error> {
-        let mut config = self.config.loader();
-        config.shuffle = split == Split::Train;
-        self.loader(split, config)
+        self.loader(split, self.config.loader().with_shuffle(split == Split::Train))
     }
 
     /// A split unshuffled and with its remainder, so that each record counts exactly once.
     pub fn evaluation(&self, split: Split) -> Result<Loader<GoSplit>, Error> {
-        let mut config = self.config.loader();
-        (config.shuffle, config.keep_remainder) = (false, true);
-        self.loader(split, config)
+        self.loader(split, self.config.loader().with_shuffle(false).with_keep_remainder(true))
     }
 
-    fn loader(&self, split: Split, config: LoaderConfig) -> Result<Loader<GoSplit>, Error> {
-        let shards = self.index(split)?;
-        if let Some(compressed) = shards.iter().find(|shard| is_compressed(shard))
-            && config.shard.world_size() > 1
-        {
-            log::warn!(
-                "{} is compressed, so each of the {} ranks inflates all of {split}; \
-                 `tallow records convert --compression none` lets each read only its own records",
-                compressed.path().display(),
-                config.shard.world_size()
-            );
-        }
-        Ok(Loader::new(GoSplit::new(shards, self.config.clone())?, config)?)
-    }
-
-    fn index(&self, split: Split) -> Result<Vec<Arc<IndexedFile>>, Error> {
+    /// A split's records one by one, to [combine](tallow_loader::Samples) with other sources.
+    pub fn records(&self, split: Split) -> Result<GoRecords, Error> {
         let folder = pack_folder::current(&self.folder, split.name());
-        if !folder.is_dir() {
+        if !Entry::is_folder(&folder) {
             return Err(Error::MissingSplit { folder: self.folder.clone(), split });
         }
         let mut paths = tallow_files::list(&folder)?;
         paths.retain(|path| is_shard_name(path));
         let cache =
             self.config.index_dir.as_ref().map_or_else(IndexCache::default, IndexCache::in_folder);
-        let open = |path| {
-            IndexedFile::with_limit(path, &cache, self.config.max_record_bytes).map(Arc::new)
-        };
-        // Collected whole first, so that the error reported is always the first shard's.
-        let shards: Vec<_> = paths.par_iter().map(open).collect();
-        let shards = shards.into_iter().collect::<Result<Vec<_>, _>>()?;
+        let shards =
+            fork_safe(|| IndexedFile::open_all(&paths, &cache, self.config.max_record_bytes))?;
+        let records = GoRecords::new(shards, &self.config.feature);
 
         // A copy that lost a shard, or was cut between two records, is sound as TFRecord. Shards
         // may have been converted and renamed since, so only the total has to hold.
-        let records: u64 = shards.iter().map(|shard| shard.records()).sum();
+        let found = records.samples();
         let listed = self.packed.as_ref().and_then(|(manifest, _)| manifest.shards.get(&split));
-        if let Some(packed) = listed.map(|shards| shards.values().sum()).filter(|&n| n != records) {
-            return Err(Error::NotAsPacked { folder, found: records, packed });
+        if let Some(packed) = listed.map(|shards| shards.values().sum()).filter(|&n| n != found) {
+            return Err(Error::NotAsPacked { folder, found, packed });
         }
-        if records == 0 {
-            return Err(Error::EmptySplit { folder, shards: shards.len() });
+        if found == 0 {
+            return Err(Error::EmptySplit { folder, shards: paths.len() });
         }
-        Ok(shards)
+        Ok(records)
+    }
+
+    fn loader(&self, split: Split, config: LoaderConfig) -> Result<Loader<GoSplit>, Error> {
+        let records = self.records(split)?;
+        let cause = match records.compressed().next() {
+            Some(_) => " (compressed; `tallow records convert` can inflate it)",
+            None => "",
+        };
+        let dataset = GoSplit::new(records, self.config.clone())?;
+        if dataset.is_sequential() {
+            let what = format!("{}{cause}", self.folder.join(split.name()).display());
+            Sequence::warn_of_ranks(&what, config.shard);
+        }
+        Ok(Loader::new(dataset, config)?)
     }
 }

@@ -11,9 +11,7 @@
 //! std::fs::write(&sgf, "(;B[pd];W[dp];B[pp])(;B[qd];W[dd])")?;
 //! tallow_go::pack(&[sgf], &data, &PackConfig::default(), |_| {})?;
 //!
-//! let mut config = GoConfig::default();
-//! config.batch_size = 1;
-//! let games = GoDataset::open(&data, config)?;
+//! let games = GoDataset::open(&data, GoConfig::default().with_batch_size(1))?;
 //! for batch in games.train()?.epochs(0..3) {
 //!     assert_eq!(batch?.inputs.dim(), (1, 2048));
 //! }
@@ -27,10 +25,10 @@ mod config;
 mod dataset;
 mod error;
 mod game;
-mod interleave;
 mod manifest;
 mod pack;
 mod pack_folder;
+mod records;
 mod sgf;
 mod sgf_syntax;
 mod shard_writer;
@@ -38,7 +36,6 @@ mod split;
 #[cfg(feature = "candle")]
 mod tensors;
 mod vocabulary;
-mod windows;
 
 pub use batch::GoBatch;
 pub use config::{GoConfig, Split};
@@ -46,6 +43,7 @@ pub use dataset::GoDataset;
 pub use error::Error;
 pub use game::{Action, Color, Game, Point};
 pub use pack::{PackConfig, PackEvent, PackSummary, pack};
+pub use records::GoRecords;
 pub use sgf::{find_sgf, read_sgf};
 pub use split::GoSplit;
 #[cfg(feature = "candle")]

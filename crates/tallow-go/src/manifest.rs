@@ -37,7 +37,7 @@ impl Manifest {
 
     /// `None` if there is no such file, or it is another tool's vocabulary.
     pub(crate) fn read(path: &Path) -> Result<Option<Self>, Error> {
-        if !path.exists() {
+        if tallow_files::Entry::at(path).is_err() {
             return Ok(None);
         }
         let bad = |cause: serde_json::Error| Error::Manifest {

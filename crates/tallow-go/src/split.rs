@@ -1,48 +1,35 @@
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use tallow_loader::{Dataset, Fingerprint, Job, Step};
-use tallow_tfrecord::{Compression, IndexedFile};
+use tallow_loader::{Dataset, Fingerprint, Layout, Order, Row, Sequence, Source, Step};
 
 use crate::batch::BatchBuilder;
 use crate::config::check_seq_len;
-use crate::interleave::{Address, CYCLE, Interleave};
-use crate::windows::{Run, Windows};
-use crate::{Error, GoBatch, GoConfig};
+use crate::{Error, GoBatch, GoConfig, GoRecords};
 
 const MAX_BATCH_TOKENS: usize = 1 << 30;
-/// A batch whose first rows take this long is taken to come from a disk.
-const ROWS_TIMED: usize = 4;
-const SLOWER_THAN_MEMORY: Duration = Duration::from_micros(60);
 
 /// One split's indexed shards: the [`Dataset`] behind a [`GoDataset`](crate::GoDataset)'s loaders.
+///
+/// Outside the block order, an index is a position in tf.data's interleave of the shards.
 #[derive(Debug)]
 pub struct GoSplit {
-    shards: Arc<[Arc<IndexedFile>]>,
-    /// The number of each shard's first record, and last the total.
-    first_records: Vec<u64>,
-    file_order: Interleave,
+    records: Arc<GoRecords>,
+    sequence: Sequence,
     seq_len: usize,
     config: GoConfig,
 }
 
 impl GoSplit {
-    /// `shards` hold at least one record.
-    pub(crate) fn new(shards: Vec<Arc<IndexedFile>>, mut config: GoConfig) -> Result<Self, Error> {
-        config.sequential |= shards.iter().any(|shard| is_compressed(shard));
-        let seq_len = match config.seq_len {
-            Some(seq_len) => seq_len,
-            None => first_seq_len(&shards, &config.feature)?,
-        };
+    /// There is at least one record.
+    pub(crate) fn new(records: GoRecords, mut config: GoConfig) -> Result<Self, Error> {
+        config.sequential |= records.compressed().next().is_some();
+        let seq_len =
+            config.seq_len.map_or_else(|| first_seq_len(&records, &config.feature), Ok)?;
         check_seq_len(seq_len)?;
-        let counts = shards.iter().map(|shard| shard.records());
-        let mut first_records = vec![0];
-        counts
-            .clone()
-            .for_each(|count| first_records.push(first_records[first_records.len() - 1] + count));
-        let file_order = Interleave::new(counts.enumerate(), CYCLE);
-        Ok(Self { shards: shards.into(), first_records, file_order, seq_len, config })
+        let counts = records.shards().iter().map(|shard| shard.records());
+        let sequence = Sequence::new(counts, config.shuffle_buffer)?;
+        Ok(Self { records: records.into(), sequence, seq_len, config })
     }
 
     /// The length of a row.
@@ -51,39 +38,33 @@ impl GoSplit {
     }
 
     /// Whether the shards are read in sequence, because they are compressed or because the config
-    /// asks for it.
+    /// asks for it, and the config has no block order.
     pub fn is_sequential(&self) -> bool {
-        self.config.sequential
+        self.config.sequential && self.config.order == Order::Full
     }
 
     /// Each shard and its number of records, in order of name.
     pub fn shards(&self) -> impl ExactSizeIterator<Item = (&Path, u64)> {
-        self.shards.iter().map(|shard| (shard.path(), shard.records()))
+        self.records.shards().iter().map(|shard| (shard.path(), shard.records()))
     }
 
-    fn builder(&self, step: &Step) -> Result<BatchBuilder<'_>, Error> {
-        if step.batch_size() * self.seq_len > MAX_BATCH_TOKENS {
-            let problem = format!("× seq_len must be at most {MAX_BATCH_TOKENS}");
-            return Err(Error::setting("batch_size", problem));
-        }
-        Ok(BatchBuilder::new(&self.config, self.seq_len, step))
+    /// For a step whose indices are the records' own.
+    fn load_runs(&self, step: &Step) -> Result<GoBatch, Error> {
+        let rows: Vec<_> = step.rows().collect();
+        let records = Arc::clone(&self.records);
+        step.read_ahead(move |row| records.read_ahead(row));
+        self.batch(step, &rows)
     }
 
-    fn number(&self, address: Address) -> u64 {
-        self.first_records[address.shard] + address.record
+    fn load_at_random(&self, step: &Step) -> Result<GoBatch, Error> {
+        let mut rows: Vec<_> = step.rows().collect();
+        rows.iter_mut().for_each(|row| row.index = self.sequence.interleaved(row.index));
+        self.batch(step, &rows)
     }
 
-    fn windows(&self, step: &Step) -> Windows {
-        Windows::new(Arc::clone(&self.shards), self.config.shuffle_buffer, step)
-    }
-
-    fn load_from_runs(&self, step: &Step, rows: &[(Address, Arc<Run>)]) -> Result<GoBatch, Error> {
-        let mut batch = self.builder(step)?;
-        rows.iter().for_each(|(_, run)| run.load_if_free());
-        for (address, run) in rows {
-            let record = run.load()?.get(address.record).expect("a run holds its window's records");
-            batch.push(record, self.number(*address))?;
-        }
+    fn batch(&self, step: &Step, rows: &[Row]) -> Result<GoBatch, Error> {
+        let mut batch = BatchBuilder::new(&self.config, self.seq_len, step);
+        self.records.for_each(rows, |row, record| batch.push(record, row.index))?;
         Ok(batch.finish())
     }
 }
@@ -93,12 +74,12 @@ impl Dataset for GoSplit {
     type Error = Error;
 
     fn samples(&self) -> u64 {
-        self.first_records[self.shards.len()]
+        self.records.samples()
     }
 
     fn fingerprint(&self) -> u64 {
-        let window = if self.config.sequential { self.config.shuffle_buffer } else { 0 };
-        let shards = self.shards.iter().map(|shard| shard.fingerprint());
+        let window = if self.is_sequential() { self.config.shuffle_buffer } else { 0 };
+        let shards = self.records.shards().iter().map(|shard| shard.fingerprint());
         Fingerprint::new().number(window).numbers(shards).finish()
     }
 
@@ -108,58 +89,28 @@ impl Dataset for GoSplit {
     }
 
     fn load(&self, step: &Step) -> Result<GoBatch, Error> {
-        if self.config.sequential {
-            let mut windows = self.windows(step);
-            let rows: Vec<_> = step.rows().map(|row| windows.at(row.place)).collect();
-            return self.load_from_runs(step, &rows);
+        if step.batch_size() * self.seq_len > MAX_BATCH_TOKENS {
+            let problem = format!("× seq_len must be at most {MAX_BATCH_TOKENS}");
+            return Err(Error::setting("batch_size", problem));
         }
-        let (mut batch, mut buffer) = (self.builder(step)?, Vec::new());
-        let addresses: Vec<_> = step.rows().map(|row| self.file_order.at(row.index)).collect();
-        let (start, mut has_asked) = (Instant::now(), false);
-        for (row, &address) in addresses.iter().enumerate() {
-            batch.push(
-                self.shards[address.shard].read(address.record, &mut buffer)?,
-                self.number(address),
-            )?;
-            // A disk serves many requests at once far faster than one by one. Asking costs a system
-            // call each, so it waits for a sign that the records are not in memory.
-            if !has_asked && row < ROWS_TIMED && start.elapsed() > SLOWER_THAN_MEMORY {
-                addresses[row + 1..]
-                    .iter()
-                    .for_each(|later| self.shards[later.shard].will_read(later.record));
-                has_asked = true;
-            }
+        match step.order() {
+            Order::Full if self.config.sequential => self.load_runs(&self.sequence.reorder(step)),
+            Order::Full => self.load_at_random(step),
+            _ => self.load_runs(step),
         }
-        Ok(batch.finish())
     }
 
-    fn jobs(self: Arc<Self>) -> impl FnMut(Step) -> Job<Self> + Send + 'static {
-        let mut current: Option<Windows> = None;
-        move |step| {
-            let split = Arc::clone(&self);
-            if !split.config.sequential {
-                return Box::new(move || split.load(&step));
-            }
-            current.take_if(|windows| windows.epoch != step.epoch());
-            let windows = current.get_or_insert_with(|| split.windows(&step));
-            let rows: Vec<_> = step.rows().map(|row| windows.at(row.place)).collect();
-            let ahead = step.rows().last().and_then(|row| windows.read_ahead(row.place));
-            Box::new(move || {
-                ahead.inspect(|run| run.load_if_free());
-                split.load_from_runs(&step, &rows)
-            })
-        }
+    fn layout(&self) -> Layout<'_> {
+        self.records.layout()
     }
 }
 
-pub(crate) fn is_compressed(shard: &IndexedFile) -> bool {
-    shard.compression() != Compression::None
-}
-
-fn first_seq_len(shards: &[Arc<IndexedFile>], feature: &str) -> Result<usize, Error> {
-    let first = shards.iter().find(|shard| shard.records() > 0).expect("the split is not empty");
+fn first_seq_len(records: &GoRecords, feature: &str) -> Result<usize, Error> {
+    let first =
+        records.shards().iter().find(|shard| shard.records() > 0).expect("the split is not empty");
     let block = first.stream().read(0..1)?;
-    let (record, mut ids) = (block.get(0).expect("the block holds record 0"), Vec::new());
+    let record = block.get(0).expect("the block holds record 0");
+    let mut ids = Vec::new();
     record.append_ids(feature, &mut ids)?;
     match ids.len() {
         found @ 0..2 => Err(Error::TooShort { at: record.location(), found }),

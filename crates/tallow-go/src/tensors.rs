@@ -1,5 +1,5 @@
-use candle_core::{Device, Result, Tensor, WithDType};
-use ndarray::Array2;
+use candle_core::{Device, Result, Tensor};
+use tallow_loader::to_tensor;
 
 use crate::GoBatch;
 
@@ -21,18 +21,10 @@ impl GoBatch {
     /// Copies each array once, to the device.
     pub fn to_device(&self, device: &Device) -> Result<GoTensors> {
         Ok(GoTensors {
-            inputs: tensor(&self.inputs, device)?,
-            labels: tensor(&self.labels, device)?,
-            mask: self.mask.as_ref().map(|mask| tensor(mask, device)).transpose()?,
+            inputs: to_tensor(&self.inputs, device)?,
+            labels: to_tensor(&self.labels, device)?,
+            mask: self.mask.as_ref().map(|mask| to_tensor(mask, device)).transpose()?,
             real_rows: self.real_rows,
         })
     }
-}
-
-fn tensor<T: WithDType>(array: &Array2<T>, device: &Device) -> Result<Tensor> {
-    Tensor::from_slice(
-        array.as_standard_layout().as_slice().unwrap_or_default(),
-        array.shape(),
-        device,
-    )
 }

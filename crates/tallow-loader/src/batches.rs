@@ -10,7 +10,7 @@ use crate::{Cursor, Dataset, Error, Job, LoaderConfig, Steps};
 ///
 /// The workers start with the first batch and stop when the iterator ends or is dropped. A
 /// worker's error or panic is returned in its batch's turn and ends the iteration, with the
-/// cursor still at that batch.
+/// cursor still at that batch. So is the use of started batches in a forked process.
 pub struct Batches<D: Dataset> {
     dataset: Arc<D>,
     /// Advances as batches are handed out, however far the workers are ahead.
@@ -30,7 +30,9 @@ struct Running<D: Dataset> {
 
 impl<D: Dataset> Running<D> {
     fn fill(&mut self, depth: usize) {
-        for step in self.ahead.by_ref().take(depth - self.prefetch.pending()) {
+        for step in
+            std::iter::from_fn(|| self.ahead.next_ahead()).take(depth - self.prefetch.pending())
+        {
             self.prefetch.submit((self.job_for)(step));
         }
     }
@@ -66,7 +68,20 @@ impl<D: Dataset> Batches<D> {
         self.waited
     }
 
-    fn take(&mut self) -> Result<Option<D::Batch>, D::Error> {
+    /// Waits for at most `timeout`, and says whether [`next`](Iterator::next) would now return at
+    /// once. A caller can look for signals between two calls.
+    pub fn wait(&mut self, timeout: Duration) -> bool {
+        if self.ended {
+            return true;
+        }
+        let start = Instant::now();
+        // An error is met again by `next`.
+        let is_ready = self.started().map_or(true, |running| running.prefetch.wait(timeout));
+        self.waited += start.elapsed();
+        is_ready
+    }
+
+    fn started(&mut self) -> Result<&mut Running<D>, Error> {
         let running = match &mut self.running {
             Some(running) => running,
             idle => idle.insert(Running {
@@ -75,12 +90,21 @@ impl<D: Dataset> Batches<D> {
                 prefetch: Prefetch::start(self.threads)?,
             }),
         };
+        if running.prefetch.is_forked() {
+            return Err(Error::Forked);
+        }
         running.fill(self.depth);
-        let Some(outcome) = running.prefetch.take() else { return Ok(None) };
+        Ok(running)
+    }
+
+    fn take(&mut self) -> Result<Option<D::Batch>, D::Error> {
+        let Some(outcome) = self.started()?.prefetch.take() else { return Ok(None) };
         let Cursor { epoch, place, .. } = self.handed_out.cursor();
         let batch = outcome.map_err(|message| Error::Panic { epoch, place, message })??;
-        self.handed_out.next();
-        running.fill(self.depth);
+        self.handed_out.finish_step();
+        if let Some(running) = &mut self.running {
+            running.fill(self.depth);
+        }
         Ok(Some(batch))
     }
 }
@@ -96,7 +120,8 @@ impl<D: Dataset> Iterator for Batches<D> {
         let item = self.take().transpose();
         self.waited += start.elapsed();
         if !matches!(item, Some(Ok(_))) {
-            (self.ended, self.running) = (true, None);
+            self.ended = true;
+            self.running = None;
         }
         item
     }

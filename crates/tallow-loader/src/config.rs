@@ -1,9 +1,13 @@
+use std::str::FromStr;
+
+use derive_setters::Setters;
 use serde::{Deserialize, Serialize};
 
 use crate::Shard;
 
 /// How a dataset is cut into batches and loaded.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Setters)]
+#[setters(prefix = "with_", strip_option)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct LoaderConfig {
@@ -13,6 +17,12 @@ pub struct LoaderConfig {
     pub seed: u64,
     /// Whether each epoch has its own random order. Default true.
     pub shuffle: bool,
+    /// What kind of order that is. Default: the full shuffle.
+    pub order: Order,
+    /// The block order's streams. Best a multiple of the number of ranks. Default 64.
+    pub streams: usize,
+    /// The most stored bytes that the block order holds, over all ranks. Default 256 MiB.
+    pub window_bytes: u64,
     /// Whether samples that don't fill an epoch's last step are kept, in a step completed with
     /// filler rows. Default false.
     pub keep_remainder: bool,
@@ -31,6 +41,9 @@ impl Default for LoaderConfig {
             batch_size: 32,
             seed: 42,
             shuffle: true,
+            order: Order::Full,
+            streams: 64,
+            window_bytes: 256 << 20,
             keep_remainder: false,
             shard: Shard::default(),
             threads: 0,
@@ -51,5 +64,44 @@ impl LoaderConfig {
     /// The most batches loaded ahead, with the default worked out.
     pub fn prefetch_depth(&self) -> usize {
         if self.prefetch == 0 { 4 * self.worker_threads() } else { self.prefetch }
+    }
+}
+
+/// The [`LoaderConfig`] of a dataset's config: the settings that all have, and those named after it.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! loader_config {
+    ($config:ident $(, $own:ident)*) => {
+        $crate::loader_config!(@copy $config, seed, keep_remainder, shard, threads, prefetch $(, $own)*)
+    };
+    (@copy $config:ident $(, $field:ident)*) => {{
+        let mut loader = $crate::LoaderConfig::default();
+        $(loader.$field = $config.$field;)*
+        loader
+    }};
+}
+
+/// How an epoch goes through the samples.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Order {
+    /// Any sample may come anywhere. It mixes best, and reads each sample alone.
+    #[default]
+    Full,
+    /// Blocks of neighbours are shuffled, and samples within windows of a few blocks. Each rank
+    /// reads about its share of the bytes, in long runs.
+    Blocks,
+}
+
+impl FromStr for Order {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text {
+            "full" => Ok(Self::Full),
+            "blocks" => Ok(Self::Blocks),
+            _ => Err(format!("{text:?} is not full or blocks")),
+        }
     }
 }

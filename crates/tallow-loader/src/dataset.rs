@@ -1,8 +1,9 @@
 use std::sync::Arc;
 
-use crate::{Error, Step};
+use crate::{Error, Layout, Step};
 
-/// Data that a [`Loader`](crate::Loader) can shuffle, shard, resume and prefetch.
+/// Data that a [`Loader`](crate::Loader) can shuffle, shard, resume and prefetch, and that builds
+/// whole batches. For data that come a sample at a time, [`Source`](crate::Source) is simpler.
 pub trait Dataset: Send + Sync + 'static {
     /// What one rank gets in one step.
     type Batch: Send + 'static;
@@ -36,7 +37,12 @@ pub trait Dataset: Send + Sync + 'static {
         Vec::new()
     }
 
-    /// For data that can only be read in sequence. Each iterator asks for one function, and calls
+    /// How the samples lie in storage, for the block order.
+    fn layout(&self) -> Layout<'_> {
+        Layout::default()
+    }
+
+    /// For data that can only be read in sequence, where [runs](crate::Row::run) don't do. Each iterator asks for one function, and calls
     /// it on its steps in order, on the caller's thread: it can keep state, such as an open
     /// stream, and should leave slow work to the job. By default a job calls [`load`](Self::load).
     fn jobs(self: Arc<Self>) -> impl FnMut(Step) -> Job<Self> + Send + 'static {

@@ -27,13 +27,6 @@ pub enum Error {
          {found:016x}, this loader's is {expected:016x}); restore those, or start without it"
     )]
     ForeignCursor { found: u64, expected: u64 },
-    /// The cursor was saved on the same samples with other values.
-    #[error(
-        "the cursor was saved on these samples, but their content has changed since (other values, \
-         images, layer or feature); restore it, or if the change is meant, resume with \
-         `Cursor::ignoring_content` (--ignore-content)"
-    )]
-    ChangedContent,
     /// The cursor points outside the epochs that were asked for.
     #[error(
         "the cursor is at place {place} of epoch {epoch}, but these batches start at epoch \
@@ -46,4 +39,29 @@ pub enum Error {
     /// The system gave no threads.
     #[error("cannot start the loader's threads: {cause}")]
     Threads { cause: String },
+    /// A launcher gave this process a rank, but not the number of ranks.
+    #[error(
+        "{name} is {value:?}, so a launcher started this process, but no variable gives the number \
+         of ranks that goes with it; set RANK and WORLD_SIZE"
+    )]
+    UnknownLauncher { name: &'static str, value: String },
+    /// The cursor was saved on the same samples with other values.
+    #[error(
+        "the cursor was saved on these samples, but their content has changed since (other values, \
+         images, layer or feature); restore it, or if the change is meant, resume with \
+         `Cursor::ignoring_content` (--ignore-content)"
+    )]
+    ChangedContent,
+    /// The iterator's workers were started by another process.
+    #[error(
+        "these batches were started before the process forked, and a fork has none of their \
+         threads; start new ones here, and resume those from the cursor"
+    )]
+    Forked,
+}
+
+impl Error {
+    pub(crate) fn setting(setting: &'static str, problem: impl Into<String>) -> Self {
+        Self::BadSetting { setting, problem: problem.into() }
+    }
 }

@@ -5,34 +5,22 @@
 //! [`Cursor`] saved on two ranks resumes on three with no sample repeated or skipped.
 //!
 //! ```
-//! use tallow_loader::{Dataset, Error, Loader, LoaderConfig, Step};
+//! use tallow_loader::{LoaderConfig, Samples};
 //!
-//! struct Squares;
-//!
-//! impl Dataset for Squares {
-//!     type Batch = Vec<u64>;
-//!     type Error = Error;
-//!
-//!     fn samples(&self) -> u64 {
-//!         1000
-//!     }
-//!     fn fingerprint(&self) -> u64 {
-//!         1
-//!     }
-//!     fn load(&self, step: &Step) -> Result<Vec<u64>, Error> {
-//!         Ok(step.rows().map(|row| row.index * row.index).collect())
-//!     }
-//! }
-//!
-//! let loader = Loader::new(Squares, LoaderConfig::default())?;
-//! assert_eq!(loader.steps_per_epoch(), 31);
+//! let squares = Samples::from_fn(1000, 1, |row| Ok(row.index * row.index));
+//! let noisy = squares.map(|square, rng| Ok(square as f64 + rng.normal()));
+//! let loader = noisy.loader(LoaderConfig::default().with_batch_size(50))?;
+//! assert_eq!(loader.steps_per_epoch(), 20);
 //!
 //! let mut batches = loader.epochs(0..3);
 //! batches.next().transpose()?;
 //! let mut resumed = loader.epochs(0..3).resume(&batches.cursor())?;
 //! assert_eq!(resumed.next().transpose()?, batches.next().transpose()?);
-//! # Ok::<(), Error>(())
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! Implement [`Source`] for data that come a sample at a time, and [`Samples`] combines them.
+//! Implement [`Dataset`] to build whole batches yourself. The feature `candle` adds `to_tensor`.
 
 mod batches;
 mod config;
@@ -40,23 +28,41 @@ mod cursor;
 mod dataset;
 mod error;
 mod fingerprint;
+mod fork;
+mod launcher;
+mod layout;
 mod loader;
+mod mapped;
+mod order;
 mod permutation;
 mod plan;
 mod prefetch;
 mod rng;
+mod run;
+mod sequence;
 mod shard;
+mod source;
 mod step;
+#[cfg(feature = "candle")]
+mod tensor;
 
 pub use batches::Batches;
-pub use config::LoaderConfig;
+pub use config::{LoaderConfig, Order};
 pub use cursor::Cursor;
 pub use dataset::{Dataset, Job};
 pub use error::Error;
 pub use fingerprint::Fingerprint;
+pub use fork::fork_safe;
+pub use layout::Layout;
 pub use loader::Loader;
+pub use mapped::Mapped;
 pub use permutation::Permutation;
 pub use plan::{Plan, Steps};
 pub use rng::Rng;
+pub use run::Run;
+pub use sequence::Sequence;
 pub use shard::Shard;
+pub use source::{Batch, BatchError, Batched, Samples, Source, SourceError};
 pub use step::{Row, Step};
+#[cfg(feature = "candle")]
+pub use tensor::to_tensor;

@@ -1,7 +1,7 @@
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
-use crate::{Batches, Dataset, Error, LoaderConfig, Plan};
+use crate::{Batches, Dataset, Error, LoaderConfig, Mapped, Order, Plan, Step};
 
 const MAX_THREADS: usize = 1024;
 const MAX_PREFETCH: usize = 1 << 16;
@@ -17,7 +17,9 @@ pub struct Loader<D> {
 impl<D: Dataset> Loader<D> {
     /// Fails if a setting is out of range, or the dataset is too small for one step.
     pub fn new(dataset: D, config: LoaderConfig) -> Result<Self, Error> {
-        Self::sharing(Arc::new(dataset), config)
+        let loader = Self::sharing(Arc::new(dataset), config)?;
+        warn_of_uneven_streams(&loader.config);
+        Ok(loader)
     }
 
     /// Another loader on the same open dataset.
@@ -34,9 +36,19 @@ impl<D: Dataset> Loader<D> {
                 return Err(Error::BadSetting { setting, problem });
             }
         }
-        let plan = Plan::with_buckets(dataset.samples(), &dataset.buckets(), &config)?;
+        let plan =
+            Plan::with_layout(dataset.samples(), &dataset.buckets(), dataset.layout(), &config)?;
         let plan = plan.for_data(dataset.fingerprint(), dataset.content_fingerprint());
         Ok(Self { plan, dataset, config })
+    }
+
+    /// Changes each batch on the workers. For random choices, use the step's rows' generators.
+    pub fn map<B: Send + 'static>(
+        self,
+        change: impl Fn(D::Batch, &Step) -> Result<B, D::Error> + Send + Sync + 'static,
+    ) -> Loader<Mapped<D, B>> {
+        let dataset = Arc::new(Mapped { inner: self.dataset, change: Box::new(change) });
+        Loader { dataset, config: self.config, plan: self.plan }
     }
 
     /// The batches of one epoch.
@@ -68,6 +80,16 @@ impl<D: Dataset> Loader<D> {
     /// The settings.
     pub fn config(&self) -> &LoaderConfig {
         &self.config
+    }
+}
+
+fn warn_of_uneven_streams(&LoaderConfig { order, streams, shard, .. }: &LoaderConfig) {
+    let ranks = shard.world_size();
+    if order == Order::Blocks && !streams.is_multiple_of(ranks) {
+        log::warn!(
+            "{ranks} ranks do not divide the block order's {streams} streams, so some read more than \
+             their share; the batches are still right, and a new run can set `streams` to a multiple"
+        );
     }
 }
 

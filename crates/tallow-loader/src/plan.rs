@@ -1,30 +1,19 @@
 use std::ops::{Bound, RangeBounds};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use crate::{Cursor, Error, Fingerprint, LoaderConfig, Permutation, Rng, Shard, Step};
+use crate::order::{Arrangement, EpochOrder, arrange};
+use crate::rng::Draw;
+use crate::run::Held;
+use crate::step::Epoch;
+use crate::{Cursor, Error, Fingerprint, Layout, LoaderConfig, Order, Rng, Shard, Step};
 
 const MAX_BATCH_SIZE: usize = 1 << 24;
 const MAX_SAMPLES: u64 = 1 << 62;
 
-/// The independent streams of an epoch's generator. Their numbers are part of the saved order.
-#[derive(Clone, Copy)]
-pub(crate) enum Draw {
-    Order = 0,
-    Row = 1,
-    Bucket = 2,
-    Dataset = 3,
-}
-
-impl Draw {
-    pub(crate) fn of(self, epoch_rng: &Rng) -> Rng {
-        epoch_rng.fork(self as u64)
-    }
-}
-
 /// The arithmetic of a loader, usable alone: which indices go into which step.
 ///
 /// An epoch is one order of all samples. A step takes its next `world_size × batch_size` places,
-/// and each rank its slice of those.
+/// and each rank its part of those.
 #[derive(Clone, Debug)]
 pub struct Plan {
     samples: u64,
@@ -32,6 +21,8 @@ pub struct Plan {
     buckets: Arc<[(usize, f64)]>,
     seed: u64,
     shuffle: bool,
+    order: Order,
+    arrangement: Arc<dyn Arrangement>,
     keep_remainder: bool,
     shard: Shard,
     fingerprint: u64,
@@ -52,34 +43,42 @@ impl Plan {
         buckets: &[(usize, f64)],
         config: &LoaderConfig,
     ) -> Result<Self, Error> {
+        Self::with_layout(samples, buckets, Layout::default(), config)
+    }
+
+    /// As [`with_buckets`](Self::with_buckets), for samples that lie so in storage.
+    pub fn with_layout(
+        samples: u64,
+        buckets: &[(usize, f64)],
+        layout: Layout<'_>,
+        config: &LoaderConfig,
+    ) -> Result<Self, Error> {
         let only = [(config.batch_size, 1.0)];
         let buckets = if buckets.is_empty() { &only[..] } else { buckets };
-        let bad = |setting, problem| Err(Error::BadSetting { setting, problem });
-        for &(size, weight) in buckets {
-            if !(1..=MAX_BATCH_SIZE).contains(&size) {
-                return bad("batch_size", format!("must be 1 to {MAX_BATCH_SIZE}, not {size}"));
-            }
-            if !(weight.is_finite() && weight >= 0.0) {
-                return bad("a bucket's weight", format!("must be 0 or more, not {weight}"));
-            }
-        }
-        if buckets.iter().all(|&(_, weight)| weight == 0.0) {
-            return bad("a bucket's weight", "must be above 0 for at least one bucket".into());
-        }
+        check_buckets(buckets)?;
         if samples > MAX_SAMPLES {
-            return bad("the number of samples", format!("must be at most {MAX_SAMPLES}"));
+            return Err(Error::setting(
+                "the number of samples",
+                format!("must be at most {MAX_SAMPLES}"),
+            ));
         }
         if samples == 0 {
             return Err(Error::Empty);
         }
-        let &LoaderConfig { seed, shuffle, keep_remainder, shard, .. } = config;
-        let fingerprint = Fingerprint::new().numbers([samples, seed, shuffle.into()]).finish();
+        let &LoaderConfig { seed, shuffle, order, keep_remainder, shard, .. } = config;
+        let arrangement = arrange(samples, layout, config)?;
+        let fingerprint = Fingerprint::new()
+            .numbers([samples, seed, shuffle.into()])
+            .numbers(arrangement.fingerprint())
+            .finish();
         let buckets = buckets.into();
         let plan = Self {
             samples,
             buckets,
             seed,
             shuffle,
+            order,
+            arrangement,
             keep_remainder,
             shard,
             fingerprint,
@@ -110,7 +109,15 @@ impl Plan {
             Bound::Excluded(&end) => end,
             Bound::Unbounded => u64::MAX,
         };
-        Steps { plan: self.clone(), epoch, place: 0, first_epoch: epoch, end_epoch }
+        Steps {
+            plan: self.clone(),
+            epoch,
+            place: 0,
+            first_epoch: epoch,
+            end_epoch,
+            held: Arc::default(),
+            current: None,
+        }
     }
 
     /// The exact number of steps in an epoch, on every rank. Only buckets make it vary by epoch.
@@ -126,14 +133,17 @@ impl Plan {
     /// An epoch's steps and the places that they take, filler included.
     fn extent(&self, epoch: u64) -> (u64, u64) {
         if self.buckets.len() == 1 {
-            let (samples, places) = (self.samples, self.places(0));
+            let samples = self.samples;
+            let places = self.places(0);
             let steps =
                 if self.keep_remainder { samples.div_ceil(places) } else { samples / places };
             return (steps, steps * places);
         }
-        let (mut steps, mut place) = (0, 0);
+        let mut steps = 0;
+        let mut place = 0;
         while self.has_step_at(place) {
-            (steps, place) = (steps + 1, place + self.places(self.bucket_at(epoch, place)));
+            steps += 1;
+            place += self.places(self.bucket_at(epoch, place));
         }
         (steps, place)
     }
@@ -172,6 +182,27 @@ impl Plan {
     }
 }
 
+fn check_buckets(buckets: &[(usize, f64)]) -> Result<(), Error> {
+    for &(size, weight) in buckets {
+        if !(1..=MAX_BATCH_SIZE).contains(&size) {
+            return Err(Error::setting(
+                "batch_size",
+                format!("must be 1 to {MAX_BATCH_SIZE}, not {size}"),
+            ));
+        }
+        if !(weight.is_finite() && weight >= 0.0) {
+            return Err(Error::setting(
+                "a bucket's weight",
+                format!("must be 0 or more, not {weight}"),
+            ));
+        }
+    }
+    if buckets.iter().all(|&(_, weight)| weight == 0.0) {
+        return Err(Error::setting("a bucket's weight", "must be above 0 for at least one bucket"));
+    }
+    Ok(())
+}
+
 /// The steps of some epochs, for one rank.
 #[derive(Clone, Debug)]
 pub struct Steps {
@@ -180,6 +211,10 @@ pub struct Steps {
     place: u64,
     first_epoch: u64,
     end_epoch: u64,
+    /// The runs that were read for these steps. Clones share them.
+    held: Arc<Held>,
+    /// The epoch of the last step, which the next is likely to share.
+    current: Option<(Arc<Epoch>, Arc<dyn EpochOrder>)>,
 }
 
 impl Steps {
@@ -192,7 +227,8 @@ impl Steps {
     /// Goes on from `cursor`, to the same end, without replaying anything.
     pub fn resume(mut self, cursor: &Cursor) -> Result<Self, Error> {
         let &Cursor { epoch, place, fingerprint, content } = cursor;
-        let (samples, first_epoch) = (self.plan.samples, self.first_epoch);
+        let samples = self.plan.samples;
+        let first_epoch = self.first_epoch;
         if fingerprint != self.plan.fingerprint {
             let expected = self.plan.fingerprint;
             return Err(Error::ForeignCursor { found: fingerprint, expected });
@@ -204,15 +240,69 @@ impl Steps {
             return Err(Error::CursorOutOfRange { epoch, place, first_epoch, samples });
         }
         self.move_to(epoch, place);
+        self.held = Arc::default();
+        self.current = None;
+        self.held.done_before(self.epoch, self.place);
         Ok(self)
     }
 
+    /// The next step, while earlier ones may still be loading.
+    pub(crate) fn next_ahead(&mut self) -> Option<Step> {
+        if self.epoch >= self.end_epoch {
+            return None;
+        }
+        let (epoch, order) = self.current_epoch();
+        let start = self.place;
+        let bucket = self.pass_step();
+        Some(Step {
+            epoch,
+            order,
+            start,
+            batch_size: self.plan.buckets[bucket].0,
+            bucket,
+            taken: OnceLock::new(),
+        })
+    }
+
+    /// Goes past a step that has been loaded, and lets go of what only it needed.
+    pub(crate) fn finish_step(&mut self) {
+        self.pass_step();
+        self.held.done_before(self.epoch, self.place);
+    }
+
+    /// Gives its bucket.
+    fn pass_step(&mut self) -> usize {
+        let bucket = self.plan.bucket_at(self.epoch, self.place);
+        self.move_to(self.epoch, self.place + self.plan.places(bucket));
+        bucket
+    }
+
     fn move_to(&mut self, epoch: u64, place: u64) {
-        (self.epoch, self.place) = if self.plan.has_step_at(place) {
-            (epoch, place)
-        } else {
-            (epoch.saturating_add(1), 0)
+        let has_step = self.plan.has_step_at(place);
+        self.epoch = if has_step { epoch } else { epoch.saturating_add(1) };
+        self.place = if has_step { place } else { 0 };
+    }
+
+    fn current_epoch(&mut self) -> (Arc<Epoch>, Arc<dyn EpochOrder>) {
+        self.current.take_if(|(epoch, _)| epoch.number != self.epoch);
+        let begin = || {
+            let plan = &self.plan;
+            let rng = plan.epoch_rng(self.epoch);
+            let order =
+                Arc::clone(&plan.arrangement).epoch(plan.shuffle.then(|| Draw::Order.of(&rng)));
+            let epoch = Epoch {
+                number: self.epoch,
+                rng,
+                samples: plan.samples,
+                shard: plan.shard,
+                shuffled: plan.shuffle,
+                keeps_remainder: plan.keep_remainder,
+                streams: (plan.order == Order::Blocks).then(|| Arc::clone(&plan.arrangement)),
+                held: Arc::clone(&self.held),
+            };
+            (Arc::new(epoch), order)
         };
+        self.current.get_or_insert_with(begin).clone()
     }
 }
 
@@ -220,24 +310,7 @@ impl Iterator for Steps {
     type Item = Step;
 
     fn next(&mut self) -> Option<Step> {
-        let &mut Self { ref plan, epoch, place, end_epoch, .. } = self;
-        if epoch >= end_epoch {
-            return None;
-        }
-        let (bucket, epoch_rng) = (plan.bucket_at(epoch, place), plan.epoch_rng(epoch));
-        let step = Step {
-            epoch,
-            start: place,
-            rank: plan.shard.rank(),
-            batch_size: plan.buckets[bucket].0,
-            bucket,
-            samples: plan.samples,
-            keeps_remainder: plan.keep_remainder,
-            order: plan.shuffle.then(|| Permutation::new(plan.samples, Draw::Order.of(&epoch_rng))),
-            epoch_rng,
-        };
-        let next_place = place + plan.places(bucket);
-        self.move_to(epoch, next_place);
-        Some(step)
+        self.held.done_before(self.epoch, self.place);
+        self.next_ahead()
     }
 }

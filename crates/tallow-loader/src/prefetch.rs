@@ -3,8 +3,9 @@ use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{Receiver, sync_channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -15,7 +16,11 @@ pub(crate) struct Prefetch<T> {
     pool: Option<ThreadPool>,
     workers: Vec<JoinHandle<()>>,
     pending: VecDeque<Receiver<thread::Result<T>>>,
+    /// The oldest job's result, if it has been waited for but not taken.
+    arrived: Option<thread::Result<T>>,
     stopped: Arc<AtomicBool>,
+    /// The process that the threads are in.
+    process: u32,
 }
 
 impl<T: Send + 'static> Prefetch<T> {
@@ -32,7 +37,14 @@ impl<T: Send + 'static> Prefetch<T> {
             })
             .build()
             .map_err(|cause| Error::Threads { cause: cause.to_string() })?;
-        Ok(Self { pool: Some(pool), workers, pending: VecDeque::new(), stopped: Arc::default() })
+        Ok(Self {
+            pool: Some(pool),
+            workers,
+            pending: VecDeque::new(),
+            arrived: None,
+            stopped: Arc::default(),
+            process: std::process::id(),
+        })
     }
 
     pub(crate) fn pending(&self) -> usize {
@@ -52,21 +64,50 @@ impl<T: Send + 'static> Prefetch<T> {
         }
     }
 
+    /// Whether [`take`](Self::take) would return at once.
+    pub(crate) fn wait(&mut self, timeout: Duration) -> bool {
+        if let Some(oldest) = self.pending.front().filter(|_| self.arrived.is_none()) {
+            match oldest.recv_timeout(timeout) {
+                Ok(outcome) => self.arrived = Some(outcome),
+                Err(error) => return error == RecvTimeoutError::Disconnected,
+            }
+        }
+        true
+    }
+
     /// Waits for the oldest job. An `Err` is its panic's message.
     pub(crate) fn take(&mut self) -> Option<Result<T, String>> {
-        Some(match self.pending.pop_front()?.recv() {
+        let oldest = self.pending.pop_front()?;
+        Some(match self.arrived.take().map_or_else(|| oldest.recv(), Ok) {
             Ok(outcome) => outcome.map_err(|panic| message_of(&*panic)),
             Err(_) => Err("the worker ended without a result".into()),
         })
     }
 }
 
+impl<T> Prefetch<T> {
+    /// A forked process has this, but none of its threads.
+    pub(crate) fn is_forked(&self) -> bool {
+        self.process != std::process::id()
+    }
+}
+
 impl<T> Drop for Prefetch<T> {
     /// Skips the jobs that have not begun, and waits for those that have.
     fn drop(&mut self) {
+        let parts = (
+            self.pool.take(),
+            std::mem::take(&mut self.workers),
+            std::mem::take(&mut self.pending),
+        );
+        if self.is_forked() {
+            // Their locks may be held by threads that are not here.
+            return std::mem::forget(parts);
+        }
+        let (pool, workers, _pending) = parts;
         self.stopped.store(true, Ordering::Relaxed);
-        self.pool = None;
-        for worker in self.workers.drain(..) {
+        drop(pool);
+        for worker in workers {
             let _ = worker.join();
         }
     }

@@ -69,3 +69,18 @@ impl Rng {
         &mut items[..count]
     }
 }
+
+/// The independent streams of an epoch's generator. Their numbers are part of the saved order.
+#[derive(Clone, Copy)]
+pub(crate) enum Draw {
+    Order = 0,
+    Row = 1,
+    Bucket = 2,
+    Dataset = 3,
+}
+
+impl Draw {
+    pub(crate) fn of(self, epoch_rng: &Rng) -> Rng {
+        epoch_rng.fork(self as u64)
+    }
+}

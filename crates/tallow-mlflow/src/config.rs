@@ -2,24 +2,31 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use derive_setters::Setters;
+
 use crate::Error;
 
 /// How to reach a tracking server. Its `Debug` shows no credential.
-#[derive(Clone)]
+#[derive(Clone, Setters)]
+#[setters(prefix = "with_", strip_option)]
 #[non_exhaustive]
 pub struct ClientConfig {
     /// A bearer token (`MLFLOW_TRACKING_TOKEN`).
+    #[setters(into)]
     pub token: Option<String>,
     /// A name and a password (`MLFLOW_TRACKING_USERNAME`, `MLFLOW_TRACKING_PASSWORD`). As in MLflow's
     /// client, they win over a token. They may also be part of the URI.
     pub basic_auth: Option<(String, String)>,
     /// PEM certificates to trust instead of the public ones (`MLFLOW_TRACKING_SERVER_CERT_PATH`).
+    #[setters(into)]
     pub server_cert_path: Option<PathBuf>,
     /// A PEM file with this client's certificate and key (`MLFLOW_TRACKING_CLIENT_CERT_PATH`).
+    #[setters(into)]
     pub client_cert_path: Option<PathBuf>,
     /// Whether to trust any certificate (`MLFLOW_TRACKING_INSECURE_TLS`).
     pub insecure_tls: bool,
     /// The workspace (`MLFLOW_WORKSPACE`).
+    #[setters(into)]
     pub workspace: Option<String>,
     /// The longest that one request may take (`MLFLOW_HTTP_REQUEST_TIMEOUT`). Default 30 s.
     pub timeout: Duration,

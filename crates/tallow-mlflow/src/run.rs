@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use dbg_log::{LogConfig, Logger, Sink, Status};
+use derive_setters::Setters;
 use tallow_runs::{Entry, Journal, RunInfo, Runs};
 
 use crate::config::variable;
@@ -24,7 +25,8 @@ pub fn start_on(client: Client, experiment: &str, name: &str) -> Result<Run, Err
 }
 
 /// Where a run goes.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Setters)]
+#[setters(prefix = "with_", strip_option)]
 #[non_exhaustive]
 pub struct RunConfig {
     /// The folder for the journal. Default: `$TALLOW_RUNS`, else `tallow-runs`.
@@ -36,10 +38,13 @@ pub struct RunConfig {
     /// How long the run's end waits for the server. Default 10 s.
     pub end_timeout: Duration,
     /// A run of the server to log into, instead of a new one (`MLFLOW_RUN_ID`).
+    #[setters(into)]
     pub mlflow_run_id: Option<String>,
     /// The experiment of a run that is started with an empty name for it (`MLFLOW_EXPERIMENT_NAME`).
+    #[setters(into)]
     pub default_experiment: Option<String>,
     /// The same by the server's id, where no name is given at all (`MLFLOW_EXPERIMENT_ID`).
+    #[setters(into)]
     pub default_experiment_id: Option<String>,
 }
 

@@ -1,22 +1,31 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use derive_setters::Setters;
 use serde::{Deserialize, Serialize};
-use tallow_loader::{LoaderConfig, Plan, Shard};
+use tallow_loader::{Layout, LoaderConfig, Order, Plan, Shard, loader_config};
 
 use crate::{Bucket, Error};
 
 /// How scenes become batches.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Setters)]
+#[setters(prefix = "with_", strip_option)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct SceneConfig {
     /// The shapes of batch. There must be at least one.
+    #[setters(into)]
     pub buckets: Vec<Bucket>,
     /// Decides the order and the choice of buckets and views. Default 42.
     pub seed: u64,
     /// Whether each epoch has its own order of scenes. Default true.
     pub shuffle: bool,
+    /// The kind of order. Default: the full shuffle.
+    pub order: Order,
+    /// The block order's streams. Best a multiple of the number of ranks. Default 64.
+    pub streams: usize,
+    /// The most stored bytes that the block order holds, over all ranks. Default 256 MiB.
+    pub window_bytes: u64,
     /// Whether an epoch's remainder is kept, in a batch completed with filler. Default false.
     pub keep_remainder: bool,
     /// The frame that poses are given in. Default: the mean input camera's.
@@ -32,12 +41,14 @@ pub struct SceneConfig {
     /// Whether a scene that fails, or has too few views, is an error instead. Default false.
     pub strict: bool,
     /// A JSON file that fixes each scene's input and target frames. Other scenes are left out.
+    #[setters(into)]
     pub frames: Option<PathBuf>,
     /// Whether lens distortion is undone. Default true.
     pub undistort: bool,
     /// The colour under transparent pixels. Default white.
     pub background: [u8; 3],
     /// A folder such as `images_4` to read in place of `images`. Default: the first that is there.
+    #[setters(into)]
     pub image_folder: Option<String>,
     /// The most pixels in an image file. Default 2²⁸.
     pub max_image_pixels: u64,
@@ -52,12 +63,24 @@ pub struct SceneConfig {
 
 impl Default for SceneConfig {
     fn default() -> Self {
-        let LoaderConfig { seed, shuffle, keep_remainder, shard, threads, .. } =
-            LoaderConfig::default();
+        let LoaderConfig {
+            seed,
+            shuffle,
+            order,
+            streams,
+            window_bytes,
+            keep_remainder,
+            shard,
+            threads,
+            ..
+        } = LoaderConfig::default();
         Self {
             buckets: Vec::new(),
             seed,
             shuffle,
+            order,
+            streams,
+            window_bytes,
             keep_remainder,
             poses: Poses::default(),
             input_spacing: Spacing::default(),
@@ -81,7 +104,12 @@ impl SceneConfig {
     /// The bucket sampler alone: for each step, its bucket and this rank's indices among `scenes`.
     pub fn sampler(&self, scenes: u64) -> Result<Plan, Error> {
         self.check_buckets()?;
-        Ok(Plan::with_buckets(scenes, &self.weighted_batch_sizes(), &self.loader())?)
+        Ok(Plan::with_layout(
+            scenes,
+            &self.weighted_batch_sizes(),
+            Layout::scattered(),
+            &self.loader(),
+        )?)
     }
 
     pub(crate) fn check_buckets(&self) -> Result<(), Error> {
@@ -105,11 +133,7 @@ impl SceneConfig {
     }
 
     pub(crate) fn loader(&self) -> LoaderConfig {
-        let mut loader = LoaderConfig::default();
-        (loader.seed, loader.shuffle, loader.keep_remainder) =
-            (self.seed, self.shuffle, self.keep_remainder);
-        (loader.shard, loader.threads, loader.prefetch) = (self.shard, self.threads, self.prefetch);
-        loader
+        loader_config!(self, shuffle, order, streams, window_bytes)
     }
 }
 

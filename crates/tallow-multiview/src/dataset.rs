@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, Once, PoisonError};
 
 use rayon::prelude::*;
-use tallow_loader::{Dataset, Loader, Permutation, Row, Step};
+use tallow_loader::{Dataset, Layout, Loader, Permutation, Row, Step};
 
 use crate::normalise::normalise;
 use crate::pose::Pose;
@@ -98,7 +98,8 @@ impl SceneDataset {
         bucket: &Bucket,
         epoch: u64,
     ) -> Result<(usize, Vec<View>), Error> {
-        let (scenes, needed) = (self.source.scenes() as u64, self.config.views_needed(bucket));
+        let scenes = self.source.scenes() as u64;
+        let needed = self.config.views_needed(bucket);
         let order = Permutation::new(scenes, row.rng.named("replacements"));
         let others = (0..scenes).map(|place| order.at(place)).filter(|&other| other != row.index);
         let tries = if self.config.strict { 1 } else { self.config.replacements.saturating_add(1) };
@@ -199,12 +200,18 @@ impl Dataset for SceneDataset {
         self.source.content_fingerprint()
     }
 
+    /// No two scenes share a file.
+    fn layout(&self) -> Layout<'_> {
+        Layout::scattered()
+    }
+
     fn buckets(&self) -> Vec<(usize, f64)> {
         self.config.weighted_batch_sizes()
     }
 
     fn load(&self, step: &Step) -> Result<SceneBatch, Error> {
-        let (bucket, rows) = (&self.config.buckets[step.bucket()], step.rows().collect::<Vec<_>>());
+        let bucket = &self.config.buckets[step.bucket()];
+        let rows: Vec<_> = step.rows().collect();
         // Filler rows are all the epoch's last place, so one of them is loaded at most.
         let distinct = &rows[..step.real_rows().max(1)];
         let loaded: Vec<_> =

@@ -7,9 +7,8 @@
 //! ```no_run
 //! use tallow_multiview::{SceneConfig, SceneDataset};
 //!
-//! let mut config = SceneConfig::default();
-//! config.buckets = vec!["224x224:6+6:4".parse()?, "224x224:12+6:2".parse()?];
-//! let scenes = SceneDataset::open("data/scenes", config)?;
+//! let buckets = ["224x224:6+6:4".parse()?, "224x224:12+6:2".parse()?];
+//! let scenes = SceneDataset::open("data/scenes", SceneConfig::default().with_buckets(buckets))?;
 //! for batch in scenes.train()?.epochs(0..3) {
 //!     let batch = batch?;
 //!     println!("{:?}", batch.inputs.images.dim()); // (scenes, views, 3, height, width)

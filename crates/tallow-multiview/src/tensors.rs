@@ -1,5 +1,5 @@
-use candle_core::{DType, Device, Result, Tensor, WithDType};
-use ndarray::{Array, Dimension};
+use candle_core::{DType, Device, Result, Tensor};
+use tallow_loader::to_tensor;
 
 use crate::{SceneBatch, Views};
 
@@ -34,10 +34,10 @@ impl SceneBatch {
     pub fn to_device(&self, device: &Device) -> Result<SceneTensors> {
         let views = |views: &Views| -> Result<ViewTensors> {
             Ok(ViewTensors {
-                images: (tensor(&views.images, device)?.to_dtype(DType::F32)? / 255.0)?,
-                intrinsics: tensor(&views.intrinsics, device)?,
-                c2w: tensor(&views.c2w, device)?,
-                frames: tensor(&views.frames, device)?,
+                images: (to_tensor(&views.images, device)?.to_dtype(DType::F32)? / 255.0)?,
+                intrinsics: to_tensor(&views.intrinsics, device)?,
+                c2w: to_tensor(&views.c2w, device)?,
+                frames: to_tensor(&views.frames, device)?,
             })
         };
         Ok(SceneTensors {
@@ -46,12 +46,4 @@ impl SceneBatch {
             real_rows: self.real_rows,
         })
     }
-}
-
-fn tensor<T: WithDType, D: Dimension>(array: &Array<T, D>, device: &Device) -> Result<Tensor> {
-    Tensor::from_slice(
-        array.as_standard_layout().as_slice().unwrap_or_default(),
-        array.shape(),
-        device,
-    )
 }

@@ -34,7 +34,9 @@ pub enum Damage {
     Stream { cause: String },
     #[error("this is no TFRecord file, but {kind}")]
     OtherKind { kind: &'static str },
-    #[error("the file has changed since it was indexed; open it again")]
+    #[error(
+        "the file has changed since it was indexed; open it again, after `tallow records index` if it has a tallow.index"
+    )]
     Changed,
 }
 
@@ -63,8 +65,12 @@ pub enum Error {
     #[error("{path}: there is no record {record} among its {records}")]
     NoSuchRecord { path: PathBuf, record: u64, records: u64 },
     #[error(
-        "{path}: a compressed file can only be read in sequence; inflate it with `tallow records \
+        "{path}: a compressed file can only be read in sequence; use the block order, or inflate it with `tallow records \
          convert --compression none`"
     )]
     NoRandomAccess { path: PathBuf },
+    #[error(
+        "{folder} has no file named like *.tfrecord, in itself or in the folders directly in it"
+    )]
+    NoShards { folder: PathBuf },
 }

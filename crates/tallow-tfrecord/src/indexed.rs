@@ -1,20 +1,13 @@
-use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::ops::Range;
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::path::Path;
+use std::sync::Once;
 
-use rustix::process::{Resource, getrlimit};
-use tallow_files::PathContext;
+use rayon::prelude::*;
+use tallow_files::{Reads, StoredFile};
 
 use crate::frame::{self, OVERHEAD_BYTES};
-use crate::index::{Entry, Index};
-use crate::{Compression, Damage, Error, IndexCache, Location, ReadOptions, Reader, Record};
-
-/// How many files all [`IndexedFile`]s of the process keep open.
-static KEPT_OPEN: AtomicU64 = AtomicU64::new(0);
+use crate::index::{Entry, Index, Signature, Wanted, find_shipped};
+use crate::{Compression, Damage, Error, IndexCache, Location, ReadOptions, Record};
 
 /// A file whose records are counted and located, shared freely between threads.
 ///
@@ -23,10 +16,13 @@ static KEPT_OPEN: AtomicU64 = AtomicU64::new(0);
 /// quarter of the process's file descriptors, and the rest open their file for each read.
 #[derive(Debug)]
 pub struct IndexedFile {
-    path: PathBuf,
+    pub(crate) file: StoredFile,
+    pub(crate) options: ReadOptions,
     index: Index,
-    options: ReadOptions,
-    kept: OnceLock<Option<KeptFile>>,
+    /// What the index is filed under, so that it can be dropped if it proves wrong.
+    cache: IndexCache,
+    signature: Signature,
+    forgotten: Once,
 }
 
 impl IndexedFile {
@@ -41,14 +37,48 @@ impl IndexedFile {
         cache: &IndexCache,
         max_record_bytes: u64,
     ) -> Result<Self, Error> {
-        let path = path.as_ref().to_owned();
-        let options = ReadOptions { max_record_bytes, skip_damage: false };
-        Ok(Self { index: cache.index(&path, &options)?, path, options, kept: OnceLock::new() })
+        let mut shard = Wanted::new(path.as_ref())?;
+        cache.fill(&mut [&mut shard], max_record_bytes)?;
+        Self::new(shard, cache, max_record_bytes)
+    }
+
+    /// A dataset's shards, with one index for them all: a [shipped](crate::ShippedIndex) one, or
+    /// else the cache's. Processes that share the cache build it once, on the current rayon pool.
+    ///
+    /// An index is matched to a shard by its size and by excerpts, so it outlives a move or a copy.
+    /// A change that those miss is an error when its record is read.
+    pub fn open_all(
+        paths: &[impl AsRef<Path> + Sync],
+        cache: &IndexCache,
+        max_record_bytes: u64,
+    ) -> Result<Vec<Self>, Error> {
+        let shards: Vec<_> = paths.par_iter().map(|path| Wanted::new(path.as_ref())).collect();
+        let mut shards = shards.into_iter().collect::<Result<Vec<_>, _>>()?;
+        find_shipped(&mut shards, max_record_bytes);
+        let mut lacking: Vec<_> = shards.iter_mut().filter(|shard| shard.index.is_none()).collect();
+        cache.fill(&mut lacking, max_record_bytes)?;
+        shards.into_par_iter().map(|shard| Self::new(shard, cache, max_record_bytes)).collect()
+    }
+
+    fn new(shard: Wanted, cache: &IndexCache, max_record_bytes: u64) -> Result<Self, Error> {
+        Ok(Self {
+            file: StoredFile::among_many(&shard.path)?,
+            options: ReadOptions::default().with_max_record_bytes(max_record_bytes),
+            index: shard.index.expect("the cache gives every shard an index, or fails"),
+            cache: cache.clone(),
+            signature: shard.signature,
+            forgotten: Once::new(),
+        })
     }
 
     /// The file.
     pub fn path(&self) -> &Path {
-        &self.path
+        self.file.path()
+    }
+
+    /// The inflated bytes of the records before one. Past the last, those of all.
+    pub fn bytes_before(&self, record: u64) -> u64 {
+        self.index.offset(record.min(self.records()))
     }
 
     /// The number of records.
@@ -68,61 +98,53 @@ impl IndexedFile {
 
     /// Any one record of an uncompressed file, read into `buffer` and verified.
     pub fn read<'a>(&'a self, number: u64, buffer: &'a mut Vec<u8>) -> Result<Record<'a>, Error> {
-        if self.compression() != Compression::None {
-            return Err(Error::NoRandomAccess { path: self.path.clone() });
-        }
-        let entry = self.entry(number)?;
+        let entry = self.seekable_entry(number)?;
         if buffer.len() < entry.frame_bytes {
             buffer.resize(entry.frame_bytes, 0);
         }
         let frame = &mut buffer[..entry.frame_bytes];
-        self.read_at(frame, number)?;
-        self.verify(frame, number, &entry)?;
-        Ok(Record { frame, path: &self.path, number, byte: entry.byte })
+        self.file.read_at(entry.byte, frame).map_err(|cause| self.unreadable(number, cause))?;
+        self.verified(frame, number, &entry)
     }
 
     /// Asks the system to fetch a record that will be [read](Self::read) soon, without waiting.
     pub fn will_read(&self, number: u64) {
-        #[cfg(target_os = "linux")]
         if let Some(entry) = self.index.entry(number) {
-            let (length, advice) =
-                (std::num::NonZero::new(entry.frame_bytes as u64), rustix::fs::Advice::WillNeed);
-            let _ =
-                self.with_file(|file| Ok(rustix::fs::fadvise(file, entry.byte, length, advice)?));
+            self.file.will_read(entry.bytes());
         }
-        #[cfg(not(target_os = "linux"))]
-        let _ = number;
     }
 
-    /// A way to read runs of records, which also works on a compressed file.
-    pub fn stream(self: &Arc<Self>) -> RecordStream {
-        RecordStream { file: Arc::clone(self), reader: None, next: 0 }
-    }
-
-    fn entry(&self, record: u64) -> Result<Entry, Error> {
+    pub(crate) fn entry(&self, record: u64) -> Result<Entry, Error> {
         let missing =
-            || Error::NoSuchRecord { path: self.path.clone(), record, records: self.records() };
+            || Error::NoSuchRecord { path: self.path().into(), record, records: self.records() };
         self.index.entry(record).ok_or_else(missing)
     }
 
-    fn with_file(&self, call: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
-        match self.kept.get_or_init(|| KeptFile::open(&self.path)) {
-            Some(KeptFile(file)) => call(file),
-            None => call(&File::open(&self.path)?),
+    fn seekable_entry(&self, record: u64) -> Result<Entry, Error> {
+        if self.compression() != Compression::None {
+            return Err(Error::NoRandomAccess { path: self.path().into() });
+        }
+        self.entry(record)
+    }
+
+    pub(crate) fn unreadable(&self, record: u64, cause: io::Error) -> Error {
+        match cause.kind() {
+            ErrorKind::UnexpectedEof => self.damaged(record, Damage::Changed),
+            _ => tallow_files::Error::Io { path: self.path().into(), action: "read", cause }.into(),
         }
     }
 
-    /// Fills `buffer` from where `record` begins.
-    fn read_at(&self, buffer: &mut [u8], record: u64) -> Result<(), Error> {
-        let byte = self.index.offset(record);
-        let outcome = self.with_file(|file| file.read_exact_at(buffer, byte));
-        match outcome.as_ref().map_err(io::Error::kind) {
-            Err(ErrorKind::UnexpectedEof) => Err(self.damaged(record, Damage::Changed)),
-            _ => Ok(outcome.at(&self.path, "read")?),
-        }
+    fn verified<'a>(
+        &'a self,
+        frame: &'a [u8],
+        number: u64,
+        entry: &Entry,
+    ) -> Result<Record<'a>, Error> {
+        self.verify(frame, number, entry)?;
+        Ok(Record { frame, path: self.path(), number, byte: entry.byte })
     }
 
-    fn verify(&self, frame: &[u8], record: u64, entry: &Entry) -> Result<(), Error> {
+    pub(crate) fn verify(&self, frame: &[u8], record: u64, entry: &Entry) -> Result<(), Error> {
         let outcome = match frame::length(frame) {
             None => Err(Damage::LengthChecksum),
             Some(length) if length != (frame.len() - OVERHEAD_BYTES) as u64 => Err(Damage::Changed),
@@ -132,106 +154,52 @@ impl IndexedFile {
         self.verify_unchanged(frame, record, entry)
     }
 
-    fn verify_unchanged(&self, frame: &[u8], record: u64, entry: &Entry) -> Result<(), Error> {
+    pub(crate) fn verify_unchanged(
+        &self,
+        frame: &[u8],
+        record: u64,
+        entry: &Entry,
+    ) -> Result<(), Error> {
         let same =
             (frame.len(), frame::stated_checksum(frame)) == (entry.frame_bytes, entry.checksum);
         if same { Ok(()) } else { Err(self.damaged(record, Damage::Changed)) }
     }
 
-    fn damaged(&self, record: u64, damage: Damage) -> Error {
-        let at = Location { path: self.path.clone(), record, byte: self.index.offset(record) };
+    /// The fault may be the index's, so the next to open the file builds that again.
+    pub(crate) fn damaged(&self, record: u64, damage: Damage) -> Error {
+        self.forgotten.call_once(|| self.cache.forget(self.signature));
+        let at = Location { path: self.path().into(), record, byte: self.index.offset(record) };
         Error::Damaged { at, damage }
     }
 }
 
+/// Records of uncompressed files that are wanted together, as a batch's are. Neighbours are read
+/// at once, and a cold disk is asked for all of them together.
 #[derive(Debug)]
-struct KeptFile(File);
-
-impl KeptFile {
-    fn open(path: &Path) -> Option<Self> {
-        let allowed = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 4;
-        let kept = Self(File::open(path).ok()?);
-        (KEPT_OPEN.fetch_add(1, Ordering::Relaxed) < allowed).then_some(kept)
-    }
+pub struct RecordReads<'a> {
+    records: Vec<(&'a IndexedFile, u64, Entry)>,
+    reads: Reads<'a>,
 }
 
-impl Drop for KeptFile {
-    fn drop(&mut self) {
-        KEPT_OPEN.fetch_sub(1, Ordering::Relaxed);
-    }
-}
-
-/// Reads runs of an [`IndexedFile`]'s records. In a compressed file it remembers its position,
-/// so runs in rising order inflate the file once.
-#[derive(Debug)]
-pub struct RecordStream {
-    file: Arc<IndexedFile>,
-    reader: Option<Reader>,
-    next: u64,
-}
-
-impl RecordStream {
-    /// These records, verified, in memory.
-    pub fn read(&mut self, records: Range<u64>) -> Result<RecordBlock, Error> {
-        let file = Arc::clone(&self.file);
-        let mut frames = Vec::new();
-        if !records.is_empty() {
-            file.entry(records.end - 1)?;
-            let bytes =
-                (file.index.offset(records.end) - file.index.offset(records.start)) as usize;
-            if file.compression() == Compression::None {
-                frames = vec![0; bytes];
-                file.read_at(&mut frames, records.start)?;
-                let mut rest = &frames[..];
-                for record in records.clone() {
-                    let entry = file.entry(record)?;
-                    let (frame, after) = rest.split_at(entry.frame_bytes);
-                    file.verify(frame, record, &entry)?;
-                    rest = after;
-                }
-            } else {
-                frames.reserve_exact(bytes);
-                self.inflate(records.clone(), &mut frames)?;
-            }
-        }
-        Ok(RecordBlock { file, records, frames })
-    }
-
-    fn inflate(&mut self, records: Range<u64>, frames: &mut Vec<u8>) -> Result<(), Error> {
-        let file = &self.file;
-        let (mut reader, next) = match self.reader.take() {
-            Some(reader) if self.next <= records.start => (reader, self.next),
-            _ => (Reader::with_options(&file.path, file.options.clone())?, 0),
+impl<'a> RecordReads<'a> {
+    /// Each is a file and a record's number in it. Nothing is read yet.
+    pub fn new(records: impl IntoIterator<Item = (&'a IndexedFile, u64)>) -> Result<Self, Error> {
+        let with_entry = |(file, number): (&'a IndexedFile, u64)| {
+            Ok((file, number, file.seekable_entry(number)?))
         };
-        for number in next..records.end {
-            let record =
-                reader.next_record()?.ok_or_else(|| file.damaged(number, Damage::Changed))?;
-            file.verify_unchanged(record.frame, number, &file.entry(number)?)?;
-            if number >= records.start {
-                frames.extend_from_slice(record.frame);
-            }
-        }
-        if records.end < file.records() {
-            (self.reader, self.next) = (Some(reader), records.end);
-        }
-        Ok(())
+        let records = records.into_iter().map(with_entry).collect::<Result<Vec<_>, Error>>()?;
+        let requests: Vec<_> =
+            records.iter().map(|(file, _, entry)| (&file.file, entry.bytes())).collect();
+        Ok(Self { reads: Reads::new(&requests), records })
     }
-}
 
-/// A run of verified records in memory.
-#[derive(Debug)]
-pub struct RecordBlock {
-    file: Arc<IndexedFile>,
-    records: Range<u64>,
-    frames: Vec<u8>,
-}
-
-impl RecordBlock {
-    /// The record with this number in its file, if it is in the block.
-    pub fn get(&self, number: u64) -> Option<Record<'_>> {
-        let entry = self.file.index.entry(number).filter(|_| self.records.contains(&number))?;
-        let start = (entry.byte - self.file.index.offset(self.records.start)) as usize;
-        let frame = &self.frames[start..start + entry.frame_bytes];
-        Some(Record { frame, path: &self.file.path, number, byte: entry.byte })
+    /// The record at a position among those that were asked for, verified.
+    ///
+    /// # Panics
+    /// If not that many were.
+    pub fn get(&mut self, position: usize) -> Result<Record<'_>, Error> {
+        let (file, number, entry) = &self.records[position];
+        let frame = self.reads.get(position).map_err(|cause| file.unreadable(*number, cause))?;
+        file.verified(frame, *number, entry)
     }
 }

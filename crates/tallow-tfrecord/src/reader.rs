@@ -1,6 +1,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use derive_setters::Setters;
 use tallow_files::PathContext;
 
 use crate::frame::{self, HEADER_BYTES, OVERHEAD_BYTES};
@@ -8,7 +9,8 @@ use crate::source::Source;
 use crate::{Compression, Damage, Error, Location, Record};
 
 /// How a [`Reader`] treats what it finds.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Setters)]
+#[setters(prefix = "with_", strip_option)]
 #[non_exhaustive]
 pub struct ReadOptions {
     /// The longest record that is read. Default 1 GiB.

@@ -1,12 +1,11 @@
 //! A file's inflated bytes, with as much look-ahead as a record needs.
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::Path;
 
 use flate2::bufread::MultiGzDecoder;
 use flate2::{Decompress, FlushDecompress, Status};
-use tallow_files::PathContext;
+use tallow_files::{FileStream, PathContext};
 
 use crate::{Compression, frame};
 
@@ -27,10 +26,9 @@ pub(crate) struct Source {
 
 impl Source {
     pub(crate) fn open(path: &Path) -> Result<Self, tallow_files::Error> {
-        let file = File::open(path).at(path, "open")?;
-        let metadata = file.metadata().at(path, "read")?;
-        let mut head = Vec::new();
-        (&file).take(frame::HEADER_BYTES as u64).read_to_end(&mut head).at(path, "read")?;
+        let mut file = FileStream::open(path)?;
+        let size = file.size();
+        let head = file.head(frame::HEADER_BYTES as u64).at(path, "read")?;
         let compression = Compression::of(&head);
         let whole = Cursor::new(head).chain(file);
         let buffered = |whole| BufReader::with_capacity(CHUNK_BYTES, whole);
@@ -39,8 +37,7 @@ impl Source {
             Compression::Gzip => Box::new(MultiGzDecoder::new(buffered(whole))),
             Compression::Zlib => Box::new(JoinedZlib::new(buffered(whole))),
         };
-        let is_plain_file = compression == Compression::None && metadata.is_file();
-        let total_bytes = is_plain_file.then_some(metadata.len());
+        let total_bytes = size.filter(|_| compression == Compression::None);
         Ok(Self {
             input,
             buffer: Vec::new(),

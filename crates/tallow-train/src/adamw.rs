@@ -3,10 +3,9 @@ use std::path::Path;
 use candle_core::Var;
 use candle_core::backprop::GradStore;
 use candle_nn::{Optimizer, ParamsAdamW};
-use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::tensor_file::{self, Checksum, Contents, Named};
+use crate::tensor_file::{self, Checksum, Contents, Named, Settings};
 
 /// candle's AdamW, equal to it bit for bit, with a state that can be saved.
 #[derive(Debug)]
@@ -15,17 +14,6 @@ pub struct AdamW {
     vars: Vec<[Var; 3]>,
     steps: u64,
     params: ParamsAdamW,
-}
-
-/// What is stored beside the moments.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Settings {
-    steps: u64,
-    lr: f64,
-    beta1: f64,
-    beta2: f64,
-    eps: f64,
-    weight_decay: f64,
 }
 
 impl Optimizer for AdamW {

@@ -12,7 +12,6 @@ use serde_json::json;
 use tallow_files::{AtomicFile, PathContext};
 
 use crate::Error;
-use crate::adamw::Settings;
 
 const VERSION: u32 = 1;
 /// The most differences that an error spells out.
@@ -24,6 +23,17 @@ pub(crate) type Named = Vec<(String, Var)>;
 pub(crate) struct Checksum {
     bytes: u64,
     crc32: u32,
+}
+
+/// AdamW's, as its file's metadata holds them.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Settings {
+    pub(crate) steps: u64,
+    pub(crate) lr: f64,
+    pub(crate) beta1: f64,
+    pub(crate) beta2: f64,
+    pub(crate) eps: f64,
+    pub(crate) weight_decay: f64,
 }
 
 pub(crate) fn write(

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use clap::Subcommand;
 use serde_json::json;
 use tallow_go::{GoBatch, GoConfig, GoDataset, PackConfig, PackEvent, Split};
+use tallow_loader::Order;
 
 use crate::batches::{BatchFlags, nested};
 use crate::output::Output;
@@ -56,6 +57,9 @@ pub enum Command {
         /// The int64 feature that holds the tokens [default: input_ids]
         #[arg(long, value_name = "NAME")]
         feature: Option<String>,
+        /// full, or blocks to read long runs and only this rank's share [default: full]
+        #[arg(long)]
+        order: Option<Order>,
         #[command(flatten)]
         flags: Box<BatchFlags>,
     },
@@ -66,11 +70,13 @@ impl Command {
         match self {
             Self::Info { sgf } => info(&sgf, output),
             Self::Pack { inputs, out, seq_len, board_size, split } => {
-                let mut config = PackConfig::default();
-                (config.seq_len, config.board_size, config.shares) = (seq_len, board_size, split);
+                let config = PackConfig::default()
+                    .with_seq_len(seq_len)
+                    .with_board_size(board_size)
+                    .with_shares(split);
                 pack(&inputs, out, &config, output)
             }
-            Self::Batches { dir, split, batch_size, feature, flags } => {
+            Self::Batches { dir, split, batch_size, feature, order, flags } => {
                 let mut config: GoConfig = flags.config_file()?.table("go")?;
                 flags.apply(
                     &mut config.seed,
@@ -79,6 +85,7 @@ impl Command {
                     &mut config.keep_remainder,
                 )?;
                 config.batch_size = batch_size.unwrap_or(config.batch_size);
+                config.order = order.unwrap_or(config.order);
                 config.feature = feature.unwrap_or(config.feature);
                 flags.for_each(&GoDataset::open(dir, config)?.split(split)?, output, print_batch)
             }

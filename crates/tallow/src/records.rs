@@ -8,7 +8,9 @@ use anyhow::{Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
-use tallow_tfrecord::{Compression, Error, ReadOptions, Reader, SequenceExample, Values, Writer};
+use tallow_tfrecord::{
+    Compression, Error, ReadOptions, Reader, SequenceExample, ShippedIndex, Values, Writer,
+};
 
 use crate::output::{Output, json_number};
 use crate::table::{Table, abridged};
@@ -45,6 +47,14 @@ pub enum Command {
         #[command(flatten)]
         limit: LengthLimit,
     },
+    /// Verify a dataset's shards and write their index beside them, to be shipped with the data
+    #[command(after_help = "Example:\n  tallow records index data/go")]
+    Index {
+        /// A folder of shards, or of folders such as train and val
+        dir: PathBuf,
+        #[command(flatten)]
+        limit: LengthLimit,
+    },
     /// Write a file again with another compression, or without its damage
     #[command(
         after_help = "Example:\n  tallow records convert part.tfrecord.gz --out plain/part.tfrecord"
@@ -75,9 +85,8 @@ pub struct LengthLimit {
 
 impl LengthLimit {
     fn open(&self, path: &Path, skip_damage: bool) -> Result<Reader, Error> {
-        let mut options = ReadOptions::default();
-        (options.max_record_bytes, options.skip_damage) = (self.max_record_bytes, skip_damage);
-        Reader::with_options(path, options)
+        let options = ReadOptions::default().with_max_record_bytes(self.max_record_bytes);
+        Reader::with_options(path, options.with_skip_damage(skip_damage))
     }
 }
 
@@ -89,6 +98,7 @@ impl Command {
             Self::Verify { files, limit } => {
                 for_each_file(&files, |path| verify(path, &limit, output))
             }
+            Self::Index { dir, limit } => index(&dir, &limit, output),
             Self::Convert { file, out, compression, salvage, limit } => {
                 let reader = limit.open(&file, salvage)?;
                 if fs::canonicalize(&out)
@@ -102,6 +112,20 @@ impl Command {
             }
         }
     }
+}
+
+fn index(dir: &Path, limit: &LengthLimit, output: &mut Output) -> Result<()> {
+    let bar = stderr::progress_bar().with_message("indexing");
+    let ShippedIndex { path, shards, records, .. } =
+        ShippedIndex::write(dir, limit.max_record_bytes, |done, total| {
+            bar.set_length(total as u64);
+            bar.set_position(done as u64);
+        })?;
+    let path = path.display().to_string();
+    output.item(
+        &json!({"path": path, "shards": shards, "records": records}),
+        [("path", path.clone()), ("shards", shards.to_string()), ("records", records.to_string())],
+    )
 }
 
 /// Goes on after a file that `visit` finds unsound, and fails at the end.

@@ -6,6 +6,7 @@ use anyhow::Result;
 use clap::Subcommand;
 use ndarray::{Axis, concatenate};
 use serde_json::json;
+use tallow_loader::Order;
 use tallow_multiview::{Bucket, Poses, SceneBatch, SceneConfig, SceneDataset, SceneInfo};
 
 use crate::Usage;
@@ -45,6 +46,9 @@ pub enum Command {
         /// Write a contact sheet of each batch into this folder
         #[arg(long, value_name = "DIR")]
         png: Option<PathBuf>,
+        /// full, or blocks to read long runs and only this rank's share [default: full]
+        #[arg(long)]
+        order: Option<Order>,
         #[command(flatten)]
         flags: Box<BatchFlags>,
     },
@@ -56,7 +60,7 @@ impl Command {
             Self::Info { dir, config } => {
                 info(&dir, &ConfigFile::read(config.as_deref())?.scenes()?, output)
             }
-            Self::Batches { dir, bucket, poses, strict, png, flags } => {
+            Self::Batches { dir, bucket, poses, strict, png, order, flags } => {
                 let mut config = flags.config_file()?.scenes()?;
                 flags.apply(
                     &mut config.seed,
@@ -64,8 +68,9 @@ impl Command {
                     &mut config.threads,
                     &mut config.keep_remainder,
                 )?;
-                (config.poses, config.strict) =
-                    (poses.unwrap_or(config.poses), strict || config.strict);
+                config.order = order.unwrap_or(config.order);
+                config.poses = poses.unwrap_or(config.poses);
+                config.strict |= strict;
                 config.buckets = if bucket.is_empty() { config.buckets } else { bucket };
                 if config.buckets.is_empty() {
                     return Err(Usage(

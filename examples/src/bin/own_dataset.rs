@@ -34,8 +34,7 @@ impl Dataset for Sentences {
 
 fn main() -> Result<()> {
     let sentences = (0..100).map(|n| format!("{n} and {n} make {}", 2 * n)).collect();
-    let mut config = LoaderConfig::default();
-    (config.batch_size, config.shard) = (4, Shard::from_env()?);
+    let config = LoaderConfig::default().with_batch_size(4).with_shard(Shard::from_env()?);
     let loader = Loader::new(Sentences(sentences), config)?;
     println!("{} steps in an epoch", loader.steps_per_epoch());
 

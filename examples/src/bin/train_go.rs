@@ -3,9 +3,10 @@
 //! `train_go DATA CHECKPOINTS [EPOCHS]`. Stop it at any moment, and the same line goes on.
 
 use anyhow::{Context, Result, bail, ensure};
-use candle_core::{D, DType, Module, Tensor};
-use candle_nn::{Activation, Optimizer, embedding, linear, ops::log_softmax, seq};
-use tallow_go::{GoConfig, GoDataset, GoTensors, Split};
+use candle_core::{D, DType, Device, Module, Tensor};
+use candle_nn::{Activation, Optimizer, Sequential, embedding, linear, ops::log_softmax, seq};
+use tallow_go::{GoBatch, GoConfig, GoDataset, GoSplit, GoTensors, Split};
+use tallow_loader::Batches;
 use tallow_mlflow::{Run, RunConfig, Status};
 use tallow_train::{AdamW, Checkpoint, Checkpoints, Group, Parameters, Termination};
 
@@ -21,76 +22,141 @@ fn main() -> Result<()> {
         bail!("usage: train_go DATA CHECKPOINTS [EPOCHS]")
     };
     let epochs = rest.first().map_or(Ok(3), |epochs| epochs.parse())?;
+    let termination = Termination::watch()?;
+    let group = Group::join()?;
 
-    let (termination, group) = (Termination::watch()?, Group::join()?);
-    let (device, ranks, mut config) =
-        (group.device()?, group.shard().world_size(), GoConfig::default());
-    ensure!(BATCH_SIZE.is_multiple_of(ranks), "{ranks} ranks cannot share a batch of {BATCH_SIZE}");
-    (config.shard, config.batch_size, config.keep_remainder) =
-        (group.shard(), BATCH_SIZE / ranks, true);
+    let config = loader_settings(&group)?;
     let games = GoDataset::open(data, config.clone())?;
-    let tokens = games.vocabulary().context("DATA is not from `tallow go pack`")?.size() as usize;
+    let mut trainer = Trainer::new(&games, config.seed, &group, folder)?;
+    let batches = trainer.resume(games.train()?.epochs(0..epochs))?;
+    trainer.log.params(&config)?;
+    let _telemetry = group.is_first().then(|| tallow_telemetry::record(trainer.log.recorder()));
 
-    let parameters = Parameters::new(config.seed);
-    let builder = parameters.builder(DType::F32, &device);
-    let model = seq()
-        .add(embedding(tokens, WIDTH, builder.pp("tokens"))?)
-        .add(Activation::Silu)
-        .add(linear(WIDTH, tokens, builder.pp("head"))?);
-    let mut optimizer = AdamW::new_lr(parameters.vars(), 3e-3)?;
-
-    let mut checkpoints = Checkpoints::new(folder, 2, &group);
-    let (mut batches, mut step, mut run_id) = (games.train()?.epochs(0..epochs), 0, None);
-    if let Some(saved) = checkpoints.load::<()>(&parameters, &mut [&mut optimizer])? {
-        (batches, step, run_id) = (batches.resume(&saved.cursor)?, saved.step, saved.run_id);
+    let status = trainer.train(batches, epochs, &termination)?;
+    if status == Status::Finished {
+        trainer.evaluate(&games)?;
     }
-    let log = match run_id {
-        _ if !group.is_first() => Run::disabled(),
-        Some(id) => Run::resume(&id, step, RunConfig::from_env())?,
-        None => tallow_mlflow::start("go", "example")?,
-    };
-    log.params(&config)?;
-    let _telemetry = group.is_first().then(|| tallow_telemetry::record(log.recorder()));
-
-    let mut is_stopping = false;
-    while !is_stopping && let Some(batch) = batches.next().transpose()? {
-        step += 1;
-        log::debug!("step {step}: records {:?}", &batch.records[..batch.real_rows]);
-        let count = batch.mask.iter().flatten().map(|&counts| f64::from(counts)).sum::<f64>();
-        let loss = (summed_loss(&model, &batch.to_device(&device)?)? / count.max(1.0))?;
-        let mut gradients = loss.backward()?;
-        group.average_gradients(&parameters, &mut gradients, count)?;
-        log.add("train/gradient_norm", parameters.clip_gradients(&mut gradients, 1.0)?);
-        optimizer.step(&gradients)?;
-        log.add("train/loss", &loss); // rank 0's own, which stays on the device
-        log.commit(step)?;
-
-        is_stopping = termination.is_requested(&group)?;
-        if is_stopping || step % SAVE_EVERY == 0 || batches.cursor().epoch() == epochs {
-            log.flush()?;
-            checkpoints.save(
-                &parameters,
-                &[&optimizer],
-                &Checkpoint::new(step, batches.cursor(), log.id(), ()),
-            )?;
-        }
-    }
-
-    if !is_stopping {
-        let (mut sum, mut count) = (0.0, 0.0);
-        for batch in games.evaluation(Split::Val)?.epoch(0) {
-            let batch = batch?;
-            count += batch.mask.iter().flatten().map(|&counts| f64::from(counts)).sum::<f64>();
-            sum += f64::from(summed_loss(&model, &batch.to_device(&device)?)?.to_scalar::<f32>()?);
-        }
-        let loss = group.mean(sum, count)?;
-        log.last("val/loss", loss);
-        log.commit(step)?;
-        log::info!("the validation loss after step {step} is {loss:.6}");
-    }
-    log.end_as(if is_stopping { Status::Killed } else { Status::Finished })?;
+    trainer.log.end_as(status)?;
     group.finish();
     Ok(())
+}
+
+fn loader_settings(group: &Group) -> Result<GoConfig> {
+    let ranks = group.shard().world_size();
+    ensure!(BATCH_SIZE.is_multiple_of(ranks), "{ranks} ranks cannot share a batch of {BATCH_SIZE}");
+    Ok(GoConfig::default()
+        .with_shard(group.shard())
+        .with_batch_size(BATCH_SIZE / ranks)
+        .with_keep_remainder(true))
+}
+
+struct Trainer<'a> {
+    group: &'a Group,
+    device: Device,
+    parameters: Parameters,
+    model: Sequential,
+    optimizer: AdamW,
+    checkpoints: Checkpoints<'a>,
+    log: Run,
+    step: u64,
+}
+
+impl<'a> Trainer<'a> {
+    fn new(games: &GoDataset, seed: u64, group: &'a Group, folder: &str) -> Result<Self> {
+        let tokens =
+            games.vocabulary().context("DATA is not from `tallow go pack`")?.size() as usize;
+        let device = group.device()?;
+        let parameters = Parameters::new(seed);
+        let builder = parameters.builder(DType::F32, &device);
+        let model = seq()
+            .add(embedding(tokens, WIDTH, builder.pp("tokens"))?)
+            .add(Activation::Silu)
+            .add(linear(WIDTH, tokens, builder.pp("head"))?);
+        let optimizer = AdamW::new_lr(parameters.vars(), 3e-3)?;
+        let checkpoints = Checkpoints::new(folder, 2, group);
+        Ok(Self {
+            group,
+            device,
+            parameters,
+            model,
+            optimizer,
+            checkpoints,
+            log: Run::disabled(),
+            step: 0,
+        })
+    }
+
+    /// Loads the newest checkpoint, if there is one, and opens the log on rank 0.
+    fn resume(&mut self, mut batches: Batches<GoSplit>) -> Result<Batches<GoSplit>> {
+        let mut run_id = None;
+        if let Some(saved) =
+            self.checkpoints.load::<()>(&self.parameters, &mut [&mut self.optimizer])?
+        {
+            batches = batches.resume(&saved.cursor)?;
+            self.step = saved.step;
+            run_id = saved.run_id;
+        }
+        if self.group.is_first() {
+            self.log = match run_id {
+                Some(id) => Run::resume(&id, self.step, RunConfig::from_env())?,
+                None => tallow_mlflow::start("go", "example")?,
+            };
+        }
+        Ok(batches)
+    }
+
+    fn train(
+        &mut self,
+        mut batches: Batches<GoSplit>,
+        epochs: u64,
+        termination: &Termination,
+    ) -> Result<Status> {
+        while let Some(batch) = batches.next().transpose()? {
+            self.take_step(&batch)?;
+            let is_stopping = termination.is_requested(self.group)?;
+            if is_stopping
+                || self.step.is_multiple_of(SAVE_EVERY)
+                || batches.cursor().epoch() == epochs
+            {
+                self.log.flush()?;
+                let checkpoint = Checkpoint::new(self.step, batches.cursor(), self.log.id(), ());
+                self.checkpoints.save(&self.parameters, &[&self.optimizer], &checkpoint)?;
+            }
+            if is_stopping {
+                return Ok(Status::Killed);
+            }
+        }
+        Ok(Status::Finished)
+    }
+
+    fn take_step(&mut self, batch: &GoBatch) -> Result<()> {
+        self.step += 1;
+        log::debug!("step {}: records {:?}", self.step, &batch.records[..batch.real_rows]);
+        let count = batch.real_tokens() as f64;
+        let loss = (summed_loss(&self.model, &batch.to_device(&self.device)?)? / count.max(1.0))?;
+        let mut gradients = loss.backward()?;
+        self.group.average_gradients(&self.parameters, &mut gradients, count)?;
+        self.log.add("train/gradient_norm", self.parameters.clip_gradients(&mut gradients, 1.0)?);
+        self.optimizer.step(&gradients)?;
+        self.log.add("train/loss", &loss); // rank 0's own, which stays on the device
+        Ok(self.log.commit(self.step)?)
+    }
+
+    fn evaluate(&self, games: &GoDataset) -> Result<()> {
+        let mut sum = 0.0;
+        let mut count = 0.0;
+        for batch in games.evaluation(Split::Val)?.epoch(0) {
+            let batch = batch?;
+            count += batch.real_tokens() as f64;
+            sum += f64::from(
+                summed_loss(&self.model, &batch.to_device(&self.device)?)?.to_scalar::<f32>()?,
+            );
+        }
+        let loss = self.group.mean(sum, count)?;
+        self.log.last("val/loss", loss);
+        log::info!("the validation loss after step {} is {loss:.6}", self.step);
+        Ok(self.log.commit(self.step)?)
+    }
 }
 
 /// The cross-entropy, summed over the tokens that are neither padding nor filler.

@@ -37,3 +37,16 @@ fn a_scene_source_of_one_s_own_gives_every_scene() {
 fn the_knocked_out_gene_s_attention_changes_most() {
     assert!(printed(env!("CARGO_BIN_EXE_attention_cache"), &["cache"]).starts_with("gene 7 "));
 }
+
+#[test]
+fn every_batch_of_the_mix_has_seven_of_one_and_three_of_the_other() {
+    let printed = printed(env!("CARGO_BIN_EXE_mix"), &[]);
+    let counts = |line: &str| ["sentence", "let"].map(|word| line.matches(word).count());
+    assert_eq!(printed.lines().map(counts).collect::<Vec<_>>(), [[7, 3]; 3]);
+}
+
+#[test]
+fn the_manual_has_the_table_that_compares_the_orders() {
+    let table = printed(env!("CARGO_BIN_EXE_compare_orders"), &[]);
+    assert!(include_str!("../../../docs/loader.md").contains(&table), "{table}");
+}

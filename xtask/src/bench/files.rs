@@ -71,18 +71,19 @@ pub fn cold(bench: &Bench<'_>) -> Result<Vec<Comparison>> {
     let (python, shards) = (peers::TENSORFLOW.python(sh)?, tokens::workload(bench, "tokens", &[])?);
     // Its index is made now, so that no timed run finds the shards in memory.
     cmd!(sh, "{tallow} bench tokens {shards}").quiet().ignore_stdout().run()?;
-    let [shuffled, sequential, theirs] = [
+    let [shuffled, sequential, blocks, theirs] = [
         cmd!(sh, "{tallow} bench tokens {shards} --json"),
         cmd!(sh, "{tallow} bench tokens {shards} --sequential --json"),
+        cmd!(sh, "{tallow} bench tokens {shards} --order blocks --json"),
         cmd!(sh, "{python} xtask/peers/tokens.py time {shards} --batched-parse"),
     ]
     .map(|command| bench.timed(Some(&shards), command));
-    let rounds = alternate(&[&shuffled, &sequential, &theirs])?;
+    let rounds = alternate(&[&shuffled, &sequential, &blocks, &theirs])?;
     let tokens = |(name, side): (_, usize)| {
         Case { name, peer: "tf.data, batched parse", key: "tokens_per_s", unit: "tokens/s" }.of(
             &rounds[side],
             "tokens_per_s",
-            &rounds[2],
+            &rounds[3],
         )
     };
     let attention = delta::workload(bench, "300")?;
@@ -102,9 +103,13 @@ pub fn cold(bench: &Bench<'_>) -> Result<Vec<Comparison>> {
             cmd!(sh, "dd if={attention}/cache of=/dev/null bs=1M status=none"),
         ),
     );
-    [("Token batches, cold, shuffled", 0), ("Token batches, cold, in sequence", 1)]
-        .map(tokens)
-        .into_iter()
-        .chain([first_use])
-        .collect()
+    [
+        ("Token batches, cold, shuffled", 0),
+        ("Token batches, cold, in sequence", 1),
+        ("Token batches, cold, in blocks", 2),
+    ]
+    .map(tokens)
+    .into_iter()
+    .chain([first_use])
+    .collect()
 }

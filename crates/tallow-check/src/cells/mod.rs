@@ -60,7 +60,8 @@ fn open_and_verify(session: &mut Session<'_>) -> Result<(Screen, String)> {
         Some(path) => (path.clone(), asked.clone()),
         None => sample::make(&session.scratch, session.config.seed.unwrap_or(asked.seed))?,
     };
-    (config.seed, config.threads) = (session.config.seed.unwrap_or(asked.seed), asked.threads);
+    config.seed = session.config.seed.unwrap_or(asked.seed);
+    config.threads = asked.threads;
     let screen = Screen { dataset: GrnDataset::open(path, config.clone())?, config };
     let batch = screen.first_batch()?;
     let data = screen.dataset.data();
@@ -88,7 +89,9 @@ fn load_as_the_job(session: &mut Session<'_>, job: &Screen) -> Result<String> {
 fn cover_an_epoch(session: &mut Session<'_>, job: &Screen) -> Result<String> {
     // To the loader a batch is one sample, whatever is in it.
     let light = job.changed(|config| {
-        (config.delta, config.batch_size, config.genes) = (None, 1, 1);
+        config.delta = None;
+        config.batch_size = 1;
+        config.genes = 1;
         config.batches_per_condition = config.batches_per_condition.min(50);
     })?;
     let ranks = coverage::ranks(&light.dataset.train()?)?;
@@ -126,8 +129,8 @@ fn with_cache(
     );
 
     let small = screen.changed(|config| {
-        (config.batch_size, config.genes) =
-            (config.batch_size.min(MOST_PAIRS), config.genes.min(MOST_GENES));
+        config.batch_size = config.batch_size.min(MOST_PAIRS);
+        config.genes = config.genes.min(MOST_GENES);
         config.evaluation_genes = None;
     })?;
     let held_out =

@@ -48,9 +48,12 @@ pub(super) fn make(scratch: &Path, seed: u64) -> Result<(PathBuf, GrnConfig)> {
         }
         file.add_group(frame.finish());
     }
-    let (path, mut config) = (scratch.join("screen.h5ad"), GrnConfig::default());
+    let path = scratch.join("screen.h5ad");
     file.write(&path)?;
-    (config.match_column, config.genes) = (Some("line".into()), GENES / 2);
-    (config.hold_out, config.hold_out_parts) = (Some(Selection::Share(0.3)), 2);
+    let config = GrnConfig::default()
+        .with_match_column("line")
+        .with_genes(GENES / 2)
+        .with_hold_out(Selection::Share(0.3))
+        .with_hold_out_parts(2);
     Ok((path, config))
 }

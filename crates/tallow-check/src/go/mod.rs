@@ -41,8 +41,7 @@ fn cover_an_epoch(session: &mut Session<'_>, opened: &shards::Opened) -> Result<
 
 fn load_as_the_job(session: &mut Session<'_>, opened: &shards::Opened) -> Result<String> {
     let train = &opened.data.train;
-    let mut config = train.config().clone();
-    config.batch_size = session.config.go.batch_size;
+    let config = train.config().clone().with_batch_size(session.config.go.batch_size);
     let batch = format!("{} × {} tokens", config.batch_size, train.dataset().seq_len());
     loading::measure(session, train, config, &batch)
 }

@@ -51,7 +51,8 @@ impl NextToken {
             })
         };
         let mut excerpt = batch.clone();
-        (excerpt.inputs, excerpt.labels) = (classes(&batch.inputs), classes(&batch.labels));
+        excerpt.inputs = classes(&batch.inputs);
+        excerpt.labels = classes(&batch.labels);
         excerpt.mask = Some(Array2::from_shape_fn(shape, |(row, at)| {
             batch.mask.as_ref().map_or(1, |mask| mask[(row, starts[row] + at)])
         }));
@@ -93,7 +94,7 @@ impl Task for NextToken {
 
     fn loss(&self, model: &Transformer, batch: &GoBatch, device: &Device) -> Result<Loss> {
         let excerpt = self.excerpt(batch);
-        let units = excerpt.mask.iter().flatten().map(|&counts| u64::from(counts)).sum::<u64>();
+        let units = excerpt.real_tokens() as u64;
         let batch = excerpt.to_device(device)?;
         let mut losses = cross_entropies(&model.forward(&batch.inputs)?, &batch.labels)?;
         if let Some(mask) = batch.mask {

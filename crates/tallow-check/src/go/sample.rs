@@ -28,8 +28,7 @@ pub(super) fn make(scratch: &Path, seed: u64) -> Result<PathBuf> {
     }
     let (games, packed) = (scratch.join("games.sgf"), scratch.join("go"));
     tallow_files::write_atomically(&games, sgf.as_bytes())?;
-    let mut config = PackConfig::default();
-    (config.board_size, config.seq_len) = (SIZE, 128);
+    let config = PackConfig::default().with_board_size(SIZE).with_seq_len(128);
     tallow_go::pack(&[games], &packed, &config, |_| {})?;
     Ok(packed)
 }

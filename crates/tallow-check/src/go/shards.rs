@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use tallow_go::{Error, GoConfig, GoDataset, GoSplit, Split};
-use tallow_loader::{Dataset, Loader};
+use tallow_loader::{Dataset, Loader, Order};
 
 use super::sample;
 use super::survey::Survey;
@@ -43,9 +43,12 @@ pub(super) fn open_and_verify(session: &mut Session<'_>) -> Result<(Opened, Stri
     }
 
     let (_, in_file_order) = splits.first().context("no split holds a record")?;
-    let mut shuffled = in_file_order.config().clone();
-    shuffled.shuffle = true;
-    shuffled.keep_remainder = session.config.go.keep_remainder;
+    let shuffled = in_file_order
+        .config()
+        .clone()
+        .with_shuffle(true)
+        .with_order(config.order)
+        .with_keep_remainder(session.config.go.keep_remainder);
     let mut detail = describe(&splits);
     if shuffled.batch_size != config.batch_size {
         detail += &format!(
@@ -71,11 +74,12 @@ fn folder_and_config(session: &Session<'_>) -> Result<(PathBuf, GoConfig)> {
         return Ok((folder.clone(), asked));
     }
     // Settings that describe the user's records don't hold for synthetic ones.
-    let mut config = GoConfig::default();
-    config.seed = asked.seed;
-    config.batch_size = asked.batch_size;
-    config.threads = asked.threads;
-    config.index_dir = Some(session.scratch.join("index"));
+    let config = GoConfig::default()
+        .with_seed(asked.seed)
+        .with_batch_size(asked.batch_size)
+        .with_threads(asked.threads)
+        .with_order(asked.order)
+        .with_index_dir(session.scratch.join("index"));
     Ok((sample::make(&session.scratch, config.seed)?, config))
 }
 
@@ -92,12 +96,13 @@ fn open_splits(dataset: &GoDataset) -> Result<Vec<(Split, Loader<GoSplit>)>> {
     Ok(splits)
 }
 
+/// In file order, whatever the job's, and with batches that the data can fill.
 fn fitted(loader: &Loader<GoSplit>) -> Result<Loader<GoSplit>> {
     let split = loader.dataset();
     let most = (BATCH_TOKENS / split.seq_len()).clamp(1, split.samples() as usize);
-    let mut config = loader.config().clone();
-    config.batch_size = config.batch_size.min(most);
-    Ok(loader.with_config(config)?)
+    let batch_size = loader.config().batch_size.min(most);
+    Ok(loader
+        .with_config(loader.config().clone().with_batch_size(batch_size).with_order(Order::Full))?)
 }
 
 fn describe(splits: &[(Split, Loader<GoSplit>)]) -> String {

@@ -192,8 +192,7 @@ pub(super) fn load_as_the_job(session: &mut Session<'_>, opened: &Opened) -> Res
     // The job's own choice comes second, so that `measure` is the one to find the data too small.
     let keeps_remainder = std::mem::replace(&mut config.keep_remainder, true);
     let train = loader(&opened.folder, config)?;
-    let mut job = train.config().clone();
-    job.keep_remainder = keeps_remainder;
+    let job = train.config().clone().with_keep_remainder(keeps_remainder);
     loading::measure(session, &train, job, &batch)
 }
 

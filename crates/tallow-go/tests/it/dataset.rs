@@ -2,8 +2,8 @@ use std::fs;
 use std::path::Path;
 
 use ndarray::array;
-use tallow_go::{GoBatch, GoConfig, GoDataset, Split};
-use tallow_loader::{Cursor, Dataset, Shard};
+use tallow_go::{GoBatch, GoConfig, GoDataset, GoSplit, Split};
+use tallow_loader::{Cursor, Dataset, Loader, LoaderConfig, Order, Samples, Shard, Step};
 use tallow_tfrecord::{Compression, Example, Values, Writer};
 use tempfile::TempDir;
 
@@ -143,7 +143,7 @@ fn padding_cutting_and_filler_are_masked() {
     assert_eq!(batch.inputs, array![[1, 0], [4, 5], [6, 7], [6, 7]]);
     assert_eq!(batch.labels, array![[0, 3], [5, 0], [7, 8], [7, 8]]);
     assert_eq!(batch.mask.as_ref().unwrap(), array![[1, 1], [1, 0], [1, 1], [0, 0]]);
-    assert_eq!(batch.real_rows, 3);
+    assert_eq!((batch.real_rows, batch.real_tokens()), (3, 5));
     #[cfg(feature = "candle")]
     {
         let tensors = batch.to_device(&candle_core::Device::Cpu).unwrap();
@@ -192,4 +192,75 @@ fn damage_after_indexing_is_found_when_read() {
         message.ends_with("05.tfrecord, record 1 at byte 40: data checksum mismatch"),
         "{message}"
     );
+}
+
+#[test]
+fn the_block_order_gives_each_record_once_whatever_the_threads_and_compression() {
+    for compression in [Compression::None, Compression::Gzip] {
+        let dir = numbered(compression);
+        let order = |threads| {
+            let config = GoConfig::default()
+                .with_order(Order::Blocks)
+                .with_streams(3)
+                .with_window_bytes(3000);
+            let config = config
+                .with_batch_size(6)
+                .with_threads(threads)
+                .with_index_dir(dir.path().join("index"));
+            epoch(&GoDataset::open(dir.path(), config).unwrap(), Split::Train, 1)
+        };
+        let mut alone = order(1);
+        assert!(alone == order(4) && !alone.is_sorted());
+        alone.sort_unstable();
+        assert_eq!(alone, Vec::from_iter(0..RECORDS));
+    }
+}
+
+#[test]
+fn records_are_a_source_like_any_other() {
+    let dir = numbered(Compression::Gzip);
+    let records = Samples::new(open(&dir, |_| {}).records(Split::Train).unwrap());
+    let (rest, _) = records.map(|ids, _| Ok(u64::from(ids[0]))).split(0.5, 0).unwrap();
+    let expected = |index: u64| [2 * index, 2 * index + 1];
+    let config = LoaderConfig::default().with_batch_size(87);
+    let loader = rest.clone().loader(config.clone().with_order(Order::Blocks)).unwrap();
+    let mut found = loader.epoch(0).next().unwrap().unwrap().samples;
+    found.sort_unstable();
+    assert!((0..).zip(found).all(|(index, number)| expected(index).contains(&number)));
+    let at_random = rest.loader(config).unwrap().epoch(0).next().unwrap();
+    assert!(at_random.unwrap_err().to_string().contains("use the block order"));
+}
+
+/// With only the methods that it must have.
+struct Wrapper(Loader<GoSplit>);
+
+impl Dataset for Wrapper {
+    type Batch = GoBatch;
+    type Error = tallow_go::Error;
+
+    fn samples(&self) -> u64 {
+        self.0.dataset().samples()
+    }
+
+    fn fingerprint(&self) -> u64 {
+        self.0.dataset().fingerprint()
+    }
+
+    fn load(&self, step: &Step) -> Result<GoBatch, Self::Error> {
+        self.0.dataset().load(step)
+    }
+}
+
+#[test]
+fn a_wrapper_gives_the_same_batches_and_reads_a_window_once() {
+    let dir = numbered(Compression::Gzip);
+    let train = open(&dir, |config| config.shuffle_buffer = RECORDS).train().unwrap();
+    let expected: Vec<_> = train.epoch(0).map(Result::unwrap).collect();
+    let config = train.config().clone().with_prefetch(1);
+    let mut batches = Loader::new(Wrapper(train), config).unwrap().epoch(0).map(Result::unwrap);
+    // By then every shard has had a turn, so none needs to be opened again.
+    let mut found: Vec<_> = batches.by_ref().take(40).collect();
+    fs::remove_dir_all(dir.path().join("train")).unwrap();
+    found.extend(batches);
+    assert_eq!(found, expected);
 }

@@ -1,8 +1,11 @@
 //! The loader, tested without any file.
 
+mod blocks;
 mod order;
 mod plan;
 mod prefetch;
+mod sources;
+mod waiting;
 
 use tallow_loader::{LoaderConfig, Shard};
 

@@ -125,6 +125,12 @@ fn a_stored_cursor_opens_and_a_foreign_or_newer_one_is_refused() {
     assert!(resume(10, &config, 2).unwrap_err().contains("start at epoch 2"));
     config.seed = 1;
     assert!(resume(10, &config, 0).unwrap_err().contains("another seed"));
+    let with_content =
+        r#"{"version":2,"epoch":0,"place":2,"fingerprint":"0123456789abcdef00000000000000ff"}"#;
+    assert_eq!(
+        serde_json::to_string(&serde_json::from_str::<Cursor>(with_content).unwrap()).unwrap(),
+        with_content
+    );
     let newer = serde_json::from_str::<Cursor>(&stored.replace("n\":1", "n\":3")).unwrap_err();
     assert!(newer.to_string().contains("upgrade Tallow"));
 }

@@ -2,11 +2,10 @@
 //! are passed over unless they are asked for.
 
 use std::collections::HashMap;
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 
-use tallow_files::PathContext;
+use tallow_files::{Entry, FileStream};
 
 use super::frame::{Listed, TiePoint};
 use super::image_paths::{is_named, natural_key};
@@ -24,7 +23,9 @@ pub(super) fn cameras_file_in(folder: &Path) -> Option<PathBuf> {
     let mut files = ["cameras.bin", "cameras.txt"]
         .into_iter()
         .map(|name| tallow_files::in_any_case(folder, name));
-    files.find(|cameras| cameras.is_file() && images_file(cameras).is_file())
+    files.find(|cameras| {
+        Entry::file_size(cameras).and(Entry::file_size(&images_file(cameras))).is_some()
+    })
 }
 
 pub(super) fn is_cameras_file(path: &Path) -> bool {
@@ -224,7 +225,7 @@ fn text_points(mut words: Words<'_>) -> Result<Vec<(u64, [f64; 2])>, String> {
 }
 
 struct Binary {
-    file: BufReader<File>,
+    file: BufReader<FileStream>,
     length: u64,
 }
 
@@ -245,11 +246,9 @@ fn each_binary<T>(
     what: &str,
     mut parse: impl FnMut(&mut Binary) -> io::Result<T>,
 ) -> Result<Vec<T>, Error> {
-    let file = File::open(path).at(path, "open")?;
-    let mut file = Binary {
-        length: file.metadata().at(path, "read")?.len(),
-        file: BufReader::with_capacity(512, file),
-    };
+    let file = FileStream::open(path)?;
+    let mut file =
+        Binary { length: file.size().unwrap_or(0), file: BufReader::with_capacity(512, file) };
     // Grown as items arrive, so that a false count allocates nothing.
     let mut items = Vec::new();
     let outcome = file.bytes().and_then(|count| {

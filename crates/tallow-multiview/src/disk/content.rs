@@ -1,10 +1,8 @@
 //! What a cursor knows of scenes. No path or file time goes into it.
 
-use std::fs::File;
-use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use tallow_files::StoredFile;
 use tallow_loader::Fingerprint;
 
 use super::frame::Frame;
@@ -35,12 +33,11 @@ pub(super) fn of_frames(frames: &[Frame]) -> u64 {
 }
 
 /// Of the bytes at a file's middle, where a compressed image's pixels are.
-pub(super) fn of_image(path: &Path) -> io::Result<u64> {
-    let file = File::open(path)?;
-    let length = file.metadata()?.len();
-    let mut excerpt = vec![0; length.min(EXCERPT_BYTES) as usize];
-    file.read_exact_at(&mut excerpt, length.saturating_sub(EXCERPT_BYTES) / 2)?;
-    Ok(Fingerprint::new().bytes(&excerpt).finish())
+pub(super) fn of_image(path: &Path) -> Option<u64> {
+    let file = StoredFile::open(path).ok()?;
+    let mut excerpt = vec![0; file.size().min(EXCERPT_BYTES) as usize];
+    file.read_at(file.size().saturating_sub(EXCERPT_BYTES) / 2, &mut excerpt).ok()?;
+    Some(Fingerprint::new().bytes(&excerpt).finish())
 }
 
 fn bits(number: f64) -> u64 {

@@ -1,11 +1,9 @@
 //! Finds the scenes at a path: one scene, folders of them, or a file that lists them.
 
 use std::collections::HashSet;
-use std::fs::{self, File};
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use tallow_files::PathContext;
+use tallow_files::{Entry, FileStream, PathContext};
 
 use super::colmap;
 use super::image_paths::is_named;
@@ -25,7 +23,7 @@ pub(super) struct Found {
 
 pub(super) fn discover(path: &Path) -> Result<Vec<Found>, Error> {
     let mut found = Vec::new();
-    if fs::metadata(path).at(path, "open")?.is_dir() || has_extension(path, "json") {
+    if Entry::at(path)? == Entry::Folder || has_extension(path, "json") {
         search(path, &mut HashSet::new(), &mut found)?;
     } else {
         for (number, line) in (1..).zip(tallow_files::read_text(path)?.lines().map(str::trim)) {
@@ -35,7 +33,7 @@ pub(super) fn discover(path: &Path) -> Result<Vec<Found>, Error> {
                 let places = [path.with_file_name("").join(&entry), entry.into()];
                 places
                     .iter()
-                    .find(|place| place.exists())
+                    .find(|place| Entry::at(place).is_ok())
                     .map(|place| search(place, &mut HashSet::new(), &mut found))
                     .transpose()?;
                 if found.len() == before {
@@ -56,13 +54,13 @@ fn search(
     found: &mut Vec<Found>,
 ) -> Result<(), Error> {
     let scene = |path: &Path, cameras: &Path| Found { path: path.into(), cameras: cameras.into() };
-    if !path.is_dir() {
+    if !Entry::is_folder(path) {
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
         let is_the_folders = CAMERA_FILES.iter().any(|name| is_named(path, name));
         found.push(scene(folder.filter(|_| is_the_folders).unwrap_or(path), path));
         return Ok(());
     }
-    if !entered.insert(fs::canonicalize(path).at(path, "open")?) {
+    if !entered.insert(path.canonicalize().at(path, "open")?) {
         return Ok(());
     }
     let entries = tallow_files::list(path)?;
@@ -78,14 +76,14 @@ fn search(
     }
     entries
         .iter()
-        .filter(|entry| entry.is_dir())
+        .filter(|entry| Entry::is_folder(entry))
         .try_for_each(|folder| search(folder, entered, found))
 }
 
 fn colmap_model(folder: &Path, entries: &[PathBuf]) -> Option<PathBuf> {
     let has_images = entries.iter().any(|entry| {
         entry.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"images"))
-            && entry.is_dir()
+            && Entry::is_folder(entry)
     });
     let beside_images =
         entries.iter().filter(|_| has_images).flat_map(|entry| [entry.clone(), entry.join("0")]);
@@ -94,12 +92,12 @@ fn colmap_model(folder: &Path, entries: &[PathBuf]) -> Option<PathBuf> {
 }
 
 fn looks_like_cameras(path: &Path) -> bool {
-    let mut head = Vec::new();
-    has_extension(path, "json")
-        && File::open(path).and_then(|file| file.take(1 << 16).read_to_end(&mut head)).is_ok()
-        && ["\"w2c\"", "\"transform_matrix\""]
-            .iter()
-            .any(|key| String::from_utf8_lossy(&head).contains(key))
+    let head = || FileStream::open(path).ok()?.head(1 << 16).ok();
+    let has_pose = |head: Vec<u8>| {
+        let text = String::from_utf8_lossy(&head);
+        text.contains("\"w2c\"") || text.contains("\"transform_matrix\"")
+    };
+    has_extension(path, "json") && head().is_some_and(has_pose)
 }
 
 fn has_extension(path: &Path, extension: &str) -> bool {

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
-use tallow_loader::Fingerprint;
+use tallow_loader::{Fingerprint, fork_safe};
 
 use super::discover::{Found, discover};
 use super::fixed_frames::FixedFrames;
@@ -44,9 +44,14 @@ struct Scene {
 impl SceneFolder {
     /// Reads every camera file and looks which images are there, but reads no image.
     pub fn open(path: impl AsRef<Path>, config: &SceneConfig) -> Result<Self, Error> {
-        let (path, room) = (path.as_ref(), AtomicUsize::new(KEPT_FRAMES));
-        let (mut found, fixed) =
-            (discover(path)?, config.frames.as_deref().map(FixedFrames::read).transpose()?);
+        let path = path.as_ref();
+        fork_safe(|| Self::read(path, config))
+    }
+
+    fn read(path: &Path, config: &SceneConfig) -> Result<Self, Error> {
+        let room = AtomicUsize::new(KEPT_FRAMES);
+        let mut found = discover(path)?;
+        let fixed = config.frames.as_deref().map(FixedFrames::read).transpose()?;
         if let Some((fixed, file)) = fixed.as_ref().zip(config.frames.as_deref()) {
             found.retain(|scene| fixed.of(&scene.path).is_some());
             match fixed.wanted_scenes().saturating_sub(found.len()) {
@@ -278,6 +283,6 @@ impl SceneSource for SceneFolder {
     }
 
     fn content_fingerprint(&self) -> Option<u64> {
-        Some(*self.content.get_or_init(|| self.hash_content()))
+        Some(*self.content.get_or_init(|| fork_safe(|| self.hash_content())))
     }
 }

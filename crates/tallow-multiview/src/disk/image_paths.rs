@@ -1,8 +1,9 @@
 //! From the names in a camera file to the files that are there.
 
 use std::collections::HashMap;
-use std::fs::Metadata;
 use std::path::{Path, PathBuf};
+
+use tallow_files::Entry;
 
 /// Datasets ship smaller copies beside `images`, or in its place.
 const IMAGE_FOLDERS: [&str; 4] = ["images", "images_2", "images_4", "images_8"];
@@ -39,8 +40,7 @@ fn existing(
     path: PathBuf,
     listings: &mut HashMap<PathBuf, HashMap<String, PathBuf>>,
 ) -> Option<(PathBuf, u64)> {
-    let length = |path: &Path| Some(path.metadata().ok().filter(Metadata::is_file)?.len());
-    if let Some(length) = length(&path) {
+    if let Some(length) = Entry::file_size(&path) {
         return Some((path, length));
     }
     let lower_case = |path: &Path| Some(path.file_name()?.to_string_lossy().to_lowercase());
@@ -51,7 +51,7 @@ fn existing(
     });
     let name = lower_case(&path)?;
     let mut alike = EXTENSIONS.iter().filter_map(|end| listing.get(&format!("{name}{end}")));
-    alike.find_map(|file| Some((file.clone(), length(file)?)))
+    alike.find_map(|file| Some((file.clone(), Entry::file_size(file)?)))
 }
 
 /// Sorts names with their numbers as numbers.

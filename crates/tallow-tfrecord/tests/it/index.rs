@@ -1,8 +1,9 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tallow_tfrecord::{Compression, IndexCache, IndexedFile};
+use tallow_tfrecord::{Compression, IndexCache, IndexedFile, ShippedIndex};
 
 use crate::{KINDS, write};
 
@@ -82,4 +83,106 @@ fn a_file_changed_while_open_is_noticed() {
             assert!(message.contains("record 1 at byte 18: the file has changed"), "{message}");
         }
     }
+}
+
+/// 40 records of 100 bytes. With `middle`, record 20 is another, which no excerpt touches.
+fn shard(dir: &Path, name: &str, middle: u8) -> PathBuf {
+    let records: Vec<_> =
+        (0..40).map(|number| vec![if number == 20 { middle } else { number }; 100]).collect();
+    let path = dir.join(name);
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::rename(write(dir, Compression::None, &records), &path).unwrap();
+    path
+}
+
+fn middles(paths: &[PathBuf], cache: &Path) -> Result<Vec<u8>, String> {
+    let files = IndexedFile::open_all(paths, &IndexCache::in_folder(cache), 1000).unwrap();
+    let middle = |file: &IndexedFile| file.read(20, &mut Vec::new()).map(|record| record.data()[0]);
+    files.iter().map(middle).collect::<Result<_, _>>().map_err(|error| error.to_string())
+}
+
+#[test]
+fn shards_that_differ_only_between_the_excerpts_keep_their_own_indexes() {
+    let dir = tempfile::tempdir().unwrap();
+    let cache = dir.path().join("cache");
+    for folder in ["train", "train", "renamed"] {
+        let paths = [1, 2].map(|middle| shard(dir.path(), &format!("{folder}/{middle}"), middle));
+        assert_eq!(middles(&paths, &cache), Ok(vec![1, 2]));
+    }
+}
+
+#[test]
+fn a_change_that_the_excerpts_miss_is_an_error_once() {
+    let dir = tempfile::tempdir().unwrap();
+    let with_middle =
+        |middle| middles(&[shard(dir.path(), "a", middle)], &dir.path().join("cache"));
+    assert_eq!(with_middle(1), Ok(vec![1]));
+    assert!(with_middle(2).unwrap_err().contains("record 20 at byte 2320: the file has changed"));
+    assert_eq!(with_middle(2), Ok(vec![2]));
+}
+
+#[test]
+fn a_shipped_index_is_used_only_whole() {
+    let dir = tempfile::tempdir().unwrap();
+    let paths = [shard(dir.path(), "train/a.tfrecord", 1)];
+    let cache = dir.path().join("cache");
+    let shipped = ShippedIndex::write(dir.path(), 1000, |_, _| {}).unwrap();
+    assert_eq!((shipped.shards, shipped.records), (1, 40));
+    let stored = fs::read(&shipped.path).unwrap();
+    let is_used = |bytes: &[u8]| {
+        fs::write(&shipped.path, bytes).unwrap();
+        // Any other index would be built from this, and give 2.
+        middles(&paths, &paths[0].join("no cache")) != Ok(vec![2])
+    };
+    assert!(middles(&paths, &cache).is_ok() && !cache.exists());
+    shard(dir.path(), "train/a.tfrecord", 2);
+    assert!(is_used(&stored));
+    for at in 0..stored.len() {
+        let mut flipped = stored.clone();
+        flipped[at] ^= 1;
+        assert!(!is_used(&flipped) && !is_used(&stored[..at]), "{at}");
+    }
+}
+
+#[test]
+fn the_stored_index_of_version_2_opens() {
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures");
+    let dir = tempfile::tempdir().unwrap();
+    let paths = [dir.path().join("a.tfrecord")];
+    fs::copy(fixtures.join("v1/records.tfrecord"), &paths[0]).unwrap();
+    fs::copy(fixtures.join("v2/tallow.index"), dir.path().join("tallow.index")).unwrap();
+    let cache = dir.path().join("cache");
+    let file =
+        IndexedFile::open_all(&paths, &IndexCache::in_folder(&cache), 1000).unwrap().remove(0);
+    assert!(file.read(file.records() - 1, &mut Vec::new()).is_ok() && !cache.exists());
+}
+
+#[test]
+fn a_cache_of_version_1_is_taken_over() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().canonicalize().unwrap().join("a");
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures/v1");
+    let records =
+        IndexedFile::open(fixtures.join("records.tfrecord"), &IndexCache::in_folder(dir.path()))
+            .unwrap()
+            .records();
+    // No index could be built of this.
+    fs::write(&path, vec![1; fs::read(fixtures.join("records.tfrecord")).unwrap().len()]).unwrap();
+    let file = path.metadata().unwrap();
+    let stamp =
+        [file.len() as i64, file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()];
+    let stored = fs::read(fixtures.join("records.index")).unwrap();
+    let mut index =
+        [&stored[..12], stamp.map(i64::to_le_bytes).as_flattened(), &stored[52..stored.len() - 4]]
+            .concat();
+    index.extend(
+        crc_fast::crc32_iscsi(&index).rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes(),
+    );
+    let name = xxhash_rust::xxh3::xxh3_128(path.as_os_str().as_encoded_bytes());
+    let old = dir.path().join(format!("{name:032x}.index"));
+    fs::write(&old, index).unwrap();
+    let open = || IndexedFile::open(&path, &IndexCache::in_folder(dir.path())).unwrap().records();
+    assert_eq!(open(), records);
+    fs::remove_file(old).unwrap();
+    assert_eq!(open(), records);
 }

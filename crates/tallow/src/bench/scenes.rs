@@ -32,11 +32,13 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn measure(self) -> Result<Figures> {
-        let mut config = SceneConfig::default();
-        config.buckets =
-            vec![Bucket::new(Size { height: self.height, width: self.width }, 6, 2, 4)];
-        (config.threads, config.keep_remainder) = (self.threads, true);
-        let (start, mut views) = (Instant::now(), 0);
+        let bucket = Bucket::new(Size { height: self.height, width: self.width }, 6, 2, 4);
+        let config = SceneConfig::default()
+            .with_buckets([bucket])
+            .with_threads(self.threads)
+            .with_keep_remainder(true);
+        let start = Instant::now();
+        let mut views = 0;
         let train = SceneDataset::open(&self.dir, config)?.train()?;
         let open_s = start.elapsed().as_secs_f64();
         let mut batches = train.epochs(..);

@@ -4,6 +4,7 @@ use std::time::Instant;
 use anyhow::Result;
 use clap::Args;
 use tallow_go::{GoConfig, GoDataset};
+use tallow_loader::Order;
 
 use super::Figures;
 
@@ -19,6 +20,9 @@ pub struct Arguments {
     /// Worker threads; 0 is one a core
     #[arg(long, value_name = "N", default_value_t = 0)]
     threads: usize,
+    /// full or blocks
+    #[arg(long, default_value = "full")]
+    order: Order,
     /// Read in sequence, as for a slow disk
     #[arg(long)]
     sequential: bool,
@@ -32,15 +36,20 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn measure(self) -> Result<Figures> {
-        let mut config = GoConfig::default();
-        (config.batch_size, config.threads, config.sequential) =
-            (self.batch, self.threads, self.sequential);
+        let config = GoConfig::default()
+            .with_batch_size(self.batch)
+            .with_threads(self.threads)
+            .with_order(self.order)
+            .with_sequential(self.sequential);
         let open = || GoDataset::open(&self.dir, config.clone())?.train();
         let start = Instant::now();
         open()?;
         let index_s = start.elapsed().as_secs_f64();
 
-        let (start, mut first_batch_s, mut tokens, mut checksum) = (Instant::now(), None, 0, 0u64);
+        let start = Instant::now();
+        let mut first_batch_s = None;
+        let mut tokens = 0;
+        let mut checksum = 0u64;
         for batch in open()?.epoch(0) {
             let batch = std::hint::black_box(batch?);
             first_batch_s.get_or_insert_with(|| start.elapsed().as_secs_f64());

@@ -7,6 +7,7 @@ mod faults;
 mod go;
 mod limits;
 mod planted;
+mod reading;
 mod records;
 mod released;
 mod runs;

@@ -1,0 +1,137 @@
+use std::ops::Range;
+use std::sync::Arc;
+
+use tallow_loader::{Fingerprint, Layout, Row, Source, SourceError};
+use tallow_tfrecord::{Compression, IndexedFile, Record, RecordBlock, RecordReads, RecordStream};
+
+use crate::Error;
+
+/// A split's records as a [`Source`], to be mapped, split or mixed. A sample is a record's ids as
+/// they are stored, and indices count through the shards in order of name.
+///
+/// Compressed shards need the [block order](tallow_loader::Order::Blocks).
+#[derive(Debug)]
+pub struct GoRecords {
+    shards: Vec<Arc<IndexedFile>>,
+    /// The index of each shard's first record, and last the total.
+    starts: Vec<u64>,
+    feature: String,
+}
+
+/// A run's records, by shard.
+type Blocks = Vec<(usize, RecordBlock)>;
+/// The stream of the last shard that was read, which a compressed one goes on in.
+type OpenShard = Option<(usize, RecordStream)>;
+
+impl GoRecords {
+    pub(crate) fn new(shards: Vec<IndexedFile>, feature: &str) -> Self {
+        let mut starts = vec![0];
+        for (before, shard) in shards.iter().enumerate() {
+            starts.push(starts[before] + shard.records());
+        }
+        Self { shards: shards.into_iter().map(Arc::new).collect(), starts, feature: feature.into() }
+    }
+
+    pub(crate) fn shards(&self) -> &[Arc<IndexedFile>] {
+        &self.shards
+    }
+
+    pub(crate) fn compressed(&self) -> impl Iterator<Item = Range<u64>> {
+        let is_compressed = |&shard: &usize| self.shards[shard].compression() != Compression::None;
+        (0..self.shards.len())
+            .filter(is_compressed)
+            .map(|shard| self.starts[shard]..self.starts[shard + 1])
+    }
+
+    /// Hands each row's record to `visit`, in order.
+    pub(crate) fn for_each(
+        &self,
+        rows: &[Row],
+        mut visit: impl FnMut(&Row, Record<'_>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let alone = rows.iter().filter(|row| row.run().is_none()).map(|row| self.locate(row.index));
+        let mut reads =
+            RecordReads::new(alone.map(|(shard, record)| (&*self.shards[shard], record)))?;
+        let at_hand: Vec<_> = rows.iter().map(|row| self.run_if_free(row)).collect();
+        let mut read_alone = 0;
+        for (row, at_hand) in rows.iter().zip(at_hand) {
+            if let Some(run) = row.run() {
+                let wait = || run.read(self, |records, open| self.read_run(records, open));
+                let blocks = at_hand.map_or_else(wait, Ok)?;
+                visit(row, self.record_in(&blocks, row.index))?;
+            } else {
+                visit(row, reads.get(read_alone)?)?;
+                read_alone += 1;
+            }
+        }
+        Ok(())
+    }
+
+    fn record_in<'a>(&self, blocks: &'a Blocks, index: u64) -> Record<'a> {
+        let (shard, number) = self.locate(index);
+        let block = blocks.iter().find(|(of, _)| *of == shard);
+        block.and_then(|(_, block)| block.get(number)).expect("a run holds its rows")
+    }
+
+    /// The shard, and the record's number there. Past the end, in the last shard.
+    fn locate(&self, index: u64) -> (usize, u64) {
+        let shard = self.starts[1..self.shards.len()].partition_point(|&start| start <= index);
+        (shard, index - self.starts[shard])
+    }
+
+    fn run_if_free(&self, row: &Row) -> Option<Arc<Blocks>> {
+        row.run()?.read_if_free(self, |records, open| self.read_run(records, open))
+    }
+
+    fn read_run(&self, records: Range<u64>, open: &mut OpenShard) -> Result<Blocks, Error> {
+        let mut blocks = Vec::new();
+        for shard in self.locate(records.start).0..=self.locate(records.end - 1).0 {
+            open.take_if(|(other, _)| *other != shard);
+            let (_, stream) = open.get_or_insert_with(|| (shard, self.shards[shard].stream()));
+            let start = self.starts[shard];
+            let end = if shard + 1 < self.shards.len() { self.starts[shard + 1] } else { u64::MAX };
+            blocks.push((
+                shard,
+                stream.read(records.start.max(start) - start..records.end.min(end) - start)?,
+            ));
+        }
+        Ok(blocks)
+    }
+}
+
+impl Source for GoRecords {
+    type Sample = Vec<u32>;
+
+    fn samples(&self) -> u64 {
+        self.starts[self.shards.len()]
+    }
+
+    fn fingerprint(&self) -> u64 {
+        let shards = self.shards.iter().map(|shard| shard.fingerprint());
+        Fingerprint::new().text(&self.feature).numbers(shards).finish()
+    }
+
+    fn get(&self, row: &Row) -> Result<Vec<u32>, SourceError> {
+        let mut ids = Vec::new();
+        self.for_each(std::slice::from_ref(row), |_, record| {
+            Ok(record.append_ids(&self.feature, &mut ids)?)
+        })?;
+        Ok(ids)
+    }
+
+    fn layout(&self) -> Layout<'_> {
+        let mut first_bytes = vec![0];
+        for (before, shard) in self.shards.iter().enumerate() {
+            first_bytes.push(first_bytes[before] + shard.bytes_before(shard.records()));
+        }
+        let bytes_before = move |index| {
+            let (shard, record) = self.locate(index);
+            first_bytes[shard] + self.shards[shard].bytes_before(record)
+        };
+        Layout::new(bytes_before, self.compressed())
+    }
+
+    fn read_ahead(&self, row: &Row) {
+        self.run_if_free(row);
+    }
+}

@@ -1,0 +1,139 @@
+use std::path::{Path, PathBuf};
+use std::sync::Once;
+use std::time::Duration;
+use std::{env, fs};
+
+use rayon::prelude::*;
+use tallow_files::LockFile;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::file::{self, IndexFile, Matching};
+use super::signature::{Signature, Wanted};
+use super::version_1;
+use crate::Error;
+
+const EXTENSION: &str = "shards";
+/// How long a process waits for another's index before it says so.
+const QUIET_WAIT: Duration = Duration::from_secs(5);
+
+/// Where record indexes are kept between runs, unless one is [shipped](crate::ShippedIndex).
+///
+/// That is never the data's folder, which may be read-only, or listed by tools that take every
+/// file in it for a shard. Any of it may be deleted at any time.
+#[derive(Clone, Debug)]
+pub struct IndexCache {
+    folder: PathBuf,
+}
+
+impl Default for IndexCache {
+    /// `index` in `$TALLOW_CACHE`, else in `$XDG_CACHE_HOME/tallow` or `~/.cache/tallow`.
+    fn default() -> Self {
+        let variable =
+            |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let cache = variable("TALLOW_CACHE").unwrap_or_else(|| {
+            let home = || env::home_dir().unwrap_or_else(env::temp_dir);
+            variable("XDG_CACHE_HOME").unwrap_or_else(|| home().join(".cache")).join("tallow")
+        });
+        Self::in_folder(cache.join("index"))
+    }
+}
+
+impl IndexCache {
+    /// A cache in `folder`, which is made when first needed.
+    pub fn in_folder(folder: impl Into<PathBuf>) -> Self {
+        Self { folder: folder.into() }
+    }
+
+    /// Gives every shard its index. They share one file, named after their content, which the
+    /// first process to need it builds while the others wait.
+    pub(crate) fn fill(
+        &self,
+        shards: &mut [&mut Wanted],
+        max_record_bytes: u64,
+    ) -> Result<(), Error> {
+        let path = self.file_for(shards);
+        if fill_from(&path, shards, Matching::Signature, max_record_bytes) {
+            return Ok(());
+        }
+        let _lock = self.lock(&path);
+        if fill_from(&path, shards, Matching::Signature, max_record_bytes) {
+            return Ok(());
+        }
+        // A dataset that has gained a shard finds the rest under its old name.
+        if shards.len() > 1 {
+            self.files().any(|other| {
+                fill_from(&other, shards, Matching::SignatureAndName, max_record_bytes)
+            });
+        }
+        let build = |shard: &mut &mut Wanted| {
+            let earlier = version_1::find(&self.folder, &shard.path, max_record_bytes);
+            shard.index = Some(earlier.map_or_else(|| shard.build(max_record_bytes), Ok)?);
+            Ok(())
+        };
+        let lacking = shards.par_iter_mut().filter(|shard| shard.index.is_none());
+        // Collected whole first, so that the error reported is always the first shard's.
+        let outcomes: Vec<Result<(), Error>> = lacking.map(build).collect();
+        // Those that were built are kept even so, for when the others have been fixed.
+        if shards.iter().any(|shard| shard.index.is_some()) {
+            file::write(&path, shards.iter().map(|shard| &**shard)).unwrap_or_else(warn_once);
+        }
+        outcomes.into_iter().collect()
+    }
+
+    /// Drops a shard's index, which has proved not to be that of its records.
+    pub(crate) fn forget(&self, signature: Signature) {
+        for file in self.files().flat_map(|path| IndexFile::open(&path)) {
+            file.remove(signature).unwrap_or_else(warn_once);
+        }
+    }
+
+    fn file_for(&self, shards: &[&mut Wanted]) -> PathBuf {
+        let mut signatures: Vec<_> = shards.iter().map(|shard| shard.signature).collect();
+        signatures.sort_unstable();
+        let numbers =
+            signatures.into_iter().flat_map(|signature| [signature.size, signature.excerpts]);
+        let name = xxh3_128(&numbers.flat_map(u64::to_le_bytes).collect::<Vec<_>>());
+        self.folder.join(format!("{name:032x}.{EXTENSION}"))
+    }
+
+    fn files(&self) -> impl Iterator<Item = PathBuf> {
+        let all = tallow_files::list(&self.folder).unwrap_or_default();
+        all.into_iter().filter(|path| path.extension().is_some_and(|end| end == EXTENSION))
+    }
+
+    /// `None` where the cache cannot be written, and then each process builds for itself.
+    fn lock(&self, index: &Path) -> Option<LockFile> {
+        fs::create_dir_all(&self.folder).ok()?;
+        let path = self.folder.join(format!(".tallow-{}.lock", index.file_stem()?.display()));
+        LockFile::acquire(&path, QUIET_WAIT).ok()?.or_else(|| {
+            log::info!(
+                "waiting for another process to index the shards; it holds {}",
+                path.display()
+            );
+            LockFile::acquire(&path, Duration::MAX).ok()?
+        })
+    }
+}
+
+/// Whether every shard has its index now.
+fn fill_from(
+    path: &Path,
+    shards: &mut [&mut Wanted],
+    matching: Matching,
+    max_record_bytes: u64,
+) -> bool {
+    if let Ok(file) = IndexFile::open(path) {
+        file.fill(shards, matching, max_record_bytes);
+    }
+    shards.iter().all(|shard| shard.index.is_some())
+}
+
+fn warn_once(error: tallow_files::Error) {
+    static WARNED: Once = Once::new();
+    WARNED.call_once(|| {
+        log::warn!(
+            "{error}; shards will be indexed at every start, unless TALLOW_CACHE names a folder \
+             that can be written, or `tallow records index` puts an index beside them"
+        );
+    });
+}
