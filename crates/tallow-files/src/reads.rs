@@ -3,9 +3,12 @@ use std::ops::Range;
 
 use crate::StoredFile;
 
+/// The reads that find out whether the ranges are in memory. Such a read costs more than a plain one.
+const PROBES: usize = 4;
+
 /// Many ranges of files that are wanted together, such as a batch's records.
 ///
-/// Ranges that touch are read at once. As soon as one is found not to be in memory, all the others
+/// Ranges that touch are read at once. If one of the first few is not in memory, all the others
 /// are asked for, since a disk serves many requests far faster than one after another.
 #[derive(Debug)]
 pub struct Reads<'a> {
@@ -14,7 +17,7 @@ pub struct Reads<'a> {
     requests: Vec<(usize, Range<u64>)>,
     /// For the spans that serve one request, so that each lands in the processor's cache.
     scratch: Vec<u8>,
-    has_asked: bool,
+    probes_left: usize,
 }
 
 #[derive(Debug)]
@@ -50,7 +53,7 @@ impl<'a> Reads<'a> {
             }
             placed[at] = (spans.len() - 1, bytes);
         }
-        Self { spans, requests: placed, scratch: Vec::new(), has_asked: false }
+        Self { spans, requests: placed, scratch: Vec::new(), probes_left: PROBES }
     }
 
     /// The bytes of a request. The error is `UnexpectedEof` if its file ends before them.
@@ -82,14 +85,25 @@ impl<'a> Reads<'a> {
 
     fn read(&mut self, span: usize, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         let file = self.spans[span].file;
-        if !self.has_asked {
+        if self.probes_left > 0 {
+            self.probes_left -= 1;
             if file.read_if_cached(offset, buffer) {
                 return Ok(());
             }
-            self.spans.iter().for_each(|span| span.file.will_read(span.bytes.clone()));
-            self.has_asked = true;
+            self.ask_for_all();
         }
         file.read_at(offset, buffer)
+    }
+
+    /// In the order of the requests, so that the first can be used while the others arrive.
+    fn ask_for_all(&mut self) {
+        self.probes_left = 0;
+        let mut is_asked = vec![false; self.spans.len()];
+        for &(span, _) in &self.requests {
+            if !std::mem::replace(&mut is_asked[span], true) {
+                self.spans[span].file.will_read(self.spans[span].bytes.clone());
+            }
+        }
     }
 }
 

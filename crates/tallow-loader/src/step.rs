@@ -154,6 +154,7 @@ impl Step {
     /// The rows in order.
     pub fn rows(&self) -> impl ExactSizeIterator<Item = Row> + '_ {
         let real_rows = self.real_rows();
+        let of_rows = self.rng_of_rows();
         (0..self.batch_size).map(move |row| {
             let real = row < real_rows;
             let filler = Taken { place: self.epoch.samples - 1, is_stray: true };
@@ -165,7 +166,7 @@ impl Step {
                 index,
                 place,
                 real,
-                rng: self.row_rng(place),
+                rng: of_rows.fork(place),
                 run: span.map(|span| self.run(span)),
             }
         })
@@ -191,7 +192,7 @@ impl Step {
                 index: span.samples.start,
                 place,
                 real: false,
-                rng: self.row_rng(place),
+                rng: self.rng_of_rows().fork(place),
                 run: Some(self.run(span)),
             })
         })
@@ -221,8 +222,8 @@ impl Step {
         }))
     }
 
-    fn row_rng(&self, place: u64) -> Rng {
-        Draw::Row.of(&self.epoch.rng).fork(place)
+    fn rng_of_rows(&self) -> Rng {
+        Draw::Row.of(&self.epoch.rng)
     }
 
     fn run(&self, span: Span) -> Run {
