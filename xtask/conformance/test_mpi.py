@@ -74,6 +74,15 @@ class Ranks(Scratch):
         self.assertEqual(seen, sorted(list(range(self.records)) * EPOCHS))
         self.assert_same_weights("job", 1)
 
+    def test_the_gpt_on_two_ranks_matches_one(self):
+        losses = []
+        for ranks in (1, 2):
+            done = self.run_line(*MPIRUN, "-n", ranks, "env", "RUST_LOG=info", DEBUG / "go_gpt", "data", ranks, 2)
+            self.assertEqual((done.returncode, done.stdout.count("after")), (0, 1), done.stderr[-2000:])
+            losses.append([float(loss) for loss in re.findall(r"validation loss .* is (\S+)", done.stderr)])
+        self.assertEqual(len(losses[0]), 2)
+        np.testing.assert_allclose(losses[1], losses[0], rtol=1e-3)
+
     def test_the_check_trains_together_and_only_rank_0_writes(self):
         done = self.run_line(*MPIRUN, "-n", 2, DEBUG / "tallow", "check", "--json", "--out", "out")
         self.assertEqual(done.returncode, 0, done.stderr)

@@ -32,6 +32,7 @@ const COMBINATIONS: &[(&str, &[&str])] = &[
     ("dbg-log", &["", "candle"]),
     ("tallow-runs", &[""]),
     ("tallow-mlflow", &[""]),
+    ("tallow-ops", &[""]),
     ("tallow-train", &[""]),
     ("tallow-telemetry", &["", "tpu"]),
     ("tallow", &["smi", "data"]),

@@ -10,6 +10,10 @@ pub const PEERS: &[Task] = &[
     ("tensorflow", |sh| unittest(sh, &peers::TENSORFLOW, "test_tensorflow")),
     ("anndata", |sh| unittest(sh, &peers::TORCH, "test_anndata")),
     ("pytorch", |sh| unittest(sh, &peers::TORCH, "test_pytorch")),
+    ("operations", |sh| {
+        debug_build(sh, "")?;
+        unittest(sh, &peers::TORCH, "test_operations")
+    }),
     ("mlflow", |sh| {
         debug_build(sh, "")?;
         unittest(sh, &peers::MLFLOW, "test_mlflow")

@@ -38,7 +38,10 @@ pub fn run(sh: &Shell) -> Result<()> {
     let now = describe(sh, &sh.current_dir(), &released, &folder.join("now"))?;
     let mut broken = Vec::new();
     for (then, now) in then.iter().zip(&now) {
-        let check = cmd!(sh, "{checker} semver-checks --release-type minor --baseline-rustdoc {then} --current-rustdoc {now}");
+        let check = cmd!(
+            sh,
+            "{checker} semver-checks --release-type minor --baseline-rustdoc {then} --current-rustdoc {now}"
+        );
         broken.extend(check.run().is_err().then(|| now.file_stem().unwrap_or_default()));
     }
     ensure!(broken.is_empty(), "{broken:?} would break programs written against {commit}");

@@ -14,10 +14,11 @@ const USES: &[(&str, &str)] = &[
     ("tallow-loader", ""),
     ("tallow-mlflow", "dbg-log tallow-files tallow-runs"),
     ("tallow-multiview", "tallow-files tallow-loader"),
+    ("tallow-ops", ""),
     ("tallow-runs", "dbg-log tallow-files"),
     ("tallow-telemetry", ""),
     ("tallow-tfrecord", "tallow-files"),
-    ("tallow-train", "tallow-files tallow-loader"),
+    ("tallow-train", "tallow-files tallow-loader tallow-ops"),
     ("xtask", ""),
 ];
 
@@ -60,7 +61,7 @@ fn heavy_dependencies_come_only_where_they_are_the_point() {
     };
     for (package, _) in USES {
         let expected: &[&str] = match *package {
-            "tallow-train" => &["candle-core"],
+            "tallow-ops" | "tallow-train" => &["candle-core"],
             "tallow-mlflow" => &["ureq"],
             "tallow-cells" => &["hdf5-pure"],
             _ => &[],

@@ -30,6 +30,7 @@ mod layers;
 mod learning;
 mod loading;
 mod metrics;
+mod operations;
 mod parity;
 mod ranks;
 mod report;

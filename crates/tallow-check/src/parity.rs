@@ -8,12 +8,12 @@ use crate::training::{Batch, Task, Trainer, first_batches};
 
 /// Of the length of a difference, as a share of the length of the CPU's tensor. Sums in another
 /// order differ by about 1e-6 in `f32`.
-const TOLERANCE: f64 = 1e-3;
+pub(crate) const TOLERANCE: f64 = 1e-3;
 /// A gradient below this share of the largest is mostly rounding, and is measured against that.
 const FLOOR: f64 = 1e-3;
 
-/// The loss, then each parameter's gradient.
-type Tensors = Vec<(String, Vec<f32>)>;
+/// A result, such as the loss, then the gradients.
+pub(crate) type Tensors = Vec<(String, Vec<f32>)>;
 
 pub(crate) fn verify<T: Task>(session: &Session<'_>, task: &T) -> Result<String> {
     if session.device.is_cpu() {
@@ -38,6 +38,15 @@ pub(crate) fn compute<T: Task>(task: &T, batch: &Batch<T>, device: &Device) -> R
 }
 
 pub(crate) fn compare(on_cpu: &Tensors, on_device: &Tensors) -> Result<String> {
+    Ok(format!(
+        "the loss and {} gradients are within {:.1e} of the CPU's (tolerance {TOLERANCE:.0e})",
+        on_cpu.len() - 1,
+        largest_error(on_cpu, on_device)?
+    ))
+}
+
+/// Fails if it is past the tolerance.
+pub(crate) fn largest_error(on_cpu: &Tensors, on_device: &Tensors) -> Result<f64> {
     let floor = FLOOR
         * on_cpu[1..].iter().map(|(_, values)| length(values.iter().copied())).fold(0.0, f64::max);
     let mut worst = 0.0;
@@ -50,10 +59,7 @@ pub(crate) fn compare(on_cpu: &Tensors, on_device: &Tensors) -> Result<String> {
         );
         worst = error.max(worst);
     }
-    Ok(format!(
-        "the loss and {} gradients are within {worst:.1e} of the CPU's (tolerance {TOLERANCE:.0e})",
-        on_cpu.len() - 1
-    ))
+    Ok(worst)
 }
 
 fn length(values: impl Iterator<Item = f32>) -> f64 {

@@ -4,7 +4,7 @@ use tallow_train::Group;
 use crate::session::Session;
 use crate::{
     CheckConfig, Error, Event, Progress, Report, Suite, cells, device, go, learning, metrics,
-    scenes, telemetry,
+    operations, scenes, telemetry,
 };
 
 /// Runs the suites. One that fails does not stop the others.
@@ -70,6 +70,7 @@ fn chosen_suites(config: &CheckConfig, is_first: bool) -> Vec<Chosen> {
 }
 
 fn run_suites(session: &mut Session<'_>, suites: &[Chosen]) {
+    session.to_come.push((Suite::Device, "operations"));
     for Chosen { suite, checks, .. } in suites {
         session.to_come.extend(checks.iter().map(|&name| (*suite, name)));
     }
@@ -77,7 +78,9 @@ fn run_suites(session: &mut Session<'_>, suites: &[Chosen]) {
     if let Some(device) = &opened {
         session.report.device = device::name(device);
         session.device = device.clone();
+        session.check("operations", |session| operations::verify(&session.device));
     }
+    session.skip_unreached();
     for chosen in suites {
         session.suite = chosen.suite;
         if opened.is_some() && !session.ranks.is_lost() {

@@ -1,17 +1,23 @@
+use std::collections::HashMap;
 use std::path::Path;
 
-use candle_core::Var;
 use candle_core::backprop::GradStore;
+use candle_core::{Tensor, Var};
 use candle_nn::{Optimizer, ParamsAdamW};
+use serde_json::Value;
 
-use crate::Error;
-use crate::tensor_file::{self, Checksum, Contents, Named, Settings};
+use crate::moments::{KIND, Moments, Settings};
+use crate::tensor_file::{Contents, Draft, Named};
+use crate::{Error, Parameters, State, StateError};
 
-/// candle's AdamW, equal to it bit for bit, with a state that can be saved.
+/// candle's AdamW, with a state that can be saved. [`FusedAdamW`](crate::FusedAdamW) is faster, and
+/// notices a missing gradient, which this passes over as candle's does.
+///
+/// On `f32` and `f64` it equals candle's bit for bit. On half precision it keeps its moments and a
+/// master copy of each weight in `f32`.
 #[derive(Debug)]
 pub struct AdamW {
-    /// Each variable, its first moment and its second.
-    vars: Vec<[Var; 3]>,
+    moments: Vec<Moments>,
     steps: u64,
     params: ParamsAdamW,
 }
@@ -20,29 +26,16 @@ impl Optimizer for AdamW {
     type Config = ParamsAdamW;
 
     fn new(vars: Vec<Var>, params: ParamsAdamW) -> candle_core::Result<Self> {
-        let with_moments = |var: Var| {
-            let zeros = || Var::zeros(var.shape(), var.dtype(), var.device());
-            Ok([var.clone(), zeros()?, zeros()?])
-        };
-        let vars = vars.into_iter().filter(|var| var.dtype().is_float()).map(with_moments);
-        Ok(Self { vars: vars.collect::<candle_core::Result<_>>()?, steps: 0, params })
+        let moments = vars.into_iter().filter(|var| var.dtype().is_float()).map(Moments::new);
+        Ok(Self { moments: moments.collect::<candle_core::Result<_>>()?, steps: 0, params })
     }
 
-    /// The order of the operations decides the rounding, so it is that of candle's own.
     fn step(&mut self, gradients: &GradStore) -> candle_core::Result<()> {
         self.steps += 1;
-        let ParamsAdamW { lr, beta1, beta2, eps, weight_decay } = self.params;
-        let correction =
-            |beta: f64| 1.0 / (1.0 - beta.powi(self.steps.try_into().unwrap_or(i32::MAX)));
-        for [var, first, second] in &self.vars {
-            let Some(gradient) = gradients.get(var) else { continue };
-            for (moment, beta, new) in [(first, beta1, gradient), (second, beta2, &gradient.sqr()?)]
-            {
-                moment.set(&((moment.detach() * beta)? + (new * (1.0 - beta))?)?)?;
+        for moments in &self.moments {
+            if let Some(gradient) = gradients.get(&moments.weight) {
+                moments.update(|weight| self.step_one(weight, moments, gradient))?;
             }
-            let spread = ((second.detach() * correction(beta2))?.sqrt()? + eps)?;
-            let direction = ((first.detach() * correction(beta1))? / spread)?;
-            var.set(&((var.detach() * (1.0 - lr * weight_decay))? - (direction * lr)?)?)?;
         }
         Ok(())
     }
@@ -75,52 +68,76 @@ impl AdamW {
     /// Writes the moments, the step count and the settings as one safetensors file, for a loop
     /// that does without [`Checkpoints`](crate::Checkpoints). Variables go by their place.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        self.write(path.as_ref(), &self.moments_by_place()).map(drop)
+        let values = Settings::encode(self.steps, &self.params)?;
+        Draft::of_state(KIND, self.moments_by_place(), &values).write(path.as_ref()).map(drop)
     }
 
     /// Takes all that [`save`](Self::save) wrote, or nothing.
     pub fn load(&mut self, path: impl AsRef<Path>) -> Result<(), Error> {
-        let (contents, moments) = (Contents::read(path.as_ref(), None)?, self.moments_by_place());
-        let settings = contents.settings()?;
+        let contents = Contents::read(path.as_ref(), None)?;
+        let settings = serde_json::from_value(contents.values(KIND)?);
+        let settings = settings.map_err(|cause| contents.damaged(cause))?;
+        let moments = self.moments_by_place();
         contents.check_fit(&moments)?;
         contents.copy_into(&moments)?;
-        self.restore(settings);
+        self.take(&settings);
         Ok(())
     }
 
-    fn moments_by_place(&self) -> Named {
-        self.moments((0..).map(|place| place.to_string()))
-    }
-
-    pub(crate) fn vars(&self) -> impl Iterator<Item = &Var> {
-        self.vars.iter().map(|[var, ..]| var)
-    }
-
-    /// Under PyTorch's words for them, after the names of their variables.
-    pub(crate) fn moments(&self, names: impl IntoIterator<Item = String>) -> Named {
-        let both = |(name, [_, first, second]): (String, &[Var; 3])| {
-            [
-                (format!("{name}.exp_avg"), first.clone()),
-                (format!("{name}.exp_avg_sq"), second.clone()),
-            ]
-        };
-        names.into_iter().zip(&self.vars).flat_map(both).collect()
-    }
-
-    pub(crate) fn write(&self, path: &Path, moments: &Named) -> Result<Checksum, Error> {
+    /// The order of the operations decides the rounding, so it is that of candle's own.
+    fn step_one(
+        &self,
+        weight: &Var,
+        moments: &Moments,
+        gradient: &Tensor,
+    ) -> candle_core::Result<()> {
         let ParamsAdamW { lr, beta1, beta2, eps, weight_decay } = self.params;
-        if ![lr, beta1, beta2, eps, weight_decay].iter().all(|setting| setting.is_finite()) {
-            let problem = format!("must be finite to be saved: {:?}", self.params);
-            return Err(Error::BadArgument { argument: "the optimizer's settings", problem });
+        let Moments { first, second, .. } = moments;
+        let correction =
+            |beta: f64| 1.0 / (1.0 - beta.powi(self.steps.try_into().unwrap_or(i32::MAX)));
+        let gradient = gradient.to_dtype(weight.dtype())?;
+        for (moment, beta, new) in [(first, beta1, &gradient), (second, beta2, &gradient.sqr()?)] {
+            moment.set(&((moment.detach() * beta)? + (new * (1.0 - beta))?)?)?;
         }
-        let settings = Settings { steps: self.steps, lr, beta1, beta2, eps, weight_decay };
-        tensor_file::write(path, moments, Some(&settings))
+        let spread = ((second.detach() * correction(beta2))?.sqrt()? + eps)?;
+        let direction = ((first.detach() * correction(beta1))? / spread)?;
+        weight.set(&((weight.detach() * (1.0 - lr * weight_decay))? - (direction * lr)?)?)
     }
 
-    pub(crate) fn restore(
-        &mut self,
-        Settings { steps, lr, beta1, beta2, eps, weight_decay }: Settings,
-    ) {
-        (self.steps, self.params) = (steps, ParamsAdamW { lr, beta1, beta2, eps, weight_decay });
+    fn moments_by_place(&self) -> Named {
+        let numbered = self.moments.iter().enumerate();
+        numbered.flat_map(|(place, moments)| moments.named(&place.to_string())).collect()
+    }
+
+    fn take(&mut self, settings: &Settings) {
+        self.steps = settings.steps;
+        self.params = settings.params();
+    }
+}
+
+impl State for AdamW {
+    fn kind(&self) -> &str {
+        KIND
+    }
+
+    fn tensors(&self, parameters: &Parameters) -> Result<Named, StateError> {
+        let names: HashMap<_, _> =
+            parameters.named().into_iter().map(|(name, var)| (var.id(), name)).collect();
+        let stranger =
+            || Error::argument("an optimizer", "has a variable that is not among the parameters");
+        let mut tensors = Vec::new();
+        for moments in &self.moments {
+            tensors.extend(moments.named(names.get(&moments.weight.id()).ok_or_else(stranger)?));
+        }
+        Ok(tensors)
+    }
+
+    fn values(&self) -> Result<Value, StateError> {
+        Ok(Settings::encode(self.steps, &self.params)?)
+    }
+
+    fn restore(&mut self, values: Value) -> Result<(), StateError> {
+        self.take(&serde_json::from_value(values)?);
+        Ok(())
     }
 }

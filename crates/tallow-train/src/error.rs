@@ -1,6 +1,6 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-/// Why a checkpoint could not be saved or loaded, or the ranks could not work together.
+/// Why a step could not be taken, a checkpoint could not be saved or loaded, or the ranks could not work together.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's message says what its fields are")]
@@ -44,4 +44,42 @@ pub enum Error {
     /// The system refused a signal handler.
     #[error("cannot watch for SIGTERM: {cause}")]
     Signal { cause: std::io::Error },
+    /// Parameters that are not frozen got no gradient. No weight was changed.
+    #[error(
+        "no gradient reaches {} of {trained} parameters: {}; the likely cause is one of candle's \
+         fused operations (LayerNorm, RmsNorm, softmax_last_dim, rope, sdpa) or a `detach`, which \
+         cut the backward pass; use those of tallow-ops, or freeze what is not to be trained",
+        names.len(),
+        first_few(names)
+    )]
+    NoGradient { names: Vec<String>, trained: usize },
+    /// A folder has no checkpoint of the kind that is asked for.
+    #[error("{path}: holds no {wanted}")]
+    NoCheckpoint { path: PathBuf, wanted: &'static str },
+}
+
+impl Error {
+    pub(crate) fn argument(argument: &'static str, problem: impl Into<String>) -> Self {
+        Self::BadArgument { argument, problem: problem.into() }
+    }
+
+    /// `Ok` if there are no differences.
+    pub(crate) fn unless_fitting(path: &Path, mut differences: Vec<String>) -> Result<(), Self> {
+        const MOST: usize = 50;
+        if differences.len() > MOST {
+            let more = differences.drain(MOST..).count();
+            differences.push(format!("and {more} more"));
+        }
+        if differences.is_empty() {
+            Ok(())
+        } else {
+            Err(Self::Mismatch { path: path.into(), differences })
+        }
+    }
+}
+
+pub(crate) fn first_few(names: &[String]) -> String {
+    const MOST: usize = 4;
+    let shown = names[..names.len().min(MOST)].join(", ");
+    if names.len() > MOST { format!("{shown} and {} more", names.len() - MOST) } else { shown }
 }

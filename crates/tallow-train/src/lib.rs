@@ -3,26 +3,27 @@
 //!
 //! ```
 //! use candle_core::{DType, Tensor};
-//! use candle_nn::Optimizer;
 //! use tallow_loader::{LoaderConfig, Plan};
-//! use tallow_train::{AdamW, Checkpoint, Checkpoints, Group, Parameters};
+//! use tallow_train::{Checkpoint, Checkpoints, FusedAdamW, Group, Parameters, Schedule};
 //!
 //! # let folder = tempfile::tempdir()?;
 //! let group = Group::join()?; // one rank, or all that mpirun started
-//! let (device, parameters) = (group.device()?, Parameters::new(42));
-//! let model = candle_nn::linear(4, 1, parameters.builder(DType::F32, &device))?;
-//! let mut optimizer = AdamW::new_lr(parameters.vars(), 1e-2)?;
+//! let device = group.device()?;
+//! let parameters = Parameters::new(42);
+//! let model = tallow_ops::Linear::new(4, 1, parameters.builder(DType::F32, &device))?;
+//! let schedule = Schedule::cosine(1e-2, 1000).with_warm_up(50);
+//! let mut optimizer = FusedAdamW::new(&parameters, schedule)?.with_max_norm(1.0);
 //!
 //! let loss = Tensor::ones((8, 4), DType::F32, &device)?.apply(&model)?.sqr()?.mean_all()?;
 //! let mut gradients = loss.backward()?;
 //! group.average_gradients(&parameters, &mut gradients, 8.0)?;
-//! parameters.clip_gradients(&mut gradients, 1.0)?;
 //! optimizer.step(&gradients)?;
 //!
 //! # let batches = Plan::new(100, &LoaderConfig::default())?.epochs(..);
 //! let mut checkpoints = Checkpoints::new(folder.path(), 3, &group);
-//! checkpoints.save(&parameters, &[&optimizer], &Checkpoint::new(1, batches.cursor(), None, ()))?;
-//! let resumed = checkpoints.load::<()>(&parameters, &mut [&mut optimizer])?;
+//! let checkpoint = Checkpoint::new(optimizer.steps(), batches.cursor(), None, ());
+//! checkpoints.save_with(&parameters, &[&optimizer], &checkpoint)?;
+//! let resumed = checkpoints.load_with::<()>(&parameters, &mut [&mut optimizer])?;
 //! assert_eq!(resumed.map(|checkpoint| checkpoint.step), Some(1));
 //! group.finish();
 //! # Ok::<(), Box<dyn std::error::Error>>(())
@@ -30,17 +31,30 @@
 //!
 //! Several ranks need the feature `mpi`, or a [`Collective`] of your own.
 
+mod accumulator;
 mod adamw;
 mod checkpoint;
+mod ema;
 mod error;
+mod fused_adamw;
 mod group;
+mod initial;
+mod moments;
 mod parameters;
+mod pretrained;
+mod schedule;
+mod state;
 mod tensor_file;
 mod termination;
 
+pub use accumulator::Accumulator;
 pub use adamw::AdamW;
-pub use checkpoint::{Checkpoint, Checkpoints};
+pub use checkpoint::{Checkpoint, Checkpoints, Saved};
+pub use ema::Ema;
 pub use error::Error;
+pub use fused_adamw::FusedAdamW;
 pub use group::{Collective, Group};
 pub use parameters::Parameters;
+pub use schedule::Schedule;
+pub use state::{State, StateError};
 pub use termination::Termination;

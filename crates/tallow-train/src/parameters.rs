@@ -1,12 +1,13 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use candle_core::backprop::GradStore;
 use candle_core::{DType, Device, Result, Shape, Tensor, Var, bail};
-use candle_nn::init::NormalOrUniform;
 use candle_nn::var_builder::SimpleBackend;
 use candle_nn::{Init, VarBuilder};
 use tallow_loader::Rng;
+
+use crate::initial;
 
 /// A model's variables by name, in place of candle's `VarMap`.
 ///
@@ -15,45 +16,75 @@ use tallow_loader::Rng;
 #[derive(Clone, Debug)]
 pub struct Parameters {
     rng: Rng,
-    vars: Arc<Mutex<BTreeMap<String, Var>>>,
+    shared: Arc<Mutex<Shared>>,
+}
+
+#[derive(Debug, Default)]
+struct Shared {
+    vars: BTreeMap<String, Var>,
+    frozen: BTreeSet<String>,
 }
 
 impl Parameters {
     /// An empty set, which building a model with [`builder`](Self::builder) fills.
     pub fn new(seed: u64) -> Self {
-        Self { rng: Rng::new(&[seed]).named("parameters"), vars: Arc::default() }
+        Self { rng: Rng::new(&[seed]).named("parameters"), shared: Arc::default() }
     }
 
     /// Variables that exist already, such as those of a `VarMap`.
     pub fn from_vars(vars: impl IntoIterator<Item = (String, Var)>) -> Self {
-        Self { vars: Arc::new(Mutex::new(vars.into_iter().collect())), ..Self::new(0) }
+        let parameters = Self::new(0);
+        parameters.lock().vars.extend(vars);
+        parameters
     }
 
     /// What candle's layers are built from.
     pub fn builder(&self, dtype: DType, device: &Device) -> VarBuilder<'static> {
-        VarBuilder::from_backend(Box::new(Backend(self.clone())), dtype, device.clone())
+        let backend = Backend { parameters: self.clone(), is_for_training: true };
+        VarBuilder::from_backend(Box::new(backend), dtype, device.clone())
+    }
+
+    /// For a second copy of a model, to evaluate with. It shares these weights, so it follows the
+    /// training, but it builds no graph and so keeps no activations.
+    pub fn inference_builder(&self, dtype: DType, device: &Device) -> VarBuilder<'static> {
+        let backend = Backend { parameters: self.clone(), is_for_training: false };
+        VarBuilder::from_backend(Box::new(backend), dtype, device.clone())
+    }
+
+    /// Freezes those whose names are chosen, and gives their number. Choosing none is an error.
+    ///
+    /// They are left out of clipping, averaging and the optimizers that are made from here on. Build
+    /// the model again to spare the backward pass their gradients too.
+    pub fn freeze(&self, mut is_chosen: impl FnMut(&str) -> bool) -> Result<usize> {
+        let mut names: Vec<_> = self.lock().vars.keys().cloned().collect();
+        let all = names.len();
+        names.retain(|name| is_chosen(name));
+        if names.is_empty() {
+            bail!("none of the {all} parameters is chosen to be frozen; is the model built yet?");
+        }
+        self.lock().frozen.extend(names.iter().cloned());
+        Ok(names.len())
     }
 
     /// The variables with their names, sorted by name.
     pub fn named(&self) -> Vec<(String, Var)> {
-        self.lock().clone().into_iter().collect()
+        self.lock().vars.clone().into_iter().collect()
     }
 
-    /// The variables, sorted by name, for an optimizer.
+    /// The variables that are not frozen, sorted by name, for an optimizer.
     pub fn vars(&self) -> Vec<Var> {
-        self.lock().values().cloned().collect()
+        self.unfrozen().into_iter().map(|(_, var)| var).collect()
     }
 
-    /// The names of those that got no gradient. candle's fused operations, such as
-    /// `softmax_last_dim` and `LayerNorm`, cut the backward pass silently: this shows it.
+    /// The names of those that got no gradient and are not frozen. candle's fused operations, such
+    /// as `softmax_last_dim` and `LayerNorm`, cut the backward pass silently: this shows it.
     pub fn without_gradient(&self, gradients: &GradStore) -> Vec<String> {
-        let vars = self.lock();
-        let missing = vars.iter().filter(|(_, var)| gradients.get(var).is_none());
-        missing.map(|(name, _)| name.clone()).collect()
+        let missing = self.unfrozen().into_iter().filter(|(_, var)| gradients.get(var).is_none());
+        missing.map(|(name, _)| name).collect()
     }
 
-    /// Scales all gradients by one factor, so that their joint length is at most `max_norm`, as
-    /// PyTorch's `clip_grad_norm_` does. Gives the length from before, a scalar that stays on the
+    /// Scales the gradients of those not frozen by one factor, so that their joint norm is at most `max_norm`, as
+    /// PyTorch's `clip_grad_norm_` does. Gives the norm from before, a scalar that stays on the
     /// device: nothing here waits for it.
     pub fn clip_gradients(&self, gradients: &mut GradStore, max_norm: f64) -> Result<Tensor> {
         if max_norm.is_nan() || max_norm <= 0.0 {
@@ -70,18 +101,40 @@ impl Parameters {
         let norm = Tensor::stack(&squares.collect::<Result<Vec<_>>>()?, 0)?.sum_all()?.sqrt()?;
         let factor = ((&norm + 1e-6)?.recip()? * max_norm)?.minimum(1.0)?;
         for (var, gradient) in found {
-            let factor = factor.to_device(var.device())?.to_dtype(var.dtype())?;
+            let factor = factor.to_device(var.device())?.to_dtype(gradient.dtype())?;
             gradients.insert(var, gradient.broadcast_mul(&factor)?);
         }
         Ok(norm)
     }
 
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<String, Var>> {
-        self.vars.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(crate) fn unfrozen(&self) -> Vec<(String, Var)> {
+        let shared = self.lock();
+        let vars = shared.vars.iter().filter(|(name, _)| !shared.frozen.contains(*name));
+        vars.map(|(name, var)| (name.clone(), var.clone())).collect()
+    }
+
+    /// Those that an optimizer moves.
+    pub(crate) fn trained(&self) -> Vec<(String, Var)> {
+        self.unfrozen().into_iter().filter(|(_, var)| var.dtype().is_float()).collect()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Shared> {
+        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-struct Backend(Parameters);
+struct Backend {
+    parameters: Parameters,
+    is_for_training: bool,
+}
+
+impl Backend {
+    fn existing(&self, shared: &Shared, name: &str) -> Option<Tensor> {
+        let var = shared.vars.get(name)?;
+        let is_trained = self.is_for_training && !shared.frozen.contains(name);
+        Some(if is_trained { var.as_tensor().clone() } else { var.detach() })
+    }
+}
 
 impl SimpleBackend for Backend {
     fn get(
@@ -92,47 +145,34 @@ impl SimpleBackend for Backend {
         dtype: DType,
         device: &Device,
     ) -> Result<Tensor> {
-        let mut vars = self.0.lock();
-        if let Some(var) = vars.get(name) {
-            if *var.shape() != shape {
+        let mut shared = self.parameters.lock();
+        if let Some(tensor) = self.existing(&shared, name) {
+            if *tensor.shape() != shape {
                 bail!(
                     "the parameter {name} has shape {:?}, but {shape:?} is asked for",
-                    var.shape()
+                    tensor.shape()
                 );
             }
-            return Ok(var.as_tensor().clone());
+            return Ok(tensor);
         }
-        let mut rng = self.0.rng.named(name);
-        let values = (0..shape.elem_count()).map(|_| draw(init, &shape, &mut rng)).collect();
-        let on_host = Tensor::from_vec(values, &shape, &Device::Cpu)?.to_dtype(dtype)?;
+        if !self.is_for_training {
+            bail!("there is no parameter {name}; build the model to train first");
+        }
+        let on_host =
+            initial::values(init, &shape, self.parameters.rng.named(name))?.to_dtype(dtype)?;
         let var = Var::from_tensor(&on_host.to_device(device)?)?;
-        vars.insert(name.to_owned(), var.clone());
+        shared.vars.insert(name.to_owned(), var.clone());
         Ok(var.into_inner())
     }
 
     fn get_unchecked(&self, name: &str, _: DType, _: &Device) -> Result<Tensor> {
-        match self.0.lock().get(name) {
-            Some(var) => Ok(var.as_tensor().clone()),
+        match self.existing(&self.parameters.lock(), name) {
+            Some(tensor) => Ok(tensor),
             None => bail!("the parameter {name} cannot be made without a shape"),
         }
     }
 
     fn contains_tensor(&self, name: &str) -> bool {
-        self.0.lock().contains_key(name)
-    }
-}
-
-fn draw(init: Init, shape: &Shape, rng: &mut Rng) -> f64 {
-    match init {
-        Init::Const(value) => value,
-        Init::Randn { mean, stdev } => mean + stdev * rng.normal(),
-        Init::Uniform { lo, up } => lo + (up - lo) * rng.uniform(),
-        Init::Kaiming { dist, fan, non_linearity } => {
-            let deviation = non_linearity.gain() / (fan.for_shape(shape) as f64).sqrt();
-            match dist {
-                NormalOrUniform::Normal => deviation * rng.normal(),
-                NormalOrUniform::Uniform => deviation * 3f64.sqrt() * (2.0 * rng.uniform() - 1.0),
-            }
-        }
+        self.parameters.lock().vars.contains_key(name)
     }
 }

@@ -1,5 +1,6 @@
 //! The examples, run as a user runs them.
 
+mod go_gpt;
 mod train_go;
 
 use std::process::Command;

@@ -3,6 +3,7 @@
 mod comparison;
 mod delta;
 mod files;
+mod gpt;
 mod log;
 mod page;
 mod scaling;
@@ -37,6 +38,7 @@ enum Benchmark {
 }
 
 const BENCHMARKS: &[(&str, Benchmark)] = &[
+    ("gpt", Ratios(gpt::run)),
     ("tokens", Ratios(tokens::run)),
     ("scenes", Ratios(scenes::run)),
     ("delta", Ratios(delta::run)),

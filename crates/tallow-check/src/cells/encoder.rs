@@ -7,6 +7,7 @@ use candle_core::{DType, Module, Tensor};
 use ndarray::ArrayView2;
 use tallow_cells::Selection;
 use tallow_delta::{DeltaWriter, WriterConfig};
+use tallow_ops::Attention;
 use tallow_train::Parameters;
 
 use super::{MOST_GENES, Screen};
@@ -26,7 +27,7 @@ pub(super) fn fill_cache(session: &mut Session<'_>, job: &Screen) -> Result<Scre
         embedding(genes.len(), WIDTH, builder.pp("genes"))?,
         linear(1, WIDTH, builder.pp("level"))?,
     );
-    let block = Block::new(WIDTH, 1, builder.pp("block"))?;
+    let block = Block::new(WIDTH, Attention::new(1), builder.pp("block"))?;
 
     let (path, mut config) = (session.scratch.join("attention.delta"), WriterConfig::default());
     config.top_k = Some(TOP_K);
@@ -37,8 +38,8 @@ pub(super) fn fill_cache(session: &mut Session<'_>, job: &Screen) -> Result<Scre
         let levels =
             genes.iter().map(|&gene| stored.get(&(gene as u32)).map_or(0.0, |level| level.asinh()));
         let levels = Tensor::from_iter(levels, &device)?.reshape((1, genes.len(), 1))?;
-        let tokens = normalise(&of_level.forward(&levels)?.broadcast_add(of_gene.embeddings())?)?;
-        let attention = block.attention(&tokens, None)?.flatten_all()?.to_vec1::<f32>()?;
+        let tokens = normalise(&of_level.forward(&levels)?.broadcast_add(of_gene.weight())?)?;
+        let attention = block.weights_of_one_head(&tokens)?.flatten_all()?.to_vec1::<f32>()?;
         writer.add_dense(
             &data.cell_names()[cell],
             ArrayView2::from_shape((genes.len(), genes.len()), &attention)?,

@@ -2,8 +2,9 @@
 
 use anyhow::{Context, Result};
 use candle_core::{Device, Module, Tensor};
-use candle_nn::{Embedding, Linear, VarBuilder};
+use candle_nn::VarBuilder;
 use tallow_cells::{GrnBatch, GrnDataset, GrnSplit};
+use tallow_ops::{Embedding, Linear};
 
 use crate::layers::{embedding, linear, normalise};
 use crate::training::{Data, Loss, Task};

@@ -1,14 +1,15 @@
 //! A small causal transformer, fitted to the data so that a step costs the same on any shards.
 
 use anyhow::Result;
-use candle_core::{DType, Device, Module, Tensor};
-use candle_nn::{Embedding, Linear, VarBuilder};
+use candle_core::{Device, Module, Tensor};
+use candle_nn::VarBuilder;
 use ndarray::Array2;
 use tallow_go::{GoBatch, GoSplit};
 use tallow_loader::Rng;
+use tallow_ops::{Attention, Embedding, Linear, cross_entropy};
 
 use super::shards::Opened;
-use crate::layers::{Block, cross_entropies, embedding, linear, normalise};
+use crate::layers::{Block, embedding, linear, normalise};
 use crate::training::{Data, Loss, Task};
 
 const WIDTH: usize = 64;
@@ -96,11 +97,8 @@ impl Task for NextToken {
         let excerpt = self.excerpt(batch);
         let units = excerpt.real_tokens() as u64;
         let batch = excerpt.to_device(device)?;
-        let mut losses = cross_entropies(&model.forward(&batch.inputs)?, &batch.labels)?;
-        if let Some(mask) = batch.mask {
-            losses = (losses * mask.to_dtype(DType::F32)?)?;
-        }
-        Ok(Loss { mean: (losses.sum_all()? / units.max(1) as f64)?, units })
+        let logits = model.forward(&batch.inputs)?;
+        Ok(Loss { mean: cross_entropy(&logits, &batch.labels, batch.mask.as_ref())?, units })
     }
 }
 
@@ -109,31 +107,28 @@ pub(super) struct Transformer {
     positions: Embedding,
     blocks: Vec<Block>,
     head: Linear,
-    /// Added to attention scores: 0 for the past and present, hugely negative for the future.
-    causal: Tensor,
 }
 
 impl Transformer {
     fn new(classes: usize, context: usize, builder: VarBuilder<'_>) -> candle_core::Result<Self> {
-        let block = |layer| Block::new(WIDTH, HEADS, builder.pp(format!("block{layer}")));
+        let attention = Attention::new(HEADS).causal();
+        let block =
+            |layer| Block::new(WIDTH, attention.clone(), builder.pp(format!("block{layer}")));
         Ok(Self {
             tokens: embedding(classes, WIDTH, builder.pp("tokens"))?,
             positions: embedding(context, WIDTH, builder.pp("positions"))?,
             blocks: (0..LAYERS).map(block).collect::<Result<_, _>>()?,
             head: linear(WIDTH, classes, builder.pp("head"))?,
-            causal: Tensor::tril2(context, DType::F32, builder.device())?.affine(1e9, -1e9)?,
         })
     }
 }
 
 impl Module for Transformer {
     fn forward(&self, ids: &Tensor) -> candle_core::Result<Tensor> {
-        let length = ids.dim(1)?;
-        let causal = self.causal.narrow(0, 0, length)?.narrow(1, 0, length)?;
-        let positions = self.positions.embeddings().narrow(0, 0, length)?;
+        let positions = self.positions.weight().narrow(0, 0, ids.dim(1)?)?;
         let mut x = self.tokens.forward(ids)?.broadcast_add(&positions)?;
         for block in &self.blocks {
-            x = block.forward(&x, Some(&causal))?;
+            x = block.forward(&x)?;
         }
         normalise(&x)?.apply(&self.head)
     }
@@ -141,6 +136,8 @@ impl Module for Transformer {
 
 #[cfg(test)]
 mod tests {
+    use candle_core::DType;
+
     use super::*;
 
     #[test]

@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 use candle_core::{Device, Tensor};
-use candle_nn::{Embedding, Linear, VarBuilder};
+use candle_nn::VarBuilder;
 use tallow_multiview::{Bucket, SceneBatch, SceneDataset, Views};
+use tallow_ops::{Attention, Embedding, Linear};
 
 use crate::layers::{Block, embedding, linear, normalise};
 use crate::training::{Data, Loss, Task};
@@ -74,7 +75,7 @@ impl Task for NextView {
             input_rays: from_patch(6, "input_rays")?,
             target_rays: from_patch(6, "target_rays")?,
             places: embedding(PATCHES, WIDTH, builder.pp("places"))?,
-            block: Block::new(WIDTH, 4, builder.pp("block"))?,
+            block: Block::new(WIDTH, Attention::new(4), builder.pp("block"))?,
             head: linear(WIDTH, 3 * PATCH * PATCH, builder.pp("head"))?,
         })
     }
@@ -92,8 +93,8 @@ impl Task for NextView {
         let seen = (patches(&(tensors.inputs.images - 0.5)?)?.apply(&model.pixels)?
             + rays(&batch.inputs)?.apply(&model.input_rays)?)?;
         let asked = rays(&batch.targets)?.apply(&model.target_rays)?;
-        let tokens = Tensor::cat(&[&seen, &asked], 1)?.broadcast_add(model.places.embeddings())?;
-        let hidden = model.block.forward(&tokens.flatten(1, 2)?, None)?.reshape(tokens.shape())?;
+        let tokens = Tensor::cat(&[&seen, &asked], 1)?.broadcast_add(model.places.weight())?;
+        let hidden = tokens.flatten(1, 2)?.apply(&model.block)?.reshape(tokens.shape())?;
         let hidden = hidden.narrow(1, seen.dim(1)?, asked.dim(1)?)?.contiguous()?;
         // It starts out close to mid-grey, so that what the loss loses has been learned.
         let predicted = normalise(&hidden)?.apply(&model.head)?.affine(0.1, 0.5)?;

@@ -7,18 +7,22 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::Checkpoint;
-use super::folder::MANIFEST;
+use super::files::{self, MANIFEST, WEIGHTS};
+use super::record::Checkpoint;
 use crate::Error;
+use crate::moments;
 use crate::tensor_file::Checksum;
 
-const VERSION: u32 = 1;
+/// Version 2 may have other states than optimizers. One without any is written as version 1.
+const VERSION: u32 = 2;
 const MAX_BYTES: u64 = 1 << 30;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Manifest {
     pub(super) checkpoint: Box<RawValue>,
     pub(super) files: BTreeMap<String, Checksum>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) loss: Option<f64>,
 }
 
 #[derive(Deserialize)]
@@ -59,7 +63,13 @@ impl Manifest {
         let contents = serde_json::to_string(self)
             .map_err(|cause| Error::State { path: path.clone(), problem: cause.to_string() })?;
         let crc32 = crc32fast::hash(contents.as_bytes());
-        let text = format!("{{\"version\":{VERSION},\"crc32\":{crc32},\"contents\":{contents}}}\n");
+        let has_others = self
+            .files
+            .keys()
+            .filter_map(|name| files::kind_of(name))
+            .any(|kind| kind != moments::KIND);
+        let version = if has_others { VERSION } else { 1 };
+        let text = format!("{{\"version\":{version},\"crc32\":{crc32},\"contents\":{contents}}}\n");
         Ok(tallow_files::write_atomically(path, text.as_bytes())?)
     }
 
@@ -88,7 +98,14 @@ impl Manifest {
         if crc32 != crc32fast::hash(contents.get().as_bytes()) {
             return Err(damaged("checksum mismatch".into()));
         }
-        Ok((serde_json::from_str(contents.get()).map_err(unreadable)?, crc32))
+        let manifest: Self = serde_json::from_str(contents.get()).map_err(unreadable)?;
+        let mut others = manifest.files.keys().filter(|name| *name != WEIGHTS);
+        if !manifest.files.contains_key(WEIGHTS)
+            || others.any(|name| files::kind_of(name).is_none())
+        {
+            return Err(damaged("it does not list a checkpoint's files".into()));
+        }
+        Ok((manifest, crc32))
     }
 
     pub(super) fn decode<S: DeserializeOwned>(
@@ -99,6 +116,9 @@ impl Manifest {
             path: folder.join(MANIFEST),
             problem: format!("is not of the type that is asked for: {cause}"),
         };
-        serde_json::from_str(self.checkpoint.get()).map_err(failed)
+        Ok(Checkpoint {
+            loss: self.loss,
+            ..serde_json::from_str(self.checkpoint.get()).map_err(failed)?
+        })
     }
 }

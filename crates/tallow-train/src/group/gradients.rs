@@ -1,8 +1,8 @@
 use candle_core::backprop::GradStore;
 use candle_core::{DType, Tensor, Var};
-use tallow_loader::Fingerprint;
 
 use super::Group;
+use crate::moments::wide_type;
 use crate::{Error, Parameters};
 
 /// The most numbers in one sum, unless a single parameter has more: 64 MiB of `f32`.
@@ -13,7 +13,9 @@ impl Group {
     ///
     /// `weight` is what this rank's loss is the mean over, such as its real rows or tokens, so that
     /// the result is the gradient of the whole step. A parameter that no rank with any weight has a
-    /// gradient for stays without one. With one rank it does nothing.
+    /// gradient for stays without one, and frozen ones are left out. With one rank it does nothing.
+    ///
+    /// The first call for a model also [compares its weights](Self::agree_on_weights).
     pub fn average_gradients(
         &self,
         parameters: &Parameters,
@@ -29,8 +31,9 @@ impl Group {
         if self.shard().world_size() == 1 {
             return Ok(());
         }
-        let named = parameters.named();
-        self.agree("the names, shapes or types of their parameters", layout(&named))?;
+        self.agree_on_layout(parameters)?;
+        self.agree_on_new_values(parameters)?;
+        let named = parameters.unfrozen();
         // With no weight the loss is the mean of nothing, whose gradient may be NaN.
         let own: Vec<_> =
             named.iter().map(|(_, var)| gradients.remove(var).filter(|_| weight > 0.0)).collect();
@@ -69,25 +72,17 @@ impl Group {
             None => Tensor::zeros(var.elem_count(), sum_type(var), var.device()),
         });
         let ours = (Tensor::cat(&flat.collect::<Result<Vec<_>, _>>()?, 0)? * share)?;
-        let (mean, mut start) = (self.0.sum(&ours)?, 0);
-        for (var, _) in buffer {
+        let (mean, mut start) = (self.collective.sum(&ours)?, 0);
+        for (var, own) in buffer {
+            let dtype = own.map_or(var.dtype(), |own| own.dtype());
             let part = mean.narrow(0, start, var.elem_count())?;
-            gradients.insert(var, part.reshape(var.shape())?.to_dtype(var.dtype())?);
+            gradients.insert(var, part.reshape(var.shape())?.to_dtype(dtype)?);
             start += var.elem_count();
         }
         Ok(())
     }
 }
 
-/// Half precision would lose small gradients in the sum.
 fn sum_type(var: &Var) -> DType {
-    if var.dtype() == DType::F64 { DType::F64 } else { DType::F32 }
-}
-
-fn layout(named: &[(String, Var)]) -> u64 {
-    let add = |layout: Fingerprint, (name, var): &(String, Var)| {
-        let sizes = var.dims().iter().map(|&size| size as u64);
-        layout.text(name).text(var.dtype().as_str()).numbers(sizes)
-    };
-    named.iter().fold(Fingerprint::new(), add).finish()
+    wide_type(var.dtype())
 }

@@ -3,10 +3,13 @@
 mod gradients;
 #[cfg(feature = "mpi")]
 mod mpi;
+mod weights;
 
+use std::cell::RefCell;
+use std::collections::HashSet;
 use std::fmt;
 
-use candle_core::{Device, Tensor};
+use candle_core::{Device, Tensor, TensorId};
 use tallow_loader::Shard;
 
 use crate::Error;
@@ -49,7 +52,11 @@ impl Collective for Alone {
 ///
 /// End with [`finish`](Self::finish). A process that exits without it counts as failed, which makes
 /// the launcher end the other ranks instead of leaving them to wait.
-pub struct Group(Box<dyn Collective>);
+pub struct Group {
+    collective: Box<dyn Collective>,
+    /// The variables whose values the ranks have compared.
+    compared: RefCell<HashSet<TensorId>>,
+}
 
 impl Group {
     /// Joins the ranks that `mpirun` or `srun` started, or stands alone if there is only one.
@@ -74,12 +81,12 @@ impl Group {
 
     /// A group on an engine of your own.
     pub fn new(collective: impl Collective + 'static) -> Self {
-        Self(Box::new(collective))
+        Self { collective: Box::new(collective), compared: RefCell::default() }
     }
 
     /// For the dataset's config.
     pub fn shard(&self) -> Shard {
-        self.0.shard()
+        self.collective.shard()
     }
 
     /// Whether this is rank 0, the one that logs and saves.
@@ -93,7 +100,7 @@ impl Group {
         if !candle_core::utils::cuda_is_available() {
             return Ok(Device::Cpu);
         }
-        let rank = self.0.local_rank();
+        let rank = self.collective.local_rank();
         // candle does not tell how many GPUs there are, but the driver tells which are not there.
         let is_missing = |ordinal| {
             Device::new_cuda(ordinal)
@@ -128,11 +135,11 @@ impl Group {
 
     /// Waits for the other ranks, and leaves in good order.
     pub fn finish(self) {
-        self.0.finish();
+        self.collective.finish();
     }
 
     fn sum_numbers(&self, numbers: &[f64]) -> Result<Vec<f64>, Error> {
-        Ok(self.0.sum(&Tensor::new(numbers, &Device::Cpu)?)?.to_vec1()?)
+        Ok(self.collective.sum(&Tensor::new(numbers, &Device::Cpu)?)?.to_vec1()?)
     }
 }
 

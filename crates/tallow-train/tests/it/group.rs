@@ -2,7 +2,7 @@ use std::sync::{Arc, Barrier, Mutex};
 
 use candle_core::{DType, Tensor};
 use tallow_loader::Shard;
-use tallow_train::{Checkpoint, Checkpoints, Collective, Error, Group};
+use tallow_train::{Accumulator, Checkpoint, Checkpoints, Collective, Error, Group};
 
 use crate::{loss, model, numbers};
 
@@ -82,4 +82,38 @@ fn ranks_with_another_model_or_checkpoint_all_fail() {
     assert!(
         outcomes.iter().flatten().all(|error| matches!(error, Some(Error::Disagreement { .. })))
     );
+}
+
+#[test]
+fn one_weight_that_differs_on_one_rank_is_named_on_all() {
+    let messages = on_three_ranks(|group, rank| {
+        group.agree_on_weights(&model(1, 2, DType::F32).0).unwrap();
+        let (parameters, _) = model(1, 2, DType::F32);
+        if rank == 2 {
+            let bias = &parameters.vars()[0];
+            bias.set(&(bias.detach() * (1.0 + 1e-6)).unwrap()).unwrap();
+        }
+        let mut gradients = parameters.vars()[0].backward().unwrap();
+        group.average_gradients(&parameters, &mut gradients, 1.0).unwrap_err().to_string()
+    });
+    assert!(
+        messages.iter().all(|message| message.contains("on the values of bias;")),
+        "{messages:?}"
+    );
+}
+
+#[test]
+fn a_half_done_accumulation_cannot_be_saved_by_rank_0_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    on_three_ranks(|group, _| {
+        let (parameters, model) = model(1, 2, DType::F32);
+        let mut accumulator = Accumulator::new(&parameters, 2).unwrap();
+        let mut checkpoints = Checkpoints::new(folder.path(), 1, group);
+        let checkpoint = Checkpoint::new(1, crate::checkpoints::cursor(), None, ());
+        for is_between_steps in [false, true] {
+            accumulator.add(&loss(&model, 0..1).backward().unwrap(), 1.0).unwrap();
+            let saved = checkpoints.save_with(&parameters, &[&accumulator], &checkpoint);
+            assert_eq!(saved.is_ok(), is_between_steps);
+        }
+    });
 }

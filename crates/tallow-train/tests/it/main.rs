@@ -1,9 +1,13 @@
 //! The parts of a training loop.
 
 mod checkpoints;
+mod fused_adamw;
 mod group;
+mod keeping;
 mod optimizer;
 mod parameters;
+mod pretrained;
+mod states;
 
 use candle_core::{DType, Device, Tensor};
 use candle_nn::Linear;
@@ -30,5 +34,11 @@ fn numbers(tensor: &Tensor) -> Vec<f64> {
 }
 
 fn weights(parameters: &Parameters) -> Vec<f64> {
-    parameters.vars().iter().flat_map(|var| numbers(var)).collect()
+    parameters.named().iter().flat_map(|(_, var)| numbers(var)).collect()
+}
+
+#[track_caller]
+fn assert_close(found: &[f64], expected: &[f64], tolerance: f64) {
+    let is_close = found.iter().zip(expected).all(|(a, b)| (a - b).abs() <= tolerance);
+    assert!(is_close && found.len() == expected.len(), "{found:?} is not {expected:?}");
 }

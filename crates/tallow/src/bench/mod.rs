@@ -1,6 +1,8 @@
 //! `tallow bench`: our side of each comparison, with the flags and keys of the peer's script.
 
 mod delta;
+#[cfg(feature = "check")]
+mod gpt;
 mod log;
 mod scenes;
 #[cfg(feature = "smi")]
@@ -21,6 +23,8 @@ pub enum Command {
     Tokens(tokens::Arguments),
     Scenes(scenes::Arguments),
     Delta(delta::Arguments),
+    #[cfg(feature = "check")]
+    Gpt(gpt::Arguments),
     Log(log::Arguments),
     #[cfg(feature = "smi")]
     Smi(smi::Arguments),
@@ -37,6 +41,8 @@ impl Command {
             Self::Tokens(arguments) => arguments.measure()?,
             Self::Scenes(arguments) => arguments.measure()?,
             Self::Delta(arguments) => arguments.measure()?,
+            #[cfg(feature = "check")]
+            Self::Gpt(arguments) => arguments.measure()?,
             Self::Log(arguments) => arguments.measure()?,
             #[cfg(feature = "smi")]
             Self::Smi(arguments) => arguments.measure()?,

@@ -1,0 +1,305 @@
+//! Attention on the CPU. A task is one key head of one row of the batch, with its query heads.
+
+use std::ops::Range;
+
+use super::mask::Mask;
+use super::problem::{KEYS, Problem, QUERIES, VALUES};
+use crate::cpu::{Matrix, Packed, Write, cache, math, multiply_packed, threads, vectorised};
+use crate::rotary::Turn;
+
+/// Queries whose weights are held at once: whole tiles of the product, and whole vectors.
+const BLOCK: usize = 48;
+
+/// One head's part of each token of a row.
+type HeadRows<'a> = Vec<&'a mut [f32]>;
+
+pub(super) fn forward(problem: &Problem, inputs: &[&[f32]]) -> Vec<f32> {
+    let heads = problem.settings.heads;
+    let mut output = zeros(problem.batch * problem.queries * heads * problem.head_width);
+    let mut by_head = split_by_head(&mut output, problem.queries, heads, problem.head_width);
+    threads::map(by_head.chunks_mut(problem.group()).enumerate(), |(task, outputs)| {
+        Task::new(problem, inputs, task).forward(outputs);
+    });
+    output
+}
+
+pub(super) fn backward(problem: &Problem, inputs: &[&[f32]], gradient: &[f32]) -> Vec<Vec<f32>> {
+    let mut gradients: Vec<_> = inputs.iter().map(|input| zeros(input.len())).collect();
+    let tasks = deal_out(problem, &mut gradients);
+    threads::map(tasks.into_iter().enumerate(), |(task, mut gradients)| {
+        Task::new(problem, inputs, task).backward(gradient, &mut gradients);
+    });
+    gradients
+}
+
+fn zeros(length: usize) -> Vec<f32> {
+    threads::fill(length, 4 * threads::TASK, |_, _| {})
+}
+
+/// For each row of the batch, each of its heads.
+fn split_by_head(
+    values: &mut [f32],
+    length: usize,
+    heads: usize,
+    width: usize,
+) -> Vec<HeadRows<'_>> {
+    let mut by_head = Vec::new();
+    for row in values.chunks_mut(length * heads * width) {
+        let first = by_head.len();
+        by_head.resize_with(first + heads, || Vec::with_capacity(length));
+        for (head, part) in (first..first + heads).cycle().zip(row.chunks_mut(width)) {
+            by_head[head].push(part);
+        }
+    }
+    by_head
+}
+
+/// For each task, the heads of its queries, its key and its value.
+fn deal_out<'a>(problem: &Problem, inputs: &'a mut [Vec<f32>]) -> Vec<[Vec<HeadRows<'a>>; 3]> {
+    let split = |(input, values): (usize, &'a mut Vec<f32>)| {
+        split_by_head(values, problem.length(input), problem.input_heads[input], problem.head_width)
+    };
+    let mut by_head: Vec<_> = inputs.iter_mut().enumerate().map(split).collect();
+    let of_task = |task: usize| {
+        [QUERIES, KEYS, VALUES].map(|role| {
+            let input = problem.places[role].input;
+            let first = task / problem.settings.kv_heads * problem.input_heads[input];
+            let heads = &mut by_head[input][first..][heads_of(problem, task, role)];
+            heads.iter_mut().map(std::mem::take).collect()
+        })
+    };
+    (0..problem.batch * problem.settings.kv_heads).map(of_task).collect()
+}
+
+/// A task's heads, as their input numbers them.
+fn heads_of(problem: &Problem, task: usize, role: usize) -> Range<usize> {
+    let count = if role == QUERIES { problem.group() } else { 1 };
+    let first = problem.places[role].first_head + task % problem.settings.kv_heads * count;
+    first..first + count
+}
+
+struct Task<'a> {
+    problem: &'a Problem,
+    inputs: &'a [&'a [f32]],
+    number: usize,
+    row: usize,
+    mask: Mask<'a>,
+}
+
+/// What the backward pass of a task keeps between its blocks.
+#[derive(Default)]
+struct Backward {
+    keys: Packed,
+    keys_transposed: Packed,
+    values_transposed: Packed,
+    block: Packed,
+    weights: Vec<f32>,
+    of_scores: Vec<f32>,
+    of_keys: Vec<f32>,
+    of_values: Vec<f32>,
+}
+
+impl<'a> Task<'a> {
+    fn new(problem: &'a Problem, inputs: &'a [&'a [f32]], number: usize) -> Self {
+        let row = number / problem.settings.kv_heads;
+        Self { problem, inputs, number, row, mask: Mask::new(problem, row) }
+    }
+
+    fn forward(&self, outputs: &mut [HeadRows<'_>]) {
+        let width = self.problem.head_width;
+        let keys_transposed = packed(Matrix::new(&self.turned(KEYS, 0), width).transposed());
+        let values = packed(self.head(VALUES, 0));
+        let mut weights = Vec::new();
+        for (member, output) in outputs.iter_mut().enumerate() {
+            let queries = self.turned(QUERIES, member);
+            let mut result = vec![0.0; queries.len()];
+            for (block, keys) in self.blocks() {
+                let own = Matrix::new(&queries, width).part(block.clone(), 0..width);
+                self.weigh(own, &keys_transposed, [&block, &keys], &mut weights);
+                let result = &mut result[block.start * width..];
+                let weights = Matrix::new(&weights, keys.len());
+                multiply_packed(
+                    weights,
+                    values.part(keys, 0..width),
+                    result,
+                    width,
+                    Write::Replace,
+                );
+            }
+            self.store(VALUES, &mut result, output);
+        }
+    }
+
+    fn backward(
+        &self,
+        gradient: &[f32],
+        [of_queries, of_key, of_value]: &mut [Vec<HeadRows<'_>>; 3],
+    ) {
+        let Problem { head_width: width, queries: length, settings, .. } = self.problem;
+        let keys = self.turned(KEYS, 0);
+        let mut state = Backward {
+            keys: packed(Matrix::new(&keys, *width)),
+            keys_transposed: packed(Matrix::new(&keys, *width).transposed()),
+            values_transposed: packed(self.head(VALUES, 0).transposed()),
+            of_keys: vec![0.0; keys.len()],
+            of_values: vec![0.0; keys.len()],
+            ..Backward::default()
+        };
+        let first_head = self.number % settings.kv_heads * self.problem.group();
+        for (member, place) in of_queries.iter_mut().enumerate() {
+            let queries = self.turned(QUERIES, member);
+            let gradient = self.head_in(gradient, *length, settings.heads, first_head + member);
+            let gradient = self.compact(gradient, QUERIES);
+            let mut result = vec![0.0; queries.len()];
+            for (block, keys) in self.blocks() {
+                let both = [&queries, &gradient]
+                    .map(|whole| Matrix::new(whole, *width).part(block.clone(), 0..*width));
+                self.block_backward(
+                    both,
+                    [&block, &keys],
+                    &mut state,
+                    &mut result[block.start * width..],
+                );
+            }
+            self.store(QUERIES, &mut result, place);
+        }
+        self.store(KEYS, &mut state.of_keys, &mut of_key[0]);
+        self.store(VALUES, &mut state.of_values, &mut of_value[0]);
+    }
+
+    fn block_backward(
+        &self,
+        [queries, gradient]: [Matrix<'_>; 2],
+        [block, keys]: [&Range<usize>; 2],
+        state: &mut Backward,
+        of_queries: &mut [f32],
+    ) {
+        let width = self.problem.head_width;
+        self.weigh(queries, &state.keys_transposed, [block, keys], &mut state.weights);
+        state.of_scores.resize(state.weights.len(), 0.0);
+        let values = state.values_transposed.part(0..width, keys.clone());
+        multiply_packed(gradient, values, &mut state.of_scores, keys.len(), Write::Replace);
+        let rows = state.of_scores.chunks_mut(keys.len()).zip(state.weights.chunks(keys.len()));
+        vectorised!(for (of_scores, weights) in rows {
+            math::softmax_backward(of_scores, weights);
+        });
+
+        let of_scores = Matrix::new(&state.of_scores, keys.len());
+        multiply_packed(
+            of_scores,
+            state.keys.part(keys.clone(), 0..width),
+            of_queries,
+            width,
+            Write::Replace,
+        );
+        let weights = Matrix::new(&state.weights, keys.len());
+        for (left, right, sums) in
+            [(of_scores, queries, &mut state.of_keys), (weights, gradient, &mut state.of_values)]
+        {
+            state.block.pack(right);
+            let right = state.block.part(0..block.len(), 0..width);
+            multiply_packed(
+                left.transposed(),
+                right,
+                &mut sums[keys.start * width..],
+                width,
+                Write::Add,
+            );
+        }
+    }
+
+    /// The blocks of queries that see any key, with those keys.
+    fn blocks(&self) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
+        let with_keys = |block: Range<usize>| (block.clone(), self.mask.keys_of(&block));
+        self.problem.query_blocks(BLOCK).map(with_keys).filter(|(_, keys)| !keys.is_empty())
+    }
+
+    fn weigh(
+        &self,
+        queries: Matrix<'_>,
+        keys_transposed: &Packed,
+        [block, keys]: [&Range<usize>; 2],
+        weights: &mut Vec<f32>,
+    ) {
+        weights.resize(block.len() * keys.len(), 0.0);
+        let right = keys_transposed.part(0..self.problem.head_width, keys.clone());
+        multiply_packed(queries, right, weights, keys.len(), Write::Replace);
+        vectorised!(for (query, scores) in block.clone().zip(weights.chunks_mut(keys.len())) {
+            self.mask.hide(query, keys.start, scores);
+            math::softmax(scores);
+        });
+    }
+
+    /// One of the task's heads, as it is in its input.
+    fn head(&self, role: usize, member: usize) -> Matrix<'a> {
+        let input = self.problem.places[role].input;
+        let head = heads_of(self.problem, self.number, role).start + member;
+        self.head_in(
+            self.inputs[input],
+            self.problem.length(role),
+            self.problem.input_heads[input],
+            head,
+        )
+    }
+
+    fn head_in<'b>(
+        &self,
+        values: &'b [f32],
+        length: usize,
+        heads: usize,
+        head: usize,
+    ) -> Matrix<'b> {
+        let width = self.problem.head_width;
+        Matrix::spaced(
+            &values[(self.row * length * heads + head) * width..],
+            length,
+            width,
+            heads * width,
+        )
+    }
+
+    fn compact(&self, head: Matrix<'_>, role: usize) -> Vec<f32> {
+        let width = self.problem.head_width;
+        let mut copy = vec![0.0; self.problem.length(role) * width];
+        head.copy_to(&mut copy, width);
+        copy
+    }
+
+    /// A copy of a head, ready for the product of queries and keys.
+    fn turned(&self, role: usize, member: usize) -> Vec<f32> {
+        let mut copy = self.compact(self.head(role, member), role);
+        self.turn(role, &mut copy, Turn::Forward);
+        copy
+    }
+
+    /// Writes a head's gradient to its place. The output is written as the values' gradient is.
+    fn store(&self, role: usize, head: &mut [f32], place: &mut HeadRows<'_>) {
+        self.turn(role, head, Turn::Back);
+        for (token, row) in head.chunks(self.problem.head_width).enumerate() {
+            cache::fetch_all(place.get(token + cache::ROWS_AHEAD).map_or(&[], |later| later));
+            place[token].copy_from_slice(row);
+        }
+    }
+
+    /// Queries are scaled, and they and the keys rotated.
+    fn turn(&self, role: usize, head: &mut [f32], turn: Turn) {
+        let rotary = self.problem.settings.rotary.as_ref().filter(|_| role != VALUES);
+        vectorised!({
+            if role == QUERIES {
+                math::scale(head, self.problem.scale() as f32);
+            }
+            if let Some(rotary) = rotary {
+                let positions = self.problem.first_position(role)..;
+                for (position, row) in positions.zip(head.chunks_mut(self.problem.head_width)) {
+                    rotary.turn_head(row, position, turn);
+                }
+            }
+        });
+    }
+}
+
+fn packed(matrix: Matrix<'_>) -> Packed {
+    let mut packed = Packed::default();
+    packed.pack(matrix);
+    packed
+}

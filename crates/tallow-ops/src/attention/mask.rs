@@ -1,0 +1,55 @@
+//! Which keys the queries of one row of the batch see.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use super::problem::Problem;
+use crate::cpu::Packed;
+
+pub(super) struct Mask<'a> {
+    problem: &'a Problem,
+    /// Of the queries, and of the keys.
+    segments: Option<[&'a [i64]; 2]>,
+    /// From each segment's first key to its last.
+    extents: HashMap<i64, Range<usize>>,
+}
+
+impl<'a> Mask<'a> {
+    pub(super) fn new(problem: &'a Problem, row: usize) -> Self {
+        let of_row = |ids: &'a [i64], length| &ids[row * length..][..length];
+        let segments = problem.segments_on_host.as_ref().map(|[of_queries, of_keys]| {
+            [of_row(of_queries, problem.queries), of_row(of_keys, problem.keys)]
+        });
+        let mut extents = HashMap::<_, Range<usize>>::new();
+        let mut start = 0;
+        for run in segments.iter().flat_map(|[_, of_keys]| of_keys.chunk_by(i64::eq)) {
+            extents.entry(run[0]).or_insert(start..start).end = start + run.len();
+            start += run.len();
+        }
+        Self { problem, segments, extents }
+    }
+
+    /// A range that holds every key that these queries see, and starts at a panel. The keys outside
+    /// it cost nothing.
+    pub(super) fn keys_of(&self, queries: &Range<usize>) -> Range<usize> {
+        let end = self.problem.keys_seen_by(queries.end - 1);
+        let Some([of_queries, _]) = self.segments else { return 0..end };
+        let runs = of_queries[queries.clone()].chunk_by(i64::eq);
+        let extents = runs.filter_map(|run| self.extents.get(&run[0]).cloned());
+        let all = extents.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default();
+        if all.start < end { Packed::panel_start(all.start)..all.end.min(end) } else { 0..0 }
+    }
+
+    /// Sets to −∞ the scores of the keys, from `first_key` on, that a query does not see.
+    #[inline(always)]
+    pub(super) fn hide(&self, query: usize, first_key: usize, scores: &mut [f32]) {
+        let seen = self.problem.keys_seen_by(query).saturating_sub(first_key).min(scores.len());
+        scores[seen..].fill(f32::NEG_INFINITY);
+        if let Some([of_queries, of_keys]) = self.segments {
+            let own = of_queries[query];
+            for (score, &id) in scores.iter_mut().zip(&of_keys[first_key..]) {
+                *score = if id == own { *score } else { f32::NEG_INFINITY };
+            }
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! A large matrix product, cut to fit the caches and spread over the threads.
+
+use std::cell::RefCell;
+use std::ops::Range;
+
+use super::matrix::{Matrix, Packed};
+use super::threads;
+use super::tile::{TILE_ROWS, Write, multiply_packed};
+
+/// A block of the right side is this many rows and columns, and stays in the second-level cache.
+/// Sums are rounded a block at a time, so changing it changes the last bits of results.
+const BLOCK: usize = 256;
+/// The most numbers and columns of the right side that are packed at once.
+const SLAB: usize = 1 << 20;
+const SLAB_COLUMNS: usize = 4 * BLOCK;
+const MOST_TASK_ROWS: usize = 16 * TILE_ROWS;
+/// Multiply-adds that are worth a task.
+const LEAST_TASK_WORK: usize = 1 << 20;
+
+thread_local! {
+    static SLAB_BUFFER: RefCell<Packed> = RefCell::default();
+    static LEFT_BUFFER: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) };
+}
+
+/// `left` × `right`, added to rows that `start` has set. It is given the index of their first number.
+pub(crate) fn multiply(
+    left: Matrix<'_>,
+    right: Matrix<'_>,
+    start: impl Fn(usize, &mut [f32]) + Sync,
+) -> Vec<f32> {
+    let width = right.columns;
+    let task = task_rows(left.rows, right) * width;
+    let slab_rows = (SLAB / width.min(SLAB_COLUMNS) / BLOCK) * BLOCK;
+    let mut result: Option<Vec<f32>> = None;
+    SLAB_BUFFER.with_borrow_mut(|packed| {
+        for columns in pieces(width, SLAB_COLUMNS) {
+            for depth in pieces(right.rows, slab_rows) {
+                packed.pack_on_all_threads(right.part(depth.clone(), columns.clone()));
+                let add = |first: usize, rows: &mut [f32]| {
+                    let left =
+                        left.part(first / width..(first + rows.len()) / width, depth.clone());
+                    add_slab(left, packed, columns.len(), &mut rows[columns.start..], width);
+                };
+                match &mut result {
+                    Some(result) => {
+                        let tasks = result.chunks_mut(task).enumerate();
+                        threads::map(tasks, |(number, rows)| add(number * task, rows));
+                    }
+                    None => {
+                        result = Some(threads::fill(left.rows * width, task, |first, rows| {
+                            start(first, rows);
+                            add(first, rows);
+                        }));
+                    }
+                }
+            }
+        }
+    });
+    result.unwrap_or_else(|| threads::fill(left.rows * width, task, start))
+}
+
+/// Several tasks for each thread, so that they end together.
+fn task_rows(rows: usize, right: Matrix<'_>) -> usize {
+    let even = rows.div_ceil(4 * threads::count()).min(MOST_TASK_ROWS);
+    let least = LEAST_TASK_WORK.div_ceil((right.rows * right.columns).max(1));
+    even.max(least).next_multiple_of(TILE_ROWS)
+}
+
+fn add_slab(left: Matrix<'_>, slab: &Packed, columns: usize, result: &mut [f32], stride: usize) {
+    LEFT_BUFFER.with_borrow_mut(|buffer| {
+        for depth in pieces(left.columns, BLOCK) {
+            let left = compact(left.part(0..left.rows, depth.clone()), buffer);
+            for columns in pieces(columns, BLOCK) {
+                let result = &mut result[columns.start..];
+                multiply_packed(
+                    left,
+                    slab.part(depth.clone(), columns),
+                    result,
+                    stride,
+                    Write::Add,
+                );
+            }
+        }
+    });
+}
+
+/// The columns of a transposed matrix lie far apart, where they would evict each other.
+fn compact<'a>(left: Matrix<'a>, buffer: &'a mut Vec<f32>) -> Matrix<'a> {
+    if left.column_stride == 1 {
+        return left;
+    }
+    buffer.resize(left.rows * left.columns, 0.0);
+    left.transposed().copy_to(buffer, left.rows);
+    Matrix::new(buffer, left.rows).transposed()
+}
+
+fn pieces(length: usize, piece: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..length).step_by(piece).map(move |start| start..length.min(start + piece))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn equals_the_sum_written_out_across_every_border() {
+        // Small integers, whose sums are exact in any order.
+        let numbers =
+            |count, salt| Vec::from_iter((0..count).map(|at| (at * salt % 11) as f32 - 5.0));
+        let small =
+            (1..14).flat_map(|rows| (1..70).map(move |columns| (rows, rows * 3 % 19 + 1, columns)));
+        for (rows, depth, columns) in
+            small.chain([(7, 1030, 1030), (200, 257, 300), (3, 4500, 300)])
+        {
+            let left = numbers(rows * depth, 7);
+            let right = numbers(depth * columns, 5);
+            let lefts = [Matrix::new(&left, depth), Matrix::new(&left, rows).transposed()];
+            let rights = [Matrix::new(&right, depth).transposed(), Matrix::new(&right, columns)];
+            for (left, right) in lefts.into_iter().zip(rights) {
+                let at = |of: Matrix<'_>, row, column| {
+                    of.values[row * of.row_stride + column * of.column_stride]
+                };
+                let expected = (0..rows * columns).map(|place| {
+                    let terms = (0..depth)
+                        .map(|k| at(left, place / columns, k) * at(right, k, place % columns));
+                    1.0 + terms.sum::<f32>()
+                });
+                let found = multiply(left, right, |_, rows| rows.fill(1.0));
+                assert!(found.into_iter().eq(expected), "{rows} × {depth} × {columns}");
+            }
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Spreads tasks over candle's own threads.
+//!
+//! Those spin for a while after each of candle's operations, so a second pool would have to fight
+//! them for the cores. A task must not start further tasks.
+//!
+//! Results never depend on the number of threads: where numbers are summed across tasks, the tasks
+//! are cut by the shape alone, and their sums are added in order.
+
+use std::mem::MaybeUninit;
+use std::sync::{Mutex, PoisonError};
+
+use candle_core::utils::barrier_pool;
+
+/// Numbers in a task of simple arithmetic: enough to outweigh handing it out, and within the cache.
+pub(crate) const TASK: usize = 1 << 14;
+
+pub(crate) fn count() -> usize {
+    barrier_pool().n_workers() + 1
+}
+
+/// Whole rows, of about [`TASK`] numbers.
+pub(crate) fn rows_task(width: usize) -> usize {
+    TASK.div_ceil(width) * width
+}
+
+/// The results are in the order of the tasks.
+pub(crate) fn map<T, R: Send>(
+    tasks: impl ExactSizeIterator<Item = T> + Send,
+    work: impl Fn(T) -> R + Sync,
+) -> Vec<R> {
+    if tasks.len() < 2 {
+        return tasks.map(work).collect();
+    }
+    let mut results = Vec::from_iter((0..tasks.len()).map(|_| None));
+    let queue = Mutex::new(tasks.zip(&mut results));
+    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+    barrier_pool().execute(|_| {
+        while let Some((task, result)) = next() {
+            *result = Some(work(task));
+        }
+    });
+    drop(queue);
+    results.into_iter().flatten().collect()
+}
+
+/// A new array. `work` is given the start of each chunk, and the chunk, which holds zeros.
+pub(crate) fn fill(
+    length: usize,
+    chunk: usize,
+    work: impl Fn(usize, &mut [f32]) + Sync,
+) -> Vec<f32> {
+    fill_and_collect(length, chunk, work).0
+}
+
+/// As [`fill`], with what each chunk's work gave.
+#[allow(unsafe_code, reason = "zeroing the array first would be a pass over it on one thread")]
+pub(crate) fn fill_and_collect<R: Send>(
+    length: usize,
+    chunk: usize,
+    work: impl Fn(usize, &mut [f32]) -> R + Sync,
+) -> (Vec<f32>, Vec<R>) {
+    let mut values = Vec::with_capacity(length);
+    let chunks = values.spare_capacity_mut()[..length].chunks_mut(chunk.max(1)).enumerate();
+    let results = map(chunks, |(number, numbers)| {
+        numbers.fill(MaybeUninit::new(0.0));
+        // SAFETY: every number of the chunk has just been written.
+        work(number * chunk, unsafe { numbers.assume_init_mut() })
+    });
+    // SAFETY: the chunks cover `length` numbers, and `map` returns only once each has been written.
+    unsafe { values.set_len(length) };
+    (values, results)
+}
+
+/// The sum of the tasks' arrays, each of `length` numbers.
+pub(crate) fn sum_in_order<'a>(length: usize, parts: impl Iterator<Item = &'a [f32]>) -> Vec<f32> {
+    let mut total = vec![0.0; length];
+    parts.for_each(|part| super::math::add_to(&mut total, part));
+    total
+}

@@ -1,0 +1,155 @@
+//! The kernel of the matrix product: a tile of the result stays in registers while it is summed.
+//!
+//! Each number of the result is one chain of multiply-adds, so how the result is cut into tiles
+//! and tasks changes no bit.
+
+use pulp::{Arch, Simd, WithSimd};
+
+use super::cache::fetch;
+use super::matrix::{Matrix, Panels};
+
+pub(super) const TILE_ROWS: usize = 6;
+/// Rows of a panel that are on their way from the second-level cache.
+const STEPS_AHEAD: usize = 8;
+
+/// What to do with the numbers that the result's place holds.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Write {
+    Replace,
+    Add,
+}
+
+/// As many as fit the registers, beside a row of the panel and a number of the left side.
+const fn tile_vectors<S: Simd>() -> usize {
+    if S::REGISTER_COUNT >= 32 { 4 } else { 2 }
+}
+
+pub(super) fn panel_width() -> usize {
+    struct Width;
+    impl WithSimd for Width {
+        type Output = usize;
+
+        #[inline(always)]
+        fn with_simd<S: Simd>(self, _: S) -> usize {
+            tile_vectors::<S>() * S::F32_LANES
+        }
+    }
+    Arch::new().dispatch(Width)
+}
+
+/// `left` × `right` on this thread, into rows of `result` that start `stride` apart.
+pub(crate) fn multiply_packed(
+    left: Matrix<'_>,
+    right: Panels<'_>,
+    result: &mut [f32],
+    stride: usize,
+    write: Write,
+) {
+    Arch::new().dispatch(Product { left, right, result, stride, write });
+}
+
+struct Product<'a> {
+    left: Matrix<'a>,
+    right: Panels<'a>,
+    result: &'a mut [f32],
+    stride: usize,
+    write: Write,
+}
+
+impl WithSimd for Product<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(mut self, simd: S) {
+        let width = tile_vectors::<S>() * S::F32_LANES;
+        for row in (0..self.left.rows).step_by(TILE_ROWS) {
+            for (panel, column) in (0..self.right.columns).step_by(width).enumerate() {
+                let columns = width.min(self.right.columns - column);
+                let tile = Tile { row, column, columns, panel };
+                match columns.div_ceil(S::F32_LANES) {
+                    1 => self.compute::<S, 1>(simd, tile),
+                    2 => self.compute::<S, 2>(simd, tile),
+                    3 => self.compute::<S, 3>(simd, tile),
+                    _ => self.compute::<S, 4>(simd, tile),
+                }
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Tile {
+    row: usize,
+    column: usize,
+    columns: usize,
+    panel: usize,
+}
+
+type Sums<S, const VECTORS: usize> = [[<S as Simd>::f32s; VECTORS]; TILE_ROWS];
+
+impl Product<'_> {
+    #[inline(always)]
+    fn compute<S: Simd, const VECTORS: usize>(&mut self, simd: S, tile: Tile) {
+        if VECTORS <= tile_vectors::<S>() {
+            let sums = self.sum::<S, VECTORS>(simd, tile);
+            self.store(simd, tile, sums);
+        }
+    }
+
+    #[inline(always)]
+    #[allow(unsafe_code, reason = "six checks in each round would halve the speed")]
+    fn sum<S: Simd, const VECTORS: usize>(&self, simd: S, tile: Tile) -> Sums<S, VECTORS> {
+        let Matrix { values, rows, columns: depth, row_stride, column_stride } = self.left;
+        let mut sums = [[simd.splat_f32s(0.0); VECTORS]; TILE_ROWS];
+        if depth == 0 {
+            return sums;
+        }
+        // Rows past the end repeat the last one, and are not stored.
+        let mut lefts = [values; TILE_ROWS];
+        for (row, left) in lefts.iter_mut().enumerate() {
+            let start = (tile.row + row).min(rows - 1) * row_stride;
+            *left = &values[start..][..=(depth - 1).strict_mul(column_stride)];
+        }
+        assert_eq!(depth, self.right.rows);
+        let (panel, _) =
+            S::as_simd_f32s(&self.right.values[tile.panel * self.right.panel_stride..]);
+        let panel = panel[..depth * tile_vectors::<S>()].chunks_exact(tile_vectors::<S>());
+        let ahead = STEPS_AHEAD * tile_vectors::<S>() * S::F32_LANES;
+        for (step, right) in panel.enumerate() {
+            for vector in &right[..VECTORS] {
+                fetch::<true>(std::ptr::from_ref(vector).cast::<f32>().wrapping_add(ahead));
+            }
+            for (sums, left) in sums.iter_mut().zip(lefts) {
+                // SAFETY: `step` is below `depth`, and each slice was cut to hold the last step's.
+                let left = simd.splat_f32s(unsafe { *left.get_unchecked(step * column_stride) });
+                for (sum, &right) in sums.iter_mut().zip(right) {
+                    *sum = simd.mul_add_e_f32s(left, right, *sum);
+                }
+            }
+        }
+        sums
+    }
+
+    #[inline(always)]
+    fn store<S: Simd, const VECTORS: usize>(
+        &mut self,
+        simd: S,
+        tile: Tile,
+        sums: Sums<S, VECTORS>,
+    ) {
+        for (row, sums) in (tile.row..self.left.rows).zip(sums) {
+            let place = &mut self.result[row * self.stride + tile.column..][..tile.columns];
+            let (vectors, rest) = S::as_mut_simd_f32s(place);
+            for (vector, sum) in vectors.iter_mut().zip(sums) {
+                *vector = if self.write == Write::Add { simd.add_f32s(*vector, sum) } else { sum };
+            }
+            if !rest.is_empty() {
+                let mut last = sums[VECTORS - 1];
+                if self.write == Write::Add {
+                    last = simd.add_f32s(simd.partial_load_f32s(rest), last);
+                }
+                simd.partial_store_f32s(rest, last);
+            }
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Fused operations for candle that have a backward pass.
+//!
+//! candle's own fused operations cut the gradient, and compositions of its plain ones are slow.
+//! These take and give ordinary tensors, and their layers load the same names as candle-nn's.
+//!
+//! ```
+//! use candle_core::{DType, Device, Module, Tensor};
+//! use candle_nn::{VarBuilder, VarMap};
+//! use tallow_ops::{Attention, Embedding, Linear, RmsNorm, Rotary, cross_entropy};
+//!
+//! let (weights, device) = (VarMap::new(), Device::Cpu);
+//! let builder = VarBuilder::from_varmap(&weights, DType::F32, &device);
+//! let tokens = Embedding::new(100, 32, builder.pp("tokens"))?;
+//! let norm = RmsNorm::new(32, 1e-5, builder.pp("norm"))?;
+//! let qkv = Linear::without_bias(32, 3 * 32, builder.pp("qkv"))?;
+//! let attention = Attention::new(4).causal().with_rotary(Rotary::new(8, 64, 1e4, &device)?);
+//! let head = Linear::new(32, 100, builder.pp("head"))?;
+//!
+//! let inputs = Tensor::new(&[[5u32, 6, 7]], &device)?;
+//! let labels = Tensor::new(&[[6u32, 7, 8]], &device)?;
+//! let x = attention.forward_packed(&tokens.forward(&inputs)?.apply(&norm)?.apply(&qkv)?)?;
+//! let gradients = cross_entropy(&head.forward(&x)?, &labels, None)?.backward()?;
+//! assert!(weights.all_vars().iter().all(|var| gradients.get(var).is_some()));
+//! # Ok::<(), candle_core::Error>(())
+//! ```
+//!
+//! On the CPU they compute in `f32` on candle's threads, with the same bits for any number of
+//! those. On other devices, and for `f64`, they take the [plain path](on_plain_path).
+
+mod activation;
+mod adamw;
+mod attention;
+mod cpu;
+mod cross_entropy;
+mod embedding;
+mod graph;
+mod heap;
+mod linear;
+mod norm;
+mod operation;
+mod recompute;
+mod rotary;
+mod softmax;
+
+pub use activation::{gelu, gelu_erf, silu, swiglu};
+pub use adamw::{adamw_step, joint_norm};
+pub use attention::Attention;
+pub use cross_entropy::{cross_entropies, cross_entropy};
+pub use embedding::Embedding;
+pub use heap::keep_freed_memory;
+pub use linear::Linear;
+pub use norm::{LayerNorm, RmsNorm};
+pub use operation::on_plain_path;
+pub use recompute::recompute;
+pub use rotary::Rotary;
+pub use softmax::softmax;

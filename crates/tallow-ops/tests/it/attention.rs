@@ -1,0 +1,164 @@
+use candle_core::{D, DType, Device, Result, Tensor};
+use tallow_ops::{Attention, Rotary};
+
+use crate::layers::rotated;
+use crate::{assert_equals_formula, flat, ids, inputs};
+
+const BATCH: usize = 2;
+
+/// A segment's id, from a token's place in the batch.
+type IdAt = fn(u32) -> u32;
+
+#[derive(Clone, Copy)]
+struct Case {
+    heads: usize,
+    kv_heads: usize,
+    head_width: usize,
+    queries: usize,
+    keys: usize,
+    is_causal: bool,
+    is_rotated: bool,
+    /// Of the queries, and of the keys.
+    segments: Option<[IdAt; 2]>,
+    scale: Option<f64>,
+}
+
+const SMALL: Case = Case {
+    heads: 2,
+    kv_heads: 2,
+    head_width: 6,
+    queries: 7,
+    keys: 7,
+    is_causal: false,
+    is_rotated: false,
+    segments: None,
+    scale: None,
+};
+
+impl Case {
+    fn ids(&self) -> Option<[Tensor; 2]> {
+        let [of_queries, of_keys] = self.segments?;
+        Some([ids(&[BATCH, self.queries], of_queries), ids(&[BATCH, self.keys], of_keys)])
+    }
+
+    fn ours(&self) -> Attention {
+        let mut attention = Attention::new(self.heads).with_kv_heads(self.kv_heads);
+        if self.is_causal {
+            attention = attention.causal();
+        }
+        if self.is_rotated {
+            attention = attention
+                .with_rotary(Rotary::new(self.head_width, 300, 100.0, &Device::Cpu).unwrap());
+        }
+        if let Some([of_queries, of_keys]) = self.ids() {
+            attention = attention.with_cross_segments(&of_queries, &of_keys);
+        }
+        self.scale.into_iter().fold(attention, Attention::with_scale)
+    }
+
+    /// (batch, 1, queries, keys): 1 where a query sees a key.
+    fn seen(&self) -> Result<Tensor> {
+        let Self { queries, keys, .. } = *self;
+        let ids = self.ids().map(|both| both.each_ref().map(flat));
+        let is_seen = |place: usize| {
+            let (row, query, key) = (place / keys / queries, place / keys % queries, place % keys);
+            let is_later = key + queries > query + keys;
+            let is_other =
+                ids.as_ref().is_some_and(|[a, b]| a[row * queries + query] != b[row * keys + key]);
+            f64::from(!(is_other || self.is_causal && is_later))
+        };
+        Tensor::from_iter((0..BATCH * queries * keys).map(is_seen), &Device::Cpu)?
+            .reshape((BATCH, 1, queries, keys))
+    }
+
+    /// (batch, query heads, length, head width).
+    fn by_head(&self, x: &Tensor, is_rotated: bool) -> Result<Tensor> {
+        let length = x.dim(1)?;
+        let first = (self.queries.max(self.keys) - length) as u32;
+        let positions = ids(&[length], |at| first + at);
+        let x = if is_rotated { rotated(x, self.head_width, &positions)? } else { x.clone() };
+        let x = x.reshape((BATCH, length, (), self.head_width))?;
+        let group = (self.heads / x.dim(2)?) as u32;
+        x.index_select(&ids(&[self.heads], |head| head / group), 2)?.transpose(1, 2)?.contiguous()
+    }
+
+    fn dense(&self, x: &[Tensor]) -> Result<Tensor> {
+        let scale = self.scale.unwrap_or((self.head_width as f64).powf(-0.5));
+        let keys = self.by_head(&x[1], self.is_rotated)?;
+        let scores = (self.by_head(&x[0], self.is_rotated)?.matmul(&keys.t()?)? * scale)?;
+        let seen = self.seen()?;
+        let scores = scores.broadcast_add(&seen.affine(1e9, -1e9)?)?;
+        let weights = candle_nn::ops::softmax(&scores, D::Minus1)?.broadcast_mul(&seen)?;
+        weights.matmul(&self.by_head(&x[2], false)?)?.transpose(1, 2)?.flatten_from(2)
+    }
+
+    #[track_caller]
+    fn verify(self) {
+        let of_keys = [BATCH, self.keys, self.kv_heads * self.head_width];
+        let x = inputs(&[&[BATCH, self.queries, self.heads * self.head_width], &of_keys, &of_keys]);
+        let ours = self.ours();
+        assert_equals_formula(&x, &|x| ours.forward(&x[0], &x[1], &x[2]), &|x| self.dense(x));
+        if self.queries == self.keys {
+            assert_equals_formula(&x, &|x| ours.forward_packed(&Tensor::cat(x, 2)?), &|x| {
+                self.dense(x)
+            });
+        }
+    }
+}
+
+#[test]
+fn equals_the_dense_formula_across_the_borders_of_blocks() {
+    for (length, head_width) in [(1, 2), (47, 70), (49, 16), (97, 6), (259, 2)] {
+        for is_causal in [false, true] {
+            Case {
+                queries: length,
+                keys: length,
+                head_width,
+                is_causal,
+                is_rotated: is_causal,
+                ..SMALL
+            }
+            .verify();
+        }
+    }
+}
+
+#[test]
+fn grouped_heads_share_keys_and_values() {
+    for (heads, kv_heads) in [(1, 1), (3, 1), (6, 2)] {
+        Case { heads, kv_heads, head_width: 5, is_causal: true, scale: Some(0.3), ..SMALL }
+            .verify();
+    }
+}
+
+#[test]
+fn the_last_query_is_at_the_last_key() {
+    for (queries, keys) in [(1, 70), (50, 131), (131, 50), (270, 3)] {
+        Case { queries, keys, ..SMALL }.verify();
+        Case { queries, keys, is_causal: true, is_rotated: true, ..SMALL }.verify();
+    }
+}
+
+#[test]
+fn a_token_sees_its_own_segment_whether_or_not_that_is_in_one_piece() {
+    let patterns: [IdAt; 3] = [|at| at / 83, |at| at % 3, |at| at / 60 % 2];
+    for (pattern, is_causal) in patterns.into_iter().zip([true, true, false]) {
+        Case { queries: 200, keys: 200, is_causal, segments: Some([pattern; 2]), ..SMALL }.verify();
+    }
+}
+
+#[test]
+fn a_query_that_sees_no_key_gives_zeros() {
+    Case { queries: 101, keys: 9, segments: Some([|at| at / 50, |at| at / 4]), ..SMALL }.verify();
+    Case { segments: Some([|_| 0, |_| 1]), ..SMALL }.verify();
+}
+
+#[test]
+fn huge_scores_pick_one_value() -> Result<()> {
+    let keys = Tensor::new(&[[[1e4f32], [-1e4], [3e4]]], &Device::Cpu)?;
+    let values = Tensor::arange(1f32, 4.0, &Device::Cpu)?.reshape((1, 3, 1))?;
+    let attend = || Attention::new(1).forward(&keys, &keys, &values)?.to_dtype(DType::F64);
+    assert_eq!(flat(&attend()?), [3.0, 2.0, 3.0]);
+    assert_eq!(flat(&tallow_ops::on_plain_path(attend)?), [3.0, 2.0, 3.0]);
+    Ok(())
+}

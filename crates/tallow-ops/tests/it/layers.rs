@@ -1,0 +1,195 @@
+use candle_core::{D, DType, Device, Module, Result, Tensor};
+use candle_nn::{VarBuilder, VarMap};
+use tallow_ops::{
+    Embedding, LayerNorm, Linear, RmsNorm, Rotary, cross_entropies, cross_entropy, gelu, gelu_erf,
+    on_plain_path, silu, softmax, swiglu,
+};
+
+use crate::{VIEWS, assert_equals_formula, flat, ids, inputs, numbers, run};
+
+/// One number, less than a vector, odd sizes, and more than one task.
+const SHAPES: [&[usize]; 4] = [&[1, 1], &[7], &[3, 5, 67], &[131, 257]];
+
+fn sigmoid(x: &Tensor) -> Result<Tensor> {
+    (x * 0.5)?.tanh()?.affine(0.5, 0.5)
+}
+
+pub fn gelu_by_tanh(x: &Tensor) -> Result<Tensor> {
+    let inner = (x + ((x * x.sqr()?)? * 0.044715)?)? * (2.0 / std::f64::consts::PI).sqrt();
+    x * inner?.tanh()?.affine(0.5, 0.5)?
+}
+
+#[test]
+fn activations_equal_their_formulas() {
+    let by_erf = |x: &Tensor| x * (x / 2f64.sqrt())?.erf()?.affine(0.5, 0.5)?;
+    for (shape, scale) in SHAPES.into_iter().zip([1.0, 64.0, 4.0, 1.0]) {
+        let x = [(numbers(shape, 0) * scale).unwrap(), numbers(shape, 1)];
+        assert_equals_formula(&x[..1], &|x| gelu(&x[0]), &|x| gelu_by_tanh(&x[0]));
+        assert_equals_formula(&x[..1], &|x| gelu_erf(&x[0]), &|x| by_erf(&x[0]));
+        assert_equals_formula(&x[..1], &|x| silu(&x[0]), &|x| &x[0] * sigmoid(&x[0])?);
+        assert_equals_formula(&x, &|x| swiglu(&x[0], &x[1]), &|x| &x[0] * sigmoid(&x[0])? * &x[1]);
+    }
+}
+
+fn rms_norm(x: &Tensor, weight: &Tensor) -> Result<Tensor> {
+    x.broadcast_div(&(x.sqr()?.mean_keepdim(D::Minus1)? + 0.01)?.sqrt()?)?.broadcast_mul(weight)
+}
+
+#[test]
+fn norms_equal_their_formulas() {
+    let centred = |x: &Tensor| x.broadcast_sub(&x.mean_keepdim(D::Minus1)?);
+    for shape in SHAPES {
+        let width = &shape[shape.len() - 1..];
+        let x = inputs(&[shape, width, width]);
+        let ours = |x: &[Tensor]| RmsNorm::from_weight(x[1].clone(), 0.01).forward(&x[0]);
+        assert_equals_formula(&x[..2], &ours, &|x| rms_norm(&x[0], &x[1]));
+        let ours = |x: &[Tensor]| {
+            LayerNorm::from_weights(x[1].clone(), x.get(2).cloned(), 0.01).forward(&x[0])
+        };
+        assert_equals_formula(&x[..2], &ours, &|x| rms_norm(&centred(&x[0])?, &x[1]));
+        assert_equals_formula(&x, &ours, &|x| {
+            rms_norm(&centred(&x[0])?, &x[1])?.broadcast_add(&x[2])
+        });
+    }
+}
+
+#[test]
+fn a_layer_norm_loses_no_variance_beside_a_large_mean() -> Result<()> {
+    let x = Tensor::new(&[9999f32, 10_001.0], &Device::Cpu)?;
+    let layer = LayerNorm::from_weights(x.ones_like()?, None, 0.0);
+    assert_eq!(flat(&layer.forward(&x)?), [-1.0, 1.0]);
+    assert_eq!(flat(&on_plain_path(|| layer.forward(&x))?), [-1.0, 1.0]);
+    Ok(())
+}
+
+#[test]
+fn a_linear_layer_equals_candle_s() {
+    for (shape, outputs) in SHAPES.into_iter().zip([1, 3, 65, 300]) {
+        let x = inputs(&[shape, &[outputs, shape[shape.len() - 1]], &[outputs]]);
+        let ours =
+            |x: &[Tensor]| Linear::from_weights(x[1].clone(), x.get(2).cloned()).forward(&x[0]);
+        let theirs = |x: &[Tensor]| {
+            candle_nn::Linear::new(x[1].clone(), x.get(2).cloned())
+                .forward(&x[0].unsqueeze(0)?)?
+                .squeeze(0)
+        };
+        assert_equals_formula(&x, &ours, &theirs);
+        assert_equals_formula(&x[..2], &ours, &theirs);
+    }
+}
+
+#[test]
+fn an_embedding_sums_the_gradients_of_repeated_ids() {
+    for (count, width) in [(1, 1), (5, 3), (700, 33)] {
+        let ids = ids(&[3, 41], |at| at * at % count as u32);
+        let theirs = |x: &[Tensor]| candle_nn::Embedding::new(x[0].clone(), width).forward(&ids);
+        for ids in [ids.clone(), ids.to_dtype(DType::I64).unwrap()] {
+            let ours = |x: &[Tensor]| Embedding::from_weight(x[0].clone()).forward(&ids);
+            assert_equals_formula(&inputs(&[&[count, width]]), &ours, &theirs);
+        }
+    }
+}
+
+#[test]
+fn softmax_and_cross_entropy_equal_their_formulas_on_large_logits_too() {
+    for (shape, scale) in SHAPES.into_iter().zip([1.0, 1.0, 1024.0, 4.0]) {
+        let x = [(numbers(shape, 0) * scale).unwrap()];
+        assert_equals_formula(&x, &|x| softmax(&x[0]), &|x| {
+            candle_nn::ops::softmax(&x[0], D::Minus1)
+        });
+
+        let (&classes, rows) = shape.split_last().unwrap();
+        let labels = ids(rows, |at| at * 5 % classes as u32);
+        let mask = ids(rows, |at| u32::from(at % 3 != 1));
+        let losses = |x: &[Tensor]| {
+            let scores = candle_nn::ops::log_softmax(&x[0], D::Minus1)?;
+            scores.gather(&labels.unsqueeze(rows.len())?, D::Minus1)?.squeeze(D::Minus1)?.neg()
+        };
+        assert_equals_formula(&x, &|x| cross_entropies(&x[0], &labels, None), &losses);
+        assert_equals_formula(&x, &|x| cross_entropy(&x[0], &labels, None), &|x| {
+            losses(x)?.mean_all()
+        });
+        let weights = mask.to_dtype(DType::F64).unwrap();
+        let masked = |x: &[Tensor]| (losses(x)? * &weights)?.sum_all()? / weights.sum_all()?;
+        assert_equals_formula(&x, &|x| cross_entropy(&x[0], &labels, Some(&mask)), &masked);
+    }
+}
+
+#[test]
+fn what_is_masked_throughout_gives_zeros_and_no_nan() -> Result<()> {
+    let hidden = [Tensor::full(f64::NEG_INFINITY, (2, 5), &Device::Cpu)?];
+    let labels = Tensor::new(&[-100i64, 77], &Device::Cpu)?;
+    let mask = labels.zeros_like()?;
+    let both = || {
+        let mut all = run(&hidden, DType::F32, VIEWS[0], &|x| softmax(&x[0]))?;
+        all.extend(run(&hidden, DType::F32, VIEWS[0], &|x| {
+            cross_entropy(&x[0], &labels, Some(&mask))
+        })?);
+        Result::Ok(all)
+    };
+    for tensor in both()?.iter().chain(&on_plain_path(both)?) {
+        assert!(flat(tensor).iter().all(|&x| x == 0.0), "{tensor}");
+    }
+    Ok(())
+}
+
+/// `x` is (batch, length, heads × `head_width`), and the base 100.
+pub fn rotated(x: &Tensor, head_width: usize, positions: &Tensor) -> Result<Tensor> {
+    let (batch, length, _) = x.dims3()?;
+    let half = head_width / 2;
+    let frequency = |pair| 100f64.powf(-(pair as f64) / half as f64);
+    let frequencies = Tensor::from_iter((0..half).map(frequency), &Device::Cpu)?;
+    let angles =
+        positions.to_dtype(DType::F64)?.reshape(((), length, 1, 1))?.broadcast_mul(&frequencies)?;
+    let halves = x.reshape((batch, length, (), head_width))?.chunk(2, 3)?;
+    let turned = |along: &Tensor, across: &Tensor| {
+        along.broadcast_mul(&angles.cos()?)? + across.broadcast_mul(&angles.sin()?)?
+    };
+    let parts = [turned(&halves[0], &halves[1].neg()?)?, turned(&halves[1], &halves[0])?];
+    Tensor::cat(&parts, 3)?.reshape(x.shape())
+}
+
+#[test]
+fn rotary_positions_equal_their_formula() {
+    for (batch, length, heads, head_width) in [(1, 1, 1, 2), (3, 5, 3, 6), (2, 301, 2, 34)] {
+        let x = inputs(&[&[batch, length, heads * head_width]]);
+        let rotary = Rotary::new(head_width, 400, 100.0, &Device::Cpu).unwrap();
+        let places = ids(&[length], |at| at);
+        assert_equals_formula(&x, &|x| rotary.forward(&x[0], None), &|x| {
+            rotated(&x[0], head_width, &places)
+        });
+        let own = ids(&[batch, length], |at| at * 7 % 400);
+        assert_equals_formula(&x, &|x| rotary.forward(&x[0], Some(&own)), &|x| {
+            rotated(&x[0], head_width, &own)
+        });
+    }
+}
+
+#[test]
+fn layers_load_what_candle_s_layers_made() -> Result<()> {
+    let weights = VarMap::new();
+    let made = VarBuilder::from_varmap(&weights, DType::F32, &Device::Cpu);
+    let theirs = candle_nn::seq()
+        .add(candle_nn::embedding(9, 4, made.pp("a"))?)
+        .add(candle_nn::layer_norm(4, 1e-5, made.pp("b"))?)
+        .add(candle_nn::linear(4, 6, made.pp("c"))?)
+        .add(candle_nn::rms_norm(6, 1e-5, made.pp("d"))?)
+        .add(candle_nn::linear_no_bias(6, 2, made.pp("e"))?);
+    let mut stored = std::collections::HashMap::new();
+    for (name, var) in weights.data().lock().unwrap().iter() {
+        var.set(&numbers(var.dims(), name.len() as u64).to_dtype(DType::F32)?)?;
+        stored.insert(name.clone(), var.detach());
+    }
+    let stored = VarBuilder::from_tensors(stored, DType::F32, &Device::Cpu);
+    let ours = candle_nn::seq()
+        .add(Embedding::new(9, 4, stored.pp("a"))?)
+        .add(LayerNorm::new(4, 1e-5, stored.pp("b"))?)
+        .add(Linear::new(4, 6, stored.pp("c"))?)
+        .add(RmsNorm::new(6, 1e-5, stored.pp("d"))?)
+        .add(Linear::without_bias(6, 2, stored.pp("e"))?);
+    let ids = ids(&[1, 9], |at| at);
+    let found = ours.forward(&ids)?;
+    assert!(crate::relative_error(&found, &theirs.forward(&ids)?) < 1e-5);
+    assert!(!found.track_op(), "loaded weights build no graph");
+    Ok(())
+}

@@ -1,0 +1,64 @@
+//! Ranks that average their gradients stay alike only if they start alike.
+
+use candle_core::{Device, Var};
+use safetensors::View;
+use tallow_loader::Fingerprint;
+
+use super::Group;
+use crate::error::first_few;
+use crate::{Error, Parameters};
+
+impl Group {
+    /// Fails on every rank unless all have the same parameters, bit for bit, and names those that
+    /// differ. It copies each weight to the host, so call it after setting weights, not at each step.
+    pub fn agree_on_weights(&self, parameters: &Parameters) -> Result<(), Error> {
+        if self.shard().world_size() == 1 {
+            return Ok(());
+        }
+        self.agree_on_layout(parameters)?;
+        self.agree_on_values(parameters.named())
+    }
+
+    pub(super) fn agree_on_layout(&self, parameters: &Parameters) -> Result<(), Error> {
+        let add = |layout: Fingerprint, (name, var): &(String, Var)| {
+            let sizes = var.dims().iter().map(|&size| size as u64);
+            layout.text(name).text(var.dtype().as_str()).numbers(sizes)
+        };
+        let layout =
+            parameters.named().iter().chain(&parameters.unfrozen()).fold(Fingerprint::new(), add);
+        self.agree(
+            "the names, shapes or types of their parameters, or on which are frozen",
+            layout.finish(),
+        )
+    }
+
+    /// For parameters whose layout is agreed.
+    pub(super) fn agree_on_new_values(&self, parameters: &Parameters) -> Result<(), Error> {
+        let named = parameters.named();
+        let is_new = |(_, var): &(String, Var)| !self.compared.borrow().contains(&var.id());
+        if self.any(named.iter().any(is_new))? { self.agree_on_values(named) } else { Ok(()) }
+    }
+
+    fn agree_on_values(&self, named: Vec<(String, Var)>) -> Result<(), Error> {
+        let checksum = |(_, var): &(String, Var)| {
+            Ok(f64::from(crc32fast::hash(&var.detach().to_device(&Device::Cpu)?.data())))
+        };
+        let own = named.iter().map(checksum).collect::<Result<Vec<_>, Error>>()?;
+        // Unless all ranks have the same checksum, some rank's is not their mean.
+        let ranks = self.shard().world_size() as f64;
+        let sums = self.sum_numbers(&own)?;
+        let flags = own.iter().zip(sums).map(|(own, sum)| f64::from(own * ranks != sum));
+        let counts = self.sum_numbers(&Vec::from_iter(flags))?;
+        let differing = named.iter().zip(counts).filter(|&(_, count)| count > 0.0);
+        let names: Vec<_> = differing.map(|((name, _), _)| name.clone()).collect();
+        if !names.is_empty() {
+            let what = format!(
+                "the values of {}; give every rank the same seed and weights",
+                first_few(&names)
+            );
+            return Err(Error::Disagreement { what });
+        }
+        self.compared.borrow_mut().extend(named.iter().map(|(_, var)| var.id()));
+        Ok(())
+    }
+}

@@ -1,0 +1,95 @@
+//! What AdamW keeps: for each parameter, and for all.
+
+use candle_core::{DType, Result, Var};
+use candle_nn::ParamsAdamW;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::Error;
+
+/// The [kind](crate::State::kind) of both optimizers, so that each loads the other's state.
+pub(crate) const KIND: &str = "optimizer";
+/// The ends of the tensors' names. The moments' are PyTorch's.
+pub(crate) const FIRST: &str = ".exp_avg";
+pub(crate) const SECOND: &str = ".exp_avg_sq";
+pub(crate) const MASTER: &str = ".master";
+
+/// The type that sums over steps or ranks are kept in. Half precision would lose small terms.
+pub(crate) fn wide_type(dtype: DType) -> DType {
+    if dtype == DType::F64 { DType::F64 } else { DType::F32 }
+}
+
+pub(crate) fn wide_zeros(var: &Var) -> Result<Var> {
+    Var::zeros(var.shape(), wide_type(var.dtype()), var.device())
+}
+
+#[derive(Debug)]
+pub(crate) struct Moments {
+    pub(crate) weight: Var,
+    pub(crate) first: Var,
+    pub(crate) second: Var,
+    /// A weight in half precision is this, rounded.
+    master: Option<Var>,
+}
+
+impl Moments {
+    pub(crate) fn new(weight: Var) -> Result<Self> {
+        let is_narrow = weight.dtype() != wide_type(weight.dtype());
+        Ok(Self {
+            first: wide_zeros(&weight)?,
+            second: wide_zeros(&weight)?,
+            master: is_narrow.then(|| wide_zeros(&weight)).transpose()?,
+            weight,
+        })
+    }
+
+    /// Has `change` work on the weight in the moments' type.
+    pub(crate) fn update(&self, change: impl FnOnce(&Var) -> Result<()>) -> Result<()> {
+        let Some(master) = &self.master else { return change(&self.weight) };
+        // Wherever the weight is not the master rounded, it has been set from outside, and leads.
+        let weight = self.weight.detach();
+        let rounded = || master.detach().to_dtype(weight.dtype());
+        let is_current = rounded()?.eq(&weight)?;
+        master.set(&is_current.where_cond(&master.detach(), &weight.to_dtype(master.dtype())?)?)?;
+        change(master)?;
+        self.weight.set(&rounded()?)
+    }
+
+    pub(crate) fn named(&self, name: &str) -> Vec<(String, Var)> {
+        let all = [
+            (FIRST, Some(&self.first)),
+            (SECOND, Some(&self.second)),
+            (MASTER, self.master.as_ref()),
+        ];
+        all.into_iter()
+            .filter_map(|(end, var)| Some((format!("{name}{end}"), var?.clone())))
+            .collect()
+    }
+}
+
+/// The step count and the settings, as they are stored.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Settings {
+    pub(crate) steps: u64,
+    lr: f64,
+    beta1: f64,
+    beta2: f64,
+    eps: f64,
+    weight_decay: f64,
+}
+
+impl Settings {
+    pub(crate) fn encode(steps: u64, params: &ParamsAdamW) -> std::result::Result<Value, Error> {
+        let &ParamsAdamW { lr, beta1, beta2, eps, weight_decay } = params;
+        if ![lr, beta1, beta2, eps, weight_decay].iter().all(|setting| setting.is_finite()) {
+            let problem = format!("must be finite to be saved: {params:?}");
+            return Err(Error::argument("the optimizer's settings", problem));
+        }
+        Ok(json!(Self { steps, lr, beta1, beta2, eps, weight_decay }))
+    }
+
+    pub(crate) fn params(&self) -> ParamsAdamW {
+        let &Self { lr, beta1, beta2, eps, weight_decay, .. } = self;
+        ParamsAdamW { lr, beta1, beta2, eps, weight_decay }
+    }
+}

@@ -1,0 +1,123 @@
+//! A small GPT's training step, from `tallow-ops` and from candle alone.
+
+mod fused;
+mod plain;
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use candle_core::{DType, Device, Tensor};
+use clap::Args;
+use clap::builder::RangedU64ValueParser;
+use tallow_loader::Rng;
+use tallow_train::Parameters;
+
+use super::{Figures, memory_bytes};
+
+const WARM_UP_STEPS: usize = 2;
+const LEARNING_RATE: f64 = 1e-3;
+const MAX_NORM: f64 = 1.0;
+const NORM_EPS: f64 = 1e-5;
+const ROTARY_BASE: f64 = 10_000.0;
+
+/// Time a small GPT's training steps on random ids: forward, backward, clipping and AdamW
+#[derive(Args)]
+#[command(after_help = "Example:\n  tallow bench gpt --layers 6 --seq-len 1024")]
+pub struct Arguments {
+    #[command(flatten)]
+    sizes: Sizes,
+    /// Rows in a batch
+    #[arg(long, value_name = "N", default_value_t = 8, value_parser = from_one())]
+    batch_size: usize,
+    /// Steps to time, after two that are not
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = from_one())]
+    steps: usize,
+    /// Use candle's own layers and optimizer
+    #[arg(long, conflicts_with = "recompute")]
+    plain: bool,
+    /// Keep no block's activations, and run it again in the backward pass
+    #[arg(long)]
+    recompute: bool,
+    /// Run on the first GPU, in a build with CUDA
+    #[arg(long)]
+    cuda: bool,
+    /// The first weights and the batches, as the peer's script writes them; also gives each loss
+    #[arg(long, value_name = "FILE", hide = true)]
+    start: Option<PathBuf>,
+}
+
+#[derive(Args, Clone, Copy)]
+struct Sizes {
+    /// Transformer blocks
+    #[arg(long, value_name = "N", default_value_t = 4)]
+    layers: usize,
+    /// Numbers for each token
+    #[arg(long, value_name = "N", default_value_t = 256, value_parser = from_one())]
+    width: usize,
+    /// Attention heads
+    #[arg(long, value_name = "N", default_value_t = 4, value_parser = from_one())]
+    heads: usize,
+    /// Tokens in a row
+    #[arg(long, value_name = "N", default_value_t = 256, value_parser = from_one())]
+    seq_len: usize,
+    /// Token ids
+    #[arg(long, value_name = "N", default_value_t = 369, value_parser = from_one())]
+    vocab: usize,
+}
+
+fn from_one() -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=1 << 20)
+}
+
+/// Takes a step on inputs and labels, and gives the loss.
+type Step = Box<dyn FnMut(&Tensor, &Tensor) -> Result<Tensor>>;
+
+impl Arguments {
+    pub fn measure(self) -> Result<Figures> {
+        let Sizes { width, heads, seq_len, .. } = self.sizes;
+        ensure!(width.is_multiple_of(2 * heads), "--width must be a multiple of twice --heads");
+        let device = if self.cuda { Device::new_cuda(0)? } else { Device::Cpu };
+        let parameters = Parameters::new(0);
+        let builder = parameters.builder(DType::F32, &device);
+        let mut step = match self.plain {
+            true => plain::step(self.sizes, &parameters, builder)?,
+            false => fused::step(self.sizes, self.recompute, &parameters, builder)?,
+        };
+        let batches = self.start_and_batches(&parameters)?.to_device(&device)?;
+
+        let memory_before = memory_bytes("VmHWM:");
+        let mut start = Instant::now();
+        let mut losses = Vec::new();
+        for number in 0..WARM_UP_STEPS + self.steps {
+            if number == WARM_UP_STEPS {
+                start = Instant::now();
+            }
+            let ids = batches.get(number)?;
+            let loss = step(&ids.narrow(1, 0, seq_len)?, &ids.narrow(1, 1, seq_len)?)?;
+            losses.push(loss.to_scalar::<f32>()?);
+        }
+        let tokens = self.steps * self.batch_size * seq_len;
+        let tokens_per_s = tokens as f64 / start.elapsed().as_secs_f64();
+        let added = memory_bytes("VmHWM:").zip(memory_before).map(|(now, before)| now - before);
+        let mut figures =
+            vec![("tokens_per_s", tokens_per_s.into()), ("step_rss_bytes", added.into())];
+        figures.extend(self.start.map(|_| ("losses", losses.into())));
+        Ok(figures)
+    }
+
+    /// Sets the first weights if they are given. Gives (steps, batch size, length + 1) ids.
+    fn start_and_batches(&self, parameters: &Parameters) -> Result<Tensor> {
+        let shape = [WARM_UP_STEPS + self.steps, self.batch_size, self.sizes.seq_len + 1];
+        let Some(path) = &self.start else {
+            let mut rng = Rng::new(&[0]);
+            let ids =
+                (0..shape.iter().product()).map(|_: usize| rng.below(self.sizes.vocab) as u32);
+            return Ok(Tensor::from_iter(ids, &Device::Cpu)?.reshape(&shape)?);
+        };
+        parameters.load_pretrained(path, |name| Some(name.into()))?;
+        let ids = candle_core::safetensors::load(path, &Device::Cpu)?.remove("ids");
+        ids.filter(|ids| ids.dims() == shape)
+            .with_context(|| format!("{}: holds no `ids` of shape {shape:?}", path.display()))
+    }
+}

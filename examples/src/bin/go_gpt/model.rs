@@ -1,0 +1,91 @@
+//! A small GPT: pre-norm blocks with rotary positions and a SwiGLU layer.
+
+use candle_core::{DType, Module, Result, Tensor};
+use candle_nn::{Init, VarBuilder};
+use tallow_go::GoTensors;
+use tallow_ops::{Attention, Embedding, Linear, RmsNorm, Rotary, cross_entropy, swiglu};
+
+const LAYERS: usize = 3;
+const WIDTH: usize = 96;
+const HEADS: usize = 3;
+const HIDDEN: usize = 256;
+const MOST_POSITIONS: usize = 8192;
+/// The id of `<game>`, which starts each game of a record.
+const GAME: u32 = 1;
+const SMALL: Init = Init::Randn { mean: 0.0, stdev: 0.02 };
+
+pub struct Gpt {
+    tokens: Embedding,
+    attention: Attention,
+    blocks: Vec<Block>,
+    norm: RmsNorm,
+    head: Linear,
+}
+
+impl Gpt {
+    pub fn new(vocab_size: usize, builder: VarBuilder<'_>) -> Result<Self> {
+        let table = builder.get_with_hints((vocab_size, WIDTH), "tokens.weight", SMALL)?;
+        let rotary = Rotary::new(WIDTH / HEADS, MOST_POSITIONS, 10_000.0, builder.device())?;
+        let block = |layer| Block::new(builder.pp("blocks").pp(layer));
+        Ok(Self {
+            tokens: Embedding::from_weight(table),
+            attention: Attention::new(HEADS).causal().with_rotary(rotary),
+            blocks: (0..LAYERS).map(block).collect::<Result<_>>()?,
+            norm: RmsNorm::new(WIDTH, 1e-5, builder.pp("norm"))?,
+            head: linear(WIDTH, vocab_size, builder.pp("head"))?,
+        })
+    }
+
+    /// The mean over the tokens that are neither padding nor filler.
+    pub fn loss(&self, batch: &GoTensors) -> Result<Tensor> {
+        cross_entropy(&self.forward(&batch.inputs)?, &batch.labels, batch.mask.as_ref())
+    }
+}
+
+impl Module for Gpt {
+    /// From (batch, length) ids to the logits of each next token. No game sees another.
+    fn forward(&self, ids: &Tensor) -> Result<Tensor> {
+        let games = ids.eq(GAME)?.to_dtype(DType::F32)?.cumsum(1)?.to_dtype(DType::U32)?;
+        let attention = self.attention.clone().with_segments(&games);
+        let mut x = self.tokens.forward(ids)?;
+        for block in &self.blocks {
+            x = block.forward(&x, &attention)?;
+        }
+        x.apply(&self.norm)?.apply(&self.head)
+    }
+}
+
+struct Block {
+    before_attention: RmsNorm,
+    qkv: Linear,
+    merge: Linear,
+    before_mlp: RmsNorm,
+    gate: Linear,
+    up: Linear,
+    down: Linear,
+}
+
+impl Block {
+    fn new(builder: VarBuilder<'_>) -> Result<Self> {
+        Ok(Self {
+            before_attention: RmsNorm::new(WIDTH, 1e-5, builder.pp("before_attention"))?,
+            qkv: linear(WIDTH, 3 * WIDTH, builder.pp("qkv"))?,
+            merge: linear(WIDTH, WIDTH, builder.pp("merge"))?,
+            before_mlp: RmsNorm::new(WIDTH, 1e-5, builder.pp("before_mlp"))?,
+            gate: linear(WIDTH, HIDDEN, builder.pp("gate"))?,
+            up: linear(WIDTH, HIDDEN, builder.pp("up"))?,
+            down: linear(HIDDEN, WIDTH, builder.pp("down"))?,
+        })
+    }
+
+    fn forward(&self, x: &Tensor, attention: &Attention) -> Result<Tensor> {
+        let qkv = x.apply(&self.before_attention)?.apply(&self.qkv)?;
+        let x = (x + attention.forward_packed(&qkv)?.apply(&self.merge)?)?;
+        let normal = x.apply(&self.before_mlp)?;
+        x + swiglu(&normal.apply(&self.gate)?, &normal.apply(&self.up)?)?.apply(&self.down)?
+    }
+}
+
+fn linear(inputs: usize, outputs: usize, builder: VarBuilder<'_>) -> Result<Linear> {
+    Ok(Linear::from_weights(builder.get_with_hints((outputs, inputs), "weight", SMALL)?, None))
+}

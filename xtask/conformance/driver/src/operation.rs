@@ -1,0 +1,95 @@
+//! One operation on `x0`, `x1` and so on, and its backward pass from `gradient`.
+
+use anyhow::{Context, Result};
+use candle_core::{D, Device, Module, Tensor, Var};
+use serde::Deserialize;
+use tallow_ops::{Attention, Embedding, LayerNorm, Linear, RmsNorm, Rotary};
+
+use crate::Tensors;
+
+#[derive(Deserialize)]
+pub struct Case {
+    #[serde(flatten)]
+    operation: Operation,
+    /// The operation gets every other number of each input's last axis.
+    is_strided: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "name", rename_all = "snake_case")]
+enum Operation {
+    Gelu,
+    GeluErf,
+    Silu,
+    Swiglu,
+    Softmax,
+    RmsNorm { eps: f64 },
+    LayerNorm { eps: f64 },
+    Linear,
+    Embedding,
+    CrossEntropy,
+    Rotary { head_width: usize },
+    Attention { heads: usize, kv_heads: usize, is_causal: bool, is_rotated: bool },
+}
+
+impl Case {
+    /// Gives `result`, and each input's gradient under that input's name.
+    pub fn run(&self, given: &Tensors) -> Result<Tensors> {
+        let inputs = (0..).map_while(|place| given.get(&format!("x{place}")));
+        let variables = inputs.map(Var::from_tensor).collect::<Result<Vec<_>, _>>()?;
+        let view =
+            |x: &Var| if self.is_strided { every_other(x) } else { Ok(x.as_tensor().clone()) };
+        let views = variables.iter().map(view).collect::<Result<Vec<_>, _>>()?;
+        let result = self.operation.apply(&views, given)?;
+        let mut gradients = (&result * given["gradient"].to_dtype(result.dtype())?)?.backward()?;
+        let mut found = Tensors::from([("result".into(), result)]);
+        for (place, variable) in variables.iter().enumerate() {
+            found.insert(format!("x{place}"), gradients.remove(variable).context("no gradient")?);
+        }
+        Ok(found)
+    }
+}
+
+fn every_other(x: &Tensor) -> candle_core::Result<Tensor> {
+    let (width, others) = x.dims().split_last().unwrap_or((&0, &[]));
+    x.reshape([others, &[width / 2, 2]].concat())?.narrow(D::Minus1, 1, 1)?.squeeze(D::Minus1)
+}
+
+impl Operation {
+    fn apply(&self, x: &[Tensor], given: &Tensors) -> candle_core::Result<Tensor> {
+        let rotary = |head_width| Rotary::new(head_width, 1000, 10_000.0, &Device::Cpu);
+        let bias = x.get(2).cloned();
+        match *self {
+            Self::Gelu => tallow_ops::gelu(&x[0]),
+            Self::GeluErf => tallow_ops::gelu_erf(&x[0]),
+            Self::Silu => tallow_ops::silu(&x[0]),
+            Self::Swiglu => tallow_ops::swiglu(&x[0], &x[1]),
+            Self::Softmax => tallow_ops::softmax(&x[0]),
+            Self::RmsNorm { eps } => RmsNorm::from_weight(x[1].clone(), eps).forward(&x[0]),
+            Self::LayerNorm { eps } => {
+                LayerNorm::from_weights(x[1].clone(), bias, eps).forward(&x[0])
+            }
+            Self::Linear => Linear::from_weights(x[1].clone(), bias).forward(&x[0]),
+            Self::Embedding => Embedding::from_weight(x[0].clone()).forward(&given["ids"]),
+            Self::CrossEntropy => {
+                tallow_ops::cross_entropy(&x[0], &given["labels"], given.get("mask"))
+            }
+            Self::Rotary { head_width } => {
+                rotary(head_width)?.forward(&x[0], given.get("positions"))
+            }
+            Self::Attention { heads, kv_heads, is_causal, is_rotated } => {
+                let mut attention = Attention::new(heads).with_kv_heads(kv_heads);
+                if is_causal {
+                    attention = attention.causal();
+                }
+                if is_rotated {
+                    attention = attention.with_rotary(rotary(x[0].dim(2)? / heads)?);
+                }
+                if let Some(of_queries) = given.get("query_ids") {
+                    attention = attention.with_cross_segments(of_queries, &given["key_ids"]);
+                }
+                attention.forward(&x[0], &x[1], &x[2])
+            }
+        }
+    }
+}

@@ -1,0 +1,100 @@
+"""One training step of a small GPT in eager PyTorch on the CPU: the peer's speed and memory.
+
+Pre-norm blocks with RMSNorm, rotary positions, causal attention and a GELU layer four times as
+wide; no biases; f32. A step is forward, cross-entropy, backward, clipping and fused AdamW, on
+random ids. It prints one JSON object; `step_rss_bytes` is what the steps added to peak memory.
+
+With `--start FILE` it writes its first weights and its batches there, and also gives each loss.
+"""
+
+import argparse
+import json
+import resource
+import time
+
+import torch
+from safetensors.torch import save_file
+from torch import Tensor, nn
+from torch.nn import functional
+
+WARM_UP_STEPS = 2
+SIZES = {"layers": 4, "width": 256, "heads": 4, "seq-len": 256, "batch-size": 8, "vocab": 369, "steps": 10}
+
+
+def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    first, second = x.chunk(2, -1)
+    return torch.cat([first * cos - second * sin, second * cos + first * sin], -1)
+
+
+class Block(nn.Module):
+    def __init__(self, width: int, heads: int):
+        super().__init__()
+        self.heads = heads
+        self.before_attention = nn.RMSNorm(width, 1e-5)
+        self.qkv = nn.Linear(width, 3 * width, bias=False)
+        self.merge = nn.Linear(width, width, bias=False)
+        self.before_mlp = nn.RMSNorm(width, 1e-5)
+        self.widen = nn.Linear(width, 4 * width, bias=False)
+        self.narrow = nn.Linear(4 * width, width, bias=False)
+
+    def forward(self, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+        q, k, v = self.qkv(self.before_attention(x)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        attended = functional.scaled_dot_product_attention(rotate(q, cos, sin), rotate(k, cos, sin), v, is_causal=True)
+        x = x + self.merge(attended.transpose(1, 2).flatten(2))
+        return x + self.narrow(functional.gelu(self.widen(self.before_mlp(x)), approximate="tanh"))
+
+
+class Gpt(nn.Module):
+    def __init__(self, args: argparse.Namespace):
+        super().__init__()
+        self.blocks = nn.ModuleList(Block(args.width, args.heads) for _ in range(args.layers))
+        self.embed = nn.Embedding(args.vocab, args.width)
+        self.norm = nn.RMSNorm(args.width, 1e-5)
+        self.head = nn.Linear(args.width, args.vocab, bias=False)
+        half = args.width // args.heads // 2
+        angles = torch.outer(torch.arange(args.seq_len), 10_000 ** (-torch.arange(half) / half))
+        self.cos = angles.cos()
+        self.sin = angles.sin()
+
+    def forward(self, ids: Tensor) -> Tensor:
+        x = self.embed(ids)
+        for block in self.blocks:
+            x = block(x, self.cos, self.sin)
+        return self.head(self.norm(x))
+
+
+def peak_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+
+def measure(args: argparse.Namespace) -> None:
+    torch.manual_seed(0)
+    model = Gpt(args)
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-3, fused=True)
+    batches = torch.randint(args.vocab, (WARM_UP_STEPS + args.steps, args.batch_size, args.seq_len + 1))
+    if args.start:
+        save_file(model.state_dict() | {"ids": batches}, args.start)
+
+    def step(ids: Tensor) -> float:
+        loss = functional.cross_entropy(model(ids[:, :-1]).flatten(0, 1), ids[:, 1:].flatten())
+        loss.backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+        return float(loss.detach())
+
+    before = peak_bytes()
+    losses = [step(ids) for ids in batches[:WARM_UP_STEPS]]
+    start = time.perf_counter()
+    losses += [step(ids) for ids in batches[WARM_UP_STEPS:]]
+    speed = args.steps * args.batch_size * args.seq_len / (time.perf_counter() - start)
+    figures = {"tokens_per_s": speed, "step_rss_bytes": peak_bytes() - before, "peak_rss_bytes": peak_bytes()}
+    print(json.dumps(figures | ({"losses": losses} if args.start else {})))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    for flag, default in SIZES.items():
+        parser.add_argument(f"--{flag}", type=int, default=default)
+    parser.add_argument("--start")
+    measure(parser.parse_args())
