@@ -55,7 +55,7 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
     Ok(())
 }
 
-/// The unit tests of the two crates with vector code, which try every length and alignment.
+/// The unit tests of the crates with vector code, which try every length and alignment.
 pub fn valgrind(sh: &Shell) -> Result<()> {
     let valgrind = peers::require(sh, "valgrind", "valgrind")?;
     let built =
@@ -64,7 +64,7 @@ pub fn valgrind(sh: &Shell) -> Result<()> {
         built.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
     let programs: Vec<_> =
         built.filter_map(|artifact| artifact["executable"].as_str().map(str::to_owned)).collect();
-    for name in ["tallow_tfrecord-", "tallow_delta-"] {
+    for name in ["tallow_tfrecord-", "tallow_delta-", "tallow_ops-"] {
         let program =
             programs.iter().find(|path| path.contains(name)).context("a test was not built")?;
         cmd!(sh, "{valgrind} --quiet --error-exitcode=1 --partial-loads-ok=no {program}").run()?;
