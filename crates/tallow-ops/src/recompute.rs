@@ -6,7 +6,8 @@ use crate::operation::{is_on_plain_path, on_path};
 /// Gives `block(x)`, but keeps none of its activations: the backward pass runs the block again.
 ///
 /// The variables that the block uses get their gradients as always. It must give the same result
-/// both times, so draw a dropout mask outside it; on the CPU a difference is an error.
+/// both times, so draw a dropout mask outside it; on the CPU a difference is an error. It should
+/// capture only weights and constants: all that led to a captured activation goes backward again.
 ///
 /// ```
 /// # use candle_core::{DType, Device, Tensor, Var};
@@ -22,7 +23,9 @@ pub fn recompute(
     x: &Tensor,
     block: impl Fn(&Tensor) -> Result<Tensor> + Send + Sync + 'static,
 ) -> Result<Tensor> {
-    let with_graph = block(&x.detach())?;
+    // The second run gets a contiguous copy, and candle sums a strided tensor in another order.
+    let input = x.detach().contiguous()?;
+    let with_graph = block(&input)?;
     let variables = with_graph.sorted_nodes().into_iter().filter(|node| node.is_variable());
     let variables: Vec<_> = variables.cloned().collect();
     let output = with_graph.detach();
@@ -30,7 +33,7 @@ pub fn recompute(
 
     let rerun = Rerun {
         block,
-        x: x.detach(),
+        x: input,
         wants_x: x.track_op() && x.dtype().is_float(),
         variables: variables.clone(),
         is_plain: is_on_plain_path(),

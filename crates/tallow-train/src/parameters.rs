@@ -115,12 +115,19 @@ impl Parameters {
 
     /// Those that an optimizer moves.
     pub(crate) fn trained(&self) -> Vec<(String, Var)> {
-        self.unfrozen().into_iter().filter(|(_, var)| var.dtype().is_float()).collect()
+        let mut vars = self.unfrozen();
+        vars.retain(|(name, var)| var.dtype().is_float() && !is_statistic(name));
+        vars
     }
 
     fn lock(&self) -> MutexGuard<'_, Shared> {
         self.shared.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// What candle's `BatchNorm` updates in its forward pass, on each rank by itself.
+pub(crate) fn is_statistic(name: &str) -> bool {
+    matches!(name.rsplit('.').next(), Some("running_mean" | "running_var"))
 }
 
 struct Backend {
@@ -132,7 +139,8 @@ impl Backend {
     fn existing(&self, shared: &Shared, name: &str) -> Option<Tensor> {
         let var = shared.vars.get(name)?;
         let is_trained = self.is_for_training && !shared.frozen.contains(name);
-        Some(if is_trained { var.as_tensor().clone() } else { var.detach() })
+        // `BatchNorm` would update a copy of anything but a variable, and builds no graph on it.
+        Some(if is_trained || is_statistic(name) { var.as_tensor().clone() } else { var.detach() })
     }
 }
 

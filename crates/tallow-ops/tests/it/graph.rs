@@ -145,3 +145,11 @@ fn dropping_the_last_result_frees_the_graph() -> Result<()> {
     assert_eq!(Arc::strong_count(&alive), 1);
     Ok(())
 }
+
+#[test]
+fn a_block_may_sum_a_transposed_input() -> Result<()> {
+    let x = Var::from_tensor(&(numbers(&[300, 7], 0) / 3.0)?.to_dtype(DType::F32)?)?;
+    let gradients = recompute(&x.t()?, |x| x.sum(1))?.backward()?;
+    assert_eq!(gradients.get(&x).map(flat), Some(vec![1.0; 2100]));
+    Ok(())
+}

@@ -8,6 +8,21 @@ use crate::{Error, Parameters};
 /// The most numbers in one sum, unless a single parameter has more: 64 MiB of `f32`.
 const BUFFER_NUMBERS: usize = 16 << 20;
 
+/// What all ranks bring to a step.
+struct Tally {
+    /// For each parameter, how many have a gradient.
+    holders: Vec<f64>,
+    mean: Mean,
+}
+
+#[derive(Clone, Copy)]
+struct Mean {
+    /// This rank's.
+    share: f64,
+    /// Some rank has `f32` gradients for weights in half precision, so every rank gets those.
+    stays_wide: bool,
+}
+
 impl Group {
     /// Replaces this rank's gradients by the weighted mean of all ranks'.
     ///
@@ -32,14 +47,13 @@ impl Group {
             return Ok(());
         }
         self.agree_on_layout(parameters)?;
-        self.agree_on_new_values(parameters)?;
         let named = parameters.unfrozen();
         // With no weight the loss is the mean of nothing, whose gradient may be NaN.
         let own: Vec<_> =
             named.iter().map(|(_, var)| gradients.remove(var).filter(|_| weight > 0.0)).collect();
-        let flags = own.iter().map(|gradient| f64::from(gradient.is_some()));
-        let mut holders = self.sum_numbers(&Vec::from_iter(flags.chain([weight])))?;
-        let share = weight / holders.pop().unwrap_or(weight);
+        let Tally { holders, mean } = self.tally(&named, &own, weight)?;
+        let unreached = named.iter().zip(&holders).filter(|&(_, &holders)| holders == 0.0);
+        self.agree_on_new_values(parameters, &unreached.map(|((name, _), _)| name).collect())?;
 
         let (mut buffer, mut numbers) = (Vec::<(&Var, Option<Tensor>)>::new(), 0);
         for (((_, var), gradient), _) in
@@ -49,19 +63,35 @@ impl Group {
                 first.device().same_device(var.device()) && sum_type(first) == sum_type(var)
             };
             if numbers + var.elem_count() > BUFFER_NUMBERS || !buffer.first().is_none_or(is_alike) {
-                self.average(std::mem::take(&mut buffer), share, gradients)?;
+                self.average(std::mem::take(&mut buffer), mean, gradients)?;
                 numbers = 0;
             }
             buffer.push((var, gradient));
             numbers += var.elem_count();
         }
-        self.average(buffer, share, gradients)
+        self.average(buffer, mean, gradients)
+    }
+
+    fn tally(
+        &self,
+        named: &[(String, Var)],
+        own: &[Option<Tensor>],
+        weight: f64,
+    ) -> Result<Tally, Error> {
+        let is_wide = named.iter().zip(own).any(|((_, var), gradient)| {
+            gradient.as_ref().is_some_and(|gradient| gradient.dtype() != var.dtype())
+        });
+        let flags = own.iter().map(|gradient| f64::from(gradient.is_some()));
+        let mut holders =
+            self.sum_numbers(&Vec::from_iter(flags.chain([weight, is_wide.into()])))?;
+        let totals = holders.split_off(own.len());
+        Ok(Tally { holders, mean: Mean { share: weight / totals[0], stays_wide: totals[1] > 0.0 } })
     }
 
     fn average(
         &self,
         buffer: Vec<(&Var, Option<Tensor>)>,
-        share: f64,
+        Mean { share, stays_wide }: Mean,
         gradients: &mut GradStore,
     ) -> Result<(), Error> {
         if buffer.is_empty() {
@@ -73,8 +103,8 @@ impl Group {
         });
         let ours = (Tensor::cat(&flat.collect::<Result<Vec<_>, _>>()?, 0)? * share)?;
         let (mean, mut start) = (self.collective.sum(&ours)?, 0);
-        for (var, own) in buffer {
-            let dtype = own.map_or(var.dtype(), |own| own.dtype());
+        for (var, _) in buffer {
+            let dtype = if stays_wide { sum_type(var) } else { var.dtype() };
             let part = mean.narrow(0, start, var.elem_count())?;
             gradients.insert(var, part.reshape(var.shape())?.to_dtype(dtype)?);
             start += var.elem_count();

@@ -1,11 +1,14 @@
 //! Ranks that average their gradients stay alike only if they start alike.
 
+use std::collections::HashSet;
+
 use candle_core::{Device, Var};
 use safetensors::View;
 use tallow_loader::Fingerprint;
 
 use super::Group;
 use crate::error::first_few;
+use crate::parameters::is_statistic;
 use crate::{Error, Parameters};
 
 impl Group {
@@ -32,9 +35,15 @@ impl Group {
         )
     }
 
-    /// For parameters whose layout is agreed.
-    pub(super) fn agree_on_new_values(&self, parameters: &Parameters) -> Result<(), Error> {
-        let named = parameters.named();
+    /// For parameters whose layout is agreed. A forward pass may have changed those that are
+    /// `without_gradient`, so they are left out.
+    pub(super) fn agree_on_new_values(
+        &self,
+        parameters: &Parameters,
+        without_gradient: &HashSet<&String>,
+    ) -> Result<(), Error> {
+        let mut named = parameters.named();
+        named.retain(|(name, _)| !without_gradient.contains(name) && !is_statistic(name));
         let is_new = |(_, var): &(String, Var)| !self.compared.borrow().contains(&var.id());
         if self.any(named.iter().any(is_new))? { self.agree_on_values(named) } else { Ok(()) }
     }

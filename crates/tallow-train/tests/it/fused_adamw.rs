@@ -141,3 +141,22 @@ fn uneven_batches_accumulate_to_the_gradient_of_all_their_rows() -> Result<()> {
     assert!(accumulator.finish()?.is_none());
     Ok(())
 }
+
+#[test]
+fn a_batch_norm_s_statistics_need_no_gradient_and_stay_shared() -> Result<()> {
+    let parameters = Parameters::new(0);
+    let build =
+        |builder: candle_nn::VarBuilder<'_>| candle_nn::batch_norm(1, 1e-5, builder.pp("norm"));
+    let x = Tensor::new(&[[9f32], [11.0]], &Device::Cpu)?;
+    let model = build(parameters.builder(DType::F32, &Device::Cpu))?;
+    let evaluated = build(parameters.inference_builder(DType::F32, &Device::Cpu))?;
+    FusedAdamW::new(&parameters, Schedule::constant(0.1))?
+        .step(&x.apply_t(&model, true)?.backward()?)?;
+
+    parameters.freeze(|_| true)?;
+    x.apply_t(&build(parameters.builder(DType::F32, &Device::Cpu))?, true)?;
+    // Twice, a tenth of the way to the mean of 10.
+    assert_close(&numbers(evaluated.running_mean()), &[1.9], 1e-6);
+    assert!(!x.apply_t(&evaluated, false)?.track_op());
+    Ok(())
+}

@@ -1,6 +1,6 @@
 use std::sync::{Arc, Barrier, Mutex};
 
-use candle_core::{DType, Tensor};
+use candle_core::{DType, Device, Tensor};
 use tallow_loader::Shard;
 use tallow_train::{Accumulator, Checkpoint, Checkpoints, Collective, Error, Group};
 
@@ -116,4 +116,28 @@ fn a_half_done_accumulation_cannot_be_saved_by_rank_0_alone() {
             assert_eq!(saved.is_ok(), is_between_steps);
         }
     });
+}
+
+#[test]
+fn what_a_forward_pass_updates_may_differ_between_ranks() {
+    on_three_ranks(|group, rank| {
+        let (parameters, model) = model(1, 2, DType::F32);
+        let own = candle_nn::Init::Const(rank as f64);
+        parameters.builder(DType::F32, &Device::Cpu).get_with_hints(1, "seen", own).unwrap();
+        let mut gradients = loss(&model, 0..1).backward().unwrap();
+        group.average_gradients(&parameters, &mut gradients, 1.0).unwrap();
+    });
+}
+
+#[test]
+fn a_rank_with_only_filler_gets_the_same_accumulated_half_precision_gradients() {
+    let found = on_three_ranks(|group, rank| {
+        let (parameters, model) = model(1, 2, DType::BF16);
+        let mut accumulator = Accumulator::new(&parameters, 1).unwrap();
+        let gradients = loss(&model, 0..1 + rank as u32).backward().unwrap();
+        let (mut gradients, weight) = accumulator.add(&gradients, rank as f64).unwrap().unwrap();
+        group.average_gradients(&parameters, &mut gradients, weight).unwrap();
+        numbers(gradients.get(&parameters.vars()[1]).unwrap())
+    });
+    assert!(found[0] == found[1] && found[1] == found[2], "{found:?}");
 }
