@@ -12,6 +12,12 @@ from harness import DEBUG, Scratch
 ROOT = Path(__file__).resolve().parents[2]
 # Shared with the release build, so that only Tallow's own crates are compiled again.
 TARGET = DEBUG.parent
+# Those are not optimised, which would take minutes and show nothing. The kernels are too slow without.
+UNOPTIMISED = [
+    f"--config=profile.release.package.{crate.name}.opt-level=0"
+    for crate in (ROOT / "crates").iterdir()
+    if crate.name != "tallow-ops"
+]
 
 
 def run(*words, cwd, **options):
@@ -31,7 +37,8 @@ class Install(Scratch):
         run("git", "-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-qm.", cwd=self.repository)
 
     def install_and_check(self, *source):
-        run("cargo", "install", "-q", "--locked", "--root", "root", "--target-dir", TARGET, *source, cwd=self.dir)
+        flags = "-q", "--locked", "--root", "root", "--target-dir", TARGET, *UNOPTIMISED
+        run("cargo", "install", *flags, *source, cwd=self.dir)
         (self.dir / "empty").mkdir()
         report = json.loads(run(self.dir / "root/bin/tallow", "check", "--json", cwd=self.dir / "empty", env={}))
         self.assertTrue(report["passed"] and len(report["trainings"]) == 3)

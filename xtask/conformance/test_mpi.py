@@ -25,7 +25,8 @@ class Ranks(Scratch):
         flags = "--out", self.dir / "data", "--board-size", 5, "--seq-len", 8
         self.records = tallow("go", "pack", self.dir / "games.sgf", *flags)[0]["records"]["train"]
         clean = {name: value for name, value in os.environ.items() if not name.startswith(("MLFLOW", "GITHUB"))}
-        self.options = {"cwd": self.dir, "text": True, "env": clean | {"RUST_LOG": "train_go=debug"}}
+        own = {"RUST_LOG": "train_go=debug", "CANDLE_NUM_THREADS": "1"}
+        self.options = {"cwd": self.dir, "text": True, "env": clean | own}
 
     def run_line(self, *words):
         return subprocess.run(list(map(str, words)), capture_output=True, check=False, timeout=600, **self.options)
@@ -75,13 +76,15 @@ class Ranks(Scratch):
         self.assert_same_weights("job", 1)
 
     def test_the_gpt_on_two_ranks_matches_one(self):
+        # Few steps, since on random games this model grows a rounding error tenfold in every ten.
+        tallow("go", "pack", self.dir / "games.sgf", "--out", self.dir / "long", "--board-size", 5, "--seq-len", 64)
         losses = []
         for ranks in (1, 2):
-            done = self.run_line(*MPIRUN, "-n", ranks, "env", "RUST_LOG=info", DEBUG / "go_gpt", "data", ranks, 2)
+            done = self.run_line(*MPIRUN, "-n", ranks, "env", "RUST_LOG=info", DEBUG / "go_gpt", "long", ranks, 2)
             self.assertEqual((done.returncode, done.stdout.count("after")), (0, 1), done.stderr[-2000:])
             losses.append([float(loss) for loss in re.findall(r"validation loss .* is (\S+)", done.stderr)])
         self.assertEqual(len(losses[0]), 2)
-        np.testing.assert_allclose(losses[1], losses[0], rtol=1e-3)
+        np.testing.assert_allclose(losses[1], losses[0], rtol=1e-5)
 
     def test_the_check_trains_together_and_only_rank_0_writes(self):
         done = self.run_line(*MPIRUN, "-n", 2, DEBUG / "tallow", "check", "--json", "--out", "out")
