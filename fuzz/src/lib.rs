@@ -7,6 +7,7 @@ mod cells;
 mod records;
 mod runs;
 mod scenes;
+mod tokens;
 
 use std::path::{Path, PathBuf};
 
@@ -26,6 +27,8 @@ pub const TARGETS: &[Target] = &[
     Target { name: "example", seeds: records::example_seeds, read: records::example },
     Target { name: "index", seeds: records::index_seeds, read: records::index },
     Target { name: "sgf", seeds: records::sgf_seeds, read: records::sgf },
+    Target { name: "archive", seeds: records::archive_seeds, read: records::archive },
+    Target { name: "tokens", seeds: tokens::seeds, read: tokens::files },
     Target { name: "cameras", seeds: scenes::camera_seeds, read: scenes::cameras },
     Target { name: "colmap", seeds: scenes::colmap_seeds, read: scenes::colmap },
     Target { name: "image", seeds: scenes::image_seeds, read: scenes::image },

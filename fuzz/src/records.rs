@@ -52,7 +52,12 @@ pub(crate) fn example_seeds() -> Vec<Vec<u8>> {
             Values::Int64((0..90).map(|n: i64| (n * n * 2_654_435_761) % (1 << bits)).collect());
         Example::from_iter([("ids", ids), ("other", Values::Float(vec![1.0]))]).encode()
     };
-    [7, 9, 16, 32].map(seed).into()
+    let tensor = Values::Bytes(vec![b"\x08\x04\x12\x04\x12\x02\x08\x02\x22\x02ab".into()]);
+    [7, 9, 16, 32]
+        .map(seed)
+        .into_iter()
+        .chain([Example::from_iter([("ids", tensor)]).encode()])
+        .collect()
 }
 
 /// The fast path against prost. It may take more, since it does not look inside other features.
@@ -64,7 +69,9 @@ pub(crate) fn example(input: &[u8], folder: &Path) -> Option<()> {
     let expected = match record.example().ok()?.features.remove("ids") {
         Some(Values::Int64(ids)) => ids.into_iter().map(|id| u32::try_from(id).ok()).collect(),
         Some(Values::Unset) => Some(Vec::new()),
-        _ => None,
+        Some(Values::Float(_)) => None,
+        // Tensors and feature lists have no second way.
+        _ => return found.map(drop),
     };
     assert_eq!(found, expected);
     found.map(drop)
@@ -123,11 +130,31 @@ pub(crate) fn sgf_seeds() -> Vec<Vec<u8>> {
 
 /// Every game that is read comes back from its tokens.
 pub(crate) fn sgf(input: &[u8], folder: &Path) -> Option<()> {
-    let games = tallow_go::read_sgf(write(folder, "games.sgf", input));
+    let mut games = tallow_go::read_sgf(write(folder, "games.sgf", input));
+    games.extend(tallow_go::read_sgf(write(folder, "games.sgfs", input)));
     for game in games.iter().flatten() {
         let vocabulary = Vocabulary::new(game.size).unwrap();
         let decoded = vocabulary.decode(&vocabulary.encode(game).unwrap()).unwrap();
         assert_eq!(decoded[0].actions, game.actions);
     }
     games.iter().all(Result::is_ok).then_some(())
+}
+
+pub(crate) fn archive_seeds() -> Vec<Vec<u8>> {
+    let seeds: [&[u8]; _] = [
+        include_bytes!("../../fixtures/archives/deflate.zip"),
+        include_bytes!("../../fixtures/archives/nested.tar.gz"),
+        include_bytes!("../../fixtures/archives/games.tar.bz2"),
+        include_bytes!("../../fixtures/archives/games.tar.xz"),
+        include_bytes!("../../fixtures/archives/games.tar.zst"),
+    ];
+    seeds.map(Vec::from).into()
+}
+
+pub(crate) fn archive(input: &[u8], folder: &Path) -> Option<()> {
+    let is_sound = |name| {
+        tallow_go::for_each_game(write(folder, name, input), |_, game| game.map(drop)).is_ok()
+    };
+    let names = ["a.zip", "a.tar", "a.tgz", "a.tbz2", "a.txz", "a.tzst"];
+    names.map(is_sound).contains(&true).then_some(())
 }

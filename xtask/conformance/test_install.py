@@ -18,6 +18,8 @@ UNOPTIMISED = [
     for crate in (ROOT / "crates").iterdir()
     if crate.name != "tallow-ops"
 ]
+# Those of the release build. With the others, candle would be compiled a second time.
+FEATURES = ["--no-default-features", "--features=check"]
 
 
 def run(*words, cwd, **options):
@@ -38,7 +40,7 @@ class Install(Scratch):
 
     def install_and_check(self, *source):
         flags = "-q", "--locked", "--root", "root", "--target-dir", TARGET, *UNOPTIMISED
-        run("cargo", "install", *flags, *source, cwd=self.dir)
+        run("cargo", "install", *flags, *FEATURES, *source, cwd=self.dir)
         (self.dir / "empty").mkdir()
         report = json.loads(run(self.dir / "root/bin/tallow", "check", "--json", cwd=self.dir / "empty", env={}))
         self.assertTrue(report["passed"] and len(report["trainings"]) == 3)

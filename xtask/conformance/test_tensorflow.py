@@ -90,3 +90,19 @@ class TensorFlow(Scratch):
                 for batch, ids in zip(ours, theirs, strict=True):
                     np.testing.assert_array_equal(batch["inputs"], ids[:, :-1])
                     np.testing.assert_array_equal(batch["labels"], ids[:, 1:])
+
+    def test_we_read_its_serialised_tensors_and_feature_lists(self):
+        ids = [7, 100, 0, 127]
+        messages = []
+        for dtype in ("uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64"):
+            for shape in ([4], [2, 2]):
+                example = tf.train.Example()
+                tensor = tf.io.serialize_tensor(tf.constant(ids, dtype, shape))
+                example.features.feature["input_ids"].bytes_list.value.append(tensor.numpy())
+                messages.append(example)
+        sequence = tf.train.SequenceExample()
+        for token in ids:
+            sequence.feature_lists.feature_list["input_ids"].feature.add().int64_list.value.append(token)
+        write(self.dir / "train/train-00000-of-00001", "none", [*messages, sequence])
+        (batch,) = tallow("go", "batches", self.dir, "--batch-size", 17)
+        self.assertEqual((batch["inputs"], batch["labels"]), ([ids[:-1]] * 17, [ids[1:]] * 17))

@@ -9,9 +9,10 @@ pub fn target_dir(sh: &Shell) -> PathBuf {
     sh.current_dir().join(sh.var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
 }
 
-/// The release build with the default features.
+/// The release build, without Parquet, Arrow and archives, which are slow to compile.
 pub fn tallow(sh: &Shell) -> Result<PathBuf> {
-    cmd!(sh, "cargo build --release --locked --package tallow").quiet().run()?;
+    let features = "--no-default-features --features check".split(' ');
+    cmd!(sh, "cargo build --release --locked --package tallow {features...}").quiet().run()?;
     Ok(target_dir(sh).join("release/tallow"))
 }
 

@@ -25,7 +25,8 @@ const COMBINATIONS: &[(&str, &[&str])] = &[
     ("tallow-files", &[""]),
     ("tallow-loader", &["", "candle"]),
     ("tallow-tfrecord", &[""]),
-    ("tallow-go", &["", "candle"]),
+    ("tallow-tokens", &["", "candle", "convert"]),
+    ("tallow-go", &["", "archives", "candle"]),
     ("tallow-multiview", &["", "candle", "yaml"]),
     ("tallow-delta", &[""]),
     ("tallow-cells", &["", "candle"]),
@@ -35,7 +36,7 @@ const COMBINATIONS: &[(&str, &[&str])] = &[
     ("tallow-ops", &[""]),
     ("tallow-train", &[""]),
     ("tallow-telemetry", &["", "tpu"]),
-    ("tallow", &["smi", "data"]),
+    ("tallow", &["smi", "data", "archives,convert"]),
 ];
 
 /// Lints everything for aarch64, which needs no such machine.

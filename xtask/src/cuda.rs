@@ -59,7 +59,12 @@ pub fn gpu(sh: &Shell) -> Option<String> {
 
 /// Builds in a shell that has [entered](Toolkit::enter) a toolkit.
 pub fn tallow(sh: &Shell) -> Result<PathBuf> {
-    cmd!(sh, "cargo build --release --locked --package tallow --features cuda").quiet().run()?;
+    cmd!(
+        sh,
+        "cargo build --release --locked --package tallow --no-default-features --features cuda"
+    )
+    .quiet()
+    .run()?;
     Ok(target_dir(sh).join("release/tallow"))
 }
 
@@ -71,7 +76,7 @@ pub fn run(sh: &Shell) -> Result<()> {
     }
     Toolkit::find(sh).context("no CUDA toolkit was found; set CUDA_HOME")?.enter(sh)?;
     let tallow = tallow(sh)?;
-    cmd!(sh, "cargo clippy --release --locked --package tallow --features cuda -- -D warnings")
+    cmd!(sh, "cargo clippy --release --locked --package tallow --no-default-features --features cuda -- -D warnings")
         .run()?;
     eprintln!("built {}", tallow.display());
     Ok(())

@@ -10,7 +10,7 @@ const USES: &[(&str, &str)] = &[
     ("tallow-cells", "tallow-delta tallow-files tallow-loader"),
     ("tallow-delta", "tallow-files"),
     ("tallow-files", ""),
-    ("tallow-go", "tallow-files tallow-loader tallow-tfrecord"),
+    ("tallow-go", "tallow-files tallow-loader tallow-tfrecord tallow-tokens"),
     ("tallow-loader", ""),
     ("tallow-mlflow", "dbg-log tallow-files tallow-runs"),
     ("tallow-multiview", "tallow-files tallow-loader"),
@@ -18,6 +18,7 @@ const USES: &[(&str, &str)] = &[
     ("tallow-runs", "dbg-log tallow-files"),
     ("tallow-telemetry", ""),
     ("tallow-tfrecord", "tallow-files"),
+    ("tallow-tokens", "tallow-files tallow-loader tallow-tfrecord"),
     ("tallow-train", "tallow-files tallow-loader tallow-ops"),
     ("xtask", ""),
 ];
@@ -54,7 +55,7 @@ fn heavy_dependencies_come_only_where_they_are_the_point() {
     let heavy = |package, flags| {
         let all = dependencies(package, flags);
         Vec::from_iter(
-            ["candle-core", "ureq", "h2", "hdf5-pure", "mpi"]
+            ["candle-core", "ureq", "h2", "hdf5-pure", "mpi", "parquet", "tar"]
                 .into_iter()
                 .filter(|name| all.contains(*name)),
         )
@@ -69,4 +70,6 @@ fn heavy_dependencies_come_only_where_they_are_the_point() {
         assert_eq!(heavy(package, &[]), expected, "{package}");
     }
     assert_eq!(heavy("tallow", &["--no-default-features", "--features=smi"]), ["h2"]);
+    let of_the_check = heavy("tallow", &["--no-default-features", "--features=check"]);
+    assert_eq!(of_the_check, ["candle-core", "ureq", "h2", "hdf5-pure"]);
 }

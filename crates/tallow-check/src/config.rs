@@ -9,6 +9,7 @@ use tallow_cells::GrnConfig;
 use tallow_go::GoConfig;
 use tallow_multiview::SceneConfig;
 use tallow_runs::Runs;
+use tallow_tokens::{TokenConfig, TokenSource};
 
 use crate::{Baseline, DeviceChoice};
 
@@ -17,7 +18,7 @@ use crate::{Baseline, DeviceChoice};
 #[setters(prefix = "with_", strip_option)]
 #[non_exhaustive]
 pub struct CheckConfig {
-    /// The suites to run. Default: none named, which runs all.
+    /// The suites to run. Default: none named, which runs all; `tokens` only if it has sources.
     #[setters(into)]
     pub suites: Vec<Suite>,
     /// Where to train.
@@ -55,13 +56,25 @@ pub struct CheckConfig {
     /// An MLflow server to mirror that run to, with the credentials of MLflow's environment variables.
     #[setters(into)]
     pub tracking_uri: Option<String>,
+    /// Token files, with their weights. Default: synthetic ones.
+    #[setters(into)]
+    pub token_sources: Vec<TokenSource>,
+    /// How the job will read token files.
+    pub tokens: TokenConfig,
 }
 
 impl CheckConfig {
+    /// On synthetic data, `tokens` shows little that `go` does not, so it waits to be asked for.
+    pub(crate) fn includes(&self, suite: Suite) -> bool {
+        let by_default = suite != Suite::Tokens || !self.token_sources.is_empty();
+        self.suites.contains(&suite) || (self.suites.is_empty() && by_default)
+    }
+
     /// Whether a suite has been given no data of the user's.
     pub(crate) fn is_synthetic(&self, suite: Suite) -> bool {
         match suite {
             Suite::Go => self.go_dir.is_none(),
+            Suite::Tokens => self.token_sources.is_empty(),
             Suite::Scenes => self.scenes_dir.is_none(),
             Suite::Cells => self.cells_file.is_none(),
             _ => true,
@@ -97,10 +110,11 @@ pub enum Suite {
     Telemetry,
     /// The points of the other suites, read back from the journal and from MLflow.
     Metrics,
+    /// Token files, and the transformer of `go`.
+    Tokens,
 }
 
 impl Suite {
-    /// In the order in which they run.
     pub(crate) const NAMES: &[(Self, &str)] = &[
         (Self::Device, "device"),
         (Self::Go, "go"),
@@ -108,6 +122,7 @@ impl Suite {
         (Self::Cells, "cells"),
         (Self::Telemetry, "telemetry"),
         (Self::Metrics, "metrics"),
+        (Self::Tokens, "tokens"),
     ];
 
     pub(crate) fn is_on_every_rank(self) -> bool {

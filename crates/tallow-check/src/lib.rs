@@ -35,10 +35,12 @@ mod parity;
 mod ranks;
 mod report;
 mod resume;
+mod rows;
 mod run;
 mod scenes;
 mod session;
 mod telemetry;
+mod tokens;
 mod training;
 
 pub use baseline::Baseline;

@@ -4,7 +4,7 @@ use tallow_train::Group;
 use crate::session::Session;
 use crate::{
     CheckConfig, Error, Event, Progress, Report, Suite, cells, device, go, learning, metrics,
-    operations, scenes, telemetry,
+    operations, rows, scenes, telemetry, tokens,
 };
 
 /// Runs the suites. One that fails does not stop the others.
@@ -58,13 +58,14 @@ struct Chosen {
 fn chosen_suites(config: &CheckConfig, is_first: bool) -> Vec<Chosen> {
     let and_learning = |checks: &[&'static str]| [checks, &learning::checks(config)].concat();
     let mut suites = vec![
-        Chosen { suite: Suite::Go, run: go::run, checks: and_learning(go::CHECKS) },
+        Chosen { suite: Suite::Go, run: go::run, checks: and_learning(rows::CHECKS) },
+        Chosen { suite: Suite::Tokens, run: tokens::run, checks: and_learning(rows::CHECKS) },
         Chosen { suite: Suite::Scenes, run: scenes::run, checks: and_learning(scenes::CHECKS) },
         Chosen { suite: Suite::Cells, run: cells::run, checks: and_learning(cells::CHECKS) },
         Chosen { suite: Suite::Telemetry, run: telemetry::run, checks: telemetry::CHECKS.into() },
         Chosen { suite: Suite::Metrics, run: metrics::run, checks: metrics::CHECKS.into() },
     ];
-    suites.retain(|chosen| config.suites.is_empty() || config.suites.contains(&chosen.suite));
+    suites.retain(|chosen| config.includes(chosen.suite));
     suites.retain(|chosen| is_first || chosen.suite.is_on_every_rank());
     suites
 }

@@ -19,7 +19,10 @@ mod atomic;
 mod error;
 mod format;
 mod identify;
+mod left_out;
 mod lock;
+#[cfg(feature = "numbers")]
+mod npy;
 #[cfg(feature = "numbers")]
 mod numbers;
 mod reads;
@@ -32,11 +35,14 @@ pub use atomic::{AtomicFile, write_atomically};
 pub use error::{Error, PathContext};
 pub use format::Format;
 pub use identify::{identify, identify_file};
+pub use left_out::warn_of_left_out;
 pub use lock::{LockFile, lock};
+#[cfg(feature = "numbers")]
+pub use npy::NpyHeader;
 #[cfg(feature = "numbers")]
 pub use numbers::{NumberKind, NumberType};
 pub use reads::Reads;
 pub use storage::{Bytes, Entry, FileStream, StoredFile};
 pub use temporary::{Temporary, remove_temporaries};
 pub use text::{read_bounded, read_lines, read_text};
-pub use walk::{in_any_case, is_clutter, list, walk};
+pub use walk::{in_any_case, inventory, is_clutter, is_hidden, list, walk};

@@ -33,6 +33,16 @@ impl NumberType {
         self.bytes
     }
 
+    /// What its bits mean.
+    pub fn kind(self) -> NumberKind {
+        self.kind
+    }
+
+    /// Whether its most significant byte comes first.
+    pub fn is_big_endian(self) -> bool {
+        self.is_big_endian
+    }
+
     /// The numbers in `bytes`. All are exact but integers past 2⁵³.
     pub fn decode(self, bytes: &[u8]) -> Vec<f64> {
         match (self.kind, self.bytes) {

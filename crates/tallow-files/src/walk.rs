@@ -13,8 +13,13 @@ const UNFINISHED: &[&str] = &[".part", ".partial", ".crdownload", ".download", "
 /// Whether a name belongs to something that is not data: a hidden file such as `.DS_Store` or
 /// `._game.sgf`, an archiver's `__MACOSX`, or an unfinished download.
 pub fn is_clutter(name: &OsStr) -> bool {
-    let name = name.to_string_lossy().to_ascii_lowercase();
-    name.starts_with('.') || name == "__macosx" || UNFINISHED.iter().any(|end| name.ends_with(end))
+    let lower_case = name.to_string_lossy().to_ascii_lowercase();
+    is_hidden(name) || UNFINISHED.iter().any(|end| lower_case.ends_with(end))
+}
+
+/// Whether a name is of the [clutter](is_clutter) that users don't see, and need not be told of.
+pub fn is_hidden(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b".") || name.eq_ignore_ascii_case("__macosx")
 }
 
 /// The entries of one folder, sorted, without [clutter](is_clutter).
@@ -46,12 +51,30 @@ pub fn in_any_case(folder: &Path, name: &str) -> PathBuf {
 /// Links are followed, and each folder is entered once however many links lead to it. A wanted
 /// link that leads nowhere is listed, so that whoever opens it reports it.
 pub fn walk(root: &Path, wanted: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>, Error> {
+    walk_without(is_clutter, root, wanted)
+}
+
+/// The files that [`walk`] gives, and then the others that are not [hidden](is_hidden).
+pub fn inventory(
+    root: &Path,
+    wanted: impl Fn(&Path) -> bool,
+) -> Result<(Vec<PathBuf>, Vec<PathBuf>), Error> {
+    let is_finished = |path: &Path| !path.strip_prefix(root).unwrap_or(path).iter().any(is_clutter);
+    let all = walk_without(is_hidden, root, |_| true)?;
+    Ok(all.into_iter().partition(|path| is_finished(path) && wanted(path)))
+}
+
+fn walk_without(
+    is_unwanted: fn(&OsStr) -> bool,
+    root: &Path,
+    wanted: impl Fn(&Path) -> bool,
+) -> Result<Vec<PathBuf>, Error> {
     fs::metadata(root).at(root, "open")?;
     let mut entered = HashSet::new();
     let entries = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
     let entries = entries.filter_entry(|entry| {
         let is_new = |folder: fs::Metadata| entered.insert((folder.dev(), folder.ino()));
-        (entry.depth() == 0 || !is_clutter(entry.file_name()))
+        (entry.depth() == 0 || !is_unwanted(entry.file_name()))
             && (!entry.file_type().is_dir() || fs::metadata(entry.path()).map_or(true, is_new))
     });
     let mut files = Vec::new();
@@ -64,7 +87,7 @@ pub fn walk(root: &Path, wanted: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>,
             Err(error) => {
                 let path = error.path().unwrap_or(root).to_owned();
                 if path.is_symlink() && !path.exists() {
-                    let named = path.file_name().is_some_and(|name| !is_clutter(name));
+                    let named = path.file_name().is_some_and(|name| !is_unwanted(name));
                     files.extend(Some(path).filter(|path| named && wanted(path)));
                 } else if let Some(cause) = error.into_io_error() {
                     return Err(cause).at(&path, "list");

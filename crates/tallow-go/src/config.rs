@@ -6,6 +6,7 @@ use derive_setters::Setters;
 use serde::{Deserialize, Serialize};
 use tallow_loader::{LoaderConfig, Order, Shard, loader_config};
 use tallow_tfrecord::ReadOptions;
+use tallow_tokens::Dtype;
 
 use crate::Error;
 
@@ -22,7 +23,8 @@ pub struct GoConfig {
     pub batch_size: usize,
     /// Decides the order of train. Default 42.
     pub seed: u64,
-    /// The int64 feature that holds the tokens. Default `input_ids`.
+    /// The feature that holds the tokens: int64, a feature list, or a serialised tensor.
+    /// Default `input_ids`.
     #[setters(into)]
     pub feature: String,
     /// Records hold `seq_len + 1` tokens. Default: as many as the split's first record.
@@ -61,6 +63,20 @@ pub struct GoConfig {
     pub index_dir: Option<PathBuf>,
     /// The longest record that is read. Default 1 GiB.
     pub max_record_bytes: u64,
+    /// The type of the ids, where the feature holds an array's raw bytes.
+    pub dtype: Option<Dtype>,
+    /// The id that ends a document. Default: `<end>` for packed games.
+    pub eos: Option<u32>,
+    /// Whether batches have positions and segments, where `eos` is known. Default true.
+    pub segments: bool,
+    /// Whether each game of a shuffled epoch is turned or mirrored, in one of the board's eight
+    /// ways. Packed games only. Default false.
+    pub symmetries: bool,
+    /// Whether shards in the folders within a split's are read too. Default false.
+    pub recursive: bool,
+    /// Whether only files named like `*.tfrecord` are shards, as in the first release. Default
+    /// false: a shard is also known by its content.
+    pub shards_by_name: bool,
 }
 
 impl Default for GoConfig {
@@ -97,6 +113,12 @@ impl Default for GoConfig {
             prefetch,
             index_dir: None,
             max_record_bytes: ReadOptions::default().max_record_bytes,
+            dtype: None,
+            eos: None,
+            segments: true,
+            symmetries: false,
+            recursive: false,
+            shards_by_name: false,
         }
     }
 }
@@ -123,7 +145,7 @@ pub(crate) fn check_seq_len(seq_len: usize) -> Result<(), Error> {
 pub enum Split {
     /// For training: reshuffled every epoch.
     Train,
-    /// For validation: in file order.
+    /// For validation: in file order. Its folder may also be `validation`, `valid` or `dev`.
     Val,
     /// For the final test: in file order.
     Test,
@@ -135,6 +157,15 @@ impl Split {
 
     pub(crate) fn name(self) -> &'static str {
         ["train", "val", "test"][self as usize]
+    }
+
+    /// In order of preference.
+    pub(crate) fn folder_names(self) -> &'static [&'static str] {
+        match self {
+            Self::Train => &["train"],
+            Self::Val => &["val", "validation", "valid", "dev"],
+            Self::Test => &["test"],
+        }
     }
 }
 
@@ -148,7 +179,7 @@ impl FromStr for Split {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let found = Self::ALL.into_iter().find(|split| split.name() == text);
+        let found = Self::ALL.into_iter().find(|split| split.folder_names().contains(&text));
         found.ok_or_else(|| format!("{text:?} is not train, val or test"))
     }
 }

@@ -1,13 +1,13 @@
 use std::path::{Path, PathBuf};
 
-use tallow_files::Entry;
 use tallow_loader::{Loader, LoaderConfig, Sequence, Source, fork_safe};
-use tallow_tfrecord::{IndexCache, IndexedFile, is_shard_name};
+use tallow_tfrecord::{IndexCache, IndexedFile};
+use tallow_tokens::Records;
 
 use crate::manifest::{self, Manifest};
-use crate::{Error, GoConfig, GoRecords, GoSplit, Split, Vocabulary, pack_folder, vocabulary};
+use crate::{Error, GoConfig, GoSplit, Split, Vocabulary, pack_folder, shards, vocabulary};
 
-/// Token shards in `DIR/{train,val,test}/*.tfrecord`, written by [`pack`](crate::pack) or by
+/// Token shards in `DIR/{train,val,test}`, written by [`pack`](crate::pack) or by
 /// anyone's TensorFlow script.
 ///
 /// A split is indexed when its loader is asked for, so one that is not used need not exist.
@@ -32,7 +32,12 @@ impl GoDataset {
             let tokens = Vocabulary::new(manifest.board_size)?;
             config.pad_id.get_or_insert(vocabulary::PAD);
             config.vocab_size.get_or_insert(tokens.size());
+            config.eos.get_or_insert(vocabulary::END);
+            config.shards_by_name = true;
             packed = Some((manifest, tokens));
+        }
+        if config.symmetries && packed.is_none() {
+            return Err(Error::setting("symmetries", "needs games from `tallow go pack`"));
         }
         Ok(Self { folder, config, packed })
     }
@@ -59,18 +64,14 @@ impl GoDataset {
     }
 
     /// A split's records one by one, to [combine](tallow_loader::Samples) with other sources.
-    pub fn records(&self, split: Split) -> Result<GoRecords, Error> {
-        let folder = pack_folder::current(&self.folder, split.name());
-        if !Entry::is_folder(&folder) {
-            return Err(Error::MissingSplit { folder: self.folder.clone(), split });
-        }
-        let mut paths = tallow_files::list(&folder)?;
-        paths.retain(|path| is_shard_name(path));
+    pub fn records(&self, split: Split) -> Result<Records, Error> {
+        let folder = shards::folder_of(&self.folder, split)?;
+        let paths = shards::in_folder(&folder, &self.config)?;
         let cache =
             self.config.index_dir.as_ref().map_or_else(IndexCache::default, IndexCache::in_folder);
         let shards =
             fork_safe(|| IndexedFile::open_all(&paths, &cache, self.config.max_record_bytes))?;
-        let records = GoRecords::new(shards, &self.config.feature);
+        let records = Records::new(shards, &self.config.feature, self.config.dtype);
 
         // A copy that lost a shard, or was cut between two records, is sound as TFRecord. Shards
         // may have been converted and renamed since, so only the total has to hold.
@@ -87,11 +88,11 @@ impl GoDataset {
 
     fn loader(&self, split: Split, config: LoaderConfig) -> Result<Loader<GoSplit>, Error> {
         let records = self.records(split)?;
-        let cause = match records.compressed().next() {
-            Some(_) => " (compressed; `tallow records convert` can inflate it)",
-            None => "",
+        let cause = match records.has_compressed() {
+            true => " (compressed; `tallow records convert` can inflate it)",
+            false => "",
         };
-        let dataset = GoSplit::new(records, self.config.clone())?;
+        let dataset = GoSplit::new(records, self.config.clone(), self.packed.as_ref())?;
         if dataset.is_sequential() {
             let what = format!("{}{cause}", self.folder.join(split.name()).display());
             Sequence::warn_of_ranks(&what, config.shard);

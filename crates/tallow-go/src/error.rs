@@ -47,6 +47,27 @@ pub enum Error {
     TooShort { at: Location, found: usize },
     #[error("{at}: the id {id} at position {position} does not fit a vocabulary of {vocab_size}")]
     IdOutOfVocabulary { at: Location, position: usize, id: u32, vocab_size: u32 },
+    #[error("{path}: cannot unpack it: {cause}")]
+    Archive { path: PathBuf, cause: String },
+    #[error(transparent)]
+    Tokens(tallow_tokens::Error),
+}
+
+impl From<tallow_tokens::Error> for Error {
+    fn from(error: tallow_tokens::Error) -> Self {
+        use tallow_tokens::Error as Inner;
+        match error {
+            Inner::File(error) => Self::File(error),
+            Inner::Record(error) => Self::Record(error),
+            Inner::Loader(error) => Self::Loader(error),
+            Inner::Length { at, found, expected } => Self::Length { at, found, expected },
+            Inner::TooShort { at, found } => Self::TooShort { at, found },
+            Inner::IdOutOfVocabulary { at, position, id, vocab_size } => {
+                Self::IdOutOfVocabulary { at, position, id, vocab_size }
+            }
+            other => Self::Tokens(other),
+        }
+    }
 }
 
 impl Error {

@@ -18,9 +18,13 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! With the feature `candle`, `batch.to_device(&device)` gives tensors.
+//! With the feature `candle`, `batch.to_device(&device)` gives tensors. The feature `archives`
+//! adds games in zip and tar archives and in compressed files.
 
+#[cfg(feature = "archives")]
+mod archive;
 mod batch;
+mod collection;
 mod config;
 mod dataset;
 mod error;
@@ -28,24 +32,28 @@ mod game;
 mod manifest;
 mod pack;
 mod pack_folder;
-mod records;
 mod sgf;
+mod sgf_properties;
 mod sgf_syntax;
 mod shard_writer;
+mod shards;
 mod split;
+mod symmetry;
 #[cfg(feature = "candle")]
 mod tensors;
+mod tokeniser;
 mod vocabulary;
 
 pub use batch::GoBatch;
+pub use collection::{find_sgf, for_each_game};
 pub use config::{GoConfig, Split};
 pub use dataset::GoDataset;
 pub use error::Error;
 pub use game::{Action, Color, Game, Point};
 pub use pack::{PackConfig, PackEvent, PackSummary, pack};
-pub use records::GoRecords;
-pub use sgf::{find_sgf, read_sgf};
+pub use sgf::read_sgf;
 pub use split::GoSplit;
 #[cfg(feature = "candle")]
 pub use tensors::GoTensors;
+pub use tokeniser::SkipReason;
 pub use vocabulary::Vocabulary;

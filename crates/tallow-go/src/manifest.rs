@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use crate::sgf::Rules;
 use crate::{Error, Split, Vocabulary};
 
 pub(crate) const FILE_NAME: &str = "vocabulary.json";
@@ -17,6 +18,9 @@ pub(crate) struct Manifest {
     version: u64,
     pub(crate) board_size: u8,
     seq_len: usize,
+    /// Which games were taken. The first release's rules leave no entry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    rules: Option<u32>,
     /// For each split, its shards' names and numbers of records.
     pub(crate) shards: BTreeMap<Split, BTreeMap<String, u64>>,
     /// Each id's name, for readers other than Tallow.
@@ -24,15 +28,20 @@ pub(crate) struct Manifest {
 }
 
 impl Manifest {
-    pub(crate) fn new(vocabulary: Vocabulary, seq_len: usize) -> Self {
+    pub(crate) fn new(vocabulary: Vocabulary, seq_len: usize, rules: Rules) -> Self {
         Self {
             format: FORMAT.into(),
             version: VERSION,
             board_size: vocabulary.board_size(),
             seq_len,
+            rules: (rules != Rules::First).then_some(rules as u32),
             shards: BTreeMap::new(),
             tokens: (0..vocabulary.size()).filter_map(|id| vocabulary.name(id)).collect(),
         }
+    }
+
+    pub(crate) fn rules(&self) -> Rules {
+        self.rules.map_or(Rules::First, |_| Rules::Current)
     }
 
     /// `None` if there is no such file, or it is another tool's vocabulary.

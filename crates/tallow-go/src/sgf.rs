@@ -1,49 +1,55 @@
-//! What SGF's properties mean: from a file to games.
+//! From an SGF file's bytes to its games, whatever its encoding.
 
 use std::borrow::Cow;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use crate::collection::has_extension;
+use crate::sgf_properties::{Parsed, begins_with_move, game_of};
 use crate::sgf_syntax::{Fault, LeadBytes, Scanner, Value};
-use crate::{Action, Color, Error, Game, Point};
+use crate::{Error, Game};
 
 const MAX_FILE_BYTES: u64 = 1 << 30;
-/// A rectangle of five bytes can stand for 2,704 stones, so the file's size bounds nothing.
-const MAX_ACTIONS: usize = 1 << 20;
-pub(crate) const MAX_BOARD_SIZE: u8 = 52;
 
-/// The files named, whatever they are called, and the `*.sgf` files under the folders named.
-pub fn find_sgf(paths: &[impl AsRef<Path>]) -> Result<Vec<PathBuf>, Error> {
-    let is_sgf = |path: &Path| path.extension().is_some_and(|end| end.eq_ignore_ascii_case("sgf"));
-    let mut files = Vec::new();
-    for root in paths.iter().map(AsRef::as_ref) {
-        files.extend(tallow_files::walk(root, |path| path == root || is_sgf(path))?);
-    }
-    Ok(files)
+/// Which files and games are taken. The numbers are those of [`PackConfig::rules`](crate::PackConfig).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Rules {
+    First = 1,
+    Current = 2,
 }
 
 /// Each game of an SGF file, or why it can't be read; never an empty list.
 ///
-/// A bad value costs its own game. Broken syntax also costs the rest of the file.
+/// A bad value costs its own game. Broken syntax also costs what follows, up to the next line of a
+/// `.sgfs` file, or else the next game that begins with `GM`, `FF`, `SZ`, `CA` or `AP`.
 pub fn read_sgf(path: impl AsRef<Path>) -> Vec<Result<Game, Error>> {
-    let path = path.as_ref();
-    let raw = match tallow_files::read_bounded(path, MAX_FILE_BYTES) {
-        Ok(raw) => raw,
-        Err(error) => return vec![Err(error.into())],
-    };
-    let bytes = without_utf16(&raw);
+    let parsed = read(path.as_ref(), Rules::Current);
+    parsed.into_iter().map(|parsed| Ok(parsed?.game)).collect()
+}
+
+pub(crate) fn read(path: &Path, rules: Rules) -> Vec<Result<Parsed, Error>> {
+    match tallow_files::read_bounded(path, MAX_FILE_BYTES) {
+        Ok(raw) => parse(path, &raw, rules),
+        Err(error) => vec![Err(error.into())],
+    }
+}
+
+pub(crate) fn parse(path: &Path, raw: &[u8], rules: Rules) -> Vec<Result<Parsed, Error>> {
+    let bytes = without_utf16(raw);
     let games = match tallow_files::identify(&bytes) {
         Some(_) => Vec::new(),
-        None => likeliest_reading(&bytes),
+        None if rules == Rules::Current && has_extension(path, "sgfs") => line_by_line(&bytes),
+        None => likeliest_reading(&bytes, rules),
     };
     if games.is_empty() {
         let found = tallow_files::identify(&bytes).unwrap_or("no game in it").into();
         let (path, expected) = (path.to_owned(), "an SGF file".into());
         return vec![Err(tallow_files::Error::WrongKind { path, expected, found }.into())];
     }
-    let (mut line, mut counted) = (1, 0);
-    let mut locate = |Fault { byte, cause }| {
-        line += bytes[counted..byte].iter().filter(|&&byte| byte == b'\n').count();
-        counted = byte;
+    let mut line = 1;
+    let mut counted = 0;
+    let mut locate = |Fault { byte, cause, .. }| {
+        line += bytes[counted..byte.max(counted)].iter().filter(|&&byte| byte == b'\n').count();
+        counted = byte.max(counted);
         Error::Sgf { path: path.to_owned(), line, cause }
     };
     games.into_iter().map(|game| game.map_err(&mut locate)).collect()
@@ -58,10 +64,24 @@ fn without_utf16(bytes: &[u8]) -> Cow<'_, [u8]> {
     encoding.decode(bytes).0.into_owned().into_bytes().into()
 }
 
+/// Each line that begins with `(;` begins a game, so one that is cut short costs no other.
+fn line_by_line(bytes: &[u8]) -> Vec<Result<Parsed, Fault>> {
+    let begins_game = |&at: &usize| matches!(bytes[at - 1..], [b'\n' | b'\r', b'(', b';', ..]);
+    let mut games = Vec::new();
+    let mut start = 0;
+    for end in (1..bytes.len()).filter(begins_game).chain([bytes.len()]) {
+        let in_file = |fault: Fault| Fault { byte: start + fault.byte, ..fault };
+        let of_line = likeliest_reading(bytes[start..end].trim_ascii_end(), Rules::Current);
+        games.extend(of_line.into_iter().map(|game| game.map_err(in_file)));
+        start = end;
+    }
+    games
+}
+
 /// No text is kept, so the encoding matters only for where values end, and `CA` is too often
 /// absent or wrong to settle that. A wrong guess either swallows properties or breaks the syntax:
 /// the reading that finds the most values is the right one.
-fn likeliest_reading(bytes: &[u8]) -> Vec<Result<Game, Fault>> {
+fn likeliest_reading(bytes: &[u8], rules: Rules) -> Vec<Result<Parsed, Fault>> {
     let ambiguous = str::from_utf8(bytes).is_err()
         && bytes.windows(2).any(|pair| matches!(pair, [0x81..=0xff, b'\\' | b']']));
     let guesses: &[_] = if ambiguous {
@@ -69,31 +89,88 @@ fn likeliest_reading(bytes: &[u8]) -> Vec<Result<Game, Fault>> {
     } else {
         &[LeadBytes::None]
     };
-    let readings = guesses.iter().map(|&guess| {
-        let (mut scanner, mut line, mut games) =
-            (Scanner::new(bytes, guess), Vec::new(), Vec::new());
-        loop {
-            let (start, before) = (scanner.at, scanner.values_read);
-            match scanner.next_game(&mut line) {
-                Ok(true) => {
-                    // Files that were joined may each have had their own encoding.
-                    let others = guesses.iter().filter(|&&other| other != guess);
-                    let fuller =
-                        others.filter_map(|&other| whole_game(&bytes[..scanner.at], start, other));
-                    let fuller = fuller
-                        .filter(|&(values, _)| values > scanner.values_read - before)
-                        .max_by_key(|&(values, _)| values);
-                    games.push(game_of(fuller.as_ref().map_or(&line, |(_, line)| line)));
+    let readings = guesses.iter().map(|&guess| Reading::new(bytes, guess, guesses, rules));
+    let best = readings.max_by_key(|reading| (reading.scanner.values_read, reading.is_sound));
+    best.map(|reading| reading.games).unwrap_or_default()
+}
+
+/// A file as it reads with one guess at its encoding.
+struct Reading<'a> {
+    bytes: &'a [u8],
+    scanner: Scanner<'a>,
+    other_guesses: Vec<LeadBytes>,
+    rules: Rules,
+    games: Vec<Result<Parsed, Fault>>,
+    /// The last of `games` that began as a game does, not as a variation.
+    last_root: Option<usize>,
+    is_sound: bool,
+}
+
+impl<'a> Reading<'a> {
+    fn new(bytes: &'a [u8], guess: LeadBytes, guesses: &[LeadBytes], rules: Rules) -> Self {
+        let mut reading = Self {
+            bytes,
+            scanner: Scanner::new(bytes, guess),
+            other_guesses: guesses.iter().copied().filter(|&other| other != guess).collect(),
+            rules,
+            games: Vec::new(),
+            last_root: None,
+            is_sound: true,
+        };
+        while reading.read_game() {}
+        reading
+    }
+
+    /// False at the end.
+    fn read_game(&mut self) -> bool {
+        let start = self.scanner.at;
+        let values_before = self.scanner.values_read;
+        let mut line = Vec::new();
+        match self.scanner.next_game(&mut line) {
+            Ok(false) => return false,
+            Ok(true) => {
+                let fuller = self.fuller_line(start, self.scanner.values_read - values_before);
+                self.add(&fuller.unwrap_or(line));
+            }
+            Err(fault) => {
+                self.is_sound = false;
+                if fault.cuts_last_game && self.rules == Rules::Current {
+                    self.games.pop_if(|game| game.is_ok());
                 }
-                Ok(false) => return ((scanner.values_read, true), games),
-                Err(fault) => {
-                    games.push(Err(fault));
-                    return ((scanner.values_read, false), games);
-                }
+                self.games.push(Err(fault));
+                self.last_root = None;
+                self.scanner.skip_broken_game();
             }
         }
-    });
-    readings.max_by_key(|(score, _)| *score).map(|(_, games)| games).unwrap_or_default()
+        self.is_sound || self.rules == Rules::Current
+    }
+
+    /// Files that were joined may each have had their own encoding.
+    fn fuller_line(&self, start: usize, values: usize) -> Option<Vec<Value<'a>>> {
+        let bytes = &self.bytes[..self.scanner.at];
+        let others = self.other_guesses.iter().filter_map(|&other| whole_game(bytes, start, other));
+        let fuller = others.filter(|&(found, _)| found > values);
+        fuller.max_by_key(|&(found, _)| found).map(|(_, line)| line)
+    }
+
+    /// A parenthesis too many before a fork turns a game into its half and its variations. That
+    /// shows only after the last of them, where one is left over.
+    fn add(&mut self, line: &[Value<'_>]) {
+        let is_variation = begins_with_move(line);
+        if !is_variation {
+            self.last_root = Some(self.games.len());
+        }
+        self.games.push(game_of(line, self.rules));
+        if is_variation
+            && self.rules == Rules::Current
+            && let Some(byte) = self.scanner.surplus_parenthesis()
+            && let Some(root) = self.last_root.take()
+        {
+            self.games.truncate(root);
+            let cause = "a parenthesis closes nothing, so an earlier one ended the game too soon";
+            self.games.push(Err(Fault::new(byte, cause)));
+        }
+    }
 }
 
 /// The count of values and the main line, if with this guess one game runs from `start` to the end.
@@ -102,101 +179,4 @@ fn whole_game(bytes: &[u8], start: usize, guess: LeadBytes) -> Option<(usize, Ve
     scanner.at = start;
     (scanner.next_game(&mut line).ok()? && scanner.at == bytes.len())
         .then_some((scanner.values_read, line))
-}
-
-/// The name's capitals (`SiZe` is `SZ`), if there are one or two. A name with none is taken as
-/// typed in the wrong case, rather than lose its move.
-fn short_name(name: &[u8]) -> Option<[u8; 2]> {
-    let has_capital = name.iter().any(u8::is_ascii_uppercase);
-    let mut letters = name.iter().filter(|letter| !(has_capital && letter.is_ascii_lowercase()));
-    let mut next = || letters.next().map(u8::to_ascii_uppercase);
-    Some([next()?, next().unwrap_or(b' ')]).filter(|_| next().is_none())
-}
-
-fn game_of(line: &[Value<'_>]) -> Result<Game, Fault> {
-    let find = |name: &[u8; 2]| line.iter().find(|value| short_name(value.name) == Some(*name));
-    if let Some(kind) = find(b"GM").filter(|kind| !matches!(kind.text.trim_ascii(), b"1" | b"")) {
-        return Err(fault(kind, "is another game than Go"));
-    }
-    let size = find(b"SZ").map_or(Ok(19), board_size)?;
-    let mut actions = Vec::new();
-    for node in line.chunk_by(|a, b| a.node == b.node) {
-        let first = actions.len();
-        for value in node {
-            match short_name(value.name).as_ref() {
-                Some(b"B ") => actions.push(play(Color::Black, value, size)?),
-                Some(b"W ") => actions.push(play(Color::White, value, size)?),
-                Some(b"AB") => {
-                    actions.extend(points(value, size)?.map(|p| Action::Setup(Color::Black, p)))
-                }
-                Some(b"AW") => {
-                    actions.extend(points(value, size)?.map(|p| Action::Setup(Color::White, p)))
-                }
-                Some(b"AE") => actions.extend(points(value, size)?.map(Action::Clear)),
-                _ => {}
-            }
-            if actions.len() > MAX_ACTIONS {
-                return Err(fault(value, &format!("is past {MAX_ACTIONS} moves and stones")));
-            }
-        }
-        if actions.len() > first + 1 {
-            let (mut setup, moves): (Vec<_>, Vec<_>) =
-                actions.drain(first..).partition(|a| !a.is_move());
-            setup.sort_unstable();
-            setup.dedup();
-            actions.extend(setup.into_iter().chain(moves));
-        }
-    }
-    Ok(Game { size, actions })
-}
-
-fn board_size(value: &Value<'_>) -> Result<u8, Fault> {
-    let text = String::from_utf8_lossy(value.text);
-    let (columns, rows) = text.split_once(':').unwrap_or((&text, &text));
-    let side =
-        |text: &str| (1..=MAX_BOARD_SIZE).find(|&side| text.trim().parse() == Ok(f64::from(side)));
-    let size = side(columns).filter(|&size| side(rows) == Some(size));
-    size.ok_or_else(|| fault(value, &format!("is not a square board of 1 to {MAX_BOARD_SIZE}")))
-}
-
-fn play(color: Color, value: &Value<'_>, size: u8) -> Result<Action, Fault> {
-    match value.text.trim_ascii() {
-        b"" => Ok(Action::Pass(color)),
-        b"tt" if size <= 19 => Ok(Action::Pass(color)),
-        text => Ok(Action::Play(color, point(text, value, size)?)),
-    }
-}
-
-/// One point, a rectangle (`dr:ds`), or nothing.
-fn points(value: &Value<'_>, size: u8) -> Result<impl Iterator<Item = Point>, Fault> {
-    let corners = match value.text.trim_ascii() {
-        b"" => None,
-        &[a, b, b':', c, d] => Some((point(&[a, b], value, size)?, point(&[c, d], value, size)?)),
-        text => Some(point(text, value, size).map(|only| (only, only))?),
-    };
-    Ok(corners.into_iter().flat_map(|(a, b)| {
-        let columns = a.column.min(b.column)..=a.column.max(b.column);
-        let rows = a.row.min(b.row)..=a.row.max(b.row);
-        rows.flat_map(move |row| columns.clone().map(move |column| Point { row, column }))
-    }))
-}
-
-fn point(text: &[u8], value: &Value<'_>, size: u8) -> Result<Point, Fault> {
-    let line = |letter: u8| match letter {
-        b'a'..=b'z' => letter - b'a',
-        b'A'..=b'Z' => letter - b'A' + 26,
-        _ => u8::MAX,
-    };
-    match *text {
-        [column, row] if line(column).max(line(row)) < size => {
-            Ok(Point { row: line(row), column: line(column) })
-        }
-        _ => Err(fault(value, &format!("is not a point of a {size}×{size} board"))),
-    }
-}
-
-fn fault(value: &Value<'_>, problem: &str) -> Fault {
-    let shown = &value.text[..value.text.len().min(20)];
-    let cause = format!("{}[{}] {problem}", value.name.escape_ascii(), shown.escape_ascii());
-    Fault { byte: value.byte, cause }
 }

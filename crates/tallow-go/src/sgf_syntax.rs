@@ -26,7 +26,18 @@ impl LeadBytes {
 pub(crate) struct Fault {
     pub(crate) byte: usize,
     pub(crate) cause: String,
+    /// Whether it shows that the game before was closed too early.
+    pub(crate) cuts_last_game: bool,
 }
+
+impl Fault {
+    pub(crate) fn new(byte: usize, cause: impl Into<String>) -> Self {
+        Self { byte, cause: cause.into(), cuts_last_game: false }
+    }
+}
+
+/// Properties that stand only in a game's first node.
+const OF_THE_ROOT: [&[u8; 3]; 5] = [b"GM[", b"FF[", b"SZ[", b"CA[", b"AP["];
 
 /// One value of one property.
 pub(crate) struct Value<'a> {
@@ -62,7 +73,7 @@ impl<'a> Scanner<'a> {
         while depth > 0 {
             let byte = self.at;
             let Some(&next) = self.bytes.get(byte) else {
-                return Err(Fault { byte, cause: "the file ends inside a game".into() });
+                return Err(Fault::new(byte, "the file ends inside a game"));
             };
             self.at += 1;
             match next {
@@ -70,8 +81,8 @@ impl<'a> Scanner<'a> {
                 b')' => (depth, on_main_line, name) = (depth - 1, false, None),
                 b';' => (node, name) = (node + 1, None),
                 b'[' => {
-                    let cause = || "a value has no property name".into();
-                    let name = name.ok_or_else(|| Fault { byte, cause: cause() })?;
+                    let name =
+                        name.ok_or_else(|| Fault::new(byte, "a value has no property name"))?;
                     let text = self.value(byte)?;
                     self.values_read += 1;
                     if on_main_line {
@@ -80,30 +91,63 @@ impl<'a> Scanner<'a> {
                 }
                 _ if next.is_ascii_alphabetic() => {
                     let Some(length) = property_name(&self.bytes[byte..]) else {
-                        return Err(Fault { byte, cause: "a property has no value".into() });
+                        return Err(self.stray_text(byte, "a property has no value"));
                     };
                     (name, self.at) = (Some(&self.bytes[byte..byte + length]), byte + length);
                 }
                 _ if next.is_ascii_whitespace() => {}
                 _ => {
                     let cause = format!("unexpected '{}' between properties", next.escape_ascii());
-                    return Err(Fault { byte, cause });
+                    return Err(self.stray_text(byte, &cause));
                 }
             }
         }
         Ok(true)
     }
 
+    /// After a fault, goes on to the next text that can only be a game's start.
+    pub(crate) fn skip_broken_game(&mut self) {
+        let is_root = |rest: &[u8]| {
+            let node = rest.strip_prefix(b"(").map(<[u8]>::trim_ascii_start);
+            node.and_then(|node| node.strip_prefix(b";")).is_some_and(begins_as_root)
+        };
+        let end = self.bytes.len();
+        self.at = (self.at..end).find(|&at| is_root(&self.bytes[at..])).unwrap_or(end);
+    }
+
+    /// Where a parenthesis stands that closes nothing, if one is next.
+    pub(crate) fn surplus_parenthesis(&self) -> Option<usize> {
+        let rest = self.bytes.get(self.at..)?.trim_ascii_start();
+        rest.starts_with(b")").then(|| self.bytes.len() - rest.len())
+    }
+
+    /// Text between properties is most often the rest of a value that ended too early.
+    fn stray_text(&self, byte: usize, cause: &str) -> Fault {
+        let is_bracket = |byte: &&u8| b"[]".contains(byte);
+        let closes_again = self.bytes[byte..].iter().find(is_bracket) == Some(&b']');
+        let mut brackets_before = self.bytes[..byte].iter().rev().filter(is_bracket).skip(1);
+        let was_nested = [brackets_before.next(), brackets_before.next()] == [Some(&b'['); 2];
+        let hint = match closes_again || was_nested {
+            true => r"; likely a ] in the value before is not escaped as \]",
+            false => "",
+        };
+        Fault::new(byte, format!("{cause}{hint}"))
+    }
+
     /// Passes over a mail header or other text, up to a parenthesis that opens a node.
     fn enter_game(&mut self) -> Result<bool, Fault> {
+        let start = self.at;
         while let Some(&next) = self.bytes.get(self.at) {
             self.at += 1;
             let rest = &self.bytes[self.at..];
             match next {
                 b'(' if opens_a_game(rest.trim_ascii_start()) => return Ok(true),
                 b';' if matches!(rest.trim_ascii_start(), [b'B' | b'W', b'[', ..]) => {
-                    let cause = "a move is outside any game (is a parenthesis wrong?)".into();
-                    return Err(Fault { byte: self.at - 1, cause });
+                    let byte = self.at - 1;
+                    // Root properties would make it a new game that lacks its opening.
+                    let is_new = (start..byte).any(|at| begins_as_root(&self.bytes[at..at + 3]));
+                    let cause = "a move is outside any game (is a parenthesis wrong?)";
+                    return Err(Fault { cuts_last_game: !is_new, ..Fault::new(byte, cause) });
                 }
                 _ => {}
             }
@@ -121,8 +165,12 @@ impl<'a> Scanner<'a> {
             }
             escaped = next == b'\\' && !escaped;
         }
-        Err(Fault { byte: opened_at, cause: "a value has no closing bracket".into() })
+        Err(Fault::new(opened_at, "a value has no closing bracket"))
     }
+}
+
+fn begins_as_root(node: &[u8]) -> bool {
+    OF_THE_ROOT.iter().any(|start| node.trim_ascii_start().starts_with(*start))
 }
 
 /// What follows a parenthesis. Prose has `(;-)` and `(Joe [5k])`; old games lack the semicolon.

@@ -1,71 +1,65 @@
 use std::path::Path;
-use std::sync::Arc;
 
-use tallow_loader::{Dataset, Fingerprint, Layout, Order, Row, Sequence, Source, Step};
+use tallow_loader::{Dataset, Layout, Order, Step};
+use tallow_tfrecord::is_shard_name;
+use tallow_tokens::{RecordRows, RecordRules, Records};
 
-use crate::batch::BatchBuilder;
-use crate::config::check_seq_len;
-use crate::{Error, GoBatch, GoConfig, GoRecords};
-
-const MAX_BATCH_TOKENS: usize = 1 << 30;
+use crate::manifest::Manifest;
+use crate::sgf::Rules;
+use crate::symmetry::Symmetries;
+use crate::{Error, GoBatch, GoConfig, Vocabulary};
 
 /// One split's indexed shards: the [`Dataset`] behind a [`GoDataset`](crate::GoDataset)'s loaders.
 ///
 /// Outside the block order, an index is a position in tf.data's interleave of the shards.
 #[derive(Debug)]
 pub struct GoSplit {
-    records: Arc<GoRecords>,
-    sequence: Sequence,
-    seq_len: usize,
-    config: GoConfig,
+    rows: RecordRows,
+    is_sequential: bool,
+    symmetries: Option<Symmetries>,
+    /// For packed games.
+    rules: Option<Rules>,
 }
 
 impl GoSplit {
-    /// There is at least one record.
-    pub(crate) fn new(records: GoRecords, mut config: GoConfig) -> Result<Self, Error> {
-        config.sequential |= records.compressed().next().is_some();
-        let seq_len =
-            config.seq_len.map_or_else(|| first_seq_len(&records, &config.feature), Ok)?;
-        check_seq_len(seq_len)?;
-        let counts = records.shards().iter().map(|shard| shard.records());
-        let sequence = Sequence::new(counts, config.shuffle_buffer)?;
-        Ok(Self { records: records.into(), sequence, seq_len, config })
+    pub(crate) fn new(
+        records: Records,
+        config: GoConfig,
+        packed: Option<&(Manifest, Vocabulary)>,
+    ) -> Result<Self, Error> {
+        let is_sequential =
+            (config.sequential || records.has_compressed()) && config.order == Order::Full;
+        let rules = RecordRules::default()
+            .with_seq_len(config.seq_len)
+            .with_pad(config.pad)
+            .with_cut(config.cut)
+            .with_pad_id(config.pad_id)
+            .with_vocab_size(config.vocab_size)
+            .with_eos(config.eos.filter(|_| config.segments))
+            .with_window(is_sequential.then_some(config.shuffle_buffer));
+        let vocabulary = packed.map(|&(_, vocabulary)| vocabulary);
+        Ok(Self {
+            rows: RecordRows::new(records, rules)?,
+            is_sequential,
+            symmetries: vocabulary.filter(|_| config.symmetries).map(Symmetries::new),
+            rules: packed.map(|(manifest, _)| manifest.rules()),
+        })
     }
 
     /// The length of a row.
     pub fn seq_len(&self) -> usize {
-        self.seq_len
+        self.rows.seq_len()
     }
 
     /// Whether the shards are read in sequence, because they are compressed or because the config
     /// asks for it, and the config has no block order.
     pub fn is_sequential(&self) -> bool {
-        self.config.sequential && self.config.order == Order::Full
+        self.is_sequential
     }
 
     /// Each shard and its number of records, in order of name.
     pub fn shards(&self) -> impl ExactSizeIterator<Item = (&Path, u64)> {
-        self.records.shards().iter().map(|shard| (shard.path(), shard.records()))
-    }
-
-    /// For a step whose indices are the records' own.
-    fn load_runs(&self, step: &Step) -> Result<GoBatch, Error> {
-        let rows: Vec<_> = step.rows().collect();
-        let records = Arc::clone(&self.records);
-        step.read_ahead(move |row| records.read_ahead(row));
-        self.batch(step, &rows)
-    }
-
-    fn load_at_random(&self, step: &Step) -> Result<GoBatch, Error> {
-        let mut rows: Vec<_> = step.rows().collect();
-        rows.iter_mut().for_each(|row| row.index = self.sequence.interleaved(row.index));
-        self.batch(step, &rows)
-    }
-
-    fn batch(&self, step: &Step, rows: &[Row]) -> Result<GoBatch, Error> {
-        let mut batch = BatchBuilder::new(&self.config, self.seq_len, step);
-        self.records.for_each(rows, |row, record| batch.push(record, row.index))?;
-        Ok(batch.finish())
+        self.rows.shards()
     }
 }
 
@@ -74,46 +68,36 @@ impl Dataset for GoSplit {
     type Error = Error;
 
     fn samples(&self) -> u64 {
-        self.records.samples()
+        self.rows.samples()
     }
 
     fn fingerprint(&self) -> u64 {
-        let window = if self.is_sequential() { self.config.shuffle_buffer } else { 0 };
-        let shards = self.records.shards().iter().map(|shard| shard.fingerprint());
-        Fingerprint::new().number(window).numbers(shards).finish()
+        self.rows.fingerprint()
     }
 
-    /// The shards' fingerprints cover every record, but not which of its features is read.
     fn content_fingerprint(&self) -> Option<u64> {
-        Some(Fingerprint::new().text(&self.config.feature).finish())
+        self.rows.content_fingerprint()
+    }
+
+    fn upgrade_step(&self) -> Option<String> {
+        if self.rules == Some(Rules::Current) {
+            return Some(
+                "pack the games again with `--rules 1`, which takes those that it took".into(),
+            );
+        }
+        let (other, _) = self.shards().find(|(path, _)| !is_shard_name(path))?;
+        Some(format!("set `shards_by_name`, which leaves out {} as it did", other.display()))
     }
 
     fn load(&self, step: &Step) -> Result<GoBatch, Error> {
-        if step.batch_size() * self.seq_len > MAX_BATCH_TOKENS {
-            let problem = format!("× seq_len must be at most {MAX_BATCH_TOKENS}");
-            return Err(Error::setting("batch_size", problem));
+        let mut batch = GoBatch::new(self.rows.load(step)?);
+        if let Some(symmetries) = self.symmetries.as_ref().filter(|_| step.shuffled()) {
+            symmetries.apply(&mut batch, step);
         }
-        match step.order() {
-            Order::Full if self.config.sequential => self.load_runs(&self.sequence.reorder(step)),
-            Order::Full => self.load_at_random(step),
-            _ => self.load_runs(step),
-        }
+        Ok(batch)
     }
 
     fn layout(&self) -> Layout<'_> {
-        self.records.layout()
-    }
-}
-
-fn first_seq_len(records: &GoRecords, feature: &str) -> Result<usize, Error> {
-    let first =
-        records.shards().iter().find(|shard| shard.records() > 0).expect("the split is not empty");
-    let block = first.stream().read(0..1)?;
-    let record = block.get(0).expect("the block holds record 0");
-    let mut ids = Vec::new();
-    record.append_ids(feature, &mut ids)?;
-    match ids.len() {
-        found @ 0..2 => Err(Error::TooShort { at: record.location(), found }),
-        found => Ok(found - 1),
+        self.rows.layout()
     }
 }

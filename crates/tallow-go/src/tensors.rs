@@ -15,6 +15,10 @@ pub struct GoTensors {
     pub mask: Option<Tensor>,
     /// How many of the first rows are real. Any others are filler.
     pub real_rows: usize,
+    /// `u32`, (batch, seq_len): see [`GoBatch::positions`].
+    pub positions: Option<Tensor>,
+    /// `u32`, (batch, seq_len), as `tallow_ops::Attention::with_segments` takes them.
+    pub segments: Option<Tensor>,
 }
 
 impl GoBatch {
@@ -25,6 +29,8 @@ impl GoBatch {
             labels: to_tensor(&self.labels, device)?,
             mask: self.mask.as_ref().map(|mask| to_tensor(mask, device)).transpose()?,
             real_rows: self.real_rows,
+            positions: self.positions.as_ref().map(|all| to_tensor(all, device)).transpose()?,
+            segments: self.segments.as_ref().map(|all| to_tensor(all, device)).transpose()?,
         })
     }
 }

@@ -1,4 +1,4 @@
-use crate::sgf::MAX_BOARD_SIZE;
+use crate::sgf_properties::MAX_BOARD_SIZE;
 use crate::{Action, Color, Error, Game, Point};
 
 /// The tokens of games on one size of board.
@@ -20,7 +20,7 @@ const NAMES: [&str; 8] =
     ["<pad>", "<game>", "<end>", "<pass>", "<turn>", "<black>", "<white>", "<empty>"];
 pub(crate) const PAD: u32 = 0;
 const GAME: u32 = 1;
-const END: u32 = 2;
+pub(crate) const END: u32 = 2;
 const PASS: u32 = 3;
 const TURN: u32 = 4;
 const BLACK: u32 = 5;
@@ -77,7 +77,7 @@ impl Vocabulary {
     }
 
     /// The games in a record's tokens. A last game without its `<end>`, as a model may generate
-    /// it, is given as far as it goes.
+    /// it, is given as far as it goes. Where games are continued, join a split's records first.
     pub fn decode(self, ids: &[u32]) -> Result<Vec<Game>, Error> {
         let (mut games, mut open, mut to_move) = (Vec::new(), None, Color::Black);
         let mut ids = ids.iter().copied().enumerate();
@@ -120,12 +120,12 @@ impl Vocabulary {
             .collect())
     }
 
-    fn id(self, Point { row, column }: Point) -> Option<u32> {
+    pub(crate) fn id(self, Point { row, column }: Point) -> Option<u32> {
         let id = FIRST_POINT + u32::from(row) * u32::from(self.board_size) + u32::from(column);
         (row.max(column) < self.board_size).then_some(id)
     }
 
-    fn point(self, id: u32) -> Option<Point> {
+    pub(crate) fn point(self, id: u32) -> Option<Point> {
         let (place, side) = (id.checked_sub(FIRST_POINT)?, u32::from(self.board_size));
         (id < self.size())
             .then_some(Point { row: (place / side) as u8, column: (place % side) as u8 })

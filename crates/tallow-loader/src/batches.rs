@@ -59,7 +59,13 @@ impl<D: Dataset> Batches<D> {
     /// Goes on from `cursor`, to the same end, on this loader's ranks and batch size. A cursor
     /// from other data, another seed or another order is refused.
     pub fn resume(self, cursor: &Cursor) -> Result<Self, Error> {
-        let handed_out = self.handed_out.resume(cursor)?;
+        let upgrade_step = || self.dataset.upgrade_step().filter(|_| cursor.content.is_none());
+        let handed_out = self.handed_out.resume(cursor).map_err(|error| match error {
+            Error::ForeignCursor { .. } => {
+                upgrade_step().map_or(error, |step| Error::EarlierRelease { step })
+            }
+            other => other,
+        })?;
         Ok(Self { handed_out, running: None, ended: false, ..self })
     }
 

@@ -24,6 +24,12 @@ pub trait Dataset: Send + Sync + 'static {
         None
     }
 
+    /// Where the first release would have found other samples in the same files, how to get those
+    /// back. The refusal of that release's cursors says so. By default there is nothing to say.
+    fn upgrade_step(&self) -> Option<String> {
+        None
+    }
+
     /// The batch for a step, which must depend on nothing but the data and the step.
     ///
     /// It runs on the loader's own rayon pool, so `par_iter` inside it uses the loader's threads

@@ -58,6 +58,11 @@ pub enum Error {
          threads; start new ones here, and resume those from the cursor"
     )]
     Forked,
+    /// The cursor may be from a release that found other samples in the same files.
+    #[error(
+        "the cursor was saved on other data, or with another seed or order; if it is from the first release, {step}"
+    )]
+    EarlierRelease { step: String },
 }
 
 impl Error {

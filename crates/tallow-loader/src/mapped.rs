@@ -28,6 +28,10 @@ impl<D: Dataset, B: Send + 'static> Dataset for Mapped<D, B> {
         self.inner.content_fingerprint()
     }
 
+    fn upgrade_step(&self) -> Option<String> {
+        self.inner.upgrade_step()
+    }
+
     fn load(&self, step: &Step) -> Result<B, D::Error> {
         (self.change)(self.inner.load(step)?, step)
     }

@@ -58,7 +58,10 @@ pub enum Error {
     NotAnExample { at: Location, cause: String },
     #[error("{at}: no feature {name:?}; the record has {found:?}")]
     MissingFeature { at: Location, name: String, found: Vec<String> },
-    #[error("{at}: the feature {name:?} holds {kind} values, not int64")]
+    #[error(
+        "{at}: the feature {name:?} holds {kind} values, not int64{}",
+        if *kind == "bytes" { "; if they are an array's raw bytes, set `dtype`" } else { "" }
+    )]
     NotIntegers { at: Location, name: String, kind: &'static str },
     #[error("{at}: the id {id} at position {position} of {name:?} does not fit in a u32")]
     IdOutOfRange { at: Location, name: String, position: usize, id: i64 },

@@ -34,6 +34,7 @@ mod record;
 mod shard_name;
 mod source;
 mod stream;
+mod tensor;
 mod varint;
 mod writer;
 
@@ -44,6 +45,6 @@ pub use index::{IndexCache, ShippedIndex};
 pub use indexed::{IndexedFile, RecordReads};
 pub use reader::{ReadOptions, Reader};
 pub use record::Record;
-pub use shard_name::is_shard_name;
+pub use shard_name::{is_shard, is_shard_name};
 pub use stream::{RecordBlock, RecordStream};
 pub use writer::Writer;

@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use crate::{Error, Example, Location, SequenceExample, Values, frame, ids};
+use crate::{Error, Example, Location, SequenceExample, Values, frame, ids, tensor};
 
 /// One record whose checksums hold. It knows where it is, so its errors say so.
 #[derive(Clone, Copy, Debug)]
@@ -34,6 +34,9 @@ impl<'a> Record<'a> {
 
     /// Appends an example's int64 feature to `ids`. This is the fast path for tokens: it decodes
     /// with vector instructions, allocates nothing, and does not look inside other features.
+    ///
+    /// More slowly, it also takes a sequence example's feature list, and integers that
+    /// `tf.io.serialize_tensor` wrote.
     pub fn append_ids(&self, feature: &str, ids: &mut Vec<u32>) -> Result<(), Error> {
         let before = ids.len();
         if ids::append(self.data(), feature, ids).is_some() {
@@ -46,26 +49,50 @@ impl<'a> Record<'a> {
 
     /// Takes whatever the fast path declines, and finds the words for what is wrong.
     fn ids_by_prost(&self, feature: &str) -> Result<Vec<u32>, Error> {
-        let (at, name) = (|| self.location(), || feature.to_owned());
-        let mut example = self.example()?;
-        match example.features.remove(feature) {
-            Some(Values::Int64(ids)) => (ids.into_iter().enumerate())
-                .map(|(position, id)| {
-                    u32::try_from(id).map_err(|_| Error::IdOutOfRange {
-                        at: at(),
-                        name: name(),
-                        position,
-                        id,
-                    })
-                })
-                .collect(),
-            Some(Values::Unset) => Ok(Vec::new()),
-            Some(other) => Err(Error::NotIntegers { at: at(), name: name(), kind: other.kind() }),
-            None => {
-                let found = example.features.into_keys().collect();
-                Err(Error::MissingFeature { at: at(), name: name(), found })
+        let mut ids = Vec::new();
+        for values in self.values_of(feature)? {
+            for id in self.integers(feature, values)? {
+                ids.push(u32::try_from(id).map_err(|_| Error::IdOutOfRange {
+                    at: self.location(),
+                    name: feature.into(),
+                    position: ids.len(),
+                    id,
+                })?);
             }
         }
+        Ok(ids)
+    }
+
+    /// A feature, or else the steps of a feature list.
+    fn values_of(&self, feature: &str) -> Result<Vec<Values>, Error> {
+        let mut features = self.example()?.features;
+        if let Some(values) = features.remove(feature) {
+            return Ok(vec![values]);
+        }
+        let mut lists = self.sequence_example()?.feature_lists;
+        lists.remove(feature).ok_or_else(|| Error::MissingFeature {
+            at: self.location(),
+            name: feature.into(),
+            found: features.into_keys().chain(lists.into_keys()).collect(),
+        })
+    }
+
+    fn integers(&self, feature: &str, values: Values) -> Result<Vec<i64>, Error> {
+        let kind = values.kind();
+        let integers = match values {
+            Values::Int64(ids) => Some(ids),
+            Values::Unset => Some(Vec::new()),
+            Values::Bytes(tensors) => {
+                let each = tensors.iter().map(|bytes| tensor::integers(bytes));
+                each.collect::<Option<Vec<_>>>().map(|each| each.concat())
+            }
+            Values::Float(_) => None,
+        };
+        integers.ok_or_else(|| Error::NotIntegers {
+            at: self.location(),
+            name: feature.into(),
+            kind,
+        })
     }
 
     fn not_an_example(&self, cause: &prost::DecodeError) -> Error {

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use tallow_multiview::SceneConfig;
 use toml::Value;
 
-const TABLES: [&str; 3] = ["go", "scenes", "cells"];
+const TABLES: [&str; 4] = ["go", "tokens", "scenes", "cells"];
 
 #[derive(Default)]
 pub struct ConfigFile {

@@ -1,12 +1,17 @@
 //! `tallow go`.
 
-use std::path::PathBuf;
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use clap::Subcommand;
+use clap::{Args, Subcommand};
 use serde_json::json;
-use tallow_go::{GoBatch, GoConfig, GoDataset, PackConfig, PackEvent, Split};
+use tallow_go::{
+    Error, Game, GoBatch, GoConfig, GoDataset, PackConfig, PackEvent, PackSummary, SkipReason,
+    Split,
+};
 use tallow_loader::Order;
+use tallow_tokens::Dtype;
 
 use crate::batches::{BatchFlags, nested};
 use crate::output::Output;
@@ -18,78 +23,109 @@ pub enum Command {
     /// Show each game's board, setup stones and moves
     #[command(after_help = "Example:\n  tallow go info game.sgf")]
     Info {
-        /// SGF files, or folders of them
+        /// SGF files, archives, or folders of them
         #[arg(required = true)]
         sgf: Vec<PathBuf>,
     },
-    /// Turn SGF games into token shards for train, val and test
-    #[command(after_help = "Example:\n  tallow go pack games/ --out data/go")]
-    Pack {
-        /// SGF files, or folders of them
-        #[arg(required = true, value_name = "SGF_OR_DIR")]
-        inputs: Vec<PathBuf>,
-        /// The folder to write; an earlier pack in it is replaced
-        #[arg(long, value_name = "DIR")]
-        out: PathBuf,
-        /// Records hold this many tokens and one more
-        #[arg(long, value_name = "N", default_value_t = PackConfig::default().seq_len)]
-        seq_len: usize,
-        /// Games on other boards are skipped
-        #[arg(long, value_name = "N", default_value_t = PackConfig::default().board_size)]
-        board_size: u8,
-        /// The shares of the splits
-        #[arg(long, value_name = "TRAIN/VAL/TEST", default_value = "90/5/5", value_parser = shares)]
-        split: [f64; 3],
-    },
-    /// Print one epoch's batches, as a model would get them
-    #[command(
-        after_help = "Example:\n  tallow go batches data/go --split val --batch-size 4 --limit 2"
-    )]
-    Batches {
-        /// The folder that holds train, val and test
-        dir: PathBuf,
-        /// train, val or test
-        #[arg(long, default_value = "train")]
-        split: Split,
-        /// Records in a batch, on each rank [default: 32]
-        #[arg(long, value_name = "N")]
-        batch_size: Option<usize>,
-        /// The int64 feature that holds the tokens [default: input_ids]
-        #[arg(long, value_name = "NAME")]
-        feature: Option<String>,
-        /// full, or blocks to read long runs and only this rank's share [default: full]
-        #[arg(long)]
-        order: Option<Order>,
-        #[command(flatten)]
-        flags: Box<BatchFlags>,
-    },
+    Pack(Pack),
+    Batches(Box<Batches>),
+}
+
+/// Turn SGF games into token shards for train, val and test
+#[derive(Args)]
+#[command(after_help = "Example:\n  tallow go pack games/ --out data/go")]
+pub struct Pack {
+    /// SGF files, archives, or folders of them
+    #[arg(required = true, value_name = "SGF_OR_DIR")]
+    inputs: Vec<PathBuf>,
+    /// The folder to write; an earlier pack in it is replaced
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// Records hold this many tokens and one more
+    #[arg(long, value_name = "N", default_value_t = PackConfig::default().seq_len)]
+    seq_len: usize,
+    /// Games on other boards are skipped
+    #[arg(long, value_name = "N", default_value_t = PackConfig::default().board_size)]
+    board_size: u8,
+    /// The shares of the splits
+    #[arg(long, value_name = "TRAIN/VAL/TEST", default_value = "90/5/5", value_parser = shares)]
+    split: [f64; 3],
+    /// Continue a game that is longer than a record in the next, instead of skipping it
+    #[arg(long)]
+    continue_games: bool,
+    /// Name everything that is skipped, not only the first few
+    #[arg(long)]
+    list_skipped: bool,
+    /// Which files and games are taken; 1 gives what the first release packed
+    #[arg(long, value_name = "N", default_value_t = PackConfig::default().rules)]
+    rules: u32,
+}
+
+/// Print one epoch's batches, as a model would get them
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  tallow go batches data/go --split val --batch-size 4 --limit 2"
+)]
+pub struct Batches {
+    /// The folder that holds train, val and test
+    dir: PathBuf,
+    /// train, val or test
+    #[arg(long, default_value = "train")]
+    split: Split,
+    /// Records in a batch, on each rank [default: 32]
+    #[arg(long, value_name = "N")]
+    batch_size: Option<usize>,
+    /// The feature that holds the tokens [default: input_ids]
+    #[arg(long, value_name = "NAME")]
+    feature: Option<String>,
+    /// The type of the ids, if the feature holds an array's raw bytes
+    #[arg(long, value_name = "TYPE")]
+    dtype: Option<Dtype>,
+    /// full, or blocks to read long runs and only this rank's share [default: full]
+    #[arg(long)]
+    order: Option<Order>,
+    /// Turn or mirror each game of train, in one of the board's eight ways
+    #[arg(long)]
+    symmetries: bool,
+    /// Also read the shards in the folders within the split's
+    #[arg(long)]
+    recursive: bool,
+    /// Read only files named like *.tfrecord, as the first release did
+    #[arg(long)]
+    shards_by_name: bool,
+    #[command(flatten)]
+    flags: BatchFlags,
 }
 
 impl Command {
     pub fn run(self, output: &mut Output) -> Result<()> {
         match self {
             Self::Info { sgf } => info(&sgf, output),
-            Self::Pack { inputs, out, seq_len, board_size, split } => {
-                let config = PackConfig::default()
-                    .with_seq_len(seq_len)
-                    .with_board_size(board_size)
-                    .with_shares(split);
-                pack(&inputs, out, &config, output)
-            }
-            Self::Batches { dir, split, batch_size, feature, order, flags } => {
-                let mut config: GoConfig = flags.config_file()?.table("go")?;
-                flags.apply(
-                    &mut config.seed,
-                    &mut config.shard,
-                    &mut config.threads,
-                    &mut config.keep_remainder,
-                )?;
-                config.batch_size = batch_size.unwrap_or(config.batch_size);
-                config.order = order.unwrap_or(config.order);
-                config.feature = feature.unwrap_or(config.feature);
-                flags.for_each(&GoDataset::open(dir, config)?.split(split)?, output, print_batch)
-            }
+            Self::Pack(pack) => pack.run(output),
+            Self::Batches(batches) => batches.run(output),
         }
+    }
+}
+
+impl Batches {
+    fn run(self, output: &mut Output) -> Result<()> {
+        let flags = self.flags;
+        let mut config: GoConfig = flags.config_file()?.table("go")?;
+        flags.apply(
+            &mut config.seed,
+            &mut config.shard,
+            &mut config.threads,
+            &mut config.keep_remainder,
+        )?;
+        config.batch_size = self.batch_size.unwrap_or(config.batch_size);
+        config.order = self.order.unwrap_or(config.order);
+        config.feature = self.feature.unwrap_or(config.feature);
+        config.dtype = self.dtype.or(config.dtype);
+        config.symmetries |= self.symmetries;
+        config.recursive |= self.recursive;
+        config.shards_by_name |= self.shards_by_name;
+        let loader = GoDataset::open(self.dir, config)?.split(self.split)?;
+        flags.for_each(&loader, output, print_batch)
     }
 }
 
@@ -103,27 +139,24 @@ fn shares(text: &str) -> Result<[f64; 3], Usage> {
 
 fn info(paths: &[PathBuf], output: &mut Output) -> Result<()> {
     let mut failures = 0;
-    for found in paths.iter().map(|path| tallow_go::find_sgf(&[path])) {
-        let files = found.inspect_err(|error| stderr::line("error", error)).unwrap_or_default();
-        failures += usize::from(files.is_empty());
-        for path in files {
-            for game in tallow_go::read_sgf(&path) {
-                let Ok(game) = game.inspect_err(|error| stderr::line("error", error)) else {
-                    failures += 1;
-                    continue;
-                };
-                let (path, size, setup, moves) =
-                    (path.display().to_string(), game.size, game.setup_stones(), game.moves());
-                output.item(
-                    &json!({"path": path, "size": size, "setup": setup, "moves": moves}),
-                    [
-                        ("path", path),
-                        ("size", size.to_string()),
-                        ("setup", setup.to_string()),
-                        ("moves", moves.to_string()),
-                    ],
-                )?;
+    let mut fail = |error: &dyn Display| {
+        stderr::line("error", error);
+        failures += 1;
+    };
+    for input in paths {
+        let mut is_empty = true;
+        let outcome = tallow_go::for_each_game(input, |path, game| {
+            is_empty = false;
+            match game {
+                Ok(game) => print_game(path, &game, output)?,
+                Err(error) => fail(&error),
             }
+            anyhow::Ok(())
+        });
+        match outcome {
+            Err(error) if error.is::<Error>() => fail(&error),
+            Ok(()) if is_empty => fail(&format_args!("{} holds no SGF file", input.display())),
+            outcome => outcome?,
         }
     }
     ensure!(
@@ -133,25 +166,97 @@ fn info(paths: &[PathBuf], output: &mut Output) -> Result<()> {
     Ok(())
 }
 
-fn pack(inputs: &[PathBuf], out: PathBuf, config: &PackConfig, output: &mut Output) -> Result<()> {
-    let bar = stderr::progress_bar().with_message("packing");
-    let summary = tallow_go::pack(inputs, out, config, |event| match event {
-        PackEvent::Progress { done, total } => {
-            bar.set_length(total as u64);
-            bar.set_position(done as u64);
+fn print_game(path: &Path, game: &Game, output: &mut Output) -> Result<()> {
+    let path = path.display().to_string();
+    let setup = game.setup_stones();
+    let moves = game.moves();
+    output.item(
+        &json!({"path": path, "size": game.size, "setup": setup, "moves": moves}),
+        [
+            ("path", path),
+            ("size", game.size.to_string()),
+            ("setup", setup.to_string()),
+            ("moves", moves.to_string()),
+        ],
+    )
+}
+
+impl Pack {
+    fn run(self, output: &mut Output) -> Result<()> {
+        let config = PackConfig::default()
+            .with_seq_len(self.seq_len)
+            .with_board_size(self.board_size)
+            .with_shares(self.split)
+            .with_continue_games(self.continue_games)
+            .with_rules(self.rules);
+        let mut skips = Skips::new(self.list_skipped);
+        let bar = stderr::progress_bar().with_message("packing");
+        let packed = tallow_go::pack(&self.inputs, self.out, &config, |event| match event {
+            PackEvent::Progress { done, total } => {
+                bar.set_length(total as u64);
+                bar.set_position(done as u64);
+            }
+            PackEvent::Skipped(reason) => skips.name(&reason),
+            _ => {}
+        });
+        if skips.unnamed > 0 {
+            stderr::line(
+                "skipped",
+                format_args!("{} more; --list-skipped names all", skips.unnamed),
+            );
         }
-        PackEvent::Skipped(reason) => stderr::line("skipped", reason),
-        _ => {}
-    })?;
+        print_summary(&packed?, output)
+    }
+}
+
+/// How many more skips are named. Sound games that don't fit come by the hundred, and must not
+/// crowd out the broken files.
+struct Skips {
+    games_left: u64,
+    broken_left: u64,
+    unnamed: u64,
+}
+
+impl Skips {
+    fn new(names_all: bool) -> Self {
+        let at_most = |count| if names_all { u64::MAX } else { count };
+        Self { games_left: at_most(5), broken_left: at_most(20), unnamed: 0 }
+    }
+
+    fn name(&mut self, reason: &Error) {
+        let is_game = matches!(reason, Error::Unpackable { .. });
+        let left = if is_game { &mut self.games_left } else { &mut self.broken_left };
+        if *left == 0 {
+            self.unnamed += 1;
+        } else {
+            *left -= 1;
+            stderr::line("skipped", reason);
+        }
+    }
+}
+
+fn print_summary(summary: &PackSummary, output: &mut Output) -> Result<()> {
+    #[derive(serde::Serialize)]
+    struct Line<'a> {
+        #[serde(flatten)]
+        summary: &'a PackSummary,
+        padding: f64,
+    }
+    for (&reason, count) in &summary.skipped_by_reason {
+        let remedy =
+            if reason == SkipReason::TooLong { "; --continue-games keeps them" } else { "" };
+        log::info!("{count} skipped: {reason}{remedy}");
+    }
     let records: Vec<_> =
         summary.records.iter().map(|(split, count)| format!("{split} {count}")).collect();
     output.item(
-        &summary,
+        &Line { summary, padding: summary.padding() },
         [
             ("games", summary.games.to_string()),
             ("duplicates", summary.duplicates.to_string()),
             ("skipped", summary.skipped.to_string()),
             ("records", records.join(", ")),
+            ("padding", format!("{:.1}%", 100.0 * summary.padding())),
         ],
     )
 }
@@ -165,6 +270,10 @@ fn print_batch(output: &mut Output, batch: GoBatch) -> Result<()> {
         mask: Option<Mask>,
         records: &'a [u64],
         filler: usize,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        positions: Option<Ids>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        segments: Option<Ids>,
     }
     let real = batch.real_rows;
     let line = Line {
@@ -173,6 +282,8 @@ fn print_batch(output: &mut Output, batch: GoBatch) -> Result<()> {
         mask: batch.mask.as_ref().map(|mask| nested(mask, real)),
         records: &batch.records[..real],
         filler: batch.records.len() - real,
+        positions: batch.positions.as_ref().map(|positions| nested(positions, real)),
+        segments: batch.segments.as_ref().map(|segments| nested(segments, real)),
     };
     let row = [
         ("shape", format!("{real} × {}", batch.inputs.ncols())),

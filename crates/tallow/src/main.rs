@@ -29,6 +29,8 @@ mod scenes;
 mod smi;
 mod stderr;
 mod table;
+#[cfg(feature = "data")]
+mod tokens;
 
 use std::process::ExitCode;
 
@@ -59,6 +61,10 @@ enum Command {
     )]
     #[cfg(feature = "data")]
     Records(records::Command),
+    /// Token files of nanoGPT, llm.c, Megatron, datatrove, NumPy and Hugging Face
+    #[command(subcommand, after_help = "Example:\n  tallow tokens info data/train.bin --dtype u16")]
+    #[cfg(feature = "data")]
+    Tokens(tokens::Command),
     /// Go games and token shards
     #[command(subcommand, after_help = "Example:\n  tallow go pack games/ --out data/go")]
     #[cfg(feature = "data")]
@@ -130,6 +136,8 @@ impl Command {
             Self::Check(arguments) => arguments.run(output),
             #[cfg(feature = "data")]
             Self::Records(command) => command.run(output),
+            #[cfg(feature = "data")]
+            Self::Tokens(command) => command.run(output),
             #[cfg(feature = "data")]
             Self::Go(command) => command.run(output),
             #[cfg(feature = "data")]

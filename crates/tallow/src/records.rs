@@ -133,7 +133,7 @@ fn for_each_file(paths: &[PathBuf], mut visit: impl FnMut(&Path) -> Result<bool>
     let mut unsound = 0;
     for path in paths {
         let files = if path.is_dir() {
-            tallow_files::walk(path, tallow_tfrecord::is_shard_name)?
+            tallow_files::walk(path, tallow_tfrecord::is_shard)?
         } else {
             vec![path.clone()]
         };

@@ -58,3 +58,16 @@ fn it_learns_to_look_back_and_a_stop_changes_nothing() {
     assert!(lines.count() < 9 && child.wait().unwrap().success());
     assert!(finish(folder.path(), "stopped") == unbroken);
 }
+
+#[test]
+fn it_trains_on_a_bin_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let ids = (0..3000u16).flat_map(|place| (place * 7 % 20).to_le_bytes());
+    std::fs::write(folder.path().join("train.bin"), Vec::from_iter(ids)).unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_go_gpt"));
+    command.args("train.bin saved 2 --dtype u16 --eos 0 --seq-len 16".split(' '));
+    let output = command.current_dir(&folder).env_clear().output().unwrap();
+    let printed = String::from_utf8(output.stderr).unwrap();
+    let last_loss: f64 = printed.split_whitespace().last().unwrap().parse().expect(&printed);
+    assert!(output.status.success() && last_loss < 0.1, "{printed}");
+}

@@ -3,6 +3,7 @@
 mod comparison;
 mod delta;
 mod files;
+mod flat;
 mod gpt;
 mod log;
 mod page;
@@ -39,6 +40,7 @@ enum Benchmark {
 
 const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("gpt", Ratios(gpt::run)),
+    ("flat", Ratios(flat::run)),
     ("tokens", Ratios(tokens::run)),
     ("scenes", Ratios(scenes::run)),
     ("delta", Ratios(delta::run)),

@@ -8,10 +8,11 @@ use super::comparison::{Case, Comparison, figures};
 use crate::peers;
 
 /// Each workload's name, its folder, and the flags that make it and that the peer reads it with.
-const WORKLOADS: [(&str, &str, &[&str]); 3] = [
+const WORKLOADS: [(&str, &str, &[&str]); 4] = [
     ("Token batches, shuffled", "tokens", &[]),
     ("The same, vocabulary of 50,000", "tokens-50000", &["--vocab", "50000"]),
     ("The same, gzip shards", "tokens-gzip", &["--gzip"]),
+    ("The same, records of 65 tokens", "tokens-short", &["--length=65", "--records=1048576"]),
 ];
 
 pub fn workload(bench: &Bench<'_>, name: &str, flags: &[&str]) -> Result<PathBuf> {

@@ -12,7 +12,7 @@ const SIZE: u8 = 9;
 const STEPS: [(u8, u8); 4] = [(1, 2), (2, SIZE - 1), (SIZE - 1, SIZE - 2), (SIZE - 2, 1)];
 
 /// Writes the games as SGF and packs them, as a user would. Gives the packed folder.
-pub(super) fn make(scratch: &Path, seed: u64) -> Result<PathBuf> {
+pub(crate) fn make(scratch: &Path, seed: u64) -> Result<PathBuf> {
     let (mut rng, mut sgf) = (Rng::new(&[seed]).named("go sample"), String::new());
     let letter = |line: u8| char::from(b'a' + line);
     for _ in 0..GAMES {

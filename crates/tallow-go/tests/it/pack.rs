@@ -1,10 +1,11 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::ops::Range;
 use std::path::Path;
 
 use tallow_go::{
-    Error, Game, GoConfig, GoDataset, PackConfig, PackEvent, PackSummary, Split, pack, read_sgf,
+    Error, Game, GoConfig, GoDataset, PackConfig, PackEvent, PackSummary, SkipReason, Split, pack,
+    read_sgf,
 };
 use tallow_loader::Rng;
 
@@ -179,4 +180,98 @@ fn the_first_version_opens_whole() {
         games.vocabulary().unwrap().decode(batch.inputs.as_slice().unwrap()).unwrap(),
         [expected]
     );
+}
+
+fn packed(sgf: &str, config: PackConfig) -> (tempfile::TempDir, PackSummary) {
+    let folder = tempfile::tempdir().unwrap();
+    let games = folder.path().join("games.sgf");
+    fs::write(&games, sgf).unwrap();
+    let summary = pack(&[games], &folder, &config.with_shares([1.0, 0.0, 0.0]), |_| {}).unwrap();
+    (folder, summary)
+}
+
+fn records_of(batch: tallow_go::GoBatch) -> Vec<Vec<u32>> {
+    let record =
+        |row| [&[batch.inputs[(row, 0)]], batch.labels.row(row).as_slice().unwrap()].concat();
+    assert_eq!(batch.inputs.slice(ndarray::s![.., 1..]), batch.labels.slice(ndarray::s![.., ..-1]));
+    (0..batch.real_rows).map(record).collect()
+}
+
+#[test]
+fn long_games_go_on_in_the_next_record() {
+    for seq_len in [3, 9, 19, 30] {
+        let config = config().with_seq_len(seq_len).with_continue_games(true);
+        let (folder, summary) = packed(&sgf(0..300), config);
+        let dataset = GoDataset::open(&folder, GoConfig::default()).unwrap();
+        let batches = dataset.evaluation(Split::Train).unwrap().epoch(0);
+        let ids = batches.flat_map(|batch| records_of(batch.unwrap())).collect::<Vec<_>>().concat();
+        let mut found = dataset.vocabulary().unwrap().decode(&ids).unwrap();
+        let mut expected: Vec<_> =
+            read_sgf(folder.path().join("games.sgf")).into_iter().flatten().collect();
+        found.sort_by_key(|game| game.actions.clone());
+        expected.sort_by_key(|game| game.actions.clone());
+        assert!(found.len() == 300 && found == expected);
+
+        let long = expected.iter().filter(|game| game.moves() + 2 > seq_len + 1).count();
+        let padding = ids.iter().filter(|&&id| id == 0).count();
+        assert_eq!((summary.continued, summary.skipped), (long as u64, 0));
+        assert_eq!(summary.padding(), padding as f64 / ids.len() as f64);
+    }
+}
+
+#[test]
+fn skips_are_summed_by_reason_and_the_first_rules_still_hold() {
+    let sgf = "(;HA[4];W[aa])(;HA[2]AB[dd][pp];W[aa])(;HA[2];B[dd];B[pp];W[bb])(;HA[1];W[cc])\
+               (;SZ[9];B[aa])(;SZ[13];B[aa])(;C[none])(;B[zz])(;AB[aa:cc];W[dd])(;B[ee]);W[ff])";
+    let (_, summary) = packed(sgf, config().with_seq_len(9));
+    let expected = [
+        (SkipReason::Invalid, 2),
+        (SkipReason::BoardSize, 2),
+        (SkipReason::NoMoves, 1),
+        (SkipReason::Handicap, 1),
+        (SkipReason::TooLong, 1),
+    ];
+    assert_eq!((summary.games, summary.skipped_by_reason), (3, expected.into()));
+    assert_eq!(packed(sgf, config().with_seq_len(9).with_rules(1)).1.games, 5);
+}
+
+#[test]
+fn packed_games_have_positions_and_segments() {
+    let (folder, _) = packed("(;B[aa];W[bb])(;B[cc])", config().with_seq_len(9));
+    let dataset = GoDataset::open(&folder, GoConfig::default().with_batch_size(1)).unwrap();
+    let batch = dataset.train().unwrap().epoch(0).next().unwrap().unwrap();
+    assert_eq!(batch.positions.unwrap(), ndarray::array![[0, 1, 2, 3, 0, 1, 2, 0, 0]]);
+    assert_eq!(batch.segments.unwrap(), ndarray::array![[1, 1, 1, 1, 2, 2, 2, 0, 0]]);
+}
+
+#[test]
+fn each_game_gets_one_of_eight_symmetries_by_the_seed() {
+    let sgf = "(;SZ[5]AB[ba];W[ca];B[])(;SZ[5];B[ba];W[ca])";
+    let (folder, _) = packed(sgf, config().with_seq_len(12).with_board_size(5));
+    let config = GoConfig::default().with_batch_size(1).with_symmetries(true);
+    let texts = |config, shuffled| {
+        let dataset = GoDataset::open(&folder, config).unwrap();
+        let loader = if shuffled { dataset.train() } else { dataset.evaluation(Split::Train) };
+        let name = |id| dataset.vocabulary().unwrap().name(id).unwrap();
+        let records = loader.unwrap().epochs(0..700).flat_map(|batch| records_of(batch.unwrap()));
+        Vec::from_iter(records.map(|ids| String::from_iter(ids.into_iter().map(name))))
+    };
+    let images = [
+        ("ba", "ca"),
+        ("da", "ca"),
+        ("be", "ce"),
+        ("de", "ce"),
+        ("ab", "ac"),
+        ("ad", "ac"),
+        ("eb", "ec"),
+        ("ed", "ec"),
+    ];
+    let text =
+        |(a, b), (c, d)| format!("<game><black>{a}<turn>{b}<pass><end><game>{c}{d}<end><pad><pad>");
+    let expected = images.into_iter().flat_map(|first| images.map(|second| text(first, second)));
+    let found = texts(config.clone(), true);
+    assert_eq!(BTreeSet::from_iter(found.clone()), BTreeSet::from_iter(expected));
+    assert!(found == texts(config.clone().with_threads(3), true));
+    assert!(found != texts(config.clone().with_seed(1), true));
+    assert!(texts(config, false).iter().all(|found| *found == text(images[0], images[0])));
 }

@@ -110,3 +110,66 @@ fn each_game_of_a_collection_may_have_its_own_encoding() {
     let games = read(b"(;B[aa]C[caf\xe9];W[bb];B[cc])(;B[cc]C[\x95\x5c];W[dd];B[ee])");
     assert_eq!(Vec::from_iter(games.into_iter().map(|game| game.unwrap().moves())), [3, 3]);
 }
+
+/// Each game's number of moves, or a word of its error.
+fn outline(sgf: &str, words: &[&str]) -> Vec<String> {
+    let word = |error: String| {
+        words
+            .iter()
+            .find(|word| error.contains(**word))
+            .map_or(error.clone(), |word| word.to_string())
+    };
+    read(sgf)
+        .into_iter()
+        .map(|game| game.map_or_else(word, |game| game.moves().to_string()))
+        .collect()
+}
+
+#[test]
+fn a_stray_parenthesis_gives_no_half_game() {
+    let next = "(;GM[1];B[aa])";
+    for broken in [
+        "(;SZ[9];B[aa];W[bb]);B[cc];W[dd])",
+        "(;SZ[9];B[aa]C[(see [1])];W[bb])",
+        "(;SZ[9];B[aa])C[good];W[bb])",
+        "(;SZ[9];B[aa])(;W[bb];B[cc])(;W[dd]))",
+    ] {
+        let found = outline(&format!("{next}{broken}\n{next}"), &["parenthesis"]);
+        assert_eq!(found, ["1", "parenthesis", "1"], "{broken}");
+    }
+    assert_eq!(outline("(;SZ[9];B[aa]))", &[]), ["1"]);
+    assert_eq!(outline("(;B[aa])\n;GM[1];B[bb])", &["parenthesis"]), ["1", "parenthesis"]);
+}
+
+#[test]
+fn an_unescaped_bracket_is_named_and_costs_one_game() {
+    for value in
+        ["PB[Ann[2k]]", "C[Ann [2k]: hi]", "C[a [b] c]", "PB[a]b]", "C[1]2]", "C[[1] or [2]]"]
+    {
+        let found = outline(&format!("(;{value};B[aa])\n(;FF[4];B[aa];W[bb])"), &["escaped"]);
+        assert_eq!(found, ["escaped", "2"], "{value}");
+    }
+    assert_eq!(outline("(;C[a]!;B[aa])", &["escaped", "unexpected"]), ["unexpected"]);
+}
+
+#[test]
+fn one_step_off_the_board_in_both_directions_is_a_pass() {
+    assert_eq!(actions("(;SZ[9];B[jj];W[tt])"), [Pass(Black), Pass(White)]);
+    assert_eq!(actions("(;SZ[26];B[AA])"), [Pass(Black)]);
+    assert!(
+        ["B[ja]", "B[kk]", "AB[jj]"]
+            .iter()
+            .all(|node| read(format!("(;SZ[9];{node})"))[0].is_err())
+    );
+}
+
+#[test]
+fn a_cut_line_of_an_sgfs_file_costs_no_other() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("selfplay.SGFS");
+    std::fs::write(&path, "\u{feff}(;B[aa])\r\n(;B[aa];W[b\r\n\r\n(;B[aa];W[bb])\r\n").unwrap();
+    assert_eq!(tallow_go::find_sgf(&[&folder]).unwrap(), std::slice::from_ref(&path));
+    let [first, cut, last] = read_sgf(&path).try_into().unwrap();
+    assert_eq!([first.unwrap().moves(), last.unwrap().moves()], [1, 2]);
+    assert!(cut.unwrap_err().to_string().contains("line 2"));
+}

@@ -44,6 +44,11 @@ impl IndexCache {
         Self { folder: folder.into() }
     }
 
+    /// Its folder.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
     /// Gives every shard its index. They share one file, named after their content, which the
     /// first process to need it builds while the others wait.
     pub(crate) fn fill(

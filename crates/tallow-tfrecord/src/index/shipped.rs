@@ -9,7 +9,7 @@ use tallow_files::Entry;
 
 use super::file::{self, IndexFile, Matching};
 use super::signature::Wanted;
-use crate::{Error, is_shard_name};
+use crate::{Error, is_shard};
 
 const FILE_NAME: &str = "tallow.index";
 
@@ -61,7 +61,7 @@ fn shards_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
             vec![entry]
         });
     }
-    paths.retain(|path| is_shard_name(path));
+    paths.retain(|path| is_shard(path));
     if paths.is_empty() { Err(Error::NoShards { folder: folder.into() }) } else { Ok(paths) }
 }
 

@@ -1,6 +1,7 @@
 //! `tallow bench`: our side of each comparison, with the flags and keys of the peer's script.
 
 mod delta;
+mod flat;
 #[cfg(feature = "check")]
 mod gpt;
 mod log;
@@ -21,6 +22,7 @@ use crate::table::scaled;
 #[derive(Subcommand)]
 pub enum Command {
     Tokens(tokens::Arguments),
+    Flat(flat::Arguments),
     Scenes(scenes::Arguments),
     Delta(delta::Arguments),
     #[cfg(feature = "check")]
@@ -39,6 +41,7 @@ impl Command {
     pub fn run(self, output: &mut Output) -> Result<()> {
         let mut figures = match self {
             Self::Tokens(arguments) => arguments.measure()?,
+            Self::Flat(arguments) => arguments.measure()?,
             Self::Scenes(arguments) => arguments.measure()?,
             Self::Delta(arguments) => arguments.measure()?,
             #[cfg(feature = "check")]

@@ -56,9 +56,7 @@ impl Arguments {
             tokens += batch.inputs.len();
             if self.checksum {
                 let pairs = batch.inputs.iter().zip(&batch.labels);
-                checksum = pairs.fold(checksum, |sum, (&a, &b)| {
-                    sum.wrapping_add(u64::from(a) * (u64::from(b) + 1))
-                });
+                checksum = checksum.wrapping_add(checksum_of(pairs));
             }
         }
         let mut figures = vec![
@@ -69,4 +67,10 @@ impl Arguments {
         figures.extend(self.checksum.then(|| ("checksum", checksum.into())));
         Ok(figures)
     }
+}
+
+/// Of pairs of an input and its label, in any order.
+pub fn checksum_of<'a>(pairs: impl Iterator<Item = (&'a u32, &'a u32)>) -> u64 {
+    let products = pairs.map(|(&input, &label)| u64::from(input) * (u64::from(label) + 1));
+    products.fold(0, u64::wrapping_add)
 }

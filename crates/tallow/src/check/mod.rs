@@ -9,19 +9,21 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use clap::Args;
 use tallow_check::{Baseline, CheckConfig, DeviceChoice, Event, Report, Suite};
+use tallow_tokens::TokenSource;
 
 use self::reports::Reports;
 use crate::config_file::ConfigFile;
 use crate::output::Output;
+use crate::tokens::RowFlags;
 use crate::{Usage, stderr};
 
 /// Prove that data, device and logging work together, by training small models
 #[derive(Args)]
 #[command(
-    after_help = "Examples:\n  tallow check\n  tallow check go --go data/go --device cuda\n  tallow check scenes --scenes data/scenes --config job.toml --step-time 120ms --deny-warnings\n  tallow check --out reports --baseline last-week.json"
+    after_help = "Examples:\n  tallow check\n  tallow check go --go data/go --device cuda\n  tallow check tokens --tokens data/train.bin --dtype u16\n  tallow check scenes --scenes data/scenes --config job.toml --step-time 120ms --deny-warnings\n  tallow check --out reports --baseline last-week.json"
 )]
 pub struct Arguments {
-    /// The suites to run: go, scenes, cells, telemetry, metrics [default: all]
+    /// The suites to run: go, tokens, scenes, cells, telemetry, metrics [default: all; tokens only with --tokens]
     #[arg(value_name = "SUITE")]
     suites: Vec<Suite>,
     /// auto, cpu, cuda or cuda:N; cuda never falls back to the CPU
@@ -30,6 +32,11 @@ pub struct Arguments {
     /// Token shards to check, instead of synthetic ones
     #[arg(long, value_name = "DIR")]
     go: Option<PathBuf>,
+    /// A token file or folder to check; give it again for each source of a mix
+    #[arg(long, value_name = "PATH[=WEIGHT]")]
+    tokens: Vec<TokenSource>,
+    #[command(flatten)]
+    rows: RowFlags,
     /// Posed scenes to check, instead of synthetic ones
     #[arg(long, value_name = "DIR")]
     scenes: Option<PathBuf>,
@@ -143,6 +150,11 @@ impl Arguments {
         config.seed = self.seed;
         config.go_dir = self.go;
         config.go = file.table("go")?;
+        config.token_sources = self.tokens;
+        if !config.token_sources.is_empty() || config.suites.contains(&Suite::Tokens) {
+            config.tokens = file.table("tokens")?;
+            self.rows.apply(&mut config.tokens);
+        }
         config.scenes_dir = self.scenes;
         config.scenes = file.scenes()?;
         config.cells_file = self.cells;

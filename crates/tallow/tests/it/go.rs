@@ -19,7 +19,9 @@ fn packs_games_and_prints_their_batches() {
     let records = json!({"train": 0, "val": 1, "test": 0});
     assert_eq!(
         packed.json(),
-        [json!({"games": 1, "duplicates": 1, "skipped": 1, "records": records})]
+        [json!({"games": 1, "duplicates": 1, "skipped": 1, "records": records,
+            "skipped_by_reason": {"invalid": 1}, "left_out": 0, "continued": 0,
+            "tokens": 6, "padding_tokens": 1, "padding": 1.0 / 7.0})]
     );
     assert!(packed.stderr.starts_with("skipped: games/b.sgf"));
     let batch = &folder.json("go batches go --split val --keep-remainder")[0];
@@ -73,4 +75,23 @@ fn reads_more_shards_than_it_may_open() {
             folder.run_under("ulimit -n 256", &format!("go batches . --json --split {split}"));
         assert_eq!((outcome.json().len(), outcome.stderr.as_str()), (128, ""));
     }
+}
+
+#[test]
+fn skips_are_summed_up_and_files_that_are_left_out_are_named() {
+    let folder = Folder::new();
+    let long = (b'a'..=b'l').map(|letter| format!("(;B[a{0}];W[b{0}])", char::from(letter)));
+    folder.write("games/a.sgf", String::from_iter(long) + "(;B[aa])");
+    for name in ["b.7z", "c.sgf.part", ".DS_Store"] {
+        folder.write(&format!("games/{name}"), "x");
+    }
+    let stderr = |flags| folder.run(&format!("go pack games --out go --seq-len 2 {flags}")).stderr;
+    let brief = stderr("");
+    assert!(brief.contains("2 files are left out") && brief.contains(": b.7z, c.sgf.part\n"));
+    assert!(brief.contains("12 skipped: longer than a record") && brief.contains("7 more"));
+    assert_eq!(stderr("--list-skipped").matches("need a seq_len").count(), 12);
+    assert!(!stderr("--continue-games").contains("skipped"));
+
+    folder.write_shard("go/train/more/a.tfrecord", Compression::None, [vec![1, 2, 3]]);
+    folder.fails("go batches go --batch-size 1", 0, "--recursive, to read those): more/a.tfrecord");
 }

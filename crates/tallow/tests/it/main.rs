@@ -13,6 +13,7 @@ mod released;
 mod runs;
 mod scenes;
 mod smi;
+mod tokens;
 mod untidy;
 
 use std::path::PathBuf;
@@ -41,6 +42,11 @@ impl Folder {
 
     fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
         tallow_files::write_atomically(self.path(name), bytes.as_ref()).unwrap();
+    }
+
+    /// Bare 16-bit ids.
+    fn write_ids(&self, name: &str, ids: impl IntoIterator<Item = u16>) {
+        self.write(name, Vec::from_iter(ids.into_iter().flat_map(u16::to_le_bytes)));
     }
 
     fn write_shard(

@@ -42,7 +42,9 @@ fn games_and_shards() {
         ["go pack data --out out", "go batches data --split train --batch-size 2"]
             .map(|line| folder.json(line))
     };
-    let tidy = results();
+    let mut tidy = results();
+    // The shard, four unfinished downloads, and the link that leads nowhere.
+    tidy[0][0]["left_out"] = 6.into();
     folder.write("data/a/one.sgf", "\u{feff}\r\n(;B[aa]\r\n\r\n;W[bb])\r\n");
     disarrange(
         &folder,

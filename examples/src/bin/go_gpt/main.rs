@@ -1,55 +1,62 @@
-//! Trains a GPT on packed Go games, on one rank or several, and prints its likeliest next moves.
-//!
-//! `go_gpt DATA CHECKPOINTS [EPOCHS [GAME.sgf]]`. Stop it at any moment, and the same line goes on.
+//! Trains a GPT on packed Go games or on token files, on one rank or several. After games, it
+//! prints its likeliest next moves. Stop it at any moment, and the same command line goes on.
 
+mod data;
 mod model;
 mod suggest;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::Result;
 use candle_core::{DType, Device};
-use tallow_go::{GoConfig, GoDataset, Split};
+use clap::Parser;
+use tallow_loader::Loader;
 use tallow_mlflow::{Run, RunConfig, Status};
+use tallow_tokens::TokenBatch;
 use tallow_train::{Checkpoint, Checkpoints, FusedAdamW, Group, Parameters, Schedule, Termination};
 
+use crate::data::{Data, Source, Tokens};
 use crate::model::Gpt;
 
-/// Over all ranks, so that their number does not change the run.
-const BATCH_SIZE: usize = 6;
 const SAVE_EVERY: u64 = 50;
+
+/// Train a small GPT on packed Go games or on token files
+#[derive(Parser)]
+struct Arguments {
+    #[command(flatten)]
+    source: Source,
+    /// The folder for checkpoints
+    checkpoints: String,
+    /// How many passes over the data
+    #[arg(default_value_t = 3)]
+    epochs: u64,
+    /// An SGF file whose next move is suggested
+    game: Option<String>,
+}
 
 fn main() -> Result<()> {
     tallow_ops::keep_freed_memory();
     env_logger::init_from_env(env_logger::Env::new().default_filter_or("info"));
-    let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let [data, folder, rest @ ..] = &arguments[..] else {
-        bail!("usage: go_gpt DATA CHECKPOINTS [EPOCHS [GAME.sgf]]")
-    };
-    let epochs = rest.first().map_or(Ok(3), |epochs| epochs.parse()).context("EPOCHS")?;
+    let Arguments { source, checkpoints, epochs, game } = Arguments::parse();
     let group = Group::join()?;
-    let games = open_games(data, &group)?;
-    let vocabulary = games.vocabulary().context("DATA is not from `tallow go pack`")?;
-
-    let status = train(&games, vocabulary.size() as usize, epochs, folder, &group)?;
-    if status == Status::Finished && group.is_first() {
-        suggest::print_next_moves(folder, vocabulary, rest.get(1))?;
+    if let Some((games, vocabulary)) = source.games(group.shard())? {
+        let status = train(&games, epochs, &checkpoints, &group)?;
+        if status == Status::Finished && group.is_first() {
+            suggest::print_next_moves(&checkpoints, vocabulary, game.as_ref())?;
+        }
+    } else {
+        train(&source.tokens(group.shard())?, epochs, &checkpoints, &group)?;
     }
     group.finish();
     Ok(())
 }
 
-fn train(
-    games: &GoDataset,
-    tokens: usize,
-    epochs: u64,
-    folder: &str,
-    group: &Group,
-) -> Result<Status> {
+fn train(data: &Data<impl Tokens>, epochs: u64, folder: &str, group: &Group) -> Result<Status> {
+    let tokens = data.vocab_size as usize;
     let termination = Termination::watch()?;
     let device = group.device()?;
     let parameters = Parameters::new(0);
     let model = Gpt::new(tokens, parameters.builder(DType::F32, &device))?;
     let without_graph = Gpt::new(tokens, parameters.inference_builder(DType::F32, &device))?;
-    let loader = games.train()?;
+    let loader = &data.train;
     let mut optimizer = optimizer(&parameters, epochs * loader.steps_per_epoch())?;
 
     let mut checkpoints = Checkpoints::new(folder, 2, group);
@@ -64,6 +71,7 @@ fn train(
     while status == Status::Finished
         && let Some(batch) = batches.next().transpose()?
     {
+        let batch: TokenBatch = batch.into();
         let loss = model.loss(&batch.to_device(&device)?)?;
         let mut gradients = loss.backward()?;
         group.average_gradients(&parameters, &mut gradients, batch.real_tokens() as f64)?;
@@ -72,8 +80,9 @@ fn train(
 
         let step = optimizer.steps();
         let ends_epoch = step.is_multiple_of(loader.steps_per_epoch());
-        let val_loss =
-            ends_epoch.then(|| validate(&without_graph, games, group, &device)).transpose()?;
+        let val_loss = ends_epoch
+            .then(|| validate(&without_graph, &data.validation, group, &device))
+            .transpose()?;
         if let Some(val_loss) = val_loss.filter(|_| group.is_first()) {
             log.last("val/loss", val_loss);
             log::info!("the validation loss after step {step} is {val_loss:.6}");
@@ -92,16 +101,6 @@ fn train(
     checkpoints.wait()?;
     log.end_as(status)?;
     Ok(status)
-}
-
-fn open_games(data: &str, group: &Group) -> Result<GoDataset> {
-    let ranks = group.shard().world_size();
-    ensure!(BATCH_SIZE.is_multiple_of(ranks), "{ranks} ranks cannot share a batch of {BATCH_SIZE}");
-    let config = GoConfig::default()
-        .with_shard(group.shard())
-        .with_batch_size(BATCH_SIZE / ranks)
-        .with_keep_remainder(true);
-    Ok(GoDataset::open(data, config)?)
 }
 
 fn optimizer(parameters: &Parameters, steps: u64) -> Result<FusedAdamW> {
@@ -123,11 +122,16 @@ fn open_log(saved: Option<&Checkpoint>, group: &Group) -> Result<Run> {
     })
 }
 
-fn validate(model: &Gpt, games: &GoDataset, group: &Group, device: &Device) -> Result<f64> {
+fn validate(
+    model: &Gpt,
+    rows: &Loader<impl Tokens>,
+    group: &Group,
+    device: &Device,
+) -> Result<f64> {
     let mut sum = 0.0;
     let mut count = 0.0;
-    for batch in games.evaluation(Split::Val)?.epoch(0) {
-        let batch = batch?;
+    for batch in rows.epoch(0) {
+        let batch: TokenBatch = batch?.into();
         let tokens = batch.real_tokens() as f64;
         sum += tokens * f64::from(model.loss(&batch.to_device(device)?)?.to_scalar::<f32>()?);
         count += tokens;

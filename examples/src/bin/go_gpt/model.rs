@@ -1,17 +1,15 @@
 //! A small GPT: pre-norm blocks with rotary positions and a SwiGLU layer.
 
-use candle_core::{DType, Module, Result, Tensor};
+use candle_core::{Module, Result, Tensor};
 use candle_nn::{Init, VarBuilder};
-use tallow_go::GoTensors;
 use tallow_ops::{Attention, Embedding, Linear, RmsNorm, Rotary, cross_entropy, swiglu};
+use tallow_tokens::TokenTensors;
 
 const LAYERS: usize = 3;
 const WIDTH: usize = 96;
 const HEADS: usize = 3;
 const HIDDEN: usize = 256;
 const MOST_POSITIONS: usize = 8192;
-/// The id of `<game>`, which starts each game of a record.
-const GAME: u32 = 1;
 const SMALL: Init = Init::Randn { mean: 0.0, stdev: 0.02 };
 
 pub struct Gpt {
@@ -37,16 +35,14 @@ impl Gpt {
     }
 
     /// The mean over the tokens that are neither padding nor filler.
-    pub fn loss(&self, batch: &GoTensors) -> Result<Tensor> {
-        cross_entropy(&self.forward(&batch.inputs)?, &batch.labels, batch.mask.as_ref())
+    pub fn loss(&self, batch: &TokenTensors) -> Result<Tensor> {
+        let logits = self.logits(&batch.inputs, batch.segments.as_ref())?;
+        cross_entropy(&logits, &batch.labels, batch.mask.as_ref())
     }
-}
 
-impl Module for Gpt {
-    /// From (batch, length) ids to the logits of each next token. No game sees another.
-    fn forward(&self, ids: &Tensor) -> Result<Tensor> {
-        let games = ids.eq(GAME)?.to_dtype(DType::F32)?.cumsum(1)?.to_dtype(DType::U32)?;
-        let attention = self.attention.clone().with_segments(&games);
+    /// From (batch, length) ids to those of each next token. With segments, no document sees another.
+    pub fn logits(&self, ids: &Tensor, segments: Option<&Tensor>) -> Result<Tensor> {
+        let attention = segments.into_iter().fold(self.attention.clone(), Attention::with_segments);
         let mut x = self.tokens.forward(ids)?;
         for block in &self.blocks {
             x = block.forward(&x, &attention)?;

@@ -2,6 +2,7 @@
 
 mod cells;
 mod scenes;
+mod token_files;
 mod tokens;
 
 use serde_json::Value;

@@ -1,21 +1,22 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use tallow_loader::{Fingerprint, Layout, Row, Source, SourceError};
+use tallow_loader::{Layout, Row, Source, SourceError};
 use tallow_tfrecord::{Compression, IndexedFile, Record, RecordBlock, RecordReads, RecordStream};
 
-use crate::Error;
+use crate::feature::Feature;
+use crate::{Dtype, Error};
 
-/// A split's records as a [`Source`], to be mapped, split or mixed. A sample is a record's ids as
-/// they are stored, and indices count through the shards in order of name.
+/// The records of TFRecord shards as a [`Source`], to be mapped, split or mixed. A sample is a record's ids as
+/// they are stored, and indices count through the shards.
 ///
 /// Compressed shards need the [block order](tallow_loader::Order::Blocks).
 #[derive(Debug)]
-pub struct GoRecords {
+pub struct Records {
     shards: Vec<Arc<IndexedFile>>,
     /// The index of each shard's first record, and last the total.
     starts: Vec<u64>,
-    feature: String,
+    pub(crate) feature: Feature,
 }
 
 /// A run's records, by shard.
@@ -23,20 +24,27 @@ type Blocks = Vec<(usize, RecordBlock)>;
 /// The stream of the last shard that was read, which a compressed one goes on in.
 type OpenShard = Option<(usize, RecordStream)>;
 
-impl GoRecords {
-    pub(crate) fn new(shards: Vec<IndexedFile>, feature: &str) -> Self {
+impl Records {
+    /// `dtype` is the type of the ids, if `feature` holds an array's raw bytes.
+    pub fn new(shards: Vec<IndexedFile>, feature: &str, dtype: Option<Dtype>) -> Self {
         let mut starts = vec![0];
         for (before, shard) in shards.iter().enumerate() {
             starts.push(starts[before] + shard.records());
         }
-        Self { shards: shards.into_iter().map(Arc::new).collect(), starts, feature: feature.into() }
+        let feature = Feature { name: feature.into(), dtype };
+        Self { shards: shards.into_iter().map(Arc::new).collect(), starts, feature }
+    }
+
+    /// Whether any shard is compressed.
+    pub fn has_compressed(&self) -> bool {
+        self.compressed().next().is_some()
     }
 
     pub(crate) fn shards(&self) -> &[Arc<IndexedFile>] {
         &self.shards
     }
 
-    pub(crate) fn compressed(&self) -> impl Iterator<Item = Range<u64>> {
+    fn compressed(&self) -> impl Iterator<Item = Range<u64>> {
         let is_compressed = |&shard: &usize| self.shards[shard].compression() != Compression::None;
         (0..self.shards.len())
             .filter(is_compressed)
@@ -75,7 +83,8 @@ impl GoRecords {
 
     /// The shard, and the record's number there. Past the end, in the last shard.
     fn locate(&self, index: u64) -> (usize, u64) {
-        let shard = self.starts[1..self.shards.len()].partition_point(|&start| start <= index);
+        let shard =
+            self.starts[1..self.shards.len().max(1)].partition_point(|&start| start <= index);
         (shard, index - self.starts[shard])
     }
 
@@ -99,7 +108,7 @@ impl GoRecords {
     }
 }
 
-impl Source for GoRecords {
+impl Source for Records {
     type Sample = Vec<u32>;
 
     fn samples(&self) -> u64 {
@@ -108,13 +117,13 @@ impl Source for GoRecords {
 
     fn fingerprint(&self) -> u64 {
         let shards = self.shards.iter().map(|shard| shard.fingerprint());
-        Fingerprint::new().text(&self.feature).numbers(shards).finish()
+        self.feature.fingerprint().numbers(shards).finish()
     }
 
     fn get(&self, row: &Row) -> Result<Vec<u32>, SourceError> {
         let mut ids = Vec::new();
         self.for_each(std::slice::from_ref(row), |_, record| {
-            Ok(record.append_ids(&self.feature, &mut ids)?)
+            self.feature.append_ids(record, &mut ids)
         })?;
         Ok(ids)
     }

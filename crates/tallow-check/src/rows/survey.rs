@@ -3,17 +3,23 @@
 //! Two samples of large splits would rarely share a record even if one split were a copy of the
 //! other. So each sampled record is held against all that are read after it. The share that has a
 //! later copy in its own split estimates the share that removing repeats would drop.
+//!
+//! Where rows are cut from a stream, a copy may begin anywhere in a row. There a row is known by a
+//! window of its tokens, which begins at a place that the tokens themselves choose.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::BuildHasher;
 
 use foldhash::quality::FixedState;
 use ndarray::ArrayView1;
-use tallow_go::{GoBatch, Split};
+use tallow_go::Split;
 use tallow_loader::{Permutation, Rng};
+
+use super::View;
 
 /// From each split.
 const SAMPLED_RECORDS: u64 = 4096;
+pub(super) const WINDOW: usize = 64;
 
 /// A record by its split, and its number there.
 pub(super) type Address = (Split, u64);
@@ -43,6 +49,7 @@ pub(super) struct Survey {
     pub(super) sample: Vec<Sampled>,
     pub(super) top_id: u32,
     seed: u64,
+    is_aligned: bool,
     split: Split,
     /// The numbers of the current split's records that are sampled.
     chosen: HashSet<u64>,
@@ -51,11 +58,12 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    pub(super) fn new(seed: u64) -> Self {
+    pub(super) fn new(seed: u64, is_aligned: bool) -> Self {
         Self {
             sample: Vec::new(),
             top_id: 0,
             seed,
+            is_aligned,
             split: Split::Train,
             chosen: HashSet::new(),
             watched: HashMap::new(),
@@ -73,32 +81,51 @@ impl Survey {
         }
     }
 
-    pub(super) fn add(&mut self, batch: &GoBatch) {
+    pub(super) fn add(&mut self, batch: &View<'_>) {
         self.top_id = batch.labels.fold(self.top_id, |top, &id| top.max(id));
         self.top_id = batch.inputs.column(0).fold(self.top_id, |top, &id| top.max(id));
-        for (row, &number) in batch.records[..batch.real_rows].iter().enumerate() {
+        for (row, &number) in batch.real_numbers().iter().enumerate() {
             let first = batch.inputs[(row, 0)];
             let labels = batch.labels.row(row);
-            let hash = FixedState::default().hash_one((first, labels.as_slice()));
+            let hashes = self.hashes(first, labels.as_slice().unwrap_or_default());
             let address = (self.split, number);
-            for position in self.watched.remove(&hash).unwrap_or_default() {
+            for position in hashes.iter().flat_map(|hash| self.watched.remove(hash)).flatten() {
                 let earlier = &mut self.sample[position];
                 let is_repeat = earlier.address.0 == self.split;
                 *if is_repeat { &mut earlier.repeat } else { &mut earlier.shared } = Some(address);
             }
             if self.chosen.contains(&number) {
-                self.watched.insert(hash, vec![self.sample.len()]);
+                self.watched.insert(hashes[0], vec![self.sample.len()]);
                 self.sample.push(Sampled {
                     address,
-                    hash,
+                    hash: hashes[0],
                     constant: labels.iter().all(|&id| id == first).then_some(first),
-                    padding: padding(labels, batch.mask.as_ref().map(|mask| mask.row(row))),
+                    padding: padding(labels, batch.mask.map(|mask| mask.row(row))),
                     repeat: None,
                     shared: None,
                 });
             }
         }
     }
+
+    /// What a row is known by, and then whatever else in it another row may be known by.
+    fn hashes(&self, first: u32, labels: &[u32]) -> Vec<u64> {
+        let hasher = FixedState::default();
+        let mut hashes = Vec::new();
+        if !self.is_aligned && labels.len() >= 2 * WINDOW {
+            let windows =
+                labels.windows(WINDOW).filter(|window| begins_window(window[0], window[1]));
+            hashes.extend(windows.map(|window| hasher.hash_one(window)));
+        }
+        hashes.push(hasher.hash_one((first, labels)));
+        hashes
+    }
+}
+
+/// True of one pair in 32, and of none within padding.
+fn begins_window(id: u32, next: u32) -> bool {
+    let mixed = (id.wrapping_mul(0x9e37_79b1) ^ next).wrapping_mul(0x85eb_ca6b);
+    id != next && mixed >> 27 == 0
 }
 
 fn padding(labels: ArrayView1<'_, u32>, mask: Option<ArrayView1<'_, u8>>) -> Padding {

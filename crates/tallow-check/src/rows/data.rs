@@ -2,8 +2,8 @@
 
 use tallow_go::Split;
 
-use super::shards::{Opened, locate};
-use super::survey::{Address, Padding, Sampled};
+use super::survey::{Address, Padding, Sampled, WINDOW};
+use super::{Opened, Rows};
 use crate::finding::{Finding, Share};
 use crate::session::Session;
 
@@ -11,17 +11,20 @@ use crate::session::Session;
 const CONSTANT: f64 = 0.01;
 const SHARED: f64 = 0.01;
 const REPEATED: f64 = 0.05;
+/// Sound text shares far more windows, such as licences and menus, than whole records.
+const SHARED_WINDOWS: f64 = 0.1;
+const REPEATED_WINDOWS: f64 = 0.25;
 const PADDED: f64 = 0.25;
 /// With this share of constant records, training is pointless.
 const NEARLY_ALL: f64 = 0.9;
 
-struct SplitSample<'a> {
-    opened: &'a Opened,
+struct SplitSample<'a, D> {
+    opened: &'a Opened<D>,
     split: Split,
     records: Vec<&'a Sampled>,
 }
 
-pub(super) fn judge(session: &mut Session<'_>, opened: &Opened) -> String {
+pub(crate) fn judge<D: Rows>(session: &mut Session<'_>, opened: &Opened<D>) -> String {
     let mut sizes = Vec::new();
     for &(split, _) in &opened.splits {
         let records = opened.survey.sample.iter().filter(|record| record.address.0 == split);
@@ -39,23 +42,24 @@ pub(super) fn judge(session: &mut Session<'_>, opened: &Opened) -> String {
         sizes.push(format!("{} of {split}", sample.records.len()));
     }
     format!(
-        "looked for shared, repeated, constant and mostly padded records in a sample of {}",
+        "looked for shared, repeated, constant and mostly padded {}s in a sample of {}",
+        D::NOUN,
         sizes.join(", ")
     )
 }
 
-impl SplitSample<'_> {
+impl<D: Rows> SplitSample<'_, D> {
     fn shared(&self) -> Option<Finding> {
-        let (share, example) = self.having(|record| record.shared.is_some(), SHARED)?;
+        let least = if self.compares_windows() { SHARED_WINDOWS } else { SHARED };
+        let (share, example) = self.having(|record| record.shared.is_some(), least)?;
         let copy = example.shared?;
         Some(Finding::warning(format!(
-            "{} are also in {}, so {}'s loss would look better than it is; {} equals {}; split the \
+            "{} are also in {}, so {}'s loss would look better than it is; {}; split the \
              data again, with repeats removed first",
             self.counting(share),
             copy.0,
             self.split,
-            self.name(example.address),
-            self.name(copy)
+            self.likeness(example.address, copy)
         )))
     }
 
@@ -73,17 +77,17 @@ impl SplitSample<'_> {
 
     fn repeated(&self) -> Option<Finding> {
         let is_repeated = |record: &Sampled| record.repeat.is_some() && record.constant.is_none();
-        let (share, example) = self.having(is_repeated, REPEATED)?;
+        let least = if self.compares_windows() { REPEATED_WINDOWS } else { REPEATED };
+        let (share, example) = self.having(is_repeated, least)?;
         let are_alike = self.records.iter().all(|record| record.hash == example.hash);
         let seen = match are_alike {
-            true => format!("all {} sampled {} records are alike", share.whole, self.split),
+            true => format!("all {} sampled {} {}s are alike", share.whole, self.split, D::NOUN),
             false => format!("{} are repeated", self.counting(share)),
         };
         let text = format!(
-            "{seen}; {} equals {}; look for a shard that is there twice or a writer that reuses its \
+            "{seen}; {}; look for a shard that is there twice or a writer that reuses its \
              buffer, and remove the repeats",
-            self.name(example.address),
-            self.name(example.repeat?)
+            self.likeness(example.address, example.repeat?)
         );
         Some(Finding::fatal_if(self.split == Split::Train && are_alike, text))
     }
@@ -100,10 +104,11 @@ impl SplitSample<'_> {
             _ => "pack".into(),
         };
         Some(Finding::warning(format!(
-            "{} are mostly padding, such as {}; {remedy} several documents into a record or shorten \
+            "{} are mostly padding, such as {}; {remedy} several documents into a {} or shorten \
              `seq_len`",
             self.counting(share),
-            self.name(example.address)
+            self.name(example.address),
+            D::NOUN
         )))
     }
 
@@ -115,14 +120,24 @@ impl SplitSample<'_> {
     }
 
     fn counting(&self, share: Share) -> String {
-        share.counting(&format!("sampled {} records", self.split))
+        share.counting(&format!("sampled {} {}s", self.split, D::NOUN))
+    }
+
+    fn compares_windows(&self) -> bool {
+        !D::IS_ALIGNED && self.opened.data.train.dataset().seq_len() >= 2 * WINDOW
+    }
+
+    fn likeness(&self, original: Address, copy: Address) -> String {
+        let verb = match self.compares_windows() {
+            true => format!("has {WINDOW} tokens in a row in common with"),
+            false => "equals".into(),
+        };
+        format!("{} {verb} {}", self.name(original), self.name(copy))
     }
 
     fn name(&self, (split, number): Address) -> String {
         let loader = self.opened.splits.iter().find(|(found, _)| *found == split);
-        match loader.and_then(|(_, loader)| locate(loader.dataset(), number)) {
-            Some((path, number)) => format!("record {number} of {}", path.display()),
-            None => format!("record {number} of {split}"),
-        }
+        let place = loader.and_then(|(_, loader)| loader.dataset().place_of(number));
+        place.unwrap_or_else(|| format!("{} {number} of {split}", D::NOUN))
     }
 }

@@ -4,11 +4,10 @@ use anyhow::Result;
 use candle_core::{Device, Module, Tensor};
 use candle_nn::VarBuilder;
 use ndarray::Array2;
-use tallow_go::{GoBatch, GoSplit};
-use tallow_loader::Rng;
+use tallow_loader::{Rng, to_tensor};
 use tallow_ops::{Attention, Embedding, Linear, cross_entropy};
 
-use super::shards::Opened;
+use super::{Opened, Rows, View};
 use crate::layers::{Block, embedding, linear, normalise};
 use crate::training::{Data, Loss, Task};
 
@@ -21,29 +20,34 @@ const MOST_CONTEXT: usize = 48;
 const FEWEST_CLASSES: u64 = 64;
 const MOST_CLASSES: u64 = 512;
 
-pub(super) struct NextToken {
-    data: Data<GoSplit>,
+pub(crate) struct NextToken<D> {
+    data: Data<D>,
     vocab_size: u64,
     classes: usize,
     context: usize,
 }
 
-impl NextToken {
-    pub(super) fn new(Opened { data, vocab_size, .. }: Opened) -> Self {
+struct Excerpt {
+    inputs: Array2<u32>,
+    labels: Array2<u32>,
+    mask: Array2<u8>,
+}
+
+impl<D: Rows> NextToken<D> {
+    pub(crate) fn new(Opened { data, vocab_size, .. }: Opened<D>) -> Self {
         let classes = vocab_size.clamp(FEWEST_CLASSES, MOST_CLASSES) as usize;
         let context = data.train.dataset().seq_len().min(MOST_CONTEXT);
         Self { data, vocab_size, classes, context }
     }
 
     /// From each of the first rows, a stretch of its real tokens, placed by the record's number.
-    fn excerpt(&self, batch: &GoBatch) -> GoBatch {
+    fn excerpt(&self, batch: &View<'_>) -> Excerpt {
         let shape = (batch.inputs.nrows().min(MOST_ROWS), batch.inputs.ncols().min(self.context));
         let start_of = |row: usize| {
-            let last_real =
-                batch.mask.as_ref().map(|mask| mask.row(row).iter().rposition(|&m| m == 1));
+            let last_real = batch.mask.map(|mask| mask.row(row).iter().rposition(|&m| m == 1));
             let real =
                 last_real.map_or(batch.inputs.ncols(), |last| last.map_or(0, |last| last + 1));
-            Rng::new(&[batch.records[row]]).below(real.saturating_sub(shape.1) + 1)
+            Rng::new(&[batch.numbers[row]]).below(real.saturating_sub(shape.1) + 1)
         };
         let starts: Vec<_> = (0..shape.0).map(start_of).collect();
         let classes = |ids: &Array2<u32>| {
@@ -51,24 +55,21 @@ impl NextToken {
                 ids[(row, starts[row] + at)] % self.classes as u32
             })
         };
-        let mut excerpt = batch.clone();
-        excerpt.inputs = classes(&batch.inputs);
-        excerpt.labels = classes(&batch.labels);
-        excerpt.mask = Some(Array2::from_shape_fn(shape, |(row, at)| {
-            batch.mask.as_ref().map_or(1, |mask| mask[(row, starts[row] + at)])
-        }));
-        excerpt
+        let mask = Array2::from_shape_fn(shape, |(row, at)| {
+            batch.mask.map_or(1, |mask| mask[(row, starts[row] + at)])
+        });
+        Excerpt { inputs: classes(batch.inputs), labels: classes(batch.labels), mask }
     }
 }
 
-impl Task for NextToken {
-    type Data = GoSplit;
+impl<D: Rows> Task for NextToken<D> {
+    type Data = D;
     type Model = Transformer;
 
     const UNIT: &str = "tokens";
     const LEARNING_RATE: f64 = 3e-3;
 
-    fn data(&self) -> &Data<GoSplit> {
+    fn data(&self) -> &Data<D> {
         &self.data
     }
 
@@ -93,16 +94,16 @@ impl Task for NextToken {
         Transformer::new(self.classes, self.context, builder)
     }
 
-    fn loss(&self, model: &Transformer, batch: &GoBatch, device: &Device) -> Result<Loss> {
-        let excerpt = self.excerpt(batch);
-        let units = excerpt.real_tokens() as u64;
-        let batch = excerpt.to_device(device)?;
-        let logits = model.forward(&batch.inputs)?;
-        Ok(Loss { mean: cross_entropy(&logits, &batch.labels, batch.mask.as_ref())?, units })
+    fn loss(&self, model: &Transformer, batch: &D::Batch, device: &Device) -> Result<Loss> {
+        let Excerpt { inputs, labels, mask } = self.excerpt(&D::view(batch));
+        let units = mask.iter().map(|&counts| u64::from(counts)).sum();
+        let logits = model.forward(&to_tensor(&inputs, device)?)?;
+        let mask = to_tensor(&mask, device)?;
+        Ok(Loss { mean: cross_entropy(&logits, &to_tensor(&labels, device)?, Some(&mask))?, units })
     }
 }
 
-pub(super) struct Transformer {
+pub(crate) struct Transformer {
     tokens: Embedding,
     positions: Embedding,
     blocks: Vec<Block>,

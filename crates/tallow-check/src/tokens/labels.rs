@@ -1,0 +1,67 @@
+//! The check `labels` for token files: holds a batch against the stretches that it is said to have.
+
+use anyhow::{Context, Result, ensure};
+use tallow_loader::Loader;
+use tallow_tokens::{Format, Pack, TokenBatch, TokenConfig, TokenRows};
+
+use crate::finding::counted;
+use crate::rows::Rows;
+use crate::training::first_batches;
+
+pub(super) fn verify(loader: &Loader<TokenRows>, config: &TokenConfig) -> Result<String> {
+    let batch = first_batches(loader, 1)?.pop().context("there is no batch")?;
+    let view = TokenRows::view(&batch);
+    for (row, &number) in view.real_numbers().iter().enumerate() {
+        let stretches = loader.dataset().locate(number)?;
+        let mut ids = Vec::new();
+        for (file, tokens) in &stretches {
+            ids.extend(file.read(tokens.clone())?.into_iter().map(i64::from));
+        }
+        let name = format!("row {number}");
+        let may_have_no_loss = stretches.iter().any(|(file, _)| file.format() == Format::Datatrove);
+        view.verify_ids(row, &ids, &name)?;
+        view.verify_mask(row, &ids, config.pad_id, may_have_no_loss, &name)?;
+        verify_segments(&batch, row, config.eos).with_context(|| format!("in {name}"))?;
+    }
+    let padding = if config.pack == Pack::Fit { ", and the mask hides the padding" } else { "" };
+    let segments = batch.segments.as_ref().map_or("", |_| "; positions restart with each document");
+    Ok(format!(
+        "in {}, inputs are the stored ids, labels the same shifted by one{padding}{segments}",
+        counted(batch.real_rows, "row")
+    ))
+}
+
+fn verify_segments(batch: &TokenBatch, row: usize, eos: Option<u32>) -> Result<()> {
+    let (Some(positions), Some(segments)) = (&batch.positions, &batch.segments) else {
+        return Ok(());
+    };
+    for at in (1..segments.ncols()).take_while(|&at| segments[(row, at)] != 0) {
+        let restarts = segments[(row, at)] != segments[(row, at - 1)];
+        let expected = if restarts { 0 } else { positions[(row, at - 1)] + 1 };
+        ensure!(positions[(row, at)] == expected, "position {at} does not follow its segment");
+        let follows_eos = Some(batch.inputs[(row, at - 1)]) == eos;
+        ensure!(restarts || !follows_eos, "no document begins at position {at}, after `eos`");
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::array;
+
+    use super::*;
+
+    #[test]
+    fn positions_that_go_on_and_a_missed_end_fail() {
+        let mut batch = TokenBatch::default();
+        batch.inputs = array![[5, 9, 6, 9]];
+        batch.segments = Some(array![[1, 1, 2, 2]]);
+        batch.positions = Some(array![[0, 1, 0, 1]]);
+        verify_segments(&batch, 0, Some(9)).unwrap();
+        assert!(
+            verify_segments(&batch, 0, Some(5)).unwrap_err().to_string().contains("position 1")
+        );
+        batch.positions = Some(array![[0, 1, 2, 3]]);
+        assert!(verify_segments(&batch, 0, None).unwrap_err().to_string().contains("position 2"));
+    }
+}

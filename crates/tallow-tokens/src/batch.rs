@@ -1,0 +1,161 @@
+use ndarray::Array2;
+use tallow_loader::Step;
+
+use crate::Error;
+
+const MAX_BATCH_TOKENS: usize = 1 << 30;
+
+/// One rank's rows for one step. Every array is (batch, seq_len).
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TokenBatch {
+    /// Each row without its last token.
+    pub inputs: Array2<u32>,
+    /// Each row without its first token.
+    pub labels: Array2<u32>,
+    /// 1 where a label counts, and 0 for padding, filler rows and datatrove's tokens with no loss.
+    /// It is in every batch or in none: wherever the settings or the files allow any of those.
+    pub mask: Option<Array2<u8>>,
+    /// Each input's place in its document, or in the part of it that the row has. 0 for padding.
+    /// It is there where documents are known.
+    pub positions: Option<Array2<u32>>,
+    /// Each input's document, from 1 in each row. 0 for padding. It is there with `positions`.
+    pub segments: Option<Array2<u32>>,
+    /// Each row's source, numbered as they were given.
+    pub sources: Vec<usize>,
+    /// Each row's number, counted through all the sources.
+    pub rows: Vec<u64>,
+    /// How many of the first rows are real. Any others are filler.
+    pub real_rows: usize,
+}
+
+impl TokenBatch {
+    /// How many labels count: those that the mask does not hide.
+    pub fn real_tokens(&self) -> usize {
+        let in_mask = |mask: &Array2<u8>| mask.iter().filter(|&&counts| counts == 1).count();
+        self.mask.as_ref().map_or(self.labels.len(), in_mask)
+    }
+}
+
+/// One row before padding. It stays in the first-level cache until it is copied out.
+#[derive(Default)]
+pub(crate) struct RowTokens {
+    pub(crate) ids: Vec<u32>,
+    /// For each id, whether it counts as a label. Empty if all do.
+    pub(crate) counts: Vec<u8>,
+    /// Where documents begin after the first, rising.
+    pub(crate) starts: Vec<usize>,
+}
+
+impl RowTokens {
+    pub(crate) fn clear(&mut self) {
+        self.ids.clear();
+        self.counts.clear();
+        self.starts.clear();
+    }
+}
+
+/// What all the batches of a dataset have in common.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct BatchShape {
+    pub(crate) seq_len: usize,
+    pub(crate) pad_id: Option<u32>,
+    /// Whether a real row may hide labels for another reason than `pad_id`.
+    pub(crate) is_masked: bool,
+    pub(crate) has_segments: bool,
+}
+
+pub(crate) struct BatchBuilder {
+    shape: BatchShape,
+    real_rows: usize,
+    inputs: Vec<u32>,
+    labels: Vec<u32>,
+    mask: Option<Vec<u8>>,
+    positions: Vec<u32>,
+    segments: Vec<u32>,
+    sources: Vec<usize>,
+    rows: Vec<u64>,
+}
+
+impl BatchBuilder {
+    pub(crate) fn new(shape: BatchShape, step: &Step) -> Result<Self, Error> {
+        let tokens = step.batch_size() * shape.seq_len;
+        if tokens > MAX_BATCH_TOKENS {
+            let problem = format!("× seq_len must be at most {MAX_BATCH_TOKENS}");
+            return Err(Error::setting("batch_size", problem));
+        }
+        let is_masked = shape.is_masked || shape.pad_id.is_some() || step.keeps_remainder();
+        let in_segments = if shape.has_segments { tokens } else { 0 };
+        Ok(Self {
+            shape,
+            real_rows: step.real_rows(),
+            inputs: Vec::with_capacity(tokens),
+            labels: Vec::with_capacity(tokens),
+            mask: is_masked.then(|| Vec::with_capacity(tokens)),
+            positions: Vec::with_capacity(in_segments),
+            segments: Vec::with_capacity(in_segments),
+            sources: Vec::with_capacity(step.batch_size()),
+            rows: Vec::with_capacity(step.batch_size()),
+        })
+    }
+
+    /// Pads a row of at most `seq_len + 1` tokens, and adds it.
+    pub(crate) fn push(&mut self, row: &mut RowTokens, source: usize, number: u64) {
+        let BatchShape { seq_len, pad_id, has_segments, .. } = self.shape;
+        let stored = row.ids.len();
+        row.ids.resize(seq_len + 1, pad_id.unwrap_or(0));
+        self.inputs.extend_from_slice(&row.ids[..seq_len]);
+        self.labels.extend_from_slice(&row.ids[1..]);
+        self.push_mask(row, stored);
+        if has_segments {
+            let last = row.ids[..stored].iter().rposition(|&id| Some(id) != pad_id);
+            self.push_segments(&row.starts, last.map_or(0, |last| seq_len.min(last + 1)));
+        }
+        self.sources.push(source);
+        self.rows.push(number);
+    }
+
+    fn push_mask(&mut self, row: &RowTokens, stored: usize) {
+        let Some(mask) = &mut self.mask else { return };
+        let before = mask.len();
+        let is_real = self.rows.len() < self.real_rows;
+        let labels = if is_real { &row.ids[1..stored.max(1)] } else { &[] };
+        match self.shape.pad_id {
+            Some(pad_id) => mask.extend(labels.iter().map(|&id| u8::from(id != pad_id))),
+            None => mask.resize(before + labels.len(), 1),
+        }
+        for (shown, counts) in mask[before..].iter_mut().zip(row.counts.iter().skip(1)) {
+            *shown &= counts;
+        }
+        mask.resize(self.labels.len(), 0);
+    }
+
+    fn push_segments(&mut self, starts: &[usize], real_inputs: usize) {
+        let ends = starts.iter().copied().filter(|&start| start < real_inputs).chain([real_inputs]);
+        let mut start = 0;
+        for (segment, end) in (1..).zip(ends) {
+            self.positions.extend(0..(end - start) as u32);
+            self.segments.resize(self.positions.len(), segment);
+            start = end;
+        }
+        self.positions.resize(self.inputs.len(), 0);
+        self.segments.resize(self.inputs.len(), 0);
+    }
+
+    pub(crate) fn finish(self) -> TokenBatch {
+        fn rows<T>(shape: (usize, usize), values: Vec<T>) -> Array2<T> {
+            Array2::from_shape_vec(shape, values).expect("every push adds one whole row")
+        }
+        let shape = (self.rows.len(), self.shape.seq_len);
+        TokenBatch {
+            inputs: rows(shape, self.inputs),
+            labels: rows(shape, self.labels),
+            mask: self.mask.map(|mask| rows(shape, mask)),
+            positions: self.shape.has_segments.then(|| rows(shape, self.positions)),
+            segments: self.shape.has_segments.then(|| rows(shape, self.segments)),
+            sources: self.sources,
+            rows: self.rows,
+            real_rows: self.real_rows,
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! A file's bytes: mapped while a budget lasts, and otherwise read.
+//!
+//! A map spares a system call a row, but its page tables grow with the file.
+
+use std::borrow::Cow;
+use std::io::ErrorKind;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use tallow_files::{Bytes, PathContext, StoredFile};
+use xxhash_rust::xxh3::Xxh3;
+
+use crate::Error;
+
+/// A process may have only so many maps, so a small file costs this much of the budget.
+const LEAST_MAP_BYTES: u64 = 1 << 20;
+const EXCERPTS: u64 = 4;
+const EXCERPT_BYTES: u64 = 1024;
+
+/// The bytes that may still be mapped.
+#[derive(Debug)]
+pub(crate) struct MapBudget(AtomicU64);
+
+impl MapBudget {
+    pub(crate) fn new(bytes: u64) -> Self {
+        Self(bytes.into())
+    }
+
+    fn take(&self, bytes: u64) -> bool {
+        let less = |left: u64| left.checked_sub(bytes.max(LEAST_MAP_BYTES));
+        self.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, less).is_ok()
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Blob {
+    file: StoredFile,
+    map: Option<Bytes>,
+}
+
+impl Blob {
+    pub(crate) fn new(file: StoredFile, budget: &MapBudget) -> Self {
+        let map = budget.take(file.size()).then(|| file.lend(0..file.size()).ok()).flatten();
+        Self { file, map }
+    }
+
+    pub(crate) fn open(path: &Path, budget: &MapBudget) -> Result<Self, Error> {
+        Ok(Self::new(StoredFile::among_many(path)?, budget))
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        self.file.path()
+    }
+
+    pub(crate) fn size(&self) -> u64 {
+        self.file.size()
+    }
+
+    pub(crate) fn invalid(&self, cause: impl Into<String>) -> Error {
+        Error::invalid(self.path(), cause)
+    }
+
+    pub(crate) fn bytes(&self, range: Range<u64>) -> Result<Cow<'_, [u8]>, Error> {
+        let mapped = |map| <[u8]>::get(map, range.start as usize..range.end as usize);
+        match self.map.as_deref().and_then(mapped) {
+            Some(bytes) => Ok(bytes.into()),
+            None => self.read(range).map(Cow::Owned),
+        }
+    }
+
+    pub(crate) fn array<const N: usize>(&self, first_byte: u64) -> Result<[u8; N], Error> {
+        let bytes = self.bytes(first_byte..first_byte + N as u64)?;
+        Ok(std::array::from_fn(|at| bytes[at]))
+    }
+
+    pub(crate) fn will_read(&self, range: Range<u64>) {
+        self.file.will_read(range);
+    }
+
+    /// A hash of the size and of a few excerpts, the first and last bytes among them.
+    pub(crate) fn fingerprint(&self) -> Result<u64, Error> {
+        let length = self.size().min(EXCERPT_BYTES);
+        let mut hash = Xxh3::with_seed(self.size());
+        for excerpt in 0..EXCERPTS {
+            let start = (self.size() - length) * excerpt / (EXCERPTS - 1);
+            hash.update(&self.read(start..start + length)?);
+        }
+        Ok(hash.digest())
+    }
+
+    fn read(&self, range: Range<u64>) -> Result<Vec<u8>, Error> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        match self.file.read_at(range.start, &mut bytes) {
+            Err(cause) if cause.kind() == ErrorKind::UnexpectedEof => {
+                Err(self.invalid(format!("it is cut short: it ends before byte {}", range.end)))
+            }
+            outcome => Ok(outcome.at(self.path(), "read").map(|()| bytes)?),
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Files one after another, as one stream of tokens and documents.
+
+use std::ops::Range;
+
+use tallow_loader::Fingerprint;
+
+use crate::batch::RowTokens;
+use crate::dtype::first_outside;
+use crate::{Error, TokenConfig, TokenFile};
+
+#[derive(Debug)]
+pub(crate) struct Corpus {
+    pub(crate) files: Vec<TokenFile>,
+    /// Each file's first token, and last the total.
+    starts: Vec<u64>,
+    /// The same in bytes.
+    first_bytes: Vec<u64>,
+    eos: Option<u32>,
+    bos: Option<u32>,
+    vocab_size: Option<u32>,
+    pub(crate) has_loss_mask: bool,
+}
+
+impl Corpus {
+    pub(crate) fn new(files: Vec<TokenFile>, config: &TokenConfig) -> Self {
+        let mut starts = vec![0];
+        let mut first_bytes = vec![0];
+        for (before, file) in files.iter().enumerate() {
+            starts.push(starts[before] + file.tokens());
+            first_bytes.push(first_bytes[before] + file.tokens() * file.dtype().bytes());
+        }
+        let &TokenConfig { eos, bos, vocab_size, .. } = config;
+        let has_loss_mask = files.iter().any(TokenFile::has_loss_mask);
+        Self { files, starts, first_bytes, eos, bos, vocab_size, has_loss_mask }
+    }
+
+    pub(crate) fn tokens(&self) -> u64 {
+        self.starts[self.files.len()]
+    }
+
+    pub(crate) fn fingerprint(&self) -> Fingerprint {
+        Fingerprint::new().numbers(self.files.iter().map(TokenFile::fingerprint))
+    }
+
+    /// Also of what decides where documents end.
+    pub(crate) fn fingerprint_of_documents(&self) -> Fingerprint {
+        self.fingerprint().numbers([self.eos, self.bos].map(|id| id.map_or(u64::MAX, u64::from)))
+    }
+
+    pub(crate) fn knows_documents(&self, file: &TokenFile) -> bool {
+        self.eos.or(self.bos).is_some() || file.documents().is_some()
+    }
+
+    pub(crate) fn bytes_before(&self, token: u64) -> u64 {
+        let file = self.file_of(token);
+        self.first_bytes[file] + (token - self.starts[file]) * self.files[file].dtype().bytes()
+    }
+
+    /// Past the end, the last.
+    fn file_of(&self, token: u64) -> usize {
+        self.starts[1..self.files.len()].partition_point(|&start| start <= token)
+    }
+
+    /// The files that hold some tokens, each with its own numbers for them.
+    pub(crate) fn locate(
+        &self,
+        tokens: Range<u64>,
+    ) -> impl Iterator<Item = (&TokenFile, Range<u64>)> {
+        let files = (self.file_of(tokens.start)..self.files.len())
+            .take_while(move |&file| self.starts[file] < tokens.end);
+        let with_tokens = files.map(move |file| {
+            let start = self.starts[file];
+            let end = self.starts[file + 1];
+            (&self.files[file], tokens.start.max(start) - start..tokens.end.min(end) - start)
+        });
+        with_tokens.filter(|(_, tokens)| !tokens.is_empty())
+    }
+
+    /// Appends tokens to a row, with their loss mask if any file has one.
+    pub(crate) fn append(&self, tokens: Range<u64>, row: &mut RowTokens) -> Result<(), Error> {
+        for (file, tokens) in self.locate(tokens) {
+            let before = row.ids.len();
+            file.append(tokens.clone(), &mut row.ids)?;
+            if let Some(vocab_size) = self.vocab_size
+                && let Some(position) = first_outside(&row.ids[before..], vocab_size)
+            {
+                let token = tokens.start + position as u64;
+                let id = row.ids[before + position];
+                return Err(Error::UnknownId { path: file.path().into(), token, id, vocab_size });
+            }
+            if self.has_loss_mask {
+                file.append_loss(tokens, &mut row.counts)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Where documents begin among `ids`, which are the tokens from `first` on. Their own start is
+    /// not listed, since that depends on the token before.
+    pub(crate) fn document_starts(&self, first: u64, ids: &[u32]) -> Result<Vec<usize>, Error> {
+        let mut starts = Vec::new();
+        self.listed_starts(first..first + ids.len() as u64, |start| starts.push(start))?;
+        if let Some(eos) = self.eos {
+            starts.extend(places_of(eos, ids).map(|place| place + 1));
+        }
+        if let Some(bos) = self.bos {
+            starts.extend(places_of(bos, ids));
+        }
+        starts.retain(|start| (1..ids.len()).contains(start));
+        starts.sort_unstable();
+        starts.dedup();
+        Ok(starts)
+    }
+
+    /// As [`document_starts`](Self::document_starts), reading the ids only if they can tell.
+    pub(crate) fn read_document_starts(&self, tokens: Range<u64>) -> Result<Vec<usize>, Error> {
+        if self.eos.or(self.bos).is_some() {
+            let mut ids = Vec::new();
+            self.locate(tokens.clone()).try_for_each(|(file, own)| file.append(own, &mut ids))?;
+            return self.document_starts(tokens.start, &ids);
+        }
+        let mut starts = Vec::new();
+        self.listed_starts(tokens.clone(), |start| starts.push(start))?;
+        starts.retain(|&start| start > 0 && (start as u64) < tokens.end - tokens.start);
+        starts.dedup();
+        Ok(starts)
+    }
+
+    /// In order, counted from the first of the tokens. A file with an index begins a document.
+    fn listed_starts(&self, tokens: Range<u64>, mut visit: impl FnMut(usize)) -> Result<(), Error> {
+        let mut before = 0;
+        for (file, own) in self.locate(tokens) {
+            if own.start == 0 && file.documents().is_some() {
+                visit(before);
+            }
+            file.for_each_end(own.clone(), |end| visit(before + (end - own.start) as usize))?;
+            before += (own.end - own.start) as usize;
+        }
+        Ok(())
+    }
+}
+
+/// Passes over whole chunks without the id, which the compiler tests with vector instructions.
+pub(crate) fn places_of(id: u32, ids: &[u32]) -> impl Iterator<Item = usize> {
+    const CHUNK: usize = 32;
+    let has_id = move |chunk: &[u32]| chunk.iter().fold(false, |any, &other| any | (other == id));
+    let chunks = ids.chunks(CHUNK).enumerate().filter(move |(_, chunk)| has_id(chunk));
+    chunks.flat_map(move |(number, chunk)| {
+        (0..chunk.len()).filter(move |&at| chunk[at] == id).map(move |at| number * CHUNK + at)
+    })
+}

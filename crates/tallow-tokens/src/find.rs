@@ -1,0 +1,97 @@
+//! Which files a path stands for.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use tallow_files::{Entry, warn_of_left_out};
+
+use crate::Error;
+use crate::formats::{megatron, needs_conversion, with_suffix};
+
+/// What may follow a token file's name, or its stem, in the name of a file that belongs to it.
+const SIDE_FILES: [&str; 5] = [".idx", ".index", ".metadata", ".loss", ".csv.gz"];
+const OUR_OWN: [&str; 2] = ["tallow.index", "vocabulary.json"];
+const VALIDATION_WORDS: [&str; 5] = ["val", "valid", "validation", "dev", "eval"];
+
+pub(crate) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    let found = path.extension().unwrap_or_default();
+    extensions.iter().any(|extension| found.eq_ignore_ascii_case(extension))
+}
+
+/// A folder's token files in order of path, with a warning of the others. Any other path is one
+/// file, which Megatron's prefix or a side file may stand for.
+pub(crate) fn token_files(path: &Path) -> Result<Vec<PathBuf>, Error> {
+    if !Entry::is_folder(path) {
+        return Ok(vec![data_file(path)]);
+    }
+    let is_wanted =
+        |path: &Path| has_extension(path, &["bin", "ds", "npy"]) || tallow_tfrecord::is_shard(path);
+    let (mut files, mut others) = tallow_files::inventory(path, is_wanted)?;
+    remove_side_files(&files, &mut others);
+    // An index with no data is a lost file, which opening it reports.
+    let lost =
+        others.extract_if(.., |path| has_extension(path, &["idx"]) && megatron::is_index(path));
+    files.extend(lost.map(|index| index.with_extension("bin")));
+    files.dedup();
+
+    if files.is_empty() {
+        return Err(match others.into_iter().find(|path| needs_conversion(path)) {
+            Some(path) => Error::NeedsConversion { path },
+            None => {
+                Error::NoFiles { path: path.into(), wanted: ".bin, .ds, .npy or TFRecord file" }
+            }
+        });
+    }
+    warn_of_left_out(path, "for not being .bin, .ds, .npy or TFRecord", &others);
+    Ok(files)
+}
+
+fn data_file(path: &Path) -> PathBuf {
+    let after_prefix = with_suffix(path, ".bin");
+    if Entry::at(path).is_err() && Entry::at(&after_prefix).is_ok() {
+        after_prefix
+    } else if has_extension(path, &["idx"]) {
+        path.with_extension("bin")
+    } else if has_extension(path, &["index", "metadata", "loss"])
+        && has_extension(&path.with_extension(""), &["ds"])
+    {
+        path.with_extension("")
+    } else {
+        path.into()
+    }
+}
+
+fn remove_side_files(files: &[PathBuf], others: &mut Vec<PathBuf>) {
+    let owners = files.iter().flat_map(|file| [file.clone(), file.with_extension("")]);
+    let side_files: HashSet<_> =
+        owners.flat_map(|owner| SIDE_FILES.map(|suffix| with_suffix(&owner, suffix))).collect();
+    let is_our_own = |path: &Path| OUR_OWN.iter().any(|name| path.ends_with(name));
+    others.retain(|path| !side_files.contains(path) && !is_our_own(path));
+}
+
+/// A folder's files, by the words in their paths within it, as in `val.bin`, `web_val_000000.bin`
+/// or `validation/0.ds`. Where that would leave none for training, all are for training.
+#[derive(Default)]
+pub(crate) struct Splits {
+    pub(crate) train: Vec<PathBuf>,
+    pub(crate) validation: Vec<PathBuf>,
+    pub(crate) test: Vec<PathBuf>,
+}
+
+impl Splits {
+    pub(crate) fn new(folder: &Path, files: Vec<PathBuf>) -> Self {
+        let mut splits = Self::default();
+        for file in &files {
+            let name = file.strip_prefix(folder).unwrap_or(file).to_string_lossy().to_lowercase();
+            let mut words = name.rsplit(|letter: char| !letter.is_alphabetic());
+            let is_split =
+                |word: &&str| ["train", "test"].contains(word) || VALIDATION_WORDS.contains(word);
+            match words.find(is_split) {
+                None | Some("train") => splits.train.push(file.clone()),
+                Some("test") => splits.test.push(file.clone()),
+                Some(_) => splits.validation.push(file.clone()),
+            }
+        }
+        if splits.train.is_empty() { Self { train: files, ..Self::default() } } else { splits }
+    }
+}

@@ -1,0 +1,98 @@
+//! Ids of one width, one after another: what every format but TFRecord comes down to.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::path::Path;
+
+use super::Ids;
+use crate::blob::Blob;
+use crate::dtype::NoId;
+use crate::{Dtype, Error};
+
+#[derive(Debug)]
+pub(super) struct Array {
+    blob: Blob,
+    first_byte: u64,
+    dtype: Dtype,
+    tokens: u64,
+    fingerprint: u64,
+    pub(super) is_big_endian: bool,
+    /// The number of columns, if they are stored one after another. Tokens count along the rows.
+    pub(super) columns: Option<u64>,
+}
+
+impl Array {
+    pub(super) fn whole(blob: Blob, dtype: Dtype) -> Result<Self, Error> {
+        Self::after(blob, 0, dtype)
+    }
+
+    /// The ids from `first_byte` to the end of the file.
+    pub(super) fn after(blob: Blob, first_byte: u64, dtype: Dtype) -> Result<Self, Error> {
+        let bytes = blob.size() - first_byte;
+        if !bytes.is_multiple_of(dtype.bytes()) {
+            return Err(blob.invalid(format!(
+                "{bytes} bytes are no whole number of {dtype} ids: it is cut short, or of another type"
+            )));
+        }
+        let tokens = bytes / dtype.bytes();
+        let fingerprint = blob.fingerprint()?;
+        Ok(Self {
+            blob,
+            first_byte,
+            dtype,
+            tokens,
+            fingerprint,
+            is_big_endian: false,
+            columns: None,
+        })
+    }
+
+    fn bytes_of(&self, tokens: Range<u64>) -> Range<u64> {
+        let byte = |token| self.first_byte + token * self.dtype.bytes();
+        byte(tokens.start)..byte(tokens.end)
+    }
+
+    fn stored(&self, tokens: Range<u64>) -> Result<Cow<'_, [u8]>, Error> {
+        let Some(columns) = self.columns else { return self.blob.bytes(self.bytes_of(tokens)) };
+        let mut bytes = Vec::new();
+        for token in tokens {
+            let place = token % columns * (self.tokens / columns) + token / columns;
+            bytes.extend_from_slice(&self.blob.bytes(self.bytes_of(place..place + 1))?);
+        }
+        Ok(bytes.into())
+    }
+}
+
+impl Ids for Array {
+    fn path(&self) -> &Path {
+        self.blob.path()
+    }
+
+    fn dtype(&self) -> Dtype {
+        self.dtype
+    }
+
+    fn tokens(&self) -> u64 {
+        self.tokens
+    }
+
+    fn fingerprint(&self) -> u64 {
+        self.fingerprint
+    }
+
+    fn append(&self, tokens: Range<u64>, ids: &mut Vec<u32>) -> Result<(), Error> {
+        let mut bytes = self.stored(tokens.clone())?;
+        if self.is_big_endian {
+            bytes.to_mut().chunks_mut(self.dtype.bytes() as usize).for_each(<[u8]>::reverse);
+        }
+        self.dtype.decode(&bytes, ids).map_err(|NoId(position, number)| {
+            let token = tokens.start + position as u64;
+            let dtype = self.dtype;
+            self.blob.invalid(format!("token {token} is {number} as {dtype}, which is no id"))
+        })
+    }
+
+    fn will_read(&self, tokens: Range<u64>) {
+        self.blob.will_read(self.bytes_of(tokens));
+    }
+}

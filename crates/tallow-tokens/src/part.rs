@@ -1,0 +1,171 @@
+//! The rows of one source, for training or for validation.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use tallow_loader::{Layout, Row, Source, SourceError};
+
+use crate::batch::RowTokens;
+use crate::blob::MapBudget;
+use crate::corpus::Corpus;
+use crate::fit::Packing;
+use crate::{Error, Pack, TokenConfig};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Part {
+    /// The source's number.
+    pub(crate) source: usize,
+    pub(crate) corpus: Arc<Corpus>,
+    seq_len: u64,
+    rows: Rows,
+}
+
+#[derive(Clone, Debug)]
+enum Rows {
+    /// From these tokens of the stream.
+    Cut(Range<u64>),
+    Packed(Arc<Packing>),
+}
+
+impl Part {
+    pub(crate) fn open(
+        source: usize,
+        corpus: Arc<Corpus>,
+        tokens: Range<u64>,
+        config: &TokenConfig,
+        budget: &MapBudget,
+    ) -> Result<Self, Error> {
+        let rows = match config.pack {
+            Pack::Concat => Rows::Cut(tokens),
+            Pack::Fit => Rows::Packed(Packing::open(&corpus, tokens, config, budget)?.into()),
+        };
+        Ok(Self { source, corpus, seq_len: config.seq_len as u64, rows })
+    }
+
+    /// Those that are left over included.
+    pub(crate) fn tokens(&self) -> u64 {
+        match &self.rows {
+            Rows::Cut(tokens) => tokens.end - tokens.start,
+            Rows::Packed(packing) => packing.tokens,
+        }
+    }
+
+    /// The tokens after the last whole row.
+    pub(crate) fn left_over(&self) -> u64 {
+        match self.rows {
+            Rows::Cut(_) => self.tokens().saturating_sub(1) % self.seq_len,
+            Rows::Packed(_) => 0,
+        }
+    }
+
+    /// The share of the rows' places that hold no token.
+    pub(crate) fn padding(&self) -> f64 {
+        match &self.rows {
+            Rows::Packed(packing) if packing.rows > 0 => {
+                1.0 - packing.tokens as f64 / (packing.rows as f64 * (self.seq_len + 1) as f64)
+            }
+            _ => 0.0,
+        }
+    }
+
+    /// The stretches of the stream that make a row.
+    pub(crate) fn pieces(&self, row: u64) -> Result<Vec<Range<u64>>, Error> {
+        match &self.rows {
+            Rows::Cut(tokens) => Ok(Vec::from([self.cut(tokens, row..row + 1)])),
+            Rows::Packed(packing) => packing.pieces(row),
+        }
+    }
+
+    pub(crate) fn read(
+        &self,
+        number: u64,
+        wants_documents: bool,
+        row: &mut RowTokens,
+    ) -> Result<(), Error> {
+        row.clear();
+        match &self.rows {
+            Rows::Cut(tokens) => {
+                let tokens = self.cut(tokens, number..number + 1);
+                self.corpus.append(tokens.clone(), row)?;
+                if wants_documents {
+                    row.starts = self.corpus.document_starts(tokens.start, &row.ids)?;
+                }
+                Ok(())
+            }
+            Rows::Packed(packing) => {
+                let mut pieces = packing.pieces(number)?.into_iter();
+                pieces.try_for_each(|piece| self.append_piece(packing, piece, row))
+            }
+        }
+    }
+
+    /// Asks for rows that will be read soon, without waiting.
+    pub(crate) fn will_read(&self, rows: Range<u64>) {
+        if let Rows::Cut(tokens) = &self.rows {
+            self.corpus.locate(self.cut(tokens, rows)).for_each(|(file, own)| file.will_read(own));
+        }
+    }
+
+    fn cut(&self, tokens: &Range<u64>, rows: Range<u64>) -> Range<u64> {
+        tokens.start + rows.start * self.seq_len..tokens.start + rows.end * self.seq_len + 1
+    }
+
+    /// A table is matched to its data by excerpts, so each piece is held against what is read: it
+    /// has no border within it, and fills a row or ends at one. That takes the token after it.
+    fn append_piece(
+        &self,
+        packing: &Packing,
+        piece: Range<u64>,
+        row: &mut RowTokens,
+    ) -> Result<(), Error> {
+        let before = row.ids.len();
+        let length = (piece.end - piece.start) as usize;
+        let room = self.seq_len as usize + 1 - before;
+        if length == 0 || length > room || piece.end > self.corpus.tokens() {
+            return Err(packing.stale());
+        }
+        self.corpus.append(piece.start..self.corpus.tokens().min(piece.end + 1), row)?;
+        let is_sound = match self.corpus.document_starts(piece.start, &row.ids[before..])?[..] {
+            [] => length as u64 > self.seq_len || piece.end == self.corpus.tokens(),
+            [start] => start == length,
+            _ => false,
+        };
+        row.ids.truncate(before + length);
+        row.counts.truncate(before + length);
+        row.starts.extend((before > 0).then_some(before));
+        if is_sound { Ok(()) } else { Err(packing.stale()) }
+    }
+}
+
+/// This is how the loader learns the parts' sizes and layouts, to join or mix them.
+impl Source for Part {
+    type Sample = Vec<u32>;
+
+    fn samples(&self) -> u64 {
+        match &self.rows {
+            Rows::Cut(_) => self.tokens().saturating_sub(1) / self.seq_len,
+            Rows::Packed(packing) => packing.rows,
+        }
+    }
+
+    fn fingerprint(&self) -> u64 {
+        match &self.rows {
+            Rows::Cut(tokens) => {
+                self.corpus.fingerprint().numbers([self.seq_len, tokens.start, tokens.end]).finish()
+            }
+            Rows::Packed(packing) => packing.fingerprint,
+        }
+    }
+
+    fn get(&self, row: &Row) -> Result<Vec<u32>, SourceError> {
+        let mut tokens = RowTokens::default();
+        self.read(row.index, false, &mut tokens)?;
+        Ok(tokens.ids)
+    }
+
+    fn layout(&self) -> Layout<'_> {
+        let Rows::Cut(tokens) = &self.rows else { return Layout::scattered() };
+        let byte_of = |row| self.corpus.bytes_before(self.cut(tokens, row..row).start);
+        Layout::new(move |row| byte_of(row) - byte_of(0), [])
+    }
+}

@@ -1,0 +1,130 @@
+use std::convert::Infallible;
+use std::ops::Range;
+use std::sync::Arc;
+
+use tallow_loader::{Dataset, Layout, Row, Samples, Source, Step};
+
+use crate::batch::{BatchBuilder, BatchShape, RowTokens};
+use crate::part::Part;
+use crate::{Error, Pack, TokenBatch, TokenConfig, TokenFile};
+
+/// The rows of one split: the [`Dataset`] behind a [`TokenDataset`](crate::TokenDataset)'s loaders.
+///
+/// Indices count through the sources in the order in which they were given.
+#[derive(Debug)]
+pub struct TokenRows {
+    parts: Arc<Parts>,
+    /// The same parts, joined or mixed.
+    joined: Samples<Vec<u32>>,
+    shape: BatchShape,
+}
+
+#[derive(Debug)]
+struct Parts {
+    parts: Vec<Part>,
+    /// Each part's first index, and last the total.
+    starts: Vec<u64>,
+}
+
+impl TokenRows {
+    pub(crate) fn new(
+        parts: Vec<Part>,
+        weights: Option<&[f64]>,
+        config: &TokenConfig,
+    ) -> Result<Self, Error> {
+        let each = parts.iter().cloned().map(Samples::new);
+        let joined = match weights {
+            Some(weights) => Samples::mix(each.zip(weights.iter().copied()))?,
+            None => Samples::concat(each)?,
+        };
+        let corpora = || parts.iter().map(|part| &part.corpus);
+        let knows_documents =
+            corpora().any(|corpus| corpus.files.iter().any(|file| corpus.knows_documents(file)));
+        let shape = BatchShape {
+            seq_len: config.seq_len,
+            pad_id: config.pad_id,
+            is_masked: config.pack == Pack::Fit || corpora().any(|corpus| corpus.has_loss_mask),
+            has_segments: config.segments && knows_documents,
+        };
+        let mut starts = vec![0];
+        for (before, part) in parts.iter().enumerate() {
+            starts.push(starts[before] + part.samples());
+        }
+        Ok(Self { parts: Parts { parts, starts }.into(), joined, shape })
+    }
+
+    /// The length of a row.
+    pub fn seq_len(&self) -> usize {
+        self.shape.seq_len
+    }
+
+    /// The files that the rows come from.
+    pub fn files(&self) -> impl Iterator<Item = &TokenFile> {
+        self.parts.parts.iter().flat_map(|part| &part.corpus.files)
+    }
+
+    /// Where one of a batch's [rows](TokenBatch::rows) came from: each of its stretches in order,
+    /// as a file and some of its tokens.
+    pub fn locate(&self, row: u64) -> Result<Vec<(&TokenFile, Range<u64>)>, Error> {
+        let (part, row) = self.parts.find(row)?;
+        Ok(part.pieces(row)?.into_iter().flat_map(|piece| part.corpus.locate(piece)).collect())
+    }
+}
+
+impl Parts {
+    /// The part, and the row as it numbers it.
+    fn find(&self, index: u64) -> Result<(&Part, u64), Error> {
+        let number = self.starts[1..].partition_point(|&end| end <= index);
+        let rows = self.starts[self.parts.len()];
+        let past_the_end = || Error::setting("a row", format!("must be below {rows}, not {index}"));
+        Ok((self.parts.get(number).ok_or_else(past_the_end)?, index - self.starts[number]))
+    }
+
+    /// Asks the system for a row's whole run, once. The page cache then holds it for us.
+    fn ask_for_run(&self, row: &Row) {
+        let Some(run) = row.run() else { return };
+        run.read_if_free(self, |_, _: &mut ()| {
+            let rows = run.samples();
+            for (part, bounds) in self.parts.iter().zip(self.starts.windows(2)) {
+                let own = |index: u64| index.clamp(bounds[0], bounds[1]) - bounds[0];
+                if own(rows.start) < own(rows.end) {
+                    part.will_read(own(rows.start)..own(rows.end));
+                }
+            }
+            Ok::<_, Infallible>(())
+        });
+    }
+}
+
+impl Dataset for TokenRows {
+    type Batch = TokenBatch;
+    type Error = Error;
+
+    fn samples(&self) -> u64 {
+        self.joined.samples()
+    }
+
+    fn fingerprint(&self) -> u64 {
+        self.joined.fingerprint()
+    }
+
+    fn load(&self, step: &Step) -> Result<TokenBatch, Error> {
+        let mut batch = BatchBuilder::new(self.shape, step)?;
+        let rows: Vec<_> = step.rows().collect();
+        rows.iter().for_each(|row| self.parts.ask_for_run(row));
+        let parts = Arc::clone(&self.parts);
+        step.read_ahead(move |row| parts.ask_for_run(row));
+
+        let mut tokens = RowTokens::default();
+        for row in &rows {
+            let (part, own) = self.parts.find(row.index)?;
+            part.read(own, self.shape.has_segments, &mut tokens)?;
+            batch.push(&mut tokens, part.source, row.index);
+        }
+        Ok(batch.finish())
+    }
+
+    fn layout(&self) -> Layout<'_> {
+        self.joined.layout()
+    }
+}

@@ -1,0 +1,203 @@
+//! Numbers that take a pass over the data to compute, kept in the cache and read from there.
+//!
+//! After the header come blocks of 31 numbers and a checksum, so that each is verified where it is
+//! read. A last block holds their count.
+
+use std::fs;
+use std::io::Write;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use tallow_files::{AtomicFile, Format, LockFile, PathContext};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::Error;
+use crate::blob::{Blob, MapBudget};
+
+const FORMAT: Format = Format::new("token table", *b"TLWTABLE", 1);
+const HEADER_BYTES: u64 = Format::HEADER_BYTES as u64;
+const BLOCK_NUMBERS: u64 = 31;
+const BLOCK_BYTES: u64 = 8 * (BLOCK_NUMBERS + 1);
+
+#[derive(Debug)]
+pub(crate) enum Table {
+    Stored(StoredTable),
+    /// Where the cache cannot be written.
+    InMemory(Vec<u64>),
+}
+
+/// Takes a table's next number.
+pub(crate) type Push<'a> = &'a mut dyn FnMut(u64) -> Result<(), Error>;
+
+impl Table {
+    /// The table that `key` names. Of the processes that share `folder`, one calls `build`.
+    pub(crate) fn cached(
+        folder: &Path,
+        key: u64,
+        budget: &MapBudget,
+        build: impl FnOnce(Push<'_>) -> Result<(), Error>,
+    ) -> Result<Self, Error> {
+        let path = folder.join(format!("{key:016x}.table"));
+        let open = || StoredTable::open(&path, key, budget).map(Self::Stored);
+        if let Ok(table) = open() {
+            return Ok(table);
+        }
+        let _lock = lock(folder, key);
+        if let Ok(table) = open() {
+            return Ok(table);
+        }
+        match AtomicFile::create(&path) {
+            Ok(file) => TableWriter::write(file, path.clone(), key, build).and_then(|()| open()),
+            Err(error) => Self::in_memory(&error, build),
+        }
+    }
+
+    fn in_memory(
+        reason: &tallow_files::Error,
+        build: impl FnOnce(Push<'_>) -> Result<(), Error>,
+    ) -> Result<Self, Error> {
+        log::warn!(
+            "{reason}; the table is kept in memory and computed at every start, unless \
+             TALLOW_CACHE names a folder that can be written"
+        );
+        let mut numbers = Vec::new();
+        build(&mut |number| {
+            numbers.push(number);
+            Ok(())
+        })?;
+        Ok(Self::InMemory(numbers))
+    }
+
+    pub(crate) fn len(&self) -> u64 {
+        match self {
+            Self::Stored(table) => table.len,
+            Self::InMemory(numbers) => numbers.len() as u64,
+        }
+    }
+
+    pub(crate) fn get(&self, at: u64) -> Result<u64, Error> {
+        Ok(self.range(at..at.saturating_add(1))?[0])
+    }
+
+    pub(crate) fn range(&self, range: Range<u64>) -> Result<Vec<u64>, Error> {
+        if range.is_empty() || range.end > self.len() {
+            return Err(self.damaged());
+        }
+        match self {
+            Self::Stored(table) => table.range(range),
+            Self::InMemory(numbers) => Ok(numbers[range.start as usize..range.end as usize].into()),
+        }
+    }
+
+    /// For a table that has proved wrong. The next to open it builds it again.
+    pub(crate) fn damaged(&self) -> Error {
+        match self {
+            Self::Stored(table) => table.damaged(),
+            Self::InMemory(_) => Error::setting("the data", "changed while they were read"),
+        }
+    }
+}
+
+fn lock(folder: &Path, key: u64) -> Option<LockFile> {
+    fs::create_dir_all(folder).ok()?;
+    LockFile::acquire(&folder.join(format!(".tallow-{key:016x}.lock")), Duration::MAX).ok()?
+}
+
+/// It depends on the key and the place, so a block is sound only where it was written.
+fn checksum(numbers: &[u8], key: u64, block: u64) -> [u8; 8] {
+    xxh3_64_with_seed(numbers, key.wrapping_add(block)).to_le_bytes()
+}
+
+#[derive(Debug)]
+pub(crate) struct StoredTable {
+    blob: Blob,
+    key: u64,
+    len: u64,
+}
+
+impl StoredTable {
+    fn open(path: &Path, key: u64, budget: &MapBudget) -> Result<Self, Error> {
+        let blob = Blob::open(path, budget)?;
+        FORMAT.check_header(path, &blob.bytes(0..HEADER_BYTES)?)?;
+        let blocks = blob.size().saturating_sub(HEADER_BYTES) / BLOCK_BYTES;
+        let table = Self { blob, key, len: 0 };
+        // The last block has another key, so a file that is cut between two blocks is refused.
+        let last = table.block(blocks.saturating_sub(1), !key)?;
+        let len = last[last.len() - 1];
+        if len.div_ceil(BLOCK_NUMBERS) + 1 != blocks {
+            return Err(table.damaged());
+        }
+        Ok(Self { len, ..table })
+    }
+
+    fn range(&self, range: Range<u64>) -> Result<Vec<u64>, Error> {
+        let mut numbers = Vec::new();
+        for block in range.start / BLOCK_NUMBERS..range.end.div_ceil(BLOCK_NUMBERS) {
+            numbers.extend(self.block(block, self.key)?);
+        }
+        numbers.drain(..(range.start % BLOCK_NUMBERS) as usize);
+        numbers.truncate((range.end - range.start) as usize);
+        Ok(numbers)
+    }
+
+    fn block(&self, block: u64, key: u64) -> Result<[u64; BLOCK_NUMBERS as usize], Error> {
+        let start = HEADER_BYTES + block * BLOCK_BYTES;
+        let bytes = self.blob.bytes(start..start + BLOCK_BYTES)?;
+        let (numbers, stated) = bytes.split_at(bytes.len() - 8);
+        if stated != checksum(numbers, key, block) {
+            return Err(self.damaged());
+        }
+        Ok(std::array::from_fn(|at| u64::from_le_bytes(numbers.as_chunks().0[at])))
+    }
+
+    fn damaged(&self) -> Error {
+        fs::remove_file(self.blob.path()).ok();
+        self.blob.invalid(
+            "this cached table is damaged, or its data have changed; it has been removed, so open \
+             the data again",
+        )
+    }
+}
+
+struct TableWriter {
+    file: AtomicFile,
+    path: PathBuf,
+    key: u64,
+    block: Vec<u8>,
+    blocks: u64,
+}
+
+impl TableWriter {
+    fn write(
+        mut file: AtomicFile,
+        path: PathBuf,
+        key: u64,
+        build: impl FnOnce(Push<'_>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        file.write_all(&FORMAT.header()).at(&path, "write")?;
+        let mut writer = Self { file, path, key, block: Vec::new(), blocks: 0 };
+        let mut len = 0;
+        build(&mut |number| {
+            len += 1;
+            writer.push(number)
+        })?;
+        while !writer.block.is_empty() {
+            writer.push(0)?;
+        }
+        writer.key = !key;
+        (0..BLOCK_NUMBERS).try_for_each(|_| writer.push(len))?;
+        Ok(writer.file.commit()?)
+    }
+
+    fn push(&mut self, number: u64) -> Result<(), Error> {
+        self.block.extend(number.to_le_bytes());
+        if self.block.len() as u64 == 8 * BLOCK_NUMBERS {
+            self.block.extend(checksum(&self.block, self.key, self.blocks));
+            self.file.write_all(&self.block).at(&self.path, "write")?;
+            self.block.clear();
+            self.blocks += 1;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,251 @@
+//! `tallow tokens`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use clap::{Args, Subcommand};
+use serde::Serialize;
+use serde_json::json;
+use tallow_loader::Order;
+use tallow_tokens::{
+    Dtype, Error, Pack, TokenBatch, TokenConfig, TokenDataset, TokenFile, TokenSource,
+};
+
+use crate::batches::{BatchFlags, nested};
+use crate::output::Output;
+use crate::table::abridged;
+use crate::{Usage, stderr};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show each file's format and counts, and verify its index
+    #[command(after_help = "Example:\n  tallow tokens info data/train.bin --dtype u16")]
+    Info {
+        /// Token files, or folders of them
+        #[arg(required = true, value_name = "PATH")]
+        paths: Vec<PathBuf>,
+        /// The type of the ids in files that don't state it, such as u16 or u32
+        #[arg(long, value_name = "TYPE")]
+        dtype: Option<Dtype>,
+        /// The feature of TFRecord files that holds the ids [default: input_ids]
+        #[arg(long, value_name = "NAME")]
+        feature: Option<String>,
+    },
+    Batches(Box<Batches>),
+    /// Turn Parquet or Arrow into Megatron's .bin and .idx, each row a document
+    #[command(after_help = "Example:\n  tallow tokens convert parquet/ --out data/web")]
+    Convert {
+        /// Parquet or Arrow files, or folders of them
+        #[arg(required = true, value_name = "PATH")]
+        paths: Vec<PathBuf>,
+        /// Writes PREFIX.bin and PREFIX.idx
+        #[arg(long, value_name = "PREFIX")]
+        out: PathBuf,
+        /// The column that holds the ids
+        #[arg(long, value_name = "NAME", default_value = "input_ids")]
+        column: String,
+    },
+}
+
+/// Print one epoch's batches, as a model would get them
+#[derive(Args)]
+#[command(
+    after_help = "Examples:\n  tallow tokens batches data/train.bin --dtype u16 --seq-len 1024 --limit 2\n  tallow tokens batches web=0.7 code=0.3 --seq-len 2048 --pack fit --limit 2"
+)]
+pub struct Batches {
+    /// Token files or folders, all with a weight or all without
+    #[arg(required = true, value_name = "PATH[=WEIGHT]")]
+    sources: Vec<TokenSource>,
+    #[command(flatten)]
+    rows: RowFlags,
+    /// Rows in a batch, on each rank [default: 32]
+    #[arg(long, value_name = "N")]
+    batch_size: Option<usize>,
+    /// The feature of TFRecord files that holds the ids [default: input_ids]
+    #[arg(long, value_name = "NAME")]
+    feature: Option<String>,
+    /// Hold out this share of each source, at its end [default: 0]
+    #[arg(long, value_name = "SHARE")]
+    validation: Option<f64>,
+    /// train, or val for the held-out share and the files named for validation
+    #[arg(long, default_value = "train", value_parser = ["train", "val"])]
+    split: String,
+    /// Keep the stored order
+    #[arg(long)]
+    no_shuffle: bool,
+    /// full, or blocks to read long runs and only this rank's share [default: full]
+    #[arg(long)]
+    order: Option<Order>,
+    #[command(flatten)]
+    flags: BatchFlags,
+}
+
+/// How token files become rows.
+#[derive(Args)]
+pub struct RowFlags {
+    /// Inputs in a row of tokens [default: 1024]
+    #[arg(long, value_name = "N")]
+    seq_len: Option<usize>,
+    /// The type of the ids in token files that don't state it, such as u16 or u32
+    #[arg(long, value_name = "TYPE")]
+    dtype: Option<Dtype>,
+    /// The id that ends a document
+    #[arg(long, value_name = "ID")]
+    eos: Option<u32>,
+    /// The id that begins a document, as in llm.c's data
+    #[arg(long, value_name = "ID")]
+    bos: Option<u32>,
+    /// concat cuts rows from the stream; fit packs whole documents [default: concat]
+    #[arg(long)]
+    pack: Option<Pack>,
+}
+
+impl RowFlags {
+    pub fn apply(&self, config: &mut TokenConfig) {
+        config.seq_len = self.seq_len.unwrap_or(config.seq_len);
+        config.dtype = self.dtype.or(config.dtype);
+        config.eos = self.eos.or(config.eos);
+        config.bos = self.bos.or(config.bos);
+        config.pack = self.pack.unwrap_or(config.pack);
+    }
+}
+
+impl Command {
+    pub fn run(self, output: &mut Output) -> Result<()> {
+        match self {
+            Self::Info { paths, dtype, feature } => {
+                let mut config = TokenConfig::default();
+                config.dtype = dtype;
+                config.feature = feature.unwrap_or(config.feature);
+                info(&paths, &config, output)
+            }
+            Self::Batches(batches) => batches.run(output),
+            Self::Convert { paths, out, column } => convert(&paths, out, &column, output),
+        }
+    }
+}
+
+fn info(paths: &[PathBuf], config: &TokenConfig, output: &mut Output) -> Result<()> {
+    let verified = |file: TokenFile| file.verify_index().map(|()| file);
+    let files = paths.iter().flat_map(|path| match TokenFile::open_all(path, config) {
+        Ok(files) => files.into_iter().map(verified).collect(),
+        Err(error) => Vec::from([Err::<_, Error>(error)]),
+    });
+    stderr::each_sound(files, |file| {
+        let path = file.path().display().to_string();
+        let line = json!({
+            "path": path,
+            "format": file.format(),
+            "dtype": file.dtype(),
+            "tokens": file.tokens(),
+            "documents": file.documents(),
+        });
+        let row = [
+            ("path", path),
+            ("format", file.format().to_string()),
+            ("dtype", file.dtype().to_string()),
+            ("tokens", file.tokens().to_string()),
+            ("documents", file.documents().map_or("-".into(), |count| count.to_string())),
+        ];
+        output.item(&line, row)
+    })
+}
+
+#[cfg(feature = "convert")]
+fn convert(paths: &[PathBuf], out: PathBuf, column: &str, output: &mut Output) -> Result<()> {
+    let bar = stderr::progress_bar().with_message("converting");
+    let converted = tallow_tokens::convert(paths, out, column, |done, total| {
+        bar.set_length(total as u64);
+        bar.set_position(done as u64);
+    })?;
+    let row = [
+        ("tokens", converted.tokens.to_string()),
+        ("documents", converted.documents.to_string()),
+        ("dtype", converted.dtype.to_string()),
+    ];
+    output.item(&converted, row)
+}
+
+#[cfg(not(feature = "convert"))]
+fn convert(_: &[PathBuf], _: PathBuf, _: &str, _: &mut Output) -> Result<()> {
+    bail!("this tallow was built without the feature `convert`, which `cargo install` includes")
+}
+
+impl Batches {
+    fn run(self, output: &mut Output) -> Result<()> {
+        let config = self.config()?;
+        let is_padded = config.pack == Pack::Fit;
+        let dataset = TokenDataset::mix(self.sources, config)?;
+        let loader = if self.split == "val" {
+            let Some(loader) = dataset.validation()? else {
+                bail!(Usage(
+                    "no file is named for validation; hold some out with --validation".into()
+                ))
+            };
+            loader
+        } else {
+            let loader = dataset.train()?;
+            dataset.sources().iter().for_each(|source| log::info!("{source}"));
+            loader
+        };
+        self.flags.for_each(&loader, output, |output, batch| print_batch(output, &batch, is_padded))
+    }
+
+    fn config(&self) -> Result<TokenConfig> {
+        let mut config: TokenConfig = self.flags.config_file()?.table("tokens")?;
+        self.flags.apply(
+            &mut config.seed,
+            &mut config.shard,
+            &mut config.threads,
+            &mut config.keep_remainder,
+        )?;
+        self.rows.apply(&mut config);
+        config.batch_size = self.batch_size.unwrap_or(config.batch_size);
+        config.feature = self.feature.clone().unwrap_or(config.feature);
+        config.validation = self.validation.unwrap_or(config.validation);
+        config.shuffle &= !self.no_shuffle;
+        config.order = self.order.unwrap_or(config.order);
+        Ok(config)
+    }
+}
+
+fn print_batch(output: &mut Output, batch: &TokenBatch, is_padded: bool) -> Result<()> {
+    #[derive(Serialize)]
+    struct Line<'a, Ids, Mask> {
+        inputs: Ids,
+        labels: Ids,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        mask: Option<Mask>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        positions: Option<Ids>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        segments: Option<Ids>,
+        sources: &'a [usize],
+        rows: &'a [u64],
+        filler: usize,
+    }
+    let real = batch.real_rows;
+    let seq_len = batch.inputs.ncols();
+    let hides_labels = batch.real_tokens() < real * seq_len;
+    let line = Line {
+        inputs: nested(&batch.inputs, real),
+        labels: nested(&batch.labels, real),
+        mask: batch
+            .mask
+            .as_ref()
+            .filter(|_| is_padded || hides_labels)
+            .map(|mask| nested(mask, real)),
+        positions: batch.positions.as_ref().map(|positions| nested(positions, real)),
+        segments: batch.segments.as_ref().map(|segments| nested(segments, real)),
+        sources: &batch.sources[..real],
+        rows: &batch.rows[..real],
+        filler: batch.rows.len() - real,
+    };
+    let row = [
+        ("shape", format!("{real} × {seq_len}")),
+        ("sources", abridged(line.sources)),
+        ("rows", abridged(line.rows)),
+        ("first inputs", abridged(batch.inputs.row(0).iter().filter(|_| real > 0))),
+    ];
+    output.item(&line, row)
+}

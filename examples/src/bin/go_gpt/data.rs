@@ -1,0 +1,103 @@
+//! The same batches from packed games and from token files.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use tallow_go::{GoConfig, GoDataset, GoSplit, Split, Vocabulary};
+use tallow_loader::{Dataset, Loader, Shard};
+use tallow_tokens::{Dtype, TokenBatch, TokenConfig, TokenDataset, TokenRows};
+
+/// Over all ranks, so that their number does not change the run.
+const BATCH_SIZE: usize = 6;
+/// Of token files that have none named for validation.
+const HELD_OUT: f64 = 0.05;
+
+#[derive(Args)]
+pub struct Source {
+    /// A folder from `tallow go pack`, or a token file or folder
+    data: PathBuf,
+    /// For token files: the type of their ids, if they don't state it
+    #[arg(long)]
+    dtype: Option<Dtype>,
+    /// For token files: the id that ends a document
+    #[arg(long)]
+    eos: Option<u32>,
+    /// For token files: the inputs in a row
+    #[arg(long, default_value_t = 128)]
+    seq_len: usize,
+    /// For token files: the number of ids [default: found by reading them all]
+    #[arg(long)]
+    vocab_size: Option<u32>,
+}
+
+pub struct Data<D> {
+    pub train: Loader<D>,
+    pub validation: Loader<D>,
+    pub vocab_size: u32,
+}
+
+impl Source {
+    /// `None` unless the data are packed games.
+    pub fn games(&self, shard: Shard) -> Result<Option<(Data<GoSplit>, Vocabulary)>> {
+        if !self.data.is_dir() {
+            return Ok(None);
+        }
+        let config = GoConfig::default()
+            .with_shard(shard)
+            .with_batch_size(batch_size(shard)?)
+            .with_keep_remainder(true);
+        let games = GoDataset::open(&self.data, config)?;
+        let Some(vocabulary) = games.vocabulary() else { return Ok(None) };
+        let validation = games.evaluation(Split::Val)?;
+        Ok(Some((
+            Data { train: games.train()?, validation, vocab_size: vocabulary.size() },
+            vocabulary,
+        )))
+    }
+
+    pub fn tokens(&self, shard: Shard) -> Result<Data<TokenRows>> {
+        let mut config = TokenConfig::default()
+            .with_shard(shard)
+            .with_batch_size(batch_size(shard)?)
+            .with_seq_len(self.seq_len)
+            .with_keep_remainder(true);
+        config.dtype = self.dtype;
+        config.eos = self.eos;
+        config.vocab_size = self.vocab_size;
+        let mut tokens = TokenDataset::open(&self.data, config.clone())?;
+        if tokens.validation()?.is_none() {
+            tokens = TokenDataset::open(&self.data, config.with_validation(HELD_OUT))?;
+        }
+        let train = tokens.train()?;
+        let validation = tokens.validation()?.context("nothing is held out")?;
+        let vocab_size = match self.vocab_size {
+            Some(given) => given,
+            None => largest_id(&train)?.max(largest_id(&validation)?).saturating_add(1),
+        };
+        Ok(Data { train, validation, vocab_size })
+    }
+}
+
+fn batch_size(shard: Shard) -> Result<usize> {
+    let ranks = shard.world_size();
+    ensure!(BATCH_SIZE.is_multiple_of(ranks), "{ranks} ranks cannot share a batch of {BATCH_SIZE}");
+    Ok(BATCH_SIZE / ranks)
+}
+
+/// Over all ranks' rows, so that they build the same model.
+fn largest_id(loader: &Loader<TokenRows>) -> Result<u32> {
+    let mut largest = 0;
+    for batch in loader.with_config(loader.config().clone().with_shard(Shard::default()))?.epoch(0)
+    {
+        let batch = batch?;
+        largest = batch.inputs.iter().chain(&batch.labels).copied().fold(largest, u32::max);
+    }
+    Ok(largest)
+}
+
+/// A dataset of next-token batches.
+pub trait Tokens: Dataset<Batch: Into<TokenBatch>, Error: std::error::Error + Sync> {}
+
+impl Tokens for GoSplit {}
+impl Tokens for TokenRows {}
