@@ -11,16 +11,37 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::Error;
 
+/// Waking the caller costs about as much as a batch of tokens. So one that must wait anyway waits
+/// for half of the jobs, if they are done within this time.
+const GATHERING: Duration = Duration::from_micros(500);
+
 /// Runs jobs on its own threads, and gives their results in the order of submission.
 pub(crate) struct Prefetch<T> {
     pool: Option<ThreadPool>,
     workers: Vec<JoinHandle<()>>,
-    pending: VecDeque<Receiver<thread::Result<T>>>,
-    /// The oldest job's result, if it has been waited for but not taken.
-    arrived: Option<thread::Result<T>>,
+    pending: VecDeque<Pending<T>>,
     stopped: Arc<AtomicBool>,
     /// The process that the threads are in.
     process: u32,
+}
+
+struct Pending<T> {
+    receiver: Receiver<thread::Result<T>>,
+    /// The result, if it has been waited for but not taken.
+    arrived: Option<thread::Result<T>>,
+}
+
+impl<T> Pending<T> {
+    /// Whether the job has ended.
+    fn wait(&mut self, timeout: Duration) -> bool {
+        if self.arrived.is_none() {
+            match self.receiver.recv_timeout(timeout) {
+                Ok(outcome) => self.arrived = Some(outcome),
+                Err(error) => return error == RecvTimeoutError::Disconnected,
+            }
+        }
+        true
+    }
 }
 
 impl<T: Send + 'static> Prefetch<T> {
@@ -41,7 +62,6 @@ impl<T: Send + 'static> Prefetch<T> {
             pool: Some(pool),
             workers,
             pending: VecDeque::new(),
-            arrived: None,
             stopped: Arc::default(),
             process: std::process::id(),
         })
@@ -54,7 +74,7 @@ impl<T: Send + 'static> Prefetch<T> {
     pub(crate) fn submit(&mut self, job: impl FnOnce() -> T + Send + 'static) {
         let (sender, receiver) = sync_channel(1);
         let stopped = Arc::clone(&self.stopped);
-        self.pending.push_back(receiver);
+        self.pending.push_back(Pending { receiver, arrived: None });
         if let Some(pool) = &self.pool {
             pool.spawn_fifo(move || {
                 if !stopped.load(Ordering::Relaxed) {
@@ -66,19 +86,17 @@ impl<T: Send + 'static> Prefetch<T> {
 
     /// Whether [`take`](Self::take) would return at once.
     pub(crate) fn wait(&mut self, timeout: Duration) -> bool {
-        if let Some(oldest) = self.pending.front().filter(|_| self.arrived.is_none()) {
-            match oldest.recv_timeout(timeout) {
-                Ok(outcome) => self.arrived = Some(outcome),
-                Err(error) => return error == RecvTimeoutError::Disconnected,
-            }
-        }
-        true
+        self.pending.front_mut().is_none_or(|oldest| oldest.wait(timeout))
     }
 
     /// Waits for the oldest job. An `Err` is its panic's message.
     pub(crate) fn take(&mut self) -> Option<Result<T, String>> {
-        let oldest = self.pending.pop_front()?;
-        Some(match self.arrived.take().map_or_else(|| oldest.recv(), Ok) {
+        if !self.wait(Duration::ZERO) {
+            let middle = self.pending.len() / 2;
+            self.pending[middle].wait(GATHERING);
+        }
+        let Pending { receiver, arrived } = self.pending.pop_front()?;
+        Some(match arrived.map_or_else(|| receiver.recv(), Ok) {
             Ok(outcome) => outcome.map_err(|panic| message_of(&*panic)),
             Err(_) => Err("the worker ended without a result".into()),
         })

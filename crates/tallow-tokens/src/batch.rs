@@ -4,6 +4,8 @@ use tallow_loader::Step;
 use crate::Error;
 
 const MAX_BATCH_TOKENS: usize = 1 << 30;
+/// glibc copies more with `rep movsb`, which crawls on AMD between arrays that lie as these two do.
+const COPIED_AT_ONCE: usize = 256;
 
 /// One rank's rows for one step. Every array is (batch, seq_len).
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -37,10 +39,13 @@ impl TokenBatch {
     }
 }
 
-/// One row before padding. It stays in the first-level cache until it is copied out.
+/// The row that is being read. It is decoded straight into the batch's inputs, so that waiting for
+/// its bytes and writing the batch overlap.
 #[derive(Default)]
 pub(crate) struct RowTokens {
-    pub(crate) ids: Vec<u32>,
+    inputs: Vec<u32>,
+    /// Where the row begins among them.
+    first: usize,
     /// For each id, whether it counts as a label. Empty if all do.
     pub(crate) counts: Vec<u8>,
     /// Where documents begin after the first, rising.
@@ -48,8 +53,28 @@ pub(crate) struct RowTokens {
 }
 
 impl RowTokens {
-    pub(crate) fn clear(&mut self) {
-        self.ids.clear();
+    pub(crate) fn ids(&self) -> &[u32] {
+        &self.inputs[self.first..]
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.ids().len()
+    }
+
+    /// To append ids to.
+    pub(crate) fn end(&mut self) -> &mut Vec<u32> {
+        &mut self.inputs
+    }
+
+    pub(crate) fn truncate(&mut self, length: usize) {
+        self.inputs.truncate(self.first + length);
+        self.counts.truncate(length);
+    }
+
+    /// The row's last token is a label alone.
+    fn begin_next(&mut self) {
+        self.inputs.pop();
+        self.first = self.inputs.len();
         self.counts.clear();
         self.starts.clear();
     }
@@ -68,7 +93,7 @@ pub(crate) struct BatchShape {
 pub(crate) struct BatchBuilder {
     shape: BatchShape,
     real_rows: usize,
-    inputs: Vec<u32>,
+    pub(crate) row: RowTokens,
     labels: Vec<u32>,
     mask: Option<Vec<u8>>,
     positions: Vec<u32>,
@@ -89,7 +114,8 @@ impl BatchBuilder {
         Ok(Self {
             shape,
             real_rows: step.real_rows(),
-            inputs: Vec::with_capacity(tokens),
+            // With room for the last row's last label, and for the token that `fit` reads after it.
+            row: RowTokens { inputs: Vec::with_capacity(tokens + 2), ..RowTokens::default() },
             labels: Vec::with_capacity(tokens),
             mask: is_masked.then(|| Vec::with_capacity(tokens)),
             positions: Vec::with_capacity(in_segments),
@@ -99,56 +125,59 @@ impl BatchBuilder {
         })
     }
 
-    /// Pads a row of at most `seq_len + 1` tokens, and adds it.
-    pub(crate) fn push(&mut self, row: &mut RowTokens, source: usize, number: u64) {
-        let BatchShape { seq_len, pad_id, has_segments, .. } = self.shape;
-        let stored = row.ids.len();
-        row.ids.resize(seq_len + 1, pad_id.unwrap_or(0));
-        self.inputs.extend_from_slice(&row.ids[..seq_len]);
-        self.labels.extend_from_slice(&row.ids[1..]);
-        self.push_mask(row, stored);
-        if has_segments {
-            let last = row.ids[..stored].iter().rposition(|&id| Some(id) != pad_id);
-            self.push_segments(&row.starts, last.map_or(0, |last| seq_len.min(last + 1)));
+    /// Pads the row, which has at most `seq_len + 1` tokens, and goes on to the next.
+    pub(crate) fn finish_row(&mut self, source: usize, number: u64) {
+        let stored = self.row.len();
+        let end = self.row.first + self.shape.seq_len + 1;
+        self.row.inputs.resize(end, self.shape.pad_id.unwrap_or(0));
+        for ids in self.row.ids()[1..].chunks(COPIED_AT_ONCE) {
+            self.labels.extend_from_slice(ids);
+        }
+        self.push_mask(stored);
+        if self.shape.has_segments {
+            self.push_segments(stored);
         }
         self.sources.push(source);
         self.rows.push(number);
+        self.row.begin_next();
     }
 
-    fn push_mask(&mut self, row: &RowTokens, stored: usize) {
+    fn push_mask(&mut self, stored: usize) {
         let Some(mask) = &mut self.mask else { return };
         let before = mask.len();
         let is_real = self.rows.len() < self.real_rows;
-        let labels = if is_real { &row.ids[1..stored.max(1)] } else { &[] };
+        let labels = if is_real { &self.row.ids()[1..stored.max(1)] } else { &[] };
         match self.shape.pad_id {
             Some(pad_id) => mask.extend(labels.iter().map(|&id| u8::from(id != pad_id))),
             None => mask.resize(before + labels.len(), 1),
         }
-        for (shown, counts) in mask[before..].iter_mut().zip(row.counts.iter().skip(1)) {
+        for (shown, counts) in mask[before..].iter_mut().zip(self.row.counts.iter().skip(1)) {
             *shown &= counts;
         }
         mask.resize(self.labels.len(), 0);
     }
 
-    fn push_segments(&mut self, starts: &[usize], real_inputs: usize) {
-        let ends = starts.iter().copied().filter(|&start| start < real_inputs).chain([real_inputs]);
+    fn push_segments(&mut self, stored: usize) {
+        let last = self.row.ids()[..stored].iter().rposition(|&id| Some(id) != self.shape.pad_id);
+        let real_inputs = last.map_or(0, |last| self.shape.seq_len.min(last + 1));
+        let starts = self.row.starts.iter().copied().filter(|&start| start < real_inputs);
         let mut start = 0;
-        for (segment, end) in (1..).zip(ends) {
+        for (segment, end) in (1..).zip(starts.chain([real_inputs])) {
             self.positions.extend(0..(end - start) as u32);
             self.segments.resize(self.positions.len(), segment);
             start = end;
         }
-        self.positions.resize(self.inputs.len(), 0);
-        self.segments.resize(self.inputs.len(), 0);
+        self.positions.resize(self.labels.len(), 0);
+        self.segments.resize(self.labels.len(), 0);
     }
 
     pub(crate) fn finish(self) -> TokenBatch {
         fn rows<T>(shape: (usize, usize), values: Vec<T>) -> Array2<T> {
-            Array2::from_shape_vec(shape, values).expect("every push adds one whole row")
+            Array2::from_shape_vec(shape, values).expect("every row is finished")
         }
         let shape = (self.rows.len(), self.shape.seq_len);
         TokenBatch {
-            inputs: rows(shape, self.inputs),
+            inputs: rows(shape, self.row.inputs),
             labels: rows(shape, self.labels),
             mask: self.mask.map(|mask| rows(shape, mask)),
             positions: self.shape.has_segments.then(|| rows(shape, self.positions)),

@@ -61,9 +61,12 @@ impl Blob {
         Error::invalid(self.path(), cause)
     }
 
+    pub(crate) fn mapped(&self, range: Range<u64>) -> Option<&[u8]> {
+        self.map.as_ref()?.get(range.start as usize..range.end as usize)
+    }
+
     pub(crate) fn bytes(&self, range: Range<u64>) -> Result<Cow<'_, [u8]>, Error> {
-        let mapped = |map| <[u8]>::get(map, range.start as usize..range.end as usize);
-        match self.map.as_deref().and_then(mapped) {
+        match self.mapped(range.clone()) {
             Some(bytes) => Ok(bytes.into()),
             None => self.read(range).map(Cow::Owned),
         }

@@ -77,15 +77,20 @@ impl Corpus {
     }
 
     /// Appends tokens to a row, with their loss mask if any file has one.
-    pub(crate) fn append(&self, tokens: Range<u64>, row: &mut RowTokens) -> Result<(), Error> {
+    pub(crate) fn append(
+        &self,
+        tokens: Range<u64>,
+        upcoming: &[u8],
+        row: &mut RowTokens,
+    ) -> Result<(), Error> {
         for (file, tokens) in self.locate(tokens) {
-            let before = row.ids.len();
-            file.append(tokens.clone(), &mut row.ids)?;
+            let before = row.len();
+            file.ids().append(tokens.clone(), upcoming, row.end())?;
             if let Some(vocab_size) = self.vocab_size
-                && let Some(position) = first_outside(&row.ids[before..], vocab_size)
+                && let Some(position) = first_outside(&row.ids()[before..], vocab_size)
             {
                 let token = tokens.start + position as u64;
-                let id = row.ids[before + position];
+                let id = row.ids()[before + position];
                 return Err(Error::UnknownId { path: file.path().into(), token, id, vocab_size });
             }
             if self.has_loss_mask {
@@ -116,7 +121,8 @@ impl Corpus {
     pub(crate) fn read_document_starts(&self, tokens: Range<u64>) -> Result<Vec<usize>, Error> {
         if self.eos.or(self.bos).is_some() {
             let mut ids = Vec::new();
-            self.locate(tokens.clone()).try_for_each(|(file, own)| file.append(own, &mut ids))?;
+            self.locate(tokens.clone())
+                .try_for_each(|(file, own)| file.ids().append(own, &[], &mut ids))?;
             return self.document_starts(tokens.start, &ids);
         }
         let mut starts = Vec::new();

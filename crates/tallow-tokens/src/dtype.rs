@@ -45,21 +45,63 @@ impl Dtype {
     }
 
     /// Appends the little-endian ids in `bytes`, which hold a whole number of them.
-    pub(crate) fn decode(self, bytes: &[u8], ids: &mut Vec<u32>) -> Result<(), NoId> {
+    ///
+    /// `upcoming` is brought into the processor's cache meanwhile, a line for each that is decoded.
+    /// A shuffled row would otherwise begin with a wait for memory.
+    pub(crate) fn decode(
+        self,
+        bytes: &[u8],
+        upcoming: &[u8],
+        ids: &mut Vec<u32>,
+    ) -> Result<(), NoId> {
         match self {
-            Self::U8 => append(bytes, u8::from_le_bytes, ids),
-            Self::I8 => append(bytes, i8::from_le_bytes, ids),
-            Self::U16 => append(bytes, u16::from_le_bytes, ids),
-            Self::I16 => append(bytes, i16::from_le_bytes, ids),
-            Self::U32 => append(bytes, u32::from_le_bytes, ids),
-            Self::I32 => append(bytes, i32::from_le_bytes, ids),
-            Self::U64 => append(bytes, u64::from_le_bytes, ids),
-            Self::I64 => append(bytes, i64::from_le_bytes, ids),
+            Self::U8 => append_all(bytes, upcoming, u8::from_le_bytes, ids),
+            Self::I8 => append_all(bytes, upcoming, i8::from_le_bytes, ids),
+            Self::U16 => append_all(bytes, upcoming, u16::from_le_bytes, ids),
+            Self::I16 => append_all(bytes, upcoming, i16::from_le_bytes, ids),
+            Self::U32 => append_all(bytes, upcoming, u32::from_le_bytes, ids),
+            Self::I32 => append_all(bytes, upcoming, i32::from_le_bytes, ids),
+            Self::U64 => append_all(bytes, upcoming, u64::from_le_bytes, ids),
+            Self::I64 => append_all(bytes, upcoming, i64::from_le_bytes, ids),
         }
     }
 }
 
+fn append_all<const N: usize, T: Into<i128> + TryInto<u32>>(
+    bytes: &[u8],
+    upcoming: &[u8],
+    number: impl Fn([u8; N]) -> T + Copy,
+    ids: &mut Vec<u32>,
+) -> Result<(), NoId> {
+    const CHUNK_BYTES: usize = 256;
+    const LINE_BYTES: usize = 64;
+
+    let before = ids.len();
+    let mut lines = upcoming.iter().step_by(LINE_BYTES);
+    let (chunks, rest) = bytes.as_chunks::<CHUNK_BYTES>();
+    let outcome = chunks.iter().try_for_each(|chunk| {
+        lines.by_ref().take(CHUNK_BYTES / LINE_BYTES).for_each(prefetch);
+        append(chunk, number, ids)
+    });
+    let outcome = outcome.and_then(|()| append(rest, number, ids));
+    outcome.map_err(|NoId(in_chunk, number)| NoId(ids.len() - before + in_chunk, number))
+}
+
+#[inline(always)]
+fn prefetch(byte: &u8) {
+    #[cfg(target_arch = "x86_64")]
+    #[allow(unsafe_code, reason = "there is no safe prefetch")]
+    // SAFETY: every x86-64 processor has the instruction, and it reads nothing for the program.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(byte).cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = byte;
+}
+
 /// Neither loop has an early exit, so both vectorise.
+#[inline(always)]
 fn append<const N: usize, T: Into<i128> + TryInto<u32>>(
     bytes: &[u8],
     number: impl Fn([u8; N]) -> T + Copy,

@@ -37,7 +37,7 @@ impl Feature {
                     bytes.len()
                 )));
             }
-            dtype.decode(&bytes, ids).map_err(|NoId(position, number)| {
+            dtype.decode(&bytes, &[], ids).map_err(|NoId(position, number)| {
                 invalid(format!("token {position} is {number} as {dtype}, which is no id"))
             })?;
         }

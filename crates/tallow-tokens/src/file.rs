@@ -6,7 +6,7 @@ use tallow_loader::{Fingerprint, fork_safe};
 use tallow_tfrecord::IndexedFile;
 
 use crate::blob::MapBudget;
-use crate::formats::{self, Contents, Documents};
+use crate::formats::{self, Contents, Documents, Ids};
 use crate::{Dtype, Error, Format, TokenConfig, find};
 
 /// One open file of ids, with its side files.
@@ -80,7 +80,7 @@ impl TokenFile {
             return Err(Error::invalid(self.path(), cause));
         }
         let mut ids = Vec::new();
-        self.append(tokens, &mut ids)?;
+        self.ids().append(tokens, &[], &mut ids)?;
         Ok(ids)
     }
 
@@ -90,12 +90,8 @@ impl TokenFile {
         self.0.documents.as_ref().map_or(Ok(()), |documents| documents.verify())
     }
 
-    pub(crate) fn append(&self, tokens: Range<u64>, ids: &mut Vec<u32>) -> Result<(), Error> {
-        self.0.ids.append(tokens, ids)
-    }
-
-    pub(crate) fn will_read(&self, tokens: Range<u64>) {
-        self.0.ids.will_read(tokens);
+    pub(crate) fn ids(&self) -> &dyn Ids {
+        &*self.0.ids
     }
 
     pub(crate) fn has_loss_mask(&self) -> bool {

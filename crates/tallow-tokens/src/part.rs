@@ -80,15 +80,15 @@ impl Part {
         &self,
         number: u64,
         wants_documents: bool,
+        upcoming: &[u8],
         row: &mut RowTokens,
     ) -> Result<(), Error> {
-        row.clear();
         match &self.rows {
             Rows::Cut(tokens) => {
                 let tokens = self.cut(tokens, number..number + 1);
-                self.corpus.append(tokens.clone(), row)?;
+                self.corpus.append(tokens.clone(), upcoming, row)?;
                 if wants_documents {
-                    row.starts = self.corpus.document_starts(tokens.start, &row.ids)?;
+                    row.starts = self.corpus.document_starts(tokens.start, row.ids())?;
                 }
                 Ok(())
             }
@@ -99,10 +99,19 @@ impl Part {
         }
     }
 
+    /// The memory that a row begins with, if that is known without a read.
+    pub(crate) fn mapped(&self, row: u64) -> &[u8] {
+        let Rows::Cut(tokens) = &self.rows else { return &[] };
+        let first = self.corpus.locate(self.cut(tokens, row..row + 1)).next();
+        first.map_or(&[], |(file, own)| file.ids().mapped(own))
+    }
+
     /// Asks for rows that will be read soon, without waiting.
     pub(crate) fn will_read(&self, rows: Range<u64>) {
         if let Rows::Cut(tokens) = &self.rows {
-            self.corpus.locate(self.cut(tokens, rows)).for_each(|(file, own)| file.will_read(own));
+            self.corpus
+                .locate(self.cut(tokens, rows))
+                .for_each(|(file, own)| file.ids().will_read(own));
         }
     }
 
@@ -118,20 +127,19 @@ impl Part {
         piece: Range<u64>,
         row: &mut RowTokens,
     ) -> Result<(), Error> {
-        let before = row.ids.len();
+        let before = row.len();
         let length = (piece.end - piece.start) as usize;
         let room = self.seq_len as usize + 1 - before;
         if length == 0 || length > room || piece.end > self.corpus.tokens() {
             return Err(packing.stale());
         }
-        self.corpus.append(piece.start..self.corpus.tokens().min(piece.end + 1), row)?;
-        let is_sound = match self.corpus.document_starts(piece.start, &row.ids[before..])?[..] {
+        self.corpus.append(piece.start..self.corpus.tokens().min(piece.end + 1), &[], row)?;
+        let is_sound = match self.corpus.document_starts(piece.start, &row.ids()[before..])?[..] {
             [] => length as u64 > self.seq_len || piece.end == self.corpus.tokens(),
             [start] => start == length,
             _ => false,
         };
-        row.ids.truncate(before + length);
-        row.counts.truncate(before + length);
+        row.truncate(before + length);
         row.starts.extend((before > 0).then_some(before));
         if is_sound { Ok(()) } else { Err(packing.stale()) }
     }
@@ -159,8 +167,8 @@ impl Source for Part {
 
     fn get(&self, row: &Row) -> Result<Vec<u32>, SourceError> {
         let mut tokens = RowTokens::default();
-        self.read(row.index, false, &mut tokens)?;
-        Ok(tokens.ids)
+        self.read(row.index, false, &[], &mut tokens)?;
+        Ok(tokens.ids().into())
     }
 
     fn layout(&self) -> Layout<'_> {

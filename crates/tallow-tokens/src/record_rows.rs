@@ -5,7 +5,7 @@ use derive_setters::Setters;
 use tallow_loader::{Dataset, Fingerprint, Layout, Order, Row, Sequence, Source, Step};
 use tallow_tfrecord::Record;
 
-use crate::batch::{BatchBuilder, BatchShape, RowTokens};
+use crate::batch::{BatchBuilder, BatchShape};
 use crate::config::check_seq_len;
 use crate::corpus::places_of;
 use crate::dtype::first_outside;
@@ -90,37 +90,37 @@ impl RecordRows {
 
     fn batch(&self, step: &Step, rows: &[Row]) -> Result<TokenBatch, Error> {
         let mut batch = BatchBuilder::new(self.shape, step)?;
-        let mut tokens = RowTokens::default();
+        let mut ids = Vec::new();
         self.records.for_each(rows, |row, record| {
-            self.decode(record, &mut tokens)?;
-            batch.push(&mut tokens, 0, row.index);
+            self.decode(record, &mut ids)?;
+            batch.row.end().extend_from_slice(&ids);
+            let ends = self.rules.eos.into_iter().flat_map(|eos| places_of(eos, &ids));
+            batch.row.starts.extend(ends.map(|end| end + 1));
+            batch.finish_row(0, row.index);
             Ok(())
         })?;
         Ok(batch.finish())
     }
 
-    fn decode(&self, record: Record<'_>, row: &mut RowTokens) -> Result<(), Error> {
-        row.clear();
-        self.records.feature.append_ids(record, &mut row.ids)?;
-        let found = row.ids.len();
+    fn decode(&self, record: Record<'_>, ids: &mut Vec<u32>) -> Result<(), Error> {
+        ids.clear();
+        self.records.feature.append_ids(record, ids)?;
+        let found = ids.len();
         let expected = self.seq_len() + 1;
         if (found < expected && !self.rules.pad) || (found > expected && !self.rules.cut) {
             return Err(Error::Length { at: record.location(), found, expected });
         }
-        row.ids.truncate(expected);
+        ids.truncate(expected);
         if let Some(vocab_size) = self.rules.vocab_size
-            && let Some(position) = first_outside(&row.ids, vocab_size)
+            && let Some(position) = first_outside(ids, vocab_size)
         {
-            let id = row.ids[position];
+            let id = ids[position];
             return Err(Error::IdOutOfVocabulary {
                 at: record.location(),
                 position,
                 id,
                 vocab_size,
             });
-        }
-        if let Some(eos) = self.rules.eos {
-            row.starts.extend(places_of(eos, &row.ids).map(|place| place + 1));
         }
         Ok(())
     }

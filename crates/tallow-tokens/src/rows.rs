@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tallow_loader::{Dataset, Layout, Row, Samples, Source, Step};
 
-use crate::batch::{BatchBuilder, BatchShape, RowTokens};
+use crate::batch::{BatchBuilder, BatchShape};
 use crate::part::Part;
 use crate::{Error, Pack, TokenBatch, TokenConfig, TokenFile};
 
@@ -115,11 +115,12 @@ impl Dataset for TokenRows {
         let parts = Arc::clone(&self.parts);
         step.read_ahead(move |row| parts.ask_for_run(row));
 
-        let mut tokens = RowTokens::default();
-        for row in &rows {
+        for (at, row) in rows.iter().enumerate() {
             let (part, own) = self.parts.find(row.index)?;
-            part.read(own, self.shape.has_segments, &mut tokens)?;
-            batch.push(&mut tokens, part.source, row.index);
+            let next = rows.get(at + 1).and_then(|next| self.parts.find(next.index).ok());
+            let upcoming = next.map_or(&[][..], |(part, own)| part.mapped(own));
+            part.read(own, self.shape.has_segments, upcoming, &mut batch.row)?;
+            batch.finish_row(part.source, row.index);
         }
         Ok(batch.finish())
     }

@@ -80,16 +80,20 @@ impl Ids for Array {
         self.fingerprint
     }
 
-    fn append(&self, tokens: Range<u64>, ids: &mut Vec<u32>) -> Result<(), Error> {
+    fn append(&self, tokens: Range<u64>, upcoming: &[u8], ids: &mut Vec<u32>) -> Result<(), Error> {
         let mut bytes = self.stored(tokens.clone())?;
         if self.is_big_endian {
             bytes.to_mut().chunks_mut(self.dtype.bytes() as usize).for_each(<[u8]>::reverse);
         }
-        self.dtype.decode(&bytes, ids).map_err(|NoId(position, number)| {
+        self.dtype.decode(&bytes, upcoming, ids).map_err(|NoId(position, number)| {
             let token = tokens.start + position as u64;
             let dtype = self.dtype;
             self.blob.invalid(format!("token {token} is {number} as {dtype}, which is no id"))
         })
+    }
+
+    fn mapped(&self, tokens: Range<u64>) -> &[u8] {
+        self.blob.mapped(self.bytes_of(tokens)).unwrap_or_default()
     }
 
     fn will_read(&self, tokens: Range<u64>) {

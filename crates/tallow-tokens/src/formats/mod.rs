@@ -52,8 +52,12 @@ pub(crate) trait Ids: fmt::Debug + Send + Sync {
     fn dtype(&self) -> Dtype;
     fn tokens(&self) -> u64;
     fn fingerprint(&self) -> u64;
-    /// The range is within the file.
-    fn append(&self, tokens: Range<u64>, ids: &mut Vec<u32>) -> Result<(), Error>;
+    /// The range is within the file. `upcoming` is [mapped](Self::mapped) memory that is wanted next.
+    fn append(&self, tokens: Range<u64>, upcoming: &[u8], ids: &mut Vec<u32>) -> Result<(), Error>;
+    /// The stored bytes of some tokens, or none where that would take a read.
+    fn mapped(&self, _tokens: Range<u64>) -> &[u8] {
+        &[]
+    }
     /// Asks for tokens that will be read soon, without waiting.
     fn will_read(&self, _tokens: Range<u64>) {}
 }

@@ -67,7 +67,7 @@ impl Ids for Arc<Shard> {
         self.fingerprint
     }
 
-    fn append(&self, tokens: Range<u64>, ids: &mut Vec<u32>) -> Result<(), Error> {
+    fn append(&self, tokens: Range<u64>, _: &[u8], ids: &mut Vec<u32>) -> Result<(), Error> {
         if self.file.compression() != Compression::None {
             let cause = "rows cannot be cut from a compressed file; inflate it with `tallow records \
                          convert --compression none`";
