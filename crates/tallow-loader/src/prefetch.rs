@@ -12,7 +12,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use crate::Error;
 
 /// Waking the caller costs about as much as a batch of tokens. So one that must wait anyway waits
-/// for half of the jobs, if they are done within this time.
+/// for most of the jobs, if they are done within this time.
 const GATHERING: Duration = Duration::from_micros(500);
 
 /// Runs jobs on its own threads, and gives their results in the order of submission.
@@ -92,8 +92,8 @@ impl<T: Send + 'static> Prefetch<T> {
     /// Waits for the oldest job. An `Err` is its panic's message.
     pub(crate) fn take(&mut self) -> Option<Result<T, String>> {
         if !self.wait(Duration::ZERO) {
-            let middle = self.pending.len() / 2;
-            self.pending[middle].wait(GATHERING);
+            let later = self.pending.len() * 3 / 4;
+            self.pending[later].wait(GATHERING);
         }
         let Pending { receiver, arrived } = self.pending.pop_front()?;
         Some(match arrived.map_or_else(|| receiver.recv(), Ok) {

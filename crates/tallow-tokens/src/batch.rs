@@ -2,6 +2,7 @@ use ndarray::Array2;
 use tallow_loader::Step;
 
 use crate::Error;
+use crate::upcoming::Upcoming;
 
 const MAX_BATCH_TOKENS: usize = 1 << 30;
 /// glibc copies more with `rep movsb`, which crawls on AMD between arrays that lie as these two do.
@@ -126,11 +127,12 @@ impl BatchBuilder {
     }
 
     /// Pads the row, which has at most `seq_len + 1` tokens, and goes on to the next.
-    pub(crate) fn finish_row(&mut self, source: usize, number: u64) {
+    pub(crate) fn finish_row(&mut self, source: usize, number: u64, mut upcoming: Upcoming<'_>) {
         let stored = self.row.len();
         let end = self.row.first + self.shape.seq_len + 1;
         self.row.inputs.resize(end, self.shape.pad_id.unwrap_or(0));
         for ids in self.row.ids()[1..].chunks(COPIED_AT_ONCE) {
+            upcoming.fetch(4);
             self.labels.extend_from_slice(ids);
         }
         self.push_mask(stored);

@@ -60,7 +60,7 @@ pub struct TokenConfig {
     pub shard: Shard,
     /// Worker threads. Default 0: one a core, up to 16.
     pub threads: usize,
-    /// The most batches loaded ahead. Default 0: four a thread.
+    /// The most batches loaded ahead. Default 0: eight a thread, since they take only microseconds.
     pub prefetch: usize,
     /// Where the tables of `fit` and TFRecord files are kept. Default: the user's cache folder.
     #[setters(into)]
@@ -102,7 +102,9 @@ impl Default for TokenConfig {
 
 impl TokenConfig {
     pub(crate) fn loader(&self) -> LoaderConfig {
-        loader_config!(self, batch_size, shuffle, order, streams, window_bytes)
+        let loader = loader_config!(self, batch_size, shuffle, order, streams, window_bytes);
+        let by_default = loader.worker_threads().saturating_mul(8);
+        if self.prefetch == 0 { loader.with_prefetch(by_default) } else { loader }
     }
 
     pub(crate) fn cache(&self) -> IndexCache {

@@ -6,6 +6,7 @@ use tallow_loader::Fingerprint;
 
 use crate::batch::RowTokens;
 use crate::dtype::first_outside;
+use crate::upcoming::Upcoming;
 use crate::{Error, TokenConfig, TokenFile};
 
 #[derive(Debug)]
@@ -80,7 +81,7 @@ impl Corpus {
     pub(crate) fn append(
         &self,
         tokens: Range<u64>,
-        upcoming: &[u8],
+        upcoming: &mut Upcoming<'_>,
         row: &mut RowTokens,
     ) -> Result<(), Error> {
         for (file, tokens) in self.locate(tokens) {
@@ -121,8 +122,9 @@ impl Corpus {
     pub(crate) fn read_document_starts(&self, tokens: Range<u64>) -> Result<Vec<usize>, Error> {
         if self.eos.or(self.bos).is_some() {
             let mut ids = Vec::new();
-            self.locate(tokens.clone())
-                .try_for_each(|(file, own)| file.ids().append(own, &[], &mut ids))?;
+            self.locate(tokens.clone()).try_for_each(|(file, own)| {
+                file.ids().append(own, &mut Upcoming::default(), &mut ids)
+            })?;
             return self.document_starts(tokens.start, &ids);
         }
         let mut starts = Vec::new();

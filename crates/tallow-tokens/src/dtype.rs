@@ -3,6 +3,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::upcoming::Upcoming;
+
 /// The type of a stored id. NumPy's names, such as `uint16`, are understood too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase", try_from = "String")]
@@ -45,13 +47,10 @@ impl Dtype {
     }
 
     /// Appends the little-endian ids in `bytes`, which hold a whole number of them.
-    ///
-    /// `upcoming` is brought into the processor's cache meanwhile, a line for each that is decoded.
-    /// A shuffled row would otherwise begin with a wait for memory.
     pub(crate) fn decode(
         self,
         bytes: &[u8],
-        upcoming: &[u8],
+        upcoming: &mut Upcoming<'_>,
         ids: &mut Vec<u32>,
     ) -> Result<(), NoId> {
         match self {
@@ -69,35 +68,21 @@ impl Dtype {
 
 fn append_all<const N: usize, T: Into<i128> + TryInto<u32>>(
     bytes: &[u8],
-    upcoming: &[u8],
+    upcoming: &mut Upcoming<'_>,
     number: impl Fn([u8; N]) -> T + Copy,
     ids: &mut Vec<u32>,
 ) -> Result<(), NoId> {
     const CHUNK_BYTES: usize = 256;
-    const LINE_BYTES: usize = 64;
 
     let before = ids.len();
-    let mut lines = upcoming.iter().step_by(LINE_BYTES);
     let (chunks, rest) = bytes.as_chunks::<CHUNK_BYTES>();
     let outcome = chunks.iter().try_for_each(|chunk| {
-        lines.by_ref().take(CHUNK_BYTES / LINE_BYTES).for_each(prefetch);
+        // Half as much as is decoded. The rest comes while the labels are copied.
+        upcoming.fetch(2);
         append(chunk, number, ids)
     });
     let outcome = outcome.and_then(|()| append(rest, number, ids));
     outcome.map_err(|NoId(in_chunk, number)| NoId(ids.len() - before + in_chunk, number))
-}
-
-#[inline(always)]
-fn prefetch(byte: &u8) {
-    #[cfg(target_arch = "x86_64")]
-    #[allow(unsafe_code, reason = "there is no safe prefetch")]
-    // SAFETY: every x86-64 processor has the instruction, and it reads nothing for the program.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(byte).cast());
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = byte;
 }
 
 /// Neither loop has an early exit, so both vectorise.

@@ -4,6 +4,7 @@ use tallow_loader::Fingerprint;
 use tallow_tfrecord::{Record, Values};
 
 use crate::dtype::NoId;
+use crate::upcoming::Upcoming;
 use crate::{Dtype, Error};
 
 #[derive(Debug)]
@@ -37,9 +38,11 @@ impl Feature {
                     bytes.len()
                 )));
             }
-            dtype.decode(&bytes, &[], ids).map_err(|NoId(position, number)| {
-                invalid(format!("token {position} is {number} as {dtype}, which is no id"))
-            })?;
+            dtype.decode(&bytes, &mut Upcoming::default(), ids).map_err(
+                |NoId(position, number)| {
+                    invalid(format!("token {position} is {number} as {dtype}, which is no id"))
+                },
+            )?;
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ use tallow_tfrecord::IndexedFile;
 
 use crate::blob::MapBudget;
 use crate::formats::{self, Contents, Documents, Ids};
+use crate::upcoming::Upcoming;
 use crate::{Dtype, Error, Format, TokenConfig, find};
 
 /// One open file of ids, with its side files.
@@ -80,7 +81,7 @@ impl TokenFile {
             return Err(Error::invalid(self.path(), cause));
         }
         let mut ids = Vec::new();
-        self.ids().append(tokens, &[], &mut ids)?;
+        self.ids().append(tokens, &mut Upcoming::default(), &mut ids)?;
         Ok(ids)
     }
 

@@ -9,6 +9,7 @@ use crate::batch::RowTokens;
 use crate::blob::MapBudget;
 use crate::corpus::Corpus;
 use crate::fit::Packing;
+use crate::upcoming::Upcoming;
 use crate::{Error, Pack, TokenConfig};
 
 #[derive(Clone, Debug)]
@@ -80,7 +81,7 @@ impl Part {
         &self,
         number: u64,
         wants_documents: bool,
-        upcoming: &[u8],
+        upcoming: &mut Upcoming<'_>,
         row: &mut RowTokens,
     ) -> Result<(), Error> {
         match &self.rows {
@@ -133,7 +134,11 @@ impl Part {
         if length == 0 || length > room || piece.end > self.corpus.tokens() {
             return Err(packing.stale());
         }
-        self.corpus.append(piece.start..self.corpus.tokens().min(piece.end + 1), &[], row)?;
+        self.corpus.append(
+            piece.start..self.corpus.tokens().min(piece.end + 1),
+            &mut Upcoming::default(),
+            row,
+        )?;
         let is_sound = match self.corpus.document_starts(piece.start, &row.ids()[before..])?[..] {
             [] => length as u64 > self.seq_len || piece.end == self.corpus.tokens(),
             [start] => start == length,
@@ -167,7 +172,7 @@ impl Source for Part {
 
     fn get(&self, row: &Row) -> Result<Vec<u32>, SourceError> {
         let mut tokens = RowTokens::default();
-        self.read(row.index, false, &[], &mut tokens)?;
+        self.read(row.index, false, &mut Upcoming::default(), &mut tokens)?;
         Ok(tokens.ids().into())
     }
 

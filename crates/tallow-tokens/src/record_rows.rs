@@ -9,6 +9,7 @@ use crate::batch::{BatchBuilder, BatchShape};
 use crate::config::check_seq_len;
 use crate::corpus::places_of;
 use crate::dtype::first_outside;
+use crate::upcoming::Upcoming;
 use crate::{Error, Records, TokenBatch};
 
 const DEFAULT_WINDOW: u64 = 50_000;
@@ -96,7 +97,7 @@ impl RecordRows {
             batch.row.end().extend_from_slice(&ids);
             let ends = self.rules.eos.into_iter().flat_map(|eos| places_of(eos, &ids));
             batch.row.starts.extend(ends.map(|end| end + 1));
-            batch.finish_row(0, row.index);
+            batch.finish_row(0, row.index, Upcoming::default());
             Ok(())
         })?;
         Ok(batch.finish())

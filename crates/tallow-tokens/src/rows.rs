@@ -2,10 +2,11 @@ use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::Arc;
 
-use tallow_loader::{Dataset, Layout, Row, Samples, Source, Step};
+use tallow_loader::{Dataset, Layout, Order, Row, Samples, Source, Step};
 
 use crate::batch::{BatchBuilder, BatchShape};
 use crate::part::Part;
+use crate::upcoming::{Upcoming, find_pages};
 use crate::{Error, Pack, TokenBatch, TokenConfig, TokenFile};
 
 /// The rows of one split: the [`Dataset`] behind a [`TokenDataset`](crate::TokenDataset)'s loaders.
@@ -24,6 +25,14 @@ struct Parts {
     parts: Vec<Part>,
     /// Each part's first index, and last the total.
     starts: Vec<u64>,
+}
+
+struct Located<'a> {
+    index: u64,
+    part: &'a Part,
+    /// The row as its part numbers it.
+    own: u64,
+    mapped: Upcoming<'a>,
 }
 
 impl TokenRows {
@@ -66,18 +75,19 @@ impl TokenRows {
     /// Where one of a batch's [rows](TokenBatch::rows) came from: each of its stretches in order,
     /// as a file and some of its tokens.
     pub fn locate(&self, row: u64) -> Result<Vec<(&TokenFile, Range<u64>)>, Error> {
-        let (part, row) = self.parts.find(row)?;
-        Ok(part.pieces(row)?.into_iter().flat_map(|piece| part.corpus.locate(piece)).collect())
+        let Located { part, own, .. } = self.parts.locate(row)?;
+        Ok(part.pieces(own)?.into_iter().flat_map(|piece| part.corpus.locate(piece)).collect())
     }
 }
 
 impl Parts {
-    /// The part, and the row as it numbers it.
-    fn find(&self, index: u64) -> Result<(&Part, u64), Error> {
+    fn locate(&self, index: u64) -> Result<Located<'_>, Error> {
         let number = self.starts[1..].partition_point(|&end| end <= index);
         let rows = self.starts[self.parts.len()];
         let past_the_end = || Error::setting("a row", format!("must be below {rows}, not {index}"));
-        Ok((self.parts.get(number).ok_or_else(past_the_end)?, index - self.starts[number]))
+        let part = self.parts.get(number).ok_or_else(past_the_end)?;
+        let own = index - self.starts[number];
+        Ok(Located { index, part, own, mapped: Upcoming(part.mapped(own)) })
     }
 
     /// Asks the system for a row's whole run, once. The page cache then holds it for us.
@@ -111,16 +121,18 @@ impl Dataset for TokenRows {
     fn load(&self, step: &Step) -> Result<TokenBatch, Error> {
         let mut batch = BatchBuilder::new(self.shape, step)?;
         let rows: Vec<_> = step.rows().collect();
-        rows.iter().for_each(|row| self.parts.ask_for_run(row));
-        let parts = Arc::clone(&self.parts);
-        step.read_ahead(move |row| parts.ask_for_run(row));
-
-        for (at, row) in rows.iter().enumerate() {
-            let (part, own) = self.parts.find(row.index)?;
-            let next = rows.get(at + 1).and_then(|next| self.parts.find(next.index).ok());
-            let upcoming = next.map_or(&[][..], |(part, own)| part.mapped(own));
-            part.read(own, self.shape.has_segments, upcoming, &mut batch.row)?;
-            batch.finish_row(part.source, row.index);
+        if step.order() == Order::Blocks {
+            rows.iter().for_each(|row| self.parts.ask_for_run(row));
+            let parts = Arc::clone(&self.parts);
+            step.read_ahead(move |row| parts.ask_for_run(row));
+        }
+        let rows = rows.iter().map(|row| self.parts.locate(row.index));
+        let rows = rows.collect::<Result<Vec<_>, _>>()?;
+        find_pages(rows.iter().map(|row| row.mapped));
+        for (at, &Located { index, part, own, .. }) in rows.iter().enumerate() {
+            let mut upcoming = rows.get(at + 1).map(|next| next.mapped).unwrap_or_default();
+            part.read(own, self.shape.has_segments, &mut upcoming, &mut batch.row)?;
+            batch.finish_row(part.source, index, upcoming);
         }
         Ok(batch.finish())
     }

@@ -7,6 +7,7 @@ use std::path::Path;
 use super::Ids;
 use crate::blob::Blob;
 use crate::dtype::NoId;
+use crate::upcoming::Upcoming;
 use crate::{Dtype, Error};
 
 #[derive(Debug)]
@@ -80,7 +81,12 @@ impl Ids for Array {
         self.fingerprint
     }
 
-    fn append(&self, tokens: Range<u64>, upcoming: &[u8], ids: &mut Vec<u32>) -> Result<(), Error> {
+    fn append(
+        &self,
+        tokens: Range<u64>,
+        upcoming: &mut Upcoming<'_>,
+        ids: &mut Vec<u32>,
+    ) -> Result<(), Error> {
         let mut bytes = self.stored(tokens.clone())?;
         if self.is_big_endian {
             bytes.to_mut().chunks_mut(self.dtype.bytes() as usize).for_each(<[u8]>::reverse);

@@ -17,6 +17,7 @@ use tallow_files::{Entry, PathContext, StoredFile};
 use self::array::Array;
 use crate::blob::{Blob, MapBudget};
 use crate::find::has_extension;
+use crate::upcoming::Upcoming;
 use crate::{Dtype, Error};
 
 /// How a file lays out its ids.
@@ -52,8 +53,13 @@ pub(crate) trait Ids: fmt::Debug + Send + Sync {
     fn dtype(&self) -> Dtype;
     fn tokens(&self) -> u64;
     fn fingerprint(&self) -> u64;
-    /// The range is within the file. `upcoming` is [mapped](Self::mapped) memory that is wanted next.
-    fn append(&self, tokens: Range<u64>, upcoming: &[u8], ids: &mut Vec<u32>) -> Result<(), Error>;
+    /// The range is within the file.
+    fn append(
+        &self,
+        tokens: Range<u64>,
+        upcoming: &mut Upcoming<'_>,
+        ids: &mut Vec<u32>,
+    ) -> Result<(), Error>;
     /// The stored bytes of some tokens, or none where that would take a read.
     fn mapped(&self, _tokens: Range<u64>) -> &[u8] {
         &[]

@@ -12,6 +12,7 @@ use crate::blob::MapBudget;
 use crate::feature::Feature;
 use crate::file::first_ending_after;
 use crate::table::Table;
+use crate::upcoming::Upcoming;
 use crate::{Dtype, Error, TokenConfig};
 
 pub(crate) fn open(
@@ -67,7 +68,12 @@ impl Ids for Arc<Shard> {
         self.fingerprint
     }
 
-    fn append(&self, tokens: Range<u64>, _: &[u8], ids: &mut Vec<u32>) -> Result<(), Error> {
+    fn append(
+        &self,
+        tokens: Range<u64>,
+        _: &mut Upcoming<'_>,
+        ids: &mut Vec<u32>,
+    ) -> Result<(), Error> {
         if self.file.compression() != Compression::None {
             let cause = "rows cannot be cut from a compressed file; inflate it with `tallow records \
                          convert --compression none`";

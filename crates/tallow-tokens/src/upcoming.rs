@@ -1,0 +1,39 @@
+//! Brings the next row into the processor's cache while this one is written out.
+//!
+//! A shuffled row would otherwise begin with a wait for memory. Asking for all of it at once waits
+//! as long, so the requests are spread over the work.
+
+const LINE_BYTES: usize = 64;
+
+/// The mapped bytes that have not been asked for yet.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Upcoming<'a>(pub(crate) &'a [u8]);
+
+impl Upcoming<'_> {
+    #[inline(always)]
+    pub(crate) fn fetch(&mut self, lines: usize) {
+        if let Some(bytes) = self.0.split_off(..lines * LINE_BYTES) {
+            bytes.iter().step_by(LINE_BYTES).for_each(prefetch);
+        }
+    }
+}
+
+/// Finding a page takes several trips to memory. In a loop this short, those of all rows overlap.
+pub(crate) fn find_pages<'a>(rows: impl Iterator<Item = Upcoming<'a>>) {
+    let ends =
+        |Upcoming(bytes): Upcoming<'_>| bytes.first().unwrap_or(&0) ^ bytes.last().unwrap_or(&0);
+    std::hint::black_box(rows.fold(0, |all, row| all ^ ends(row)));
+}
+
+#[inline(always)]
+fn prefetch(byte: &u8) {
+    #[cfg(target_arch = "x86_64")]
+    #[allow(unsafe_code, reason = "there is no safe prefetch")]
+    // SAFETY: every x86-64 processor has the instruction, and it reads nothing for the program.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(byte).cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = byte;
+}
