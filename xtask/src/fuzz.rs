@@ -11,6 +11,8 @@ const TARGETS: &[(&str, ())] = &[
     ("example", ()),
     ("index", ()),
     ("sgf", ()),
+    ("archive", ()),
+    ("tokens", ()),
     ("cameras", ()),
     ("colmap", ()),
     ("image", ()),

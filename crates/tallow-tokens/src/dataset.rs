@@ -125,12 +125,7 @@ impl TokenDataset {
             self.validation.push(part(&corpus, all - held_out..all)?);
         }
         if !splits.validation.is_empty() {
-            let count = splits.validation.len();
-            let first = splits.validation[0].display();
-            log::info!(
-                "{count} file(s) named for validation are kept out of training: {first}{}",
-                if count > 1 { ", …" } else { "" }
-            );
+            note_validation_files(&splits.validation);
             let corpus = corpus_of(&splits.validation)?;
             self.validation.push(part(&corpus, 0..corpus.tokens())?);
         }
@@ -150,5 +145,15 @@ impl TokenDataset {
     fn no_rows(&self, part: &Part, split: &'static str) -> Error {
         let path = self.paths[part.source].clone();
         Error::NoRows { path, split, tokens: part.tokens(), seq_len: self.config.seq_len }
+    }
+}
+
+fn note_validation_files(files: &[PathBuf]) {
+    let first = files[0].display();
+    match files.len() - 1 {
+        0 => log::info!("{first} is named for validation, and is kept out of training"),
+        more => {
+            log::info!("{first} and {more} more are named for validation, and kept out of training")
+        }
     }
 }

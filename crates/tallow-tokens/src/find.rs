@@ -10,6 +10,8 @@ use crate::formats::{megatron, needs_conversion, with_suffix};
 
 /// What may follow a token file's name, or its stem, in the name of a file that belongs to it.
 const SIDE_FILES: [&str; 5] = [".idx", ".index", ".metadata", ".loss", ".csv.gz"];
+/// Megatron caches its order beside the data, and OLMo keeps masks there. Both would pass for ids.
+const NO_TOKENS: [&str; 3] = ["_idx.npy", "_index.npy", "mask.npy"];
 const OUR_OWN: [&str; 2] = ["tallow.index", "vocabulary.json"];
 const VALIDATION_WORDS: [&str; 5] = ["val", "valid", "validation", "dev", "eval"];
 
@@ -24,9 +26,7 @@ pub(crate) fn token_files(path: &Path) -> Result<Vec<PathBuf>, Error> {
     if !Entry::is_folder(path) {
         return Ok(vec![data_file(path)]);
     }
-    let is_wanted =
-        |path: &Path| has_extension(path, &["bin", "ds", "npy"]) || tallow_tfrecord::is_shard(path);
-    let (mut files, mut others) = tallow_files::inventory(path, is_wanted)?;
+    let (mut files, mut others) = tallow_files::inventory(path, holds_tokens)?;
     remove_side_files(&files, &mut others);
     // An index with no data is a lost file, which opening it reports.
     let lost =
@@ -42,8 +42,13 @@ pub(crate) fn token_files(path: &Path) -> Result<Vec<PathBuf>, Error> {
             }
         });
     }
-    warn_of_left_out(path, "for not being .bin, .ds, .npy or TFRecord", &others);
+    warn_of_left_out(path, "for being no token file (.bin, .ds, .npy or TFRecord)", &others);
     Ok(files)
+}
+
+fn holds_tokens(path: &Path) -> bool {
+    let is_other = NO_TOKENS.iter().any(|end| path.to_string_lossy().ends_with(end));
+    !is_other && (has_extension(path, &["bin", "ds", "npy"]) || tallow_tfrecord::is_shard(path))
 }
 
 fn data_file(path: &Path) -> PathBuf {

@@ -29,6 +29,12 @@ pub(super) struct MegatronWriter {
 
 impl MegatronWriter {
     pub(super) fn create(prefix: &Path, dtype: Dtype) -> Result<Self, Error> {
+        if prefix.as_os_str().as_encoded_bytes().ends_with(b"/") || prefix.file_name().is_none() {
+            return Err(Error::invalid(
+                prefix,
+                "a prefix needs a name after its folder, as in data/web",
+            ));
+        }
         let is_whole_name = has_extension(prefix, &["bin", "idx"]);
         let prefix = if is_whole_name { prefix.with_extension("") } else { prefix.into() };
         let bin_path = with_suffix(&prefix, ".bin");

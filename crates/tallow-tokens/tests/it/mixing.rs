@@ -90,6 +90,7 @@ fn files_named_for_validation_or_a_test_are_not_trained_on() {
     for (id, name) in (1..).zip(names) {
         folder.write(&format!("test-data/{name}"), u16s(&[id; 4]));
     }
+    folder.write("test-data/train_shuffle_idx.npy", u16s(&[6; 4]));
     let ids = |loader| {
         let mut ids = Vec::from_iter(epoch(&loader).into_iter().flat_map(|row| row.ids));
         ids.dedup();

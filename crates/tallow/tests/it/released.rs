@@ -111,3 +111,28 @@ fn a_lost_key_or_another_value_is_noticed_and_a_new_key_is_not() {
     assert_eq!(lost_value(&then, &json!({"a": [{"b": 2}]})).unwrap(), ".a.b was 1, and is 2");
     assert!(lost_value(&shape(&then), &shape(&json!({"a": [{"b": "1"}]}))).is_some());
 }
+
+#[test]
+fn a_first_release_s_cursor_names_the_setting_that_keeps_its_data() {
+    let folder = copy_of(&releases()[0]);
+    let resume =
+        |line: &str, cursor| format!("go batches {line} --batch-size 2 --cursor cursors/{cursor}");
+    std::fs::copy(folder.path("gzip/train/0.tfrecord.gz"), folder.path("gzip/train/3.tfrec"))
+        .unwrap();
+    folder.fails(
+        &resume("gzip", "go-gzip.json"),
+        1,
+        "`shards_by_name`, which leaves out gzip/train/3.tfrec",
+    );
+    folder.fails(&resume("gzip --shards-by-name", "go-gzip.json"), 0, "1 file is left out");
+
+    let pack = "go pack games.sgf --out go --board-size 5 --seq-len 12 --split 70/20/10";
+    folder.json(&format!("{pack} --rules 1"));
+    folder.json(&resume("go", "go.json"));
+    folder.write(
+        "more.sgfs",
+        String::from_iter((1..5).map(|n| format!("(;SZ[5]{})\n", ";B[aa]".repeat(n)))),
+    );
+    folder.json(&format!("{pack} more.sgfs"));
+    folder.fails(&resume("go", "go.json"), 1, "--rules 1");
+}
