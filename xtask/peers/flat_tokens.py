@@ -41,7 +41,7 @@ def measure(args: argparse.Namespace) -> None:
             ids = rows[step]
             inputs[:] = ids[:, :-1]
             labels[:] = ids[:, 1:]
-        return len(part) * inputs.size
+        return int(len(part) * inputs.size)
 
     with ThreadPoolExecutor(args.threads) as pool:
         count = sum(pool.map(load, np.array_split(steps, args.threads)))

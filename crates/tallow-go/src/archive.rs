@@ -14,6 +14,7 @@ use crate::collection::{Item, has_extension, is_sgf};
 const MAX_MEMBER_BYTES: u64 = 256 << 20;
 /// Layers of archives and of compression. A `.tar.gz` is two.
 const MAX_DEPTH: usize = 6;
+const TAR_BLOCK_BYTES: u64 = 512;
 const MAX_XZ_KIBIBYTES: u32 = 1 << 20;
 
 #[derive(Clone, Copy)]
@@ -138,7 +139,7 @@ impl<E> Unpacker<'_, E> {
         let parts = name.components().filter(|part| matches!(part, Component::Normal(_)));
         let name = PathBuf::from_iter(parts);
         let path = archive.join(&name);
-        if name.iter().any(is_hidden) || self.failure.is_some() {
+        if name.file_name().is_none_or(is_hidden) || self.failure.is_some() {
             return None;
         }
         if name.iter().any(is_clutter) || !(is_sgf(&name) || is_archive(&name)) {
@@ -148,7 +149,22 @@ impl<E> Unpacker<'_, E> {
         Some(path)
     }
 
+    /// Archives that were joined are read to the end of the last, as is any compression's checksum.
     fn tar(&mut self, path: &Path, bytes: &mut dyn Read, depth: usize) -> io::Result<()> {
+        let mut first_block = Vec::new();
+        loop {
+            self.tar_members(path, &mut first_block.as_slice().chain(&mut *bytes), depth)?;
+            if self.failure.is_some() {
+                return Ok(());
+            }
+            match after_tar(bytes)? {
+                Some(block) => first_block = block,
+                None => return Ok(()),
+            }
+        }
+    }
+
+    fn tar_members(&mut self, path: &Path, bytes: &mut dyn Read, depth: usize) -> io::Result<()> {
         let mut archive = tar::Archive::new(bytes);
         for member in archive.entries()? {
             let mut member = member?;
@@ -166,12 +182,7 @@ impl<E> Unpacker<'_, E> {
                 return Ok(());
             }
         }
-        // The list ends at the first of two empty blocks, or as quietly where the file is cut. The
-        // rest is read for the checksum of any compression, too.
-        match io::copy(&mut archive.into_inner().take(MAX_MEMBER_BYTES), &mut io::sink())? {
-            0 => Err(io::Error::other("it is cut short: its end marker is missing")),
-            _ => Ok(()),
-        }
+        Ok(())
     }
 
     fn zip(&mut self, path: &Path, bytes: &[u8], depth: usize) -> io::Result<()> {
@@ -192,6 +203,25 @@ impl<E> Unpacker<'_, E> {
         }
         Ok(())
     }
+}
+
+/// The next block that is not empty. A tar's list ends at the first of two empty blocks, or as
+/// quietly where the file is cut.
+fn after_tar(bytes: &mut dyn Read) -> io::Result<Option<Vec<u8>>> {
+    for blocks_before in 0..MAX_MEMBER_BYTES / TAR_BLOCK_BYTES {
+        let mut block = Vec::new();
+        bytes.take(TAR_BLOCK_BYTES).read_to_end(&mut block)?;
+        match block.iter().any(|&byte| byte != 0) {
+            true if blocks_before == 0 => {
+                return Err(io::Error::other("a member's header is blank"));
+            }
+            true => return Ok(Some(block)),
+            false if !block.is_empty() => {}
+            false if blocks_before > 0 => return Ok(None),
+            false => return Err(io::Error::other("it is cut short: its end marker is missing")),
+        }
+    }
+    Err(io::Error::other(format!("more than {MAX_MEMBER_BYTES} empty bytes follow its end")))
 }
 
 fn zip_decoder<'a>(

@@ -15,7 +15,7 @@ use crate::{Error, Game};
 const FILES_AT_ONCE: usize = 512;
 const BYTES_AT_ONCE: u64 = 64 << 20;
 const LEFT_OUT: &str = match cfg!(feature = "archives") {
-    true => "for not being named as SGF or as an archive",
+    true => "for being unfinished, hidden, or named neither as SGF nor as an archive",
     false => "for not being named as SGF (archives need the feature `archives`)",
 };
 

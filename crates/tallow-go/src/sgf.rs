@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::collection::has_extension;
 use crate::sgf_properties::{Parsed, begins_with_move, game_of};
-use crate::sgf_syntax::{Fault, LeadBytes, Scanner, Value};
+use crate::sgf_syntax::{Fault, LeadBytes, Scanner, Value, marks_a_game};
 use crate::{Error, Game};
 
 const MAX_FILE_BYTES: u64 = 1 << 30;
@@ -20,7 +20,7 @@ pub(crate) enum Rules {
 /// Each game of an SGF file, or why it can't be read; never an empty list.
 ///
 /// A bad value costs its own game. Broken syntax also costs what follows, up to the next line of a
-/// `.sgfs` file, or else the next game that begins with `GM`, `FF`, `SZ`, `CA` or `AP`.
+/// `.sgfs` file, or else the next game that begins with a property such as `GM` or `PB`.
 pub fn read_sgf(path: impl AsRef<Path>) -> Vec<Result<Game, Error>> {
     let parsed = read(path.as_ref(), Rules::Current);
     parsed.into_iter().map(|parsed| Ok(parsed?.game)).collect()
@@ -110,7 +110,7 @@ impl<'a> Reading<'a> {
     fn new(bytes: &'a [u8], guess: LeadBytes, guesses: &[LeadBytes], rules: Rules) -> Self {
         let mut reading = Self {
             bytes,
-            scanner: Scanner::new(bytes, guess),
+            scanner: Scanner::new(bytes, guess, rules),
             other_guesses: guesses.iter().copied().filter(|&other| other != guess).collect(),
             rules,
             games: Vec::new(),
@@ -132,14 +132,17 @@ impl<'a> Reading<'a> {
                 let fuller = self.fuller_line(start, self.scanner.values_read - values_before);
                 self.add(&fuller.unwrap_or(line));
             }
-            Err(fault) => {
+            Err(mut fault) => {
                 self.is_sound = false;
                 if fault.cuts_last_game && self.rules == Rules::Current {
                     self.games.pop_if(|game| game.is_ok());
                 }
+                if self.scanner.skip_broken_game() {
+                    fault.cause +=
+                        "; games after it that begin with no GM, PB or the like are lost too";
+                }
                 self.games.push(Err(fault));
                 self.last_root = None;
-                self.scanner.skip_broken_game();
             }
         }
         self.is_sound || self.rules == Rules::Current
@@ -148,7 +151,10 @@ impl<'a> Reading<'a> {
     /// Files that were joined may each have had their own encoding.
     fn fuller_line(&self, start: usize, values: usize) -> Option<Vec<Value<'a>>> {
         let bytes = &self.bytes[..self.scanner.at];
-        let others = self.other_guesses.iter().filter_map(|&other| whole_game(bytes, start, other));
+        let others = self
+            .other_guesses
+            .iter()
+            .filter_map(|&other| whole_game(bytes, start, other, self.rules));
         let fuller = others.filter(|&(found, _)| found > values);
         fuller.max_by_key(|&(found, _)| found).map(|(_, line)| line)
     }
@@ -156,7 +162,8 @@ impl<'a> Reading<'a> {
     /// A parenthesis too many before a fork turns a game into its half and its variations. That
     /// shows only after the last of them, where one is left over.
     fn add(&mut self, line: &[Value<'_>]) {
-        let is_variation = begins_with_move(line);
+        let is_marked = line.iter().any(|value| marks_a_game(value.name));
+        let is_variation = !is_marked && (self.last_root.is_some() || begins_with_move(line));
         if !is_variation {
             self.last_root = Some(self.games.len());
         }
@@ -174,8 +181,13 @@ impl<'a> Reading<'a> {
 }
 
 /// The count of values and the main line, if with this guess one game runs from `start` to the end.
-fn whole_game(bytes: &[u8], start: usize, guess: LeadBytes) -> Option<(usize, Vec<Value<'_>>)> {
-    let (mut scanner, mut line) = (Scanner::new(bytes, guess), Vec::new());
+fn whole_game(
+    bytes: &[u8],
+    start: usize,
+    guess: LeadBytes,
+    rules: Rules,
+) -> Option<(usize, Vec<Value<'_>>)> {
+    let (mut scanner, mut line) = (Scanner::new(bytes, guess, rules), Vec::new());
     scanner.at = start;
     (scanner.next_game(&mut line).ok()? && scanner.at == bytes.len())
         .then_some((scanner.values_read, line))

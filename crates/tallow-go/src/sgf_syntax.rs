@@ -2,6 +2,8 @@
 //!
 //! Nesting is a counter, not recursion, so no depth of variations can exhaust the stack.
 
+use crate::sgf::Rules;
+
 /// Which bytes begin a two-byte character, whose second byte may look like `\` or `]`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum LeadBytes {
@@ -36,8 +38,12 @@ impl Fault {
     }
 }
 
+/// The values that are searched for a move. With no bound, nested roots would take quadratic time.
+const LOOK_BACK: usize = 256;
 /// Properties that stand only in a game's first node.
 const OF_THE_ROOT: [&[u8; 3]; 5] = [b"GM[", b"FF[", b"SZ[", b"CA[", b"AP["];
+/// These nearly always stand there too.
+const OF_THE_GAME: [&[u8; 3]; 7] = [b"EV[", b"GN[", b"PB[", b"PW[", b"DT[", b"KM[", b"RU["];
 
 /// One value of one property.
 pub(crate) struct Value<'a> {
@@ -53,13 +59,14 @@ pub(crate) struct Scanner<'a> {
     bytes: &'a [u8],
     pub(crate) at: usize,
     lead_bytes: LeadBytes,
+    rules: Rules,
     /// The values read so far, those of variations included.
     pub(crate) values_read: usize,
 }
 
 impl<'a> Scanner<'a> {
-    pub(crate) fn new(bytes: &'a [u8], lead_bytes: LeadBytes) -> Self {
-        Self { bytes, at: 0, lead_bytes, values_read: 0 }
+    pub(crate) fn new(bytes: &'a [u8], lead_bytes: LeadBytes, rules: Rules) -> Self {
+        Self { bytes, at: 0, lead_bytes, rules, values_read: 0 }
     }
 
     /// Puts the next game's main line in `line`. False if there is no further game.
@@ -70,6 +77,8 @@ impl<'a> Scanner<'a> {
         }
         // The main line takes the first variation at every fork, so it ends at the first `)`.
         let (mut depth, mut on_main_line, mut node, mut name) = (1usize, true, 0, None);
+        // At this depth, a node would go on with a main line that has ended.
+        let mut lowest_fork = usize::MAX;
         while depth > 0 {
             let byte = self.at;
             let Some(&next) = self.bytes.get(byte) else {
@@ -77,13 +86,28 @@ impl<'a> Scanner<'a> {
             };
             self.at += 1;
             match next {
+                b'(' if on_main_line && self.interrupts(byte, line) => {
+                    return Err(self.cut_at(byte));
+                }
                 b'(' => (depth, node, name) = (depth + 1, node + 1, None),
-                b')' => (depth, on_main_line, name) = (depth - 1, false, None),
+                b')' => {
+                    (depth, on_main_line, name) = (depth - 1, false, None);
+                    lowest_fork = lowest_fork.min(depth);
+                }
+                b';' if depth == lowest_fork && self.rules == Rules::Current => {
+                    return Err(Fault::new(
+                        byte,
+                        "a node follows a variation (is a parenthesis wrong?)",
+                    ));
+                }
                 b';' => (node, name) = (node + 1, None),
                 b'[' => {
                     let name =
                         name.ok_or_else(|| Fault::new(byte, "a value has no property name"))?;
                     let text = self.value(byte)?;
+                    if let Some(start) = self.game_within(text) {
+                        return Err(self.cut_at(byte + 1 + start));
+                    }
                     self.values_read += 1;
                     if on_main_line {
                         line.push(Value { node, name, text, byte });
@@ -105,14 +129,39 @@ impl<'a> Scanner<'a> {
         Ok(true)
     }
 
-    /// After a fault, goes on to the next text that can only be a game's start.
-    pub(crate) fn skip_broken_game(&mut self) {
-        let is_root = |rest: &[u8]| {
-            let node = rest.strip_prefix(b"(").map(<[u8]>::trim_ascii_start);
-            node.and_then(|node| node.strip_prefix(b";")).is_some_and(begins_as_root)
-        };
+    /// After a fault, goes on to the next text that looks like a game's start. True if it passes
+    /// what may have been the start of another.
+    pub(crate) fn skip_broken_game(&mut self) -> bool {
         let end = self.bytes.len();
-        self.at = (self.at..end).find(|&at| is_root(&self.bytes[at..])).unwrap_or(end);
+        let start = self.at.min(end);
+        let is_game = |&at: &usize| first_node(&self.bytes[at..]).is_some_and(begins_as_game);
+        self.at = (start..end).find(is_game).unwrap_or(end);
+        self.bytes[start..self.at].windows(3).any(|bytes| bytes == b"\n(;")
+    }
+
+    /// Whether this parenthesis opens another game, not a variation. Some files wrap their game in
+    /// an empty one.
+    fn interrupts(&self, byte: usize, line: &[Value<'_>]) -> bool {
+        self.rules == Rules::Current
+            && first_node(&self.bytes[byte..]).is_some_and(begins_as_root)
+            && line.iter().rev().take(LOOK_BACK).any(|value| matches!(value.name, b"B" | b"W"))
+    }
+
+    /// Where a value that was cut short runs into the first value of the next game.
+    fn game_within(&self, text: &[u8]) -> Option<usize> {
+        let bracket = text.iter().rposition(|byte| b"[]".contains(byte))?;
+        let start = text[..bracket].iter().rposition(|&byte| byte == b'(')?;
+        let node =
+            first_node(&text[start..=bracket]).filter(|node| node.trim_ascii_start().len() == 3)?;
+        (self.rules == Rules::Current && begins_as_game(node)).then_some(start)
+    }
+
+    fn cut_at(&mut self, next_game: usize) -> Fault {
+        self.at = next_game;
+        Fault::new(
+            next_game,
+            "a game is cut short, or lacks a parenthesis: another begins within it",
+        )
     }
 
     /// Where a parenthesis stands that closes nothing, if one is next.
@@ -138,21 +187,31 @@ impl<'a> Scanner<'a> {
     fn enter_game(&mut self) -> Result<bool, Fault> {
         let start = self.at;
         while let Some(&next) = self.bytes.get(self.at) {
+            let byte = self.at;
             self.at += 1;
             let rest = &self.bytes[self.at..];
-            match next {
-                b'(' if opens_a_game(rest.trim_ascii_start()) => return Ok(true),
-                b';' if matches!(rest.trim_ascii_start(), [b'B' | b'W', b'[', ..]) => {
-                    let byte = self.at - 1;
-                    // Root properties would make it a new game that lacks its opening.
-                    let is_new = (start..byte).any(|at| begins_as_root(&self.bytes[at..at + 3]));
-                    let cause = "a move is outside any game (is a parenthesis wrong?)";
-                    return Err(Fault { cuts_last_game: !is_new, ..Fault::new(byte, cause) });
-                }
-                _ => {}
+            if next == b'(' && opens_a_game(rest.trim_ascii_start()) {
+                return Ok(true);
+            }
+            if self.is_move_at(byte) {
+                // Root properties would make it a new game that lacks its opening.
+                let is_new =
+                    (start..byte).any(|at| begins_as_root(&self.bytes[at..byte.min(at + 3)]));
+                let cause = "a move is outside any game (is a parenthesis wrong?)";
+                return Err(Fault { cuts_last_game: !is_new, ..Fault::new(byte, cause) });
             }
         }
         Ok(false)
+    }
+
+    fn is_move_at(&self, byte: usize) -> bool {
+        let before = || self.bytes[..byte].trim_ascii_end().last();
+        matches!(self.bytes[byte..], [b'B' | b'W', b'[', ..])
+            && match before() {
+                Some(b';') => true,
+                Some(b']' | b')') => self.rules == Rules::Current,
+                _ => false,
+            }
     }
 
     /// The text up to the closing bracket, still escaped.
@@ -167,6 +226,20 @@ impl<'a> Scanner<'a> {
         }
         Err(Fault::new(opened_at, "a value has no closing bracket"))
     }
+}
+
+/// What follows `(;`.
+fn first_node(bytes: &[u8]) -> Option<&[u8]> {
+    bytes.strip_prefix(b"(")?.trim_ascii_start().strip_prefix(b";")
+}
+
+/// Whether a property of this name tells a game from a variation.
+pub(crate) fn marks_a_game(name: &[u8]) -> bool {
+    OF_THE_ROOT.iter().chain(&OF_THE_GAME).any(|start| start[..2] == *name)
+}
+
+fn begins_as_game(node: &[u8]) -> bool {
+    matches!(node.trim_ascii_start(), [a, b, b'[', ..] if marks_a_game(&[*a, *b]))
 }
 
 fn begins_as_root(node: &[u8]) -> bool {

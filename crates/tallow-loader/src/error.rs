@@ -23,7 +23,7 @@ pub enum Error {
     TooSmall { samples: u64, batch_size: usize, world_size: usize },
     /// The cursor was saved on other data or in another order.
     #[error(
-        "the cursor was saved on other data, or with another seed or order (its fingerprint is \
+        "the cursor was saved on other data or weights, or with another seed or order (its fingerprint is \
          {found:016x}, this loader's is {expected:016x}); restore those, or start without it"
     )]
     ForeignCursor { found: u64, expected: u64 },

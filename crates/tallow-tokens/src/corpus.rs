@@ -1,6 +1,7 @@
 //! Files one after another, as one stream of tokens and documents.
 
 use std::ops::Range;
+use std::path::Path;
 
 use tallow_loader::Fingerprint;
 
@@ -33,6 +34,32 @@ impl Corpus {
         let &TokenConfig { eos, bos, vocab_size, .. } = config;
         let has_loss_mask = files.iter().any(TokenFile::has_loss_mask);
         Self { files, starts, first_bytes, eos, bos, vocab_size, has_loss_mask }
+    }
+
+    /// Looks for signs that the settings or a stray file would make nonsense of the source.
+    pub(crate) fn check(&self, source: &Path) -> Result<(), Error> {
+        for file in &self.files {
+            let is_too_wide = |id: &u32| u128::from(*id) >> (8 * file.dtype().bytes()) > 0;
+            if let Some(id) = self.eos.into_iter().chain(self.bos).find(is_too_wide) {
+                let dtype = file.dtype();
+                let cause =
+                    format!("its {dtype} ids cannot be {id}; are `eos`, `bos` and `dtype` right?");
+                return Err(Error::invalid(file.path(), cause));
+            }
+        }
+        if let Some([one, other]) =
+            self.files.array_windows().find(|[a, b]| a.format() != b.format())
+        {
+            log::warn!(
+                "{} mixes formats: {} is read as {}, and {} as {}; is one a stray, or its index lost?",
+                source.display(),
+                one.path().display(),
+                one.format(),
+                other.path().display(),
+                other.format()
+            );
+        }
+        Ok(())
     }
 
     pub(crate) fn tokens(&self) -> u64 {

@@ -118,6 +118,7 @@ impl TokenDataset {
         tallow_files::warn_of_left_out(&path, "for being named as a test", &splits.test);
 
         let corpus = corpus_of(&splits.train)?;
+        corpus.check(&path)?;
         let all = corpus.tokens();
         let held_out = all.min((all as f64 * config.validation).ceil() as u64);
         self.train.push(part(&corpus, 0..all - held_out)?);

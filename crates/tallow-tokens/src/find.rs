@@ -10,8 +10,8 @@ use crate::formats::{megatron, needs_conversion, with_suffix};
 
 /// What may follow a token file's name, or its stem, in the name of a file that belongs to it.
 const SIDE_FILES: [&str; 5] = [".idx", ".index", ".metadata", ".loss", ".csv.gz"];
-/// Megatron caches its order beside the data, and OLMo keeps masks there. Both would pass for ids.
-const NO_TOKENS: [&str; 3] = ["_idx.npy", "_index.npy", "mask.npy"];
+/// Megatron caches its order beside the data, and others keep masks there. These would pass for ids.
+const NO_TOKENS: [&str; 5] = ["_idx.npy", "_index.npy", "mask.npy", "masks.npy", "lengths.npy"];
 const OUR_OWN: [&str; 2] = ["tallow.index", "vocabulary.json"];
 const VALIDATION_WORDS: [&str; 5] = ["val", "valid", "validation", "dev", "eval"];
 
@@ -29,10 +29,14 @@ pub(crate) fn token_files(path: &Path) -> Result<Vec<PathBuf>, Error> {
     let (mut files, mut others) = tallow_files::inventory(path, holds_tokens)?;
     remove_side_files(&files, &mut others);
     // An index with no data is a lost file, which opening it reports.
-    let lost =
-        others.extract_if(.., |path| has_extension(path, &["idx"]) && megatron::is_index(path));
-    files.extend(lost.map(|index| index.with_extension("bin")));
+    let is_index = |path: &mut PathBuf| {
+        path.to_string_lossy().ends_with(".ds.index")
+            || (has_extension(path, &["idx"]) && megatron::is_index(path))
+    };
+    files.extend(others.extract_if(.., is_index).map(|index| data_file(&index)));
     files.dedup();
+    let unshuffled: Vec<_> = files.extract_if(.., |path| has_shuffled_copy(path)).collect();
+    warn_of_left_out(path, "for having a shuffled copy", &unshuffled);
 
     if files.is_empty() {
         return Err(match others.into_iter().find(|path| needs_conversion(path)) {
@@ -49,6 +53,12 @@ pub(crate) fn token_files(path: &Path) -> Result<Vec<PathBuf>, Error> {
 fn holds_tokens(path: &Path) -> bool {
     let is_other = NO_TOKENS.iter().any(|end| path.to_string_lossy().ends_with(end));
     !is_other && (has_extension(path, &["bin", "ds", "npy"]) || tallow_tfrecord::is_shard(path))
+}
+
+/// datatrove writes `0_unshuffled.ds`, and then the same documents to `0_shuffled.ds`.
+fn has_shuffled_copy(path: &Path) -> bool {
+    let stem = path.to_str().and_then(|path| path.strip_suffix("_unshuffled.ds"));
+    stem.is_some_and(|stem| Entry::at(format!("{stem}_shuffled.ds").as_ref()).is_ok())
 }
 
 fn data_file(path: &Path) -> PathBuf {
@@ -97,6 +107,13 @@ impl Splits {
                 Some(_) => splits.validation.push(file.clone()),
             }
         }
-        if splits.train.is_empty() { Self { train: files, ..Self::default() } } else { splits }
+        if !splits.train.is_empty() || files.is_empty() {
+            return splits;
+        }
+        let folder = folder.display();
+        log::warn!(
+            "{folder}: its files are named for validation or a test, but all are used, as it has no others"
+        );
+        Self { train: files, ..Self::default() }
     }
 }

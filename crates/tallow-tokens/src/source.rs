@@ -56,7 +56,7 @@ pub struct SourceSummary {
     pub rows: u64,
     /// Its share of an epoch's rows.
     pub share: f64,
-    /// How often an epoch goes through it. Below 1, each epoch takes a new part.
+    /// How often an epoch goes through it. Below 1, each shuffled epoch draws its part anew.
     pub repeats: f64,
     /// The share of its rows' places that is padding.
     pub padding: f64,

@@ -179,7 +179,7 @@ impl Batches {
         let loader = if self.split == "val" {
             let Some(loader) = dataset.validation()? else {
                 bail!(Usage(
-                    "no file is named for validation; hold some out with --validation".into()
+                    "nothing is held out; set --validation, or name a folder that has files for both splits".into()
                 ))
             };
             loader

@@ -28,7 +28,7 @@ fn every_kind_of_archive_gives_its_games() {
     let out = tempfile::tempdir().unwrap();
     let config = PackConfig::default().with_board_size(9);
     let summary = pack(&[fixtures()], &out, &config, |_| {}).unwrap();
-    assert_eq!((summary.games, summary.duplicates, summary.left_out), (2, 14, 7));
+    assert_eq!((summary.games, summary.duplicates, summary.left_out), (2, 16, 7));
     let as_first_released = pack(&[fixtures()], &out, &config.with_rules(1), |_| {});
     assert!(matches!(as_first_released, Err(Error::NothingToPack { files: 0, .. })));
 }
@@ -45,4 +45,15 @@ fn no_cut_loses_a_game_in_silence() {
             assert!(error.contains(name), "{name} cut at {cut}: {error}");
         }
     }
+}
+
+#[test]
+fn a_blank_header_does_not_end_a_tar_in_silence() {
+    let mut tar = Vec::new();
+    let stored = fs::File::open(fixtures().join("games.tgz")).unwrap();
+    std::io::copy(&mut flate2::read::GzDecoder::new(stored), &mut tar).unwrap();
+    tar[1024..1536].fill(0);
+    let file = tempfile::NamedTempFile::with_suffix(".tar").unwrap();
+    fs::write(&file, tar).unwrap();
+    assert!(matches!(&games(file.path())[..], [Ok(_), Err(error)] if error.contains("blank")));
 }

@@ -133,10 +133,19 @@ fn a_stray_parenthesis_gives_no_half_game() {
         "(;SZ[9];B[aa]C[(see [1])];W[bb])",
         "(;SZ[9];B[aa])C[good];W[bb])",
         "(;SZ[9];B[aa])(;W[bb];B[cc])(;W[dd]))",
+        "(;SZ[9];B[aa])(;C[x];W[bb])(;C[y];W[dd]))",
+        "(;SZ[9];B[aa]);C[hi]W[bb];BL[3]B[cc])",
+        "(;SZ[9];B[aa])W[bb])",
+        "(;SZ[9];B[aa](;W[bb]);W[cc];B[dd])",
+        "(;SZ[9];B[aa];W[bb]",
+        "(;SZ[9];B[aa];C[cut short",
+        "(;SZ[9];B[aa];W[b",
     ] {
         let found = outline(&format!("{next}{broken}\n{next}"), &["parenthesis"]);
         assert_eq!(found, ["1", "parenthesis", "1"], "{broken}");
     }
+    assert_eq!(outline(r"(;(;GM[1]C[(;GM[1\])];B[aa]))", &[]), ["1"]);
+    assert_eq!(outline("(;B[aa]!)\n(;B[bb])\n(;PB[x];B[cc])", &["lost too"]), ["lost too", "1"]);
     assert_eq!(outline("(;SZ[9];B[aa]))", &[]), ["1"]);
     assert_eq!(outline("(;B[aa])\n;GM[1];B[bb])", &["parenthesis"]), ["1", "parenthesis"]);
 }

@@ -64,6 +64,7 @@ impl<T: Send + 'static> Samples<T> {
         for (number, (part, weight)) in parts.iter().zip(weights).enumerate() {
             let share = weight / total;
             let problem = match share {
+                _ if total == 0.0 => "must not all be 0".into(),
                 _ if weight < 0.0
                     || !total.is_finite()
                     || !(share == 0.0 || share >= LEAST_SHARE) =>

@@ -4,6 +4,7 @@ mod arrow;
 mod parquet;
 mod writer;
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
@@ -123,13 +124,23 @@ fn find(input: &Path) -> Result<Vec<PathBuf>, Error> {
     if !Entry::is_folder(input) {
         return Ok(vec![input.into()]);
     }
-    let (files, mut others) = tallow_files::inventory(input, needs_conversion)?;
+    // Spark and pyarrow keep what is unfinished under names such as `_temporary`.
+    let is_unfinished = |name: &OsStr| name.as_encoded_bytes().starts_with(b"_");
+    let is_wanted = |path: &Path| {
+        needs_conversion(path)
+            && !path.strip_prefix(input).unwrap_or(path).iter().any(is_unfinished)
+    };
+    let (files, mut others) = tallow_files::inventory(input, is_wanted)?;
     let mut states = Vec::new();
     for state in others.iter().filter(|path| path.ends_with("state.json")) {
         states.push((state.with_file_name(""), listed_files(state)?));
     }
     others.retain(|path| !DESCRIPTIONS.iter().any(|name| path.ends_with(name)));
-    warn_of_left_out(input, "for not being Parquet or Arrow", &others);
+    warn_of_left_out(
+        input,
+        "for not being Parquet or Arrow, or for a name that begins with _",
+        &others,
+    );
 
     // `map` leaves its caches beside a saved dataset, and they repeat its rows.
     let is_described = |file: &PathBuf| {

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 
+use parquet::basic::{ConvertedType, LogicalType};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
 use parquet::data_type::DataType;
 use parquet::file::reader::{FileReader, SerializedFileReader};
@@ -20,7 +21,7 @@ pub(super) fn read(file: File, column: &str, visit: Visit<'_>) -> Result<(), Sto
             let names = schema.root_schema().get_fields().iter().map(|field| field.name());
             return Err(no_such_column(column, names));
         }
-        [leaf] if schema.column(leaf).max_rep_level() == 1 => leaf,
+        [leaf] if is_list_of_integers(&schema.column(leaf)) => leaf,
         _ => return Err(no_lists_of_integers(column)),
     };
     let descriptor = schema.column(leaf);
@@ -39,6 +40,21 @@ pub(super) fn read(file: File, column: &str, visit: Visit<'_>) -> Result<(), Sto
     Ok(())
 }
 
+/// Dates, decimals and times are stored as integers too. A list's path has at most three parts.
+fn is_list_of_integers(column: &ColumnDescriptor) -> bool {
+    let is_integer = match column.logical_type_ref() {
+        Some(kind) => matches!(kind, LogicalType::Integer { .. }),
+        None => column.converted_type() == ConvertedType::NONE || is_old_integer(column),
+    };
+    is_integer && column.max_rep_level() == 1 && column.path().parts().len() <= 3
+}
+
+fn is_old_integer(column: &ColumnDescriptor) -> bool {
+    use ConvertedType::{INT_8, INT_16, INT_32, INT_64, UINT_8, UINT_16, UINT_32, UINT_64};
+    [INT_8, INT_16, INT_32, INT_64, UINT_8, UINT_16, UINT_32, UINT_64]
+        .contains(&column.converted_type())
+}
+
 /// Gives the number of rows.
 ///
 /// Each entry has two levels. A repetition level of 0 begins a row. The definition level is the
@@ -50,6 +66,8 @@ fn read_group<T: DataType<T: Copy + Into<i64>>>(
 ) -> Result<i64, Stop> {
     let of_id = column.max_def_level();
     let of_empty_list = of_id - 1 - i16::from(column.self_type().is_optional());
+    // An unsigned number is stored as the signed one with the same bits.
+    let bits = if column.converted_type() == ConvertedType::UINT_32 { u32::MAX.into() } else { -1 };
     let mut rows = 0;
     loop {
         let mut definitions = Vec::new();
@@ -64,7 +82,7 @@ fn read_group<T: DataType<T: Copy + Into<i64>>>(
         if repetitions.is_empty() {
             return Ok(rows);
         }
-        let ids: Vec<i64> = values.into_iter().map(Into::into).collect();
+        let ids: Vec<i64> = values.into_iter().map(|id| id.into() & bits).collect();
         let mut ids = &ids[..];
         let mut definitions = &definitions[..];
         for entries in repetitions.chunk_by(|_, &next| next != 0) {

@@ -31,6 +31,8 @@ fn a_late_wide_id_widens_all() {
     let file = folder.open(&folder.path("out")).unwrap();
     assert_eq!((file.dtype(), file.documents()), (Dtype::I32, Some(9)));
     assert_eq!(all_ids(&file), [5, 6, 7, 1, 65535, 2, 8, 9, 8, 9, 1, 70000]);
+    run(&folder, &[&fixture("unsigned.parquet")], "input_ids").unwrap();
+    assert_eq!(all_ids(&folder.open(&folder.path("out")).unwrap()), [3_000_000_000]);
 }
 
 #[test]
@@ -44,6 +46,7 @@ fn a_failure_is_named_and_leaves_the_earlier_pair() {
         ("file.arrow", "tokens", "one of text, input_ids"),
         ("snappy.parquet", "text", "no lists of integers"),
         ("file.arrow", "text", "no lists of integers"),
+        ("dates.parquet", "input_ids", "no lists of integers"),
         ("floats.npy", "input_ids", "found a NumPy array"),
     ] {
         let error = run(&folder, &[&fixture(name)], column).unwrap_err();

@@ -102,7 +102,9 @@ fn what_is_wrong_is_named() {
     folder.write("d.ds.index", u64s([3, 2, 4]));
     folder.megatron("lost/m", &[vec![vec![1]]]);
     fs::remove_file(folder.path("lost/m.bin")).unwrap();
+    folder.write("gone/a.ds.index", u64s([1]));
     let cases = [
+        (folder.path("gone"), "a.ds: cannot open"),
         (disordered, "d.ds.index: document 1 ends at token 2"),
         (folder.path("lost"), "m.bin: cannot open"),
         (folder.write("odd.bin", [1, 2, 3]), "3 bytes are no whole number of u16"),
@@ -127,6 +129,7 @@ fn what_is_wrong_is_named() {
     };
     let of = |dtype| TokenConfig::default().with_dtype(dtype);
     assert!(first_error(TokenConfig::default()).contains("set `dtype`"));
+    assert!(first_error(of(Dtype::U16).with_eos(70_000)).contains("cannot be 70000"));
     assert!(first_error(of(Dtype::I32)).contains("bare.bin: token 1 is -100"));
     assert!(first_error(of(Dtype::U32).with_vocab_size(10)).contains("bare.bin, token 1: the id"));
 }

@@ -91,13 +91,15 @@ fn files_named_for_validation_or_a_test_are_not_trained_on() {
         folder.write(&format!("test-data/{name}"), u16s(&[id; 4]));
     }
     folder.write("test-data/train_shuffle_idx.npy", u16s(&[6; 4]));
+    folder.write("test-data/x_unshuffled.ds", u16s(&[7; 4]));
+    folder.write("test-data/x_shuffled.ds", u16s(&[8; 4]));
     let ids = |loader| {
         let mut ids = Vec::from_iter(epoch(&loader).into_iter().flat_map(|row| row.ids));
         ids.dedup();
         ids
     };
     let open = |name| TokenDataset::open(folder.path(name), folder.config(1)).unwrap();
-    assert_eq!(ids(open("test-data").train().unwrap()), [1, 3]);
+    assert_eq!(ids(open("test-data").train().unwrap()), [1, 3, 8]);
     assert_eq!(ids(open("test-data").validation().unwrap().unwrap()), [4, 5]);
     assert_eq!(ids(open("test-data/val.bin").train().unwrap()), [4]);
     assert!(open("test-data/test").validation().unwrap().is_none());
