@@ -1,9 +1,8 @@
 use std::any::Any;
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -19,28 +18,62 @@ const GATHERING: Duration = Duration::from_micros(500);
 pub(crate) struct Prefetch<T> {
     pool: Option<ThreadPool>,
     workers: Vec<JoinHandle<()>>,
-    pending: VecDeque<Pending<T>>,
+    pending: VecDeque<Arc<Slot<T>>>,
     stopped: Arc<AtomicBool>,
     /// The process that the threads are in.
     process: u32,
 }
 
-struct Pending<T> {
-    receiver: Receiver<thread::Result<T>>,
-    /// The result, if it has been waited for but not taken.
-    arrived: Option<thread::Result<T>>,
+/// Where a job leaves its result. A channel for each job would cost a tenth of a batch of tokens.
+struct Slot<T> {
+    state: Mutex<SlotState<T>>,
+    filled: Condvar,
 }
 
-impl<T> Pending<T> {
-    /// Whether the job has ended.
-    fn wait(&mut self, timeout: Duration) -> bool {
-        if self.arrived.is_none() {
-            match self.receiver.recv_timeout(timeout) {
-                Ok(outcome) => self.arrived = Some(outcome),
-                Err(error) => return error == RecvTimeoutError::Disconnected,
-            }
+struct SlotState<T> {
+    outcome: Option<thread::Result<T>>,
+    /// A notification is a system call, even with nobody waiting.
+    is_awaited: bool,
+}
+
+impl<T> Slot<T> {
+    fn new() -> Self {
+        let state = SlotState { outcome: None, is_awaited: false };
+        Self { state: state.into(), filled: Condvar::new() }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, SlotState<T>> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn fill(&self, outcome: thread::Result<T>) {
+        let mut state = self.lock();
+        state.outcome = Some(outcome);
+        if state.is_awaited {
+            drop(state);
+            self.filled.notify_one();
         }
-        true
+    }
+
+    /// Whether the job has ended.
+    fn wait(&self, timeout: Duration) -> bool {
+        let mut state = self.lock();
+        if state.outcome.is_some() || timeout.is_zero() {
+            return state.outcome.is_some();
+        }
+        state.is_awaited = true;
+        let waited =
+            self.filled.wait_timeout_while(state, timeout, |state| state.outcome.is_none());
+        waited.unwrap_or_else(PoisonError::into_inner).0.outcome.is_some()
+    }
+
+    fn take(&self) -> thread::Result<T> {
+        loop {
+            if let Some(outcome) = self.lock().outcome.take() {
+                return outcome;
+            }
+            self.wait(Duration::MAX);
+        }
     }
 }
 
@@ -72,13 +105,13 @@ impl<T: Send + 'static> Prefetch<T> {
     }
 
     pub(crate) fn submit(&mut self, job: impl FnOnce() -> T + Send + 'static) {
-        let (sender, receiver) = sync_channel(1);
+        let slot = Arc::new(Slot::new());
         let stopped = Arc::clone(&self.stopped);
-        self.pending.push_back(Pending { receiver, arrived: None });
+        self.pending.push_back(Arc::clone(&slot));
         if let Some(pool) = &self.pool {
             pool.spawn_fifo(move || {
                 if !stopped.load(Ordering::Relaxed) {
-                    let _ = sender.send(catch_unwind(AssertUnwindSafe(job)));
+                    slot.fill(catch_unwind(AssertUnwindSafe(job)));
                 }
             });
         }
@@ -86,7 +119,7 @@ impl<T: Send + 'static> Prefetch<T> {
 
     /// Whether [`take`](Self::take) would return at once.
     pub(crate) fn wait(&mut self, timeout: Duration) -> bool {
-        self.pending.front_mut().is_none_or(|oldest| oldest.wait(timeout))
+        self.pending.front().is_none_or(|oldest| oldest.wait(timeout))
     }
 
     /// Waits for the oldest job. An `Err` is its panic's message.
@@ -95,11 +128,7 @@ impl<T: Send + 'static> Prefetch<T> {
             let later = self.pending.len() * 3 / 4;
             self.pending[later].wait(GATHERING);
         }
-        let Pending { receiver, arrived } = self.pending.pop_front()?;
-        Some(match arrived.map_or_else(|| receiver.recv(), Ok) {
-            Ok(outcome) => outcome.map_err(|panic| message_of(&*panic)),
-            Err(_) => Err("the worker ended without a result".into()),
-        })
+        Some(self.pending.pop_front()?.take().map_err(|panic| message_of(&*panic)))
     }
 }
 
