@@ -112,11 +112,12 @@ impl BatchBuilder {
         }
         let is_masked = shape.is_masked || shape.pad_id.is_some() || step.keeps_remainder();
         let in_segments = if shape.has_segments { tokens } else { 0 };
+        // For the last row: a record's decoder wants room for an id in each byte, up to three an id.
+        let spare = 2 * (shape.seq_len + 2);
         Ok(Self {
             shape,
             real_rows: step.real_rows(),
-            // With room for the last row's last label, and for the token that `fit` reads after it.
-            row: RowTokens { inputs: Vec::with_capacity(tokens + 2), ..RowTokens::default() },
+            row: RowTokens { inputs: Vec::with_capacity(tokens + spare), ..RowTokens::default() },
             labels: Vec::with_capacity(tokens),
             mask: is_masked.then(|| Vec::with_capacity(tokens)),
             positions: Vec::with_capacity(in_segments),
@@ -173,10 +174,12 @@ impl BatchBuilder {
         self.segments.resize(self.labels.len(), 0);
     }
 
-    pub(crate) fn finish(self) -> TokenBatch {
+    pub(crate) fn finish(mut self) -> TokenBatch {
         fn rows<T>(shape: (usize, usize), values: Vec<T>) -> Array2<T> {
             Array2::from_shape_vec(shape, values).expect("every row is finished")
         }
+        // A long record that was cut has left its room behind.
+        self.row.inputs.shrink_to(4 * (self.labels.len() + 1));
         let shape = (self.rows.len(), self.shape.seq_len);
         TokenBatch {
             inputs: rows(shape, self.row.inputs),

@@ -5,11 +5,10 @@ use derive_setters::Setters;
 use tallow_loader::{Dataset, Fingerprint, Layout, Order, Row, Sequence, Source, Step};
 use tallow_tfrecord::Record;
 
-use crate::batch::{BatchBuilder, BatchShape};
+use crate::batch::{BatchBuilder, BatchShape, RowTokens};
 use crate::config::check_seq_len;
 use crate::corpus::places_of;
 use crate::dtype::first_outside;
-use crate::upcoming::Upcoming;
 use crate::{Error, Records, TokenBatch};
 
 const DEFAULT_WINDOW: u64 = 50_000;
@@ -91,27 +90,26 @@ impl RecordRows {
 
     fn batch(&self, step: &Step, rows: &[Row]) -> Result<TokenBatch, Error> {
         let mut batch = BatchBuilder::new(self.shape, step)?;
-        let mut ids = Vec::new();
-        self.records.for_each(rows, |row, record| {
-            self.decode(record, &mut ids)?;
-            batch.row.end().extend_from_slice(&ids);
-            let ends = self.rules.eos.into_iter().flat_map(|eos| places_of(eos, &ids));
-            batch.row.starts.extend(ends.map(|end| end + 1));
-            batch.finish_row(0, row.index, Upcoming::default());
+        self.records.for_each(rows, |row, record, upcoming| {
+            self.decode(record, &mut batch.row)?;
+            if let Some(eos) = self.rules.eos {
+                batch.row.starts = places_of(eos, batch.row.ids()).map(|end| end + 1).collect();
+            }
+            batch.finish_row(0, row.index, upcoming);
             Ok(())
         })?;
         Ok(batch.finish())
     }
 
-    fn decode(&self, record: Record<'_>, ids: &mut Vec<u32>) -> Result<(), Error> {
-        ids.clear();
-        self.records.feature.append_ids(record, ids)?;
-        let found = ids.len();
+    fn decode(&self, record: Record<'_>, row: &mut RowTokens) -> Result<(), Error> {
+        self.records.feature.append_ids(record, row.end())?;
+        let found = row.len();
         let expected = self.seq_len() + 1;
         if (found < expected && !self.rules.pad) || (found > expected && !self.rules.cut) {
             return Err(Error::Length { at: record.location(), found, expected });
         }
-        ids.truncate(expected);
+        row.truncate(expected);
+        let ids = row.ids();
         if let Some(vocab_size) = self.rules.vocab_size
             && let Some(position) = first_outside(ids, vocab_size)
         {

@@ -5,6 +5,7 @@ use tallow_loader::{Layout, Row, Source, SourceError};
 use tallow_tfrecord::{Compression, IndexedFile, Record, RecordBlock, RecordReads, RecordStream};
 
 use crate::feature::Feature;
+use crate::upcoming::{Upcoming, find_pages};
 use crate::{Dtype, Error};
 
 /// The records of TFRecord shards as a [`Source`], to be mapped, split or mixed. A sample is a record's ids as
@@ -51,24 +52,31 @@ impl Records {
             .map(|shard| self.starts[shard]..self.starts[shard + 1])
     }
 
-    /// Hands each row's record to `visit`, in order.
+    /// Hands each row's record to `visit`, in order, with the next one if that is in memory.
     pub(crate) fn for_each(
         &self,
         rows: &[Row],
-        mut visit: impl FnMut(&Row, Record<'_>) -> Result<(), Error>,
+        mut visit: impl FnMut(&Row, Record<'_>, Upcoming<'_>) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let alone = rows.iter().filter(|row| row.run().is_none()).map(|row| self.locate(row.index));
         let mut reads =
             RecordReads::new(alone.map(|(shard, record)| (&*self.shards[shard], record)))?;
         let at_hand: Vec<_> = rows.iter().map(|row| self.run_if_free(row)).collect();
+        let in_memory =
+            |(row, blocks): (&Row, _)| Some(self.record_in(Option::as_deref(blocks)?, row.index));
+        let in_memory: Vec<_> = rows.iter().zip(&at_hand).map(in_memory).collect();
+        find_pages(in_memory.iter().flatten().map(|record| Upcoming(record.data())));
         let mut read_alone = 0;
-        for (row, at_hand) in rows.iter().zip(at_hand) {
-            if let Some(run) = row.run() {
-                let wait = || run.read(self, |records, open| self.read_run(records, open));
-                let blocks = at_hand.map_or_else(wait, Ok)?;
-                visit(row, self.record_in(&blocks, row.index))?;
+        for (at, row) in rows.iter().enumerate() {
+            let next = in_memory.get(at + 1).copied().flatten();
+            let upcoming = Upcoming(next.map_or(&[], |record| record.data()));
+            if let Some(record) = in_memory[at] {
+                visit(row, record, upcoming)?;
+            } else if let Some(run) = row.run() {
+                let blocks = run.read(self, |records, open| self.read_run(records, open))?;
+                visit(row, self.record_in(&blocks, row.index), upcoming)?;
             } else {
-                visit(row, reads.get(read_alone)?)?;
+                visit(row, reads.get(read_alone)?, upcoming)?;
                 read_alone += 1;
             }
         }
@@ -122,7 +130,7 @@ impl Source for Records {
 
     fn get(&self, row: &Row) -> Result<Vec<u32>, SourceError> {
         let mut ids = Vec::new();
-        self.for_each(std::slice::from_ref(row), |_, record| {
+        self.for_each(std::slice::from_ref(row), |_, record, _| {
             self.feature.append_ids(record, &mut ids)
         })?;
         Ok(ids)

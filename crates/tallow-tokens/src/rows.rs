@@ -120,14 +120,16 @@ impl Dataset for TokenRows {
 
     fn load(&self, step: &Step) -> Result<TokenBatch, Error> {
         let mut batch = BatchBuilder::new(self.shape, step)?;
-        let rows: Vec<_> = step.rows().collect();
         if step.order() == Order::Blocks {
-            rows.iter().for_each(|row| self.parts.ask_for_run(row));
+            step.rows().for_each(|row| self.parts.ask_for_run(&row));
             let parts = Arc::clone(&self.parts);
             step.read_ahead(move |row| parts.ask_for_run(row));
         }
-        let rows = rows.iter().map(|row| self.parts.locate(row.index));
-        let rows = rows.collect::<Result<Vec<_>, _>>()?;
+        let indices: Vec<_> = step.rows().map(|row| row.index).collect();
+        let mut rows = Vec::with_capacity(indices.len());
+        for index in indices {
+            rows.push(self.parts.locate(index)?);
+        }
         find_pages(rows.iter().map(|row| row.mapped));
         for (at, &Located { index, part, own, .. }) in rows.iter().enumerate() {
             let mut upcoming = rows.get(at + 1).map(|next| next.mapped).unwrap_or_default();

@@ -20,9 +20,9 @@ impl Upcoming<'_> {
 
 /// Finding a page takes several trips to memory. In a loop this short, those of all rows overlap.
 pub(crate) fn find_pages<'a>(rows: impl Iterator<Item = Upcoming<'a>>) {
-    let ends =
-        |Upcoming(bytes): Upcoming<'_>| bytes.first().unwrap_or(&0) ^ bytes.last().unwrap_or(&0);
-    std::hint::black_box(rows.fold(0, |all, row| all ^ ends(row)));
+    for Upcoming(bytes) in rows {
+        bytes.first().into_iter().chain(bytes.last()).for_each(prefetch);
+    }
 }
 
 #[inline(always)]
