@@ -40,6 +40,22 @@ pub struct LockFile {
 }
 
 impl LockFile {
+    /// The lock under which one process makes `path`, a file of a cache, while the others wait.
+    /// `None` where the cache cannot be written, and then each process works for itself.
+    pub fn for_cached(path: &Path) -> Option<Self> {
+        const QUIET_WAIT: Duration = Duration::from_secs(5);
+
+        fs::create_dir_all(path.parent()?).ok()?;
+        let lock = path.with_file_name(format!(".tallow-{}.lock", path.file_stem()?.display()));
+        Self::acquire(&lock, QUIET_WAIT).ok()?.or_else(|| {
+            log::info!(
+                "waiting for another process to index the data; it holds {}",
+                lock.display()
+            );
+            Self::acquire(&lock, Duration::MAX).ok()?
+        })
+    }
+
     /// `None` if another process still holds it after `patience`.
     pub fn acquire(path: &Path, patience: Duration) -> Result<Option<Self>, Error> {
         let start = Instant::now();

@@ -98,3 +98,9 @@ fn walk_without(
     files.sort();
     Ok(files)
 }
+
+/// Whether the name ends in one of these extensions, in any letter case.
+pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    let found = path.extension().unwrap_or_default();
+    extensions.iter().any(|extension| found.eq_ignore_ascii_case(extension))
+}

@@ -5,10 +5,10 @@ use std::io::{self, BufReader, Read};
 use std::path::{Component, Path, PathBuf};
 
 use rawzip::{CompressionMethod, ZipArchive, ZipFileHeaderRecord};
-use tallow_files::{FileStream, StoredFile, is_clutter, is_hidden};
+use tallow_files::{FileStream, StoredFile, has_extension, is_clutter, is_hidden};
 
 use crate::Error;
-use crate::collection::{Item, has_extension, is_sgf};
+use crate::collection::{Item, is_sgf};
 
 /// Of an SGF file, or a zip within another archive, once it is inflated.
 const MAX_MEMBER_BYTES: u64 = 256 << 20;
@@ -42,7 +42,8 @@ const COMPRESSED: [(&str, Codec, &str); 10] = [
 impl Codec {
     /// With the name of what the file holds.
     fn of(name: &Path) -> Option<(Self, PathBuf)> {
-        let found = COMPRESSED.into_iter().find(|(extension, ..)| has_extension(name, extension));
+        let found =
+            COMPRESSED.into_iter().find(|(extension, ..)| has_extension(name, &[extension]));
         found.map(|(_, codec, inner)| (codec, name.with_extension(inner)))
     }
 
@@ -61,7 +62,7 @@ impl Codec {
 pub(crate) fn is_archive(name: &Path) -> bool {
     match Codec::of(name) {
         Some((_, inner)) => is_sgf(&inner) || is_archive(&inner),
-        None => has_extension(name, "zip") || has_extension(name, "tar"),
+        None => has_extension(name, &["zip", "tar"]),
     }
 }
 
@@ -71,7 +72,7 @@ pub(crate) fn unpack<E>(
     visit: &mut dyn FnMut(Item) -> Result<(), E>,
 ) -> Result<(), E> {
     let mut unpacker = Unpacker { visit, failure: None };
-    let outcome = if has_extension(path, "zip") {
+    let outcome = if has_extension(path, &["zip"]) {
         let bytes = StoredFile::open(path).and_then(|file| file.lend(0..file.size()));
         bytes.map(|bytes| unpacker.zip(path, &bytes, 1))
     } else {
@@ -127,7 +128,7 @@ impl<E> Unpacker<'_, E> {
             Err(io::Error::other(format!("it is more than {MAX_DEPTH} archives deep")))
         } else if let Some((codec, inner)) = Codec::of(name) {
             self.contents(path, &inner, &mut codec.decoder(bytes)?, depth + 1)
-        } else if has_extension(name, "zip") {
+        } else if has_extension(name, &["zip"]) {
             self.zip(path, &whole(bytes)?, depth + 1)
         } else {
             self.tar(path, bytes, depth + 1)

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
-use tallow_files::{Entry, warn_of_left_out};
+use tallow_files::{Entry, has_extension, warn_of_left_out};
 
 #[cfg(feature = "archives")]
 use crate::archive::{is_archive, unpack};
@@ -19,12 +19,8 @@ const LEFT_OUT: &str = match cfg!(feature = "archives") {
     false => "for not being named as SGF (archives need the feature `archives`)",
 };
 
-pub(crate) fn has_extension(path: &Path, extension: &str) -> bool {
-    path.extension().is_some_and(|end| end.eq_ignore_ascii_case(extension))
-}
-
 pub(crate) fn is_sgf(path: &Path) -> bool {
-    has_extension(path, "sgf") || has_extension(path, "sgfs")
+    has_extension(path, &["sgf", "sgfs"])
 }
 
 #[cfg(not(feature = "archives"))]
@@ -82,7 +78,7 @@ impl Collection {
         for root in inputs.iter().map(AsRef::as_ref) {
             let is_wanted = |path: &Path| match rules {
                 _ if path == root => true,
-                Rules::First => has_extension(path, "sgf"),
+                Rules::First => has_extension(path, &["sgf"]),
                 Rules::Current => is_sgf(path) || is_archive(path),
             };
             let (files, others) = tallow_files::inventory(root, is_wanted)?;
@@ -156,7 +152,9 @@ impl Group {
     fn add(&mut self, item: Item, number: usize) {
         self.bytes += match &item {
             Item::Unpacked(_, bytes) => bytes.len() as u64,
-            Item::File(path) if has_extension(path, "sgfs") => Entry::file_size(path).unwrap_or(0),
+            Item::File(path) if has_extension(path, &["sgfs"]) => {
+                Entry::file_size(path).unwrap_or(0)
+            }
             _ => 0,
         };
         self.items.push((item, number));

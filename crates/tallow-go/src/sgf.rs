@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::path::Path;
 
-use crate::collection::has_extension;
+use tallow_files::has_extension;
+
 use crate::sgf_properties::{Parsed, begins_with_move, game_of};
 use crate::sgf_syntax::{Fault, LeadBytes, Scanner, Value, marks_a_game};
 use crate::{Error, Game};
@@ -37,7 +38,7 @@ pub(crate) fn parse(path: &Path, raw: &[u8], rules: Rules) -> Vec<Result<Parsed,
     let bytes = without_utf16(raw);
     let games = match tallow_files::identify(&bytes) {
         Some(_) => Vec::new(),
-        None if rules == Rules::Current && has_extension(path, "sgfs") => line_by_line(&bytes),
+        None if rules == Rules::Current && has_extension(path, &["sgfs"]) => line_by_line(&bytes),
         None => likeliest_reading(&bytes, rules),
     };
     if games.is_empty() {

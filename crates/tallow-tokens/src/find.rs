@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use tallow_files::{Entry, warn_of_left_out};
+use tallow_files::{Entry, has_extension, warn_of_left_out};
 
 use crate::Error;
 use crate::formats::{megatron, needs_conversion, with_suffix};
@@ -14,11 +14,6 @@ const SIDE_FILES: [&str; 5] = [".idx", ".index", ".metadata", ".loss", ".csv.gz"
 const NO_TOKENS: [&str; 5] = ["_idx.npy", "_index.npy", "mask.npy", "masks.npy", "lengths.npy"];
 const OUR_OWN: [&str; 2] = ["tallow.index", "vocabulary.json"];
 const VALIDATION_WORDS: [&str; 5] = ["val", "valid", "validation", "dev", "eval"];
-
-pub(crate) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    let found = path.extension().unwrap_or_default();
-    extensions.iter().any(|extension| found.eq_ignore_ascii_case(extension))
-}
 
 /// A folder's token files in order of path, with a warning of the others. Any other path is one
 /// file, which Megatron's prefix or a side file may stand for.

@@ -7,7 +7,6 @@ use std::fs;
 use std::io::Write;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use tallow_files::{AtomicFile, Format, LockFile, PathContext};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -43,7 +42,7 @@ impl Table {
         if let Ok(table) = open() {
             return Ok(table);
         }
-        let _lock = lock(folder, key);
+        let _lock = LockFile::for_cached(&path);
         if let Ok(table) = open() {
             return Ok(table);
         }
@@ -97,11 +96,6 @@ impl Table {
             Self::InMemory(_) => Error::setting("the data", "changed while they were read"),
         }
     }
-}
-
-fn lock(folder: &Path, key: u64) -> Option<LockFile> {
-    fs::create_dir_all(folder).ok()?;
-    LockFile::acquire(&folder.join(format!(".tallow-{key:016x}.lock")), Duration::MAX).ok()?
 }
 
 /// It depends on the key and the place, so a block is sound only where it was written.

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use tallow_files::{Entry, FileStream, PathContext};
+use tallow_files::{Entry, FileStream, PathContext, has_extension};
 
 use super::colmap;
 use super::image_paths::is_named;
@@ -23,7 +23,7 @@ pub(super) struct Found {
 
 pub(super) fn discover(path: &Path) -> Result<Vec<Found>, Error> {
     let mut found = Vec::new();
-    if Entry::at(path)? == Entry::Folder || has_extension(path, "json") {
+    if Entry::at(path)? == Entry::Folder || has_extension(path, &["json"]) {
         search(path, &mut HashSet::new(), &mut found)?;
     } else {
         for (number, line) in (1..).zip(tallow_files::read_text(path)?.lines().map(str::trim)) {
@@ -97,9 +97,5 @@ fn looks_like_cameras(path: &Path) -> bool {
         let text = String::from_utf8_lossy(&head);
         text.contains("\"w2c\"") || text.contains("\"transform_matrix\"")
     };
-    has_extension(path, "json") && head().is_some_and(has_pose)
-}
-
-fn has_extension(path: &Path, extension: &str) -> bool {
-    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
+    has_extension(path, &["json"]) && head().is_some_and(has_pose)
 }

@@ -1,7 +1,6 @@
+use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::Once;
-use std::time::Duration;
-use std::{env, fs};
 
 use rayon::prelude::*;
 use tallow_files::LockFile;
@@ -13,8 +12,6 @@ use super::version_1;
 use crate::Error;
 
 const EXTENSION: &str = "shards";
-/// How long a process waits for another's index before it says so.
-const QUIET_WAIT: Duration = Duration::from_secs(5);
 
 /// Where record indexes are kept between runs, unless one is [shipped](crate::ShippedIndex).
 ///
@@ -60,7 +57,7 @@ impl IndexCache {
         if fill_from(&path, shards, Matching::Signature, max_record_bytes) {
             return Ok(());
         }
-        let _lock = self.lock(&path);
+        let _lock = LockFile::for_cached(&path);
         if fill_from(&path, shards, Matching::Signature, max_record_bytes) {
             return Ok(());
         }
@@ -104,19 +101,6 @@ impl IndexCache {
     fn files(&self) -> impl Iterator<Item = PathBuf> {
         let all = tallow_files::list(&self.folder).unwrap_or_default();
         all.into_iter().filter(|path| path.extension().is_some_and(|end| end == EXTENSION))
-    }
-
-    /// `None` where the cache cannot be written, and then each process builds for itself.
-    fn lock(&self, index: &Path) -> Option<LockFile> {
-        fs::create_dir_all(&self.folder).ok()?;
-        let path = self.folder.join(format!(".tallow-{}.lock", index.file_stem()?.display()));
-        LockFile::acquire(&path, QUIET_WAIT).ok()?.or_else(|| {
-            log::info!(
-                "waiting for another process to index the shards; it holds {}",
-                path.display()
-            );
-            LockFile::acquire(&path, Duration::MAX).ok()?
-        })
     }
 }
 

@@ -10,10 +10,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use tallow_files::{Entry, FileStream, PathContext, warn_of_left_out};
+use tallow_files::{Entry, FileStream, PathContext, has_extension, warn_of_left_out};
 
 use self::writer::{MegatronWriter, Refusal};
-use crate::find::{Splits, has_extension};
+use crate::find::Splits;
 use crate::formats::needs_conversion;
 use crate::{Dtype, Error};
 

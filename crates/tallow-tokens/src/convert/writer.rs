@@ -4,10 +4,9 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use tallow_files::{AtomicFile, PathContext};
+use tallow_files::{AtomicFile, PathContext, has_extension};
 
 use super::Converted;
-use crate::find::has_extension;
 use crate::formats::{megatron, with_suffix};
 use crate::{Dtype, Error};
 

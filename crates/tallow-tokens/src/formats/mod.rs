@@ -12,11 +12,10 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use tallow_files::{Entry, PathContext, StoredFile};
+use tallow_files::{Entry, PathContext, StoredFile, has_extension};
 
 use self::array::Array;
 use crate::blob::{Blob, MapBudget};
-use crate::find::has_extension;
 use crate::upcoming::Upcoming;
 use crate::{Dtype, Error};
 
