@@ -9,10 +9,14 @@ pub fn target_dir(sh: &Shell) -> PathBuf {
     sh.current_dir().join(sh.var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
 }
 
-/// The release build, without Parquet, Arrow and archives, which are slow to compile.
+/// The release build, without Parquet, Arrow, archives and codecs, which are slow to compile.
 pub fn tallow(sh: &Shell) -> Result<PathBuf> {
-    let features = "--no-default-features --features check".split(' ');
-    cmd!(sh, "cargo build --release --locked --package tallow {features...}").quiet().run()?;
+    tallow_with(sh, &["check"])
+}
+
+pub fn tallow_with(sh: &Shell, features: &[&str]) -> Result<PathBuf> {
+    let features = features.join(",");
+    cmd!(sh, "cargo build --release --locked --package tallow --no-default-features --features {features}").quiet().run()?;
     Ok(target_dir(sh).join("release/tallow"))
 }
 

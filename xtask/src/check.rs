@@ -22,18 +22,20 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<ExitCode> {
         }
         (None, None) => Err("there is neither a GPU nor a CUDA toolkit"),
     };
-    let tallow = match usable {
+    let mut features = match usable {
         Ok((toolkit, gpu)) => {
             eprintln!("building with CUDA: found {gpu} and {}", toolkit.prefix.display());
             toolkit.enter(sh)?;
-            cuda::tallow(sh)?
+            vec!["cuda"]
         }
         Err(reason) if device.starts_with("cuda") => bail!("--device {device}, but {reason}"),
         Err(reason) => {
             eprintln!("building without CUDA: {reason}");
-            build::tallow(sh)?
+            vec!["check"]
         }
     };
+    features.extend(flag(arguments, "--cells").map(|_| "codecs"));
+    let tallow = build::tallow_with(sh, &features)?;
     // Relative paths are the caller's, and so is the exit status.
     let status = Command::from(cmd!(sh, "{tallow} check {arguments...} {out...}"))
         .current_dir(std::env::current_dir()?)

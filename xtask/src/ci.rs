@@ -29,14 +29,14 @@ const COMBINATIONS: &[(&str, &[&str])] = &[
     ("tallow-go", &["", "archives", "candle"]),
     ("tallow-multiview", &["", "candle", "yaml"]),
     ("tallow-delta", &[""]),
-    ("tallow-cells", &["", "candle"]),
+    ("tallow-cells", &["", "candle", "codecs"]),
     ("dbg-log", &["", "candle"]),
     ("tallow-runs", &[""]),
     ("tallow-mlflow", &[""]),
     ("tallow-ops", &[""]),
     ("tallow-train", &[""]),
     ("tallow-telemetry", &["", "tpu"]),
-    ("tallow", &["smi", "data", "archives,convert"]),
+    ("tallow", &["smi", "data", "archives,codecs,convert"]),
 ];
 
 /// Lints everything for aarch64, which needs no such machine.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
-use crate::build::{find_program, target_dir};
+use crate::build::{find_program, tallow_with, target_dir};
 use crate::peers;
 
 /// With no GPU to ask, kernels are compiled for an H100's generation.
@@ -57,17 +57,6 @@ pub fn gpu(sh: &Shell) -> Option<String> {
     names.lines().next().map(str::to_owned)
 }
 
-/// Builds in a shell that has [entered](Toolkit::enter) a toolkit.
-pub fn tallow(sh: &Shell) -> Result<PathBuf> {
-    cmd!(
-        sh,
-        "cargo build --release --locked --package tallow --no-default-features --features cuda"
-    )
-    .quiet()
-    .run()?;
-    Ok(target_dir(sh).join("release/tallow"))
-}
-
 pub fn run(sh: &Shell) -> Result<()> {
     if Toolkit::find(sh).is_none() {
         peers::CUDA
@@ -75,7 +64,7 @@ pub fn run(sh: &Shell) -> Result<()> {
             .context("no CUDA toolkit was found, and none could be installed")?;
     }
     Toolkit::find(sh).context("no CUDA toolkit was found; set CUDA_HOME")?.enter(sh)?;
-    let tallow = tallow(sh)?;
+    let tallow = tallow_with(sh, &["cuda"])?;
     cmd!(sh, "cargo clippy --release --locked --package tallow --no-default-features --features cuda -- -D warnings")
         .run()?;
     eprintln!("built {}", tallow.display());

@@ -7,7 +7,7 @@ use derive_setters::Setters;
 use tallow_delta::{TopKArrays, WriterConfig};
 
 use crate::Error;
-use crate::hdf5::{Array, Hdf5};
+use crate::container::{Array, Container, Hdf5};
 
 /// The datasets of an HDF5 file of top-K attention.
 #[derive(Clone, Debug, PartialEq, Eq, Setters)]
@@ -50,14 +50,16 @@ pub fn import_hdf5(
     let file = Hdf5::open(path.as_ref())?;
     let array = |name: &str| match file.is_array(name) {
         true => file.array(name),
-        false => Err(Error::missing(&file.path, "dataset", name, &file.members("")?)),
+        false => Err(Error::missing(file.path(), "dataset", name, &file.members("")?)),
     };
-    let texts =
-        |name: &str| Ok::<Vec<_>, Error>(array(name)?.texts()?.into_iter().flatten().collect());
+    let texts = |name: &str| {
+        let list = array(name)?;
+        Ok::<Vec<_>, Error>(list.texts(0..list.rows())?.into_iter().flatten().collect())
+    };
     let window =
         |name: &str| array(name).map(|array| Window { array, cells: 0..0, bytes: Vec::new() });
     let mut arrays =
-        Arrays { path: &file.path, both: [window(&names.values)?, window(&names.indices)?] };
+        Arrays { path: file.path(), both: [window(&names.values)?, window(&names.indices)?] };
     if config.gene_names.is_none() {
         config.gene_names = names
             .genes
@@ -71,17 +73,17 @@ pub fn import_hdf5(
 
 struct Arrays<'a> {
     path: &'a Path,
-    both: [Window<'a>; 2],
+    both: [Window; 2],
 }
 
 /// The cells that were read last.
-struct Window<'a> {
-    array: Array<'a>,
+struct Window {
+    array: Array,
     cells: Range<usize>,
     bytes: Vec<u8>,
 }
 
-impl Window<'_> {
+impl Window {
     /// Chunks that span many cells are inflated again rather than held beyond this.
     const MOST_BYTES: usize = 24 << 20;
 
@@ -90,7 +92,7 @@ impl Window<'_> {
         let row_bytes = self.array.shape[2].saturating_mul(numbers.bytes());
         if !self.cells.contains(&cell) {
             let count = (Self::MOST_BYTES / genes.saturating_mul(row_bytes))
-                .clamp(1, self.array.chunk_rows);
+                .clamp(1, self.array.least_rows());
             (self.cells, self.bytes) = (cell..self.array.rows().min(cell + count), Vec::new());
             self.bytes = self.array.bytes(self.cells.clone())?;
         }

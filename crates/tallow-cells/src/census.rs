@@ -2,9 +2,9 @@
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Census<'a> {
-    /// Each condition, held out or not, with the cells that can be its targets.
+    /// Each condition with the cells that can be its targets: those to train on, then those held out.
     pub conditions: Vec<(&'a str, &'a [usize])>,
-    /// The control cells of each group of the matched column.
+    /// The control cells of each group of the matched columns.
     pub controls: &'a [Vec<usize>],
     /// Left out, having no condition or no group.
     pub unlabelled: &'a [usize],

@@ -1,10 +1,13 @@
 use std::collections::BTreeSet;
 
-const USUAL_CONTROLS: [&str; 2] = ["control", "ctrl"];
+use crate::error::listed;
+use crate::grammar::Grammar;
+use crate::{AnnData, Error, GrnConfig, Labels};
 
 /// The table behind `condition_id`: every part of any label, and the control, sorted.
 ///
 /// A condition is a set of parts, so `A`, `A+ctrl` and `ctrl+A` are one, as are `A+B` and `B+A`.
+/// A plus in brackets or with no name on one side, as in `(+)-JQ1` and `NAD+`, separates nothing.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Conditions {
     parts: Vec<String>,
@@ -13,40 +16,24 @@ pub struct Conditions {
     grammar: Grammar,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-struct Grammar {
-    /// `None` stands for the usual names, in any letter case.
-    control: Option<String>,
-    separator: String,
-}
-
-impl Grammar {
-    fn is_control(&self, text: &str) -> bool {
-        match &self.control {
-            Some(control) => text == control,
-            None => USUAL_CONTROLS.iter().any(|usual| text.eq_ignore_ascii_case(usual)),
-        }
-    }
-
-    fn split<'a>(&self, label: &'a str) -> Vec<&'a str> {
-        let is_whole = self.separator.is_empty() || self.is_control(label.trim());
-        let parts = if is_whole { vec![label] } else { label.split(&self.separator).collect() };
-        parts.into_iter().map(str::trim).filter(|part| !part.is_empty()).collect()
-    }
-}
-
 impl Conditions {
-    /// The table for these labels, or `None` if none of them is the control. With no `control`
-    /// named, or either of the two, it is `control` or `ctrl` in any letter case.
+    /// The table for these labels, or `None` if none of them is the control.
+    ///
+    /// With no `control` named, it is `control` or `ctrl` in any letter case. So it is where one of
+    /// those is named but no cell has it.
     pub fn new<'a>(
         labels: impl IntoIterator<Item = &'a str>,
         control: Option<&str>,
         separator: &str,
     ) -> Option<Self> {
-        let mut grammar = Grammar { control: None, separator: separator.into() };
-        grammar.control =
-            control.map(str::trim).filter(|name| !grammar.is_control(name)).map(Into::into);
-        let (mut parts, mut controls, mut width) = (BTreeSet::new(), BTreeSet::new(), 2);
+        let labels: Vec<_> = labels.into_iter().collect();
+        Self::by(Grammar::new(&labels, control, separator), &labels)
+    }
+
+    fn by(grammar: Grammar, labels: &[&str]) -> Option<Self> {
+        let mut parts = BTreeSet::new();
+        let mut controls = BTreeSet::new();
+        let mut width = 2;
         for label in labels {
             let (of_control, others): (BTreeSet<_>, BTreeSet<_>) =
                 grammar.split(label).into_iter().partition(|part| grammar.is_control(part));
@@ -93,6 +80,11 @@ impl Conditions {
         Some(ids.into_iter().chain(padding).collect())
     }
 
+    /// Whether a label is the control's.
+    pub fn is_control(&self, label: &str) -> bool {
+        self.ids(label).is_some_and(|ids| ids[0] == self.control)
+    }
+
     /// The one label for a row of `condition_id`.
     pub fn label(&self, ids: &[u32]) -> String {
         let real = ids
@@ -101,5 +93,50 @@ impl Conditions {
             .filter_map(|&id| self.parts.get(id as usize));
         let label = real.map(String::as_str).collect::<Vec<_>>().join(&self.grammar.separator);
         if label.is_empty() { self.parts[self.control as usize].clone() } else { label }
+    }
+}
+
+/// The conditions of a screen's labels, and whether the first release's differ.
+pub(crate) fn conditions_of(
+    labels: &Labels,
+    data: &AnnData,
+    config: &GrnConfig,
+) -> Result<(Conditions, bool), Error> {
+    let names: Vec<_> = labels.names.iter().map(String::as_str).collect();
+    let control = config.control.as_deref();
+    let first = Conditions::by(Grammar::first(control, &config.separator), &names);
+    let conditions = match config.rules {
+        1 => first.clone(),
+        _ => Conditions::new(names.iter().copied(), control, &config.separator),
+    };
+    let Some(conditions) = conditions else {
+        let there: Vec<_> = labels.counts().into_keys().map(Into::into).collect();
+        return Err(Error::missing(
+            data.path(),
+            "control label",
+            control.unwrap_or("control"),
+            &there,
+        ));
+    };
+    warn_of_a_gene_taken_for_the_control(&names, &conditions, data);
+    let is_same = |first: Conditions| {
+        first.parts() == conditions.parts()
+            && names.iter().all(|label| first.ids(label) == conditions.ids(label))
+    };
+    let differs = !first.is_some_and(is_same);
+    Ok((conditions, differs))
+}
+
+/// `CTRL` is a human gene, and `Ctrl` a mouse's.
+fn warn_of_a_gene_taken_for_the_control(labels: &[&str], conditions: &Conditions, data: &AnnData) {
+    let controls: BTreeSet<_> =
+        labels.iter().copied().filter(|label| conditions.is_control(label)).collect();
+    let may_be_gene = |label: &&str| label.contains("CTRL") || label.contains("Ctrl");
+    if controls.iter().any(may_be_gene) && !controls.iter().all(may_be_gene) {
+        log::warn!(
+            "{}: {} are all taken as the control; if one is a gene, name the other in `control`",
+            data.path().display(),
+            listed(&Vec::from_iter(controls))
+        );
     }
 }

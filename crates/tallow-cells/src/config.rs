@@ -2,10 +2,10 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use derive_setters::Setters;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use tallow_loader::{LoaderConfig, Shard, loader_config};
 
-use crate::{Error, Selection};
+use crate::{Error, HighlyVariable, HoldOut, Selection, Total};
 
 /// How a screen becomes batches.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Setters)]
@@ -13,7 +13,7 @@ use crate::{Error, Selection};
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct GrnConfig {
-    /// The layer to read. Default: `X`.
+    /// The layer to read, or `raw`. Default: `X`.
     #[setters(into)]
     pub layer: Option<String>,
     /// The column of `obs` that holds each cell's perturbation. Default `condition`.
@@ -27,9 +27,33 @@ pub struct GrnConfig {
     pub separator: String,
     /// A column such as the cell line, in which a source must agree with its target. In a config
     /// file it is `match`. Default: none, so all controls are one pool.
-    #[serde(rename = "match")]
+    #[serde(rename = "match", deserialize_with = "one_column")]
     #[setters(into)]
     pub match_column: Option<String>,
+    /// More such columns, all of which must agree. Default: none.
+    #[setters(skip)]
+    pub match_columns: Vec<String>,
+    /// Columns of `obs` to carry in a batch's [`Annotations`](crate::Annotations). Default: none.
+    #[setters(skip)]
+    pub obs: Vec<String>,
+    /// Entries of `obsm` to carry there. Default: none.
+    #[setters(skip)]
+    pub obsm: Vec<String>,
+    /// Scales each cell to a sum over all genes, as scanpy's `normalize_total`. Default: none.
+    pub normalize_total: Option<Total>,
+    /// Whether values then become ln(1 + x). Default false.
+    pub log1p: bool,
+    /// Keeps those of the selected genes that scanpy's `highly_variable_genes` would, over all of
+    /// the screen's cells. Default: none.
+    pub highly_variable: Option<HighlyVariable>,
+    /// Whether each pair of a batch draws its own condition. Default false.
+    pub mix_conditions: bool,
+    /// The most bytes of the matrix and the embeddings to hold in memory. What does not fit is read
+    /// from the disk. A config file may say `"2 GiB"`. Default: 256 MiB, or what a CSC matrix needs.
+    #[serde(deserialize_with = "bytes")]
+    pub memory: Option<u64>,
+    /// 1 splits labels and finds the control as the first release did. Default 2.
+    pub rules: u32,
     /// A cache of attention, from which batches get `z_stats`. Default: none.
     #[setters(into)]
     pub delta: Option<PathBuf>,
@@ -47,6 +71,9 @@ pub struct GrnConfig {
     pub select_genes: Option<Selection>,
     /// The conditions that are kept from training, for evaluation. Default: none.
     pub hold_out: Option<Selection>,
+    /// Also holds out the perturbed cells of a cell line, or some conditions there. Default: none.
+    #[setters(into)]
+    pub hold_out_within: Vec<HoldOut>,
     /// A share to hold out is one of the conditions with at least this many parts. Default 1.
     pub hold_out_parts: usize,
     /// The genes of every evaluation batch, among the selected ones. Default: `genes` of them.
@@ -93,6 +120,15 @@ impl Default for GrnConfig {
             control: None,
             separator: "+".into(),
             match_column: None,
+            match_columns: Vec::new(),
+            obs: Vec::new(),
+            obsm: Vec::new(),
+            normalize_total: None,
+            log1p: false,
+            highly_variable: None,
+            mix_conditions: false,
+            memory: None,
+            rules: 2,
             delta: None,
             batch_size,
             genes: 1000,
@@ -101,6 +137,7 @@ impl Default for GrnConfig {
             select_labels: BTreeMap::new(),
             select_genes: None,
             hold_out: None,
+            hold_out_within: Vec::new(),
             hold_out_parts: 1,
             evaluation_genes: None,
             selection_seed: 0,
@@ -116,11 +153,32 @@ impl Default for GrnConfig {
 }
 
 impl GrnConfig {
+    /// Sets [`match_columns`](Self::match_columns).
+    pub fn with_match_columns(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { match_columns: columns.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// Sets [`obs`](Self::obs).
+    pub fn with_obs(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { obs: columns.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// Sets [`obsm`](Self::obsm).
+    pub fn with_obsm(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { obsm: names.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// All the columns in which a pair must agree.
+    pub fn matched(&self) -> impl Iterator<Item = &str> {
+        self.match_column.iter().chain(&self.match_columns).map(String::as_str)
+    }
+
     pub(crate) fn check(&self) -> Result<(), Error> {
         for (setting, value, most) in [
             ("batch_size", self.batch_size as u64, 1 << 20),
             ("genes", self.genes as u64, u64::MAX),
             ("batches_per_condition", self.batches_per_condition, u32::MAX.into()),
+            ("rules", self.rules.into(), 2),
         ] {
             if !(1..=most).contains(&value) {
                 let bound =
@@ -128,10 +186,20 @@ impl GrnConfig {
                 return Err(Error::setting(setting, format!("must be {bound}, not {value}")));
             }
         }
-        Ok(())
+        crate::preprocess::check(self)
     }
 
     pub(crate) fn loader(&self) -> LoaderConfig {
         loader_config!(self, batch_size)
     }
+}
+
+fn one_column<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    let advise =
+        |error| serde::de::Error::custom(format!("{error}; several columns go in match_columns"));
+    Option::deserialize(deserializer).map_err(advise)
+}
+
+fn bytes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+    Ok(Option::<bytesize::ByteSize>::deserialize(deserializer)?.map(|size| size.as_u64()))
 }

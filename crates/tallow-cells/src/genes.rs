@@ -7,7 +7,9 @@ use tallow_delta::DeltaCache;
 use tallow_loader::Rng;
 
 use crate::error::listed;
-use crate::{AnnData, Error, GeneVocabulary, GrnConfig, Selection};
+use crate::layer::Layer;
+use crate::preprocess::Transform;
+use crate::{Error, GeneVocabulary, GrnConfig, Selection};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Gene {
@@ -25,16 +27,19 @@ pub(crate) struct Genes {
 
 impl Genes {
     pub(crate) fn new(
-        data: &AnnData,
+        layer: &Layer,
+        transform: Transform,
         cache: Option<(&DeltaCache, &Path)>,
         config: &GrnConfig,
     ) -> Result<Self, Error> {
-        let (path, all, seed) = (data.path(), data.gene_names(), config.selection_seed);
-        let columns = config
-            .select_genes
-            .as_ref()
-            .unwrap_or(&Selection::Share(1.0))
-            .among(all, "gene", seed, path)?;
+        let path = layer.data.path();
+        let all = layer.data.gene_names();
+        let seed = config.selection_seed;
+        let selection = config.select_genes.as_ref().unwrap_or(&Selection::Share(1.0));
+        let mut columns = selection.among(all, "gene", seed, path)?;
+        if let Some(which) = config.highly_variable {
+            columns = transform.variable_genes(layer, columns, which)?;
+        }
         let names: Vec<_> = columns.iter().map(|&column| all[column].clone()).collect();
         let same: Vec<_> = columns.iter().map(|&column| column as u32).collect();
         let ids = config.vocabulary.as_ref().map_or(Ok(same.clone()), |vocabulary| {
@@ -72,12 +77,11 @@ impl Genes {
     }
 
     pub(crate) fn draw(&self, count: usize, mut rng: Rng) -> Vec<Gene> {
-        let mut genes = self.selected.clone();
-        if count < genes.len() {
-            rng.choose(&mut genes, count);
-            genes.truncate(count);
+        if count >= self.selected.len() {
+            return self.selected.clone();
         }
-        genes
+        let mut places: Vec<_> = (0..self.selected.len() as u32).collect();
+        rng.choose(&mut places, count).iter().map(|&place| self.selected[place as usize]).collect()
     }
 }
 

@@ -22,31 +22,55 @@
 //! assert_eq!(conditions.unwrap().parts(), ["A", "B", "ctrl"]);
 //! ```
 //!
-//! [`AnnData`] is the reader alone. The feature `candle` adds `batch.to_device(&device)`.
+//! A matrix that does not fit the config's `memory` is read from the disk, fastest from a store that
+//! [`prepare`] has written. [`AnnData`] is the reader alone.
+//!
+//! The feature `candle` adds `batch.to_device(&device)`, and `codecs` adds Zstandard, LZ4 and Blosc,
+//! which most Zarr folders need.
 
 mod anndata;
+mod annotations;
 mod attention;
 mod batch;
 mod census;
 mod conditions;
 mod config;
+mod container;
 mod dataset;
 mod error;
 mod genes;
-mod hdf5;
+mod grammar;
+mod groups;
+mod hold_out;
+mod layer;
+mod matrix;
 mod pools;
+mod preprocess;
+mod screen;
 mod selection;
+mod split;
+mod store;
+mod subset;
 #[cfg(feature = "candle")]
 mod tensors;
+mod unpaired;
 
-pub use anndata::{AnnData, Expression, Labels};
+pub use anndata::{AnnData, Labels};
+pub use annotations::Annotations;
 pub use attention::{Hdf5Names, import_hdf5};
-pub use batch::GrnBatch;
+pub use batch::{CellBatch, GrnBatch};
 pub use census::Census;
 pub use conditions::Conditions;
 pub use config::{GeneVocabulary, GrnConfig};
-pub use dataset::{GrnDataset, GrnSplit};
+pub use dataset::GrnDataset;
 pub use error::Error;
+pub use groups::Group;
+pub use hold_out::HoldOut;
+pub use matrix::{Expression, Summary};
+pub use preprocess::{HighlyVariable, Total};
 pub use selection::Selection;
+pub use split::GrnSplit;
+pub use store::{Prepared, prepare};
 #[cfg(feature = "candle")]
-pub use tensors::GrnTensors;
+pub use tensors::{AnnotationTensors, CellTensors, GrnTensors};
+pub use unpaired::Unpaired;

@@ -4,18 +4,22 @@ use std::collections::BTreeMap;
 
 use tallow_loader::{Fingerprint, Rng};
 
-use crate::{AnnData, Census, Conditions, Error, GrnConfig, Selection};
+use crate::conditions::conditions_of;
+use crate::groups::Groups;
+use crate::selection::cells_labelled;
+use crate::{AnnData, Census, Conditions, Error, GrnConfig, Labels, hold_out};
 
 #[derive(Debug)]
 pub(crate) struct Pools {
     pub(crate) conditions: Conditions,
+    /// Whether the first release gave some label other ids.
+    pub(crate) differs_from_first_release: bool,
     /// Both sorted by label.
     pub(crate) train: Vec<Pool>,
     pub(crate) held_out: Vec<Pool>,
-    /// For each group of the matched column, its control cells.
-    controls: Vec<Vec<usize>>,
-    /// For each cell of the file, its group.
-    groups: Vec<Option<u32>>,
+    /// For each group, its control cells.
+    pub(crate) controls: Vec<Vec<usize>>,
+    groups: Groups,
     unlabelled: Vec<usize>,
     unmatched: Vec<usize>,
 }
@@ -30,85 +34,80 @@ pub(crate) struct Pool {
 
 impl Pools {
     pub(crate) fn new(data: &AnnData, config: &GrnConfig) -> Result<Self, Error> {
-        let (path, labels) = (data.path(), data.labels(&config.condition)?);
-        let conditions = Conditions::new(
-            labels.names.iter().map(String::as_str),
-            config.control.as_deref(),
-            &config.separator,
-        );
-        let conditions = conditions.ok_or_else(|| {
-            let there: Vec<_> = labels.counts().into_keys().map(Into::into).collect();
-            Error::missing(
-                path,
-                "control label",
-                config.control.as_deref().unwrap_or("control"),
-                &there,
-            )
-        })?;
-        let matched =
-            config.match_column.as_deref().map(|column| data.labels(column)).transpose()?;
-        let mut controls =
-            vec![Vec::new(); matched.as_ref().map_or(1, |groups| groups.names.len())];
-        let groups =
-            matched.map_or_else(|| vec![Some(0); labels.codes.len()], |groups| groups.codes);
+        let labels = data.labels(&config.condition)?;
+        let (conditions, differs_from_first_release) = conditions_of(&labels, data, config)?;
+        let groups = Groups::new(data, config.matched())?;
+        let mut pools = Self {
+            conditions,
+            differs_from_first_release,
+            train: Vec::new(),
+            held_out: Vec::new(),
+            controls: vec![Vec::new(); groups.count],
+            groups,
+            unlabelled: Vec::new(),
+            unmatched: Vec::new(),
+        };
+        let targets = pools.sort_cells(labels, selected_cells(data, config)?);
+        pools.report(&targets, data, config)?;
+        [pools.train, pools.held_out] = hold_out::split(targets, &pools.conditions, data, config)?;
+        Ok(pools)
+    }
 
-        let ids: Vec<_> = labels.names.iter().map(|label| conditions.ids(label)).collect();
+    /// Notes the controls and the cells that are left out, and gives the targets.
+    fn sort_cells(&mut self, labels: Labels, is_selected: Vec<bool>) -> Vec<Pool> {
+        let ids: Vec<_> = labels.names.iter().map(|label| self.conditions.ids(label)).collect();
         let mut targets = BTreeMap::<_, Vec<_>>::new();
-        let mut unlabelled = Vec::new();
-        for cell in selected_cells(data, config)? {
-            match labels.codes[cell].and_then(|code| ids[code as usize].as_ref()).zip(groups[cell])
+        for cell in (0..is_selected.len()).filter(|&cell| is_selected[cell]) {
+            match labels.codes[cell]
+                .and_then(|code| ids[code as usize].as_ref())
+                .zip(self.groups.of(cell))
             {
-                Some((ids, group)) if ids[0] == conditions.control() => {
-                    controls[group as usize].push(cell)
+                Some((ids, group)) if ids[0] == self.conditions.control() => {
+                    self.controls[group].push(cell)
                 }
                 Some((ids, _)) => targets.entry(ids).or_default().push(cell),
-                None => unlabelled.push(cell),
+                None => self.unlabelled.push(cell),
             }
         }
         let mut pools = Vec::new();
-        let mut unmatched = Vec::new();
         for (ids, mut cells) in targets {
-            let lacks_controls = |cell: &mut usize| {
-                groups[*cell].is_none_or(|group| controls[group as usize].is_empty())
-            };
-            unmatched.extend(cells.extract_if(.., lacks_controls));
-            pools.extend((!cells.is_empty()).then(|| Pool {
-                label: conditions.label(ids),
-                ids: ids.clone(),
-                cells,
-            }));
-        }
-        if pools.is_empty() {
-            let cause = if !unmatched.is_empty() {
-                "no perturbed cell has a control cell to pair with"
-            } else {
-                "there is no perturbed cell"
-            };
-            return Err(Error::invalid(
-                path,
-                format!("obs/{}: among the selected cells, {cause}", config.condition),
-            ));
-        }
-        for (count, why) in [
-            (unlabelled.len(), "have no condition or no group"),
-            (unmatched.len(), "have no control in their group"),
-        ] {
-            if count > 0 {
-                log::warn!("{}: {count} cell(s) are left out, since they {why}", path.display());
+            let unmatched: Vec<_> =
+                cells.extract_if(.., |cell| self.controls_of(*cell).is_empty()).collect();
+            self.unmatched.extend(unmatched);
+            if !cells.is_empty() {
+                pools.push(Pool { label: self.conditions.label(ids), ids: ids.clone(), cells });
             }
         }
-
         pools.sort_by(|a, b| a.label.cmp(&b.label));
-        let held = held_out_labels(&pools, &conditions, data, config)?;
-        let (held_out, train) =
-            pools.into_iter().partition(|pool| held.binary_search(&pool.label).is_ok());
-        Ok(Self { conditions, train, held_out, controls, groups, unlabelled, unmatched })
+        pools
+    }
+
+    fn report(&self, targets: &[Pool], data: &AnnData, config: &GrnConfig) -> Result<(), Error> {
+        if targets.is_empty() {
+            let cause = match self.unmatched.is_empty() {
+                true => "there is no perturbed cell",
+                false => "no perturbed cell has a control cell to pair with",
+            };
+            let cause = format!("obs/{}: among the selected cells, {cause}", config.condition);
+            return Err(Error::invalid(data.path(), cause));
+        }
+        for (count, why) in [
+            (self.unlabelled.len(), "have no condition or no group"),
+            (self.unmatched.len(), "have no control in their group"),
+        ] {
+            if count > 0 {
+                log::warn!(
+                    "{}: {count} cell(s) are left out, since they {why}",
+                    data.path().display()
+                );
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn census(&self) -> Census<'_> {
-        let pools = self.train.iter().chain(&self.held_out);
         Census {
-            conditions: pools.map(|pool| (pool.label.as_str(), &pool.cells[..])).collect(),
+            conditions: self.all().map(|pool| (pool.label.as_str(), &pool.cells[..])).collect(),
             controls: &self.controls,
             unlabelled: &self.unlabelled,
             unmatched: &self.unmatched,
@@ -116,87 +115,47 @@ impl Pools {
     }
 
     pub(crate) fn draw_source(&self, target: usize, rng: &mut Rng) -> usize {
-        let controls = &self.controls[self.groups[target].unwrap_or(0) as usize];
+        let controls = self.controls_of(target);
         controls[rng.below(controls.len())]
     }
 
-    /// Every cell that a batch may hold: the targets, then the controls of their groups.
-    pub(crate) fn drawable(&self) -> Vec<usize> {
-        let mut cells: Vec<_> =
-            self.train.iter().chain(&self.held_out).flat_map(|pool| pool.cells.clone()).collect();
+    /// Every cell that a pair may hold: the targets, then the controls of their groups.
+    pub(crate) fn drawable(&self) -> impl Iterator<Item = usize> + Clone {
+        let targets = self.all().flat_map(|pool| &pool.cells).copied();
         let mut is_new = vec![true; self.controls.len()];
-        let groups = cells
-            .iter()
-            .filter_map(|&cell| self.groups[cell])
-            .filter(|&group| std::mem::take(&mut is_new[group as usize]));
-        let controls: Vec<_> =
-            groups.flat_map(|group| self.controls[group as usize].clone()).collect();
-        cells.extend(controls);
-        cells
+        let groups = targets.clone().filter_map(|cell| self.groups.of(cell));
+        let groups: Vec<_> = groups.filter(|&group| std::mem::take(&mut is_new[group])).collect();
+        targets.chain(groups.into_iter().flat_map(|group| &self.controls[group]).copied())
     }
 
     /// A hash of all that decides which pairs are drawn.
-    pub(crate) fn fingerprint(&self, cell_names: &[String]) -> Fingerprint {
+    pub(crate) fn fingerprint(&self, data: &AnnData) -> Fingerprint {
         let mut fingerprint = Fingerprint::new().number(self.train.len() as u64);
-        for pool in self.train.iter().chain(&self.held_out) {
+        for pool in self.all() {
             fingerprint = fingerprint.text(&pool.label).number(pool.cells.len() as u64);
         }
-        for cell in self.drawable() {
-            let group = self.groups[cell].unwrap_or(0);
-            fingerprint = fingerprint.text(&cell_names[cell]).number(group.into());
-        }
-        fingerprint
+        self.drawable().fold(fingerprint, |fingerprint, cell| {
+            fingerprint.text(data.cell_name(cell)).number(self.groups.of(cell).unwrap_or(0) as u64)
+        })
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Pool> + Clone {
+        self.train.iter().chain(&self.held_out)
+    }
+
+    fn controls_of(&self, cell: usize) -> &[usize] {
+        self.groups.of(cell).map_or(&[], |group| &self.controls[group])
     }
 }
 
-fn selected_cells(data: &AnnData, config: &GrnConfig) -> Result<Vec<usize>, Error> {
-    let among = |selection: &Selection, names, what| {
-        selection.among(names, what, config.selection_seed, data.path())
+fn selected_cells(data: &AnnData, config: &GrnConfig) -> Result<Vec<bool>, Error> {
+    let Some(selection) = &config.select_cells else {
+        return cells_labelled(data, &config.select_labels);
     };
-    let mut cells = among(
-        config.select_cells.as_ref().unwrap_or(&Selection::Share(1.0)),
-        data.cell_names(),
-        "cell",
-    )?;
-    for (column, wanted) in &config.select_labels {
-        let labels = data.labels(column)?;
-        let wanted =
-            Selection::Names(wanted.clone()).among(&labels.names, "label", 0, data.path())?;
-        cells.retain(|&cell| {
-            labels.codes[cell].is_some_and(|code| wanted.binary_search(&(code as usize)).is_ok())
-        });
-    }
-    Ok(cells)
-}
-
-/// Sorted, as `pools` are.
-fn held_out_labels(
-    pools: &[Pool],
-    conditions: &Conditions,
-    data: &AnnData,
-    config: &GrnConfig,
-) -> Result<Vec<String>, Error> {
-    let usual = |name: &String| {
-        conditions.ids(name).map_or_else(|| name.clone(), |ids| conditions.label(&ids))
-    };
-    let (selection, least_parts) = match &config.hold_out {
-        None => return Ok(Vec::new()),
-        Some(Selection::Names(names)) => (Selection::Names(names.iter().map(usual).collect()), 0),
-        Some(share @ Selection::Share(_)) => (share.clone(), config.hold_out_parts),
-        Some(places) => (places.clone(), 0),
-    };
-    let parts = |pool: &Pool| pool.ids.iter().filter(|&&id| id != conditions.control()).count();
-    let labels: Vec<_> = pools
-        .iter()
-        .filter(|pool| parts(pool) >= least_parts)
-        .map(|pool| pool.label.clone())
-        .collect();
-    if labels.is_empty() {
-        return Err(Error::invalid(
-            data.path(),
-            format!("no condition has {least_parts} parts, so none can be held out"),
-        ));
-    }
-    let places = selection.among(&labels, "condition", config.selection_seed, data.path())?;
-    Ok(places.into_iter().map(|place| labels[place].clone()).collect())
+    let names = (0..data.cells()).map(|cell| data.cell_name(cell));
+    let cells = selection.among_each(names, "cell", config.selection_seed, data.path())?;
+    let is_labelled = cells_labelled(data, &config.select_labels)?;
+    let mut is_selected = vec![false; data.cells()];
+    cells.into_iter().for_each(|cell| is_selected[cell] = is_labelled[cell]);
+    Ok(is_selected)
 }

@@ -1,10 +1,13 @@
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use tallow_loader::Rng;
 
-use crate::Error;
+use crate::{AnnData, Error};
+
+/// An error keeps no more names than this.
+const MOST_LISTED: usize = 1 << 20;
 
 /// Some of a screen's cells, genes or conditions. In a config file it is a number or a list.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,6 +31,16 @@ impl Selection {
         seed: u64,
         path: &Path,
     ) -> Result<Vec<usize>, Error> {
+        self.among_each(names.iter().map(String::as_str), what, seed, path)
+    }
+
+    pub(crate) fn among_each<'a>(
+        &self,
+        names: impl ExactSizeIterator<Item = &'a str> + Clone,
+        what: &'static str,
+        seed: u64,
+        path: &Path,
+    ) -> Result<Vec<usize>, Error> {
         let mut places: Vec<_> = match self {
             &Self::Share(share @ 0.0..=1.0) => {
                 let count =
@@ -43,14 +56,10 @@ impl Selection {
                     format!("of {what}s must be from 0 to 1, not {share}"),
                 ));
             }
-            Self::Names(wanted) => {
-                let known: HashSet<_> = names.iter().collect();
-                if let Some(name) = wanted.iter().find(|name| !known.contains(name)) {
-                    return Err(Error::missing(path, what, name, names));
-                }
-                let wanted: HashSet<_> = wanted.iter().collect();
-                (0..names.len()).filter(|&place| wanted.contains(&names[place])).collect()
-            }
+            Self::Names(wanted) => named(wanted, names.clone()).map_err(|unknown| {
+                let there: Vec<_> = names.clone().take(MOST_LISTED).map(Into::into).collect();
+                Error::missing(path, what, unknown, &there)
+            })?,
             Self::Places(places) => places.clone(),
         };
         places.sort_unstable();
@@ -63,4 +72,33 @@ impl Selection {
             None => Ok(places),
         }
     }
+}
+
+/// The places of all that have a wanted name. An `Err` is one that none has.
+fn named<'a, 'b>(
+    wanted: &'a [String],
+    names: impl Iterator<Item = &'b str>,
+) -> Result<Vec<usize>, &'a str> {
+    let mut is_found: HashMap<_, _> = wanted.iter().map(|name| (name.as_str(), false)).collect();
+    let mut is_wanted = |name: &str| is_found.get_mut(name).map(|found| *found = true).is_some();
+    let places =
+        names.enumerate().filter(|(_, name)| is_wanted(name)).map(|(place, _)| place).collect();
+    wanted.iter().find(|name| !is_found[name.as_str()]).map_or(Ok(places), |name| Err(name))
+}
+
+/// Whether each cell has, in every one of some columns, one of that column's labels.
+pub(crate) fn cells_labelled(
+    data: &AnnData,
+    wanted: &BTreeMap<String, Vec<String>>,
+) -> Result<Vec<bool>, Error> {
+    let mut is_labelled = vec![true; data.cells()];
+    for (column, wanted) in wanted {
+        let labels = data.labels(column)?;
+        let wanted =
+            Selection::Names(wanted.clone()).among(&labels.names, "label", 0, data.path())?;
+        for (is_labelled, code) in is_labelled.iter_mut().zip(labels.codes) {
+            *is_labelled &= code.is_some_and(|code| wanted.binary_search(&(code as usize)).is_ok());
+        }
+    }
+    Ok(is_labelled)
 }

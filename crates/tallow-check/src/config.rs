@@ -44,9 +44,11 @@ pub struct CheckConfig {
     pub scenes_dir: Option<PathBuf>,
     /// How the job will read scenes.
     pub scenes: SceneConfig,
-    /// A perturbation screen (`.h5ad`). Default: a synthetic one.
+    /// A perturbation screen: `.h5ad`, Zarr or a store. Default: a synthetic one.
     #[setters(into)]
     pub cells_file: Option<PathBuf>,
+    /// Its other files, if it has several. Default: none.
+    pub more_cells_files: Vec<PathBuf>,
     /// How the job will read a screen, and its cache. With no cache, the check fills one.
     pub cells: GrnConfig,
     /// An earlier report. With one, each suite that trains ends with the check `baseline`.

@@ -45,4 +45,4 @@ pub use reads::Reads;
 pub use storage::{Bytes, Entry, FileStream, StoredFile};
 pub use temporary::{Temporary, remove_temporaries};
 pub use text::{read_bounded, read_lines, read_text};
-pub use walk::{has_extension, in_any_case, inventory, is_clutter, is_hidden, list, walk};
+pub use walk::{entries, has_extension, in_any_case, inventory, is_clutter, is_hidden, list, walk};

@@ -45,29 +45,59 @@ impl NumberType {
 
     /// The numbers in `bytes`. All are exact but integers past 2⁵³.
     pub fn decode(self, bytes: &[u8]) -> Vec<f64> {
+        let mut numbers = Vec::new();
+        self.append(bytes, &mut numbers, |float| float, |integer| integer as f64);
+        numbers
+    }
+
+    /// Appends the numbers in `bytes`, each rounded to the nearest `f32`.
+    pub fn append_f32(self, bytes: &[u8], numbers: &mut Vec<f32>) {
+        self.append(bytes, numbers, |float| float as f32, |integer| integer as f64 as f32);
+    }
+
+    /// Appends the numbers in `bytes`, with `u32::MAX` for each that is no `u32`.
+    pub fn append_u32(self, bytes: &[u8], numbers: &mut Vec<u32>) {
+        let of_float =
+            |float: f64| if f64::from(float as u32) == float { float as u32 } else { u32::MAX };
+        self.append(bytes, numbers, of_float, |integer| integer.try_into().unwrap_or(u32::MAX));
+    }
+
+    fn append<T>(
+        self,
+        bytes: &[u8],
+        all: &mut Vec<T>,
+        float: impl Fn(f64) -> T,
+        integer: impl Fn(i128) -> T,
+    ) {
+        use NumberKind::{Float, Signed, Unsigned};
         match (self.kind, self.bytes) {
-            (NumberKind::Float, 2) => {
-                self.each(bytes, |bytes| f16::from_le_bytes(bytes).to_f32_const().into())
+            (Float, 2) => {
+                self.each(bytes, all, |x| float(f16::from_le_bytes(x).to_f32_const().into()))
             }
-            (NumberKind::Float, 4) => self.each(bytes, |bytes| f32::from_le_bytes(bytes).into()),
-            (NumberKind::Float, _) => self.each(bytes, f64::from_le_bytes),
-            (NumberKind::Signed, 1) => self.each(bytes, |bytes| i8::from_le_bytes(bytes).into()),
-            (NumberKind::Signed, 2) => self.each(bytes, |bytes| i16::from_le_bytes(bytes).into()),
-            (NumberKind::Signed, 4) => self.each(bytes, |bytes| i32::from_le_bytes(bytes).into()),
-            (NumberKind::Signed, _) => self.each(bytes, |bytes| i64::from_le_bytes(bytes) as f64),
-            (NumberKind::Unsigned, 1) => self.each(bytes, |[byte]| byte.into()),
-            (NumberKind::Unsigned, 2) => self.each(bytes, |bytes| u16::from_le_bytes(bytes).into()),
-            (NumberKind::Unsigned, 4) => self.each(bytes, |bytes| u32::from_le_bytes(bytes).into()),
-            (NumberKind::Unsigned, _) => self.each(bytes, |bytes| u64::from_le_bytes(bytes) as f64),
+            (Float, 4) => self.each(bytes, all, |x| float(f32::from_le_bytes(x).into())),
+            (Float, _) => self.each(bytes, all, |x| float(f64::from_le_bytes(x))),
+            (Signed, 1) => self.each(bytes, all, |x| integer(i8::from_le_bytes(x).into())),
+            (Signed, 2) => self.each(bytes, all, |x| integer(i16::from_le_bytes(x).into())),
+            (Signed, 4) => self.each(bytes, all, |x| integer(i32::from_le_bytes(x).into())),
+            (Signed, _) => self.each(bytes, all, |x| integer(i64::from_le_bytes(x).into())),
+            (Unsigned, 1) => self.each(bytes, all, |x| integer(u8::from_le_bytes(x).into())),
+            (Unsigned, 2) => self.each(bytes, all, |x| integer(u16::from_le_bytes(x).into())),
+            (Unsigned, 4) => self.each(bytes, all, |x| integer(u32::from_le_bytes(x).into())),
+            (Unsigned, _) => self.each(bytes, all, |x| integer(u64::from_le_bytes(x).into())),
         }
     }
 
-    fn each<const N: usize>(self, bytes: &[u8], from_little: impl Fn([u8; N]) -> f64) -> Vec<f64> {
+    fn each<const N: usize, T>(
+        self,
+        bytes: &[u8],
+        all: &mut Vec<T>,
+        from_little: impl Fn([u8; N]) -> T,
+    ) {
         let numbers = bytes.as_chunks::<N>().0.iter().copied();
         if self.is_big_endian {
-            numbers.map(|big| from_little(std::array::from_fn(|at| big[N - 1 - at]))).collect()
+            all.extend(numbers.map(|big| from_little(std::array::from_fn(|at| big[N - 1 - at]))));
         } else {
-            numbers.map(from_little).collect()
+            all.extend(numbers.map(from_little));
         }
     }
 }

@@ -75,6 +75,24 @@ impl Temporary {
         live.remove(&std::mem::take(&mut self.path));
         Ok(())
     }
+
+    /// As [`keep_as`](Self::keep_as), for a folder that takes the place of another, which is removed.
+    ///
+    /// Where the file system cannot swap two names, a kill may leave neither at `destination`.
+    pub fn keep_in_place_of(self, destination: &Path) -> io::Result<()> {
+        use rustix::fs::{CWD, RenameFlags, renameat_with};
+        let swapped = {
+            let _live = live();
+            renameat_with(CWD, &self.path, CWD, destination, RenameFlags::EXCHANGE).is_ok()
+        };
+        if swapped {
+            return Ok(());
+        }
+        let aside = self.path.with_extension("old");
+        remove(&aside);
+        let _old = fs::rename(destination, &aside).map(|()| Self::adopt(&aside));
+        self.keep_as(destination)
+    }
 }
 
 impl Drop for Temporary {

@@ -24,10 +24,17 @@ pub fn is_hidden(name: &OsStr) -> bool {
 
 /// The entries of one folder, sorted, without [clutter](is_clutter).
 pub fn list(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+    let mut paths = entries(folder)?;
+    paths.retain(|path| !path.file_name().is_some_and(is_clutter));
+    Ok(paths)
+}
+
+/// As [`list`], with the unfinished downloads: all entries that are not [hidden](is_hidden).
+pub fn entries(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     let mut paths = Vec::new();
     for entry in fs::read_dir(folder).at(folder, "list")? {
         let entry = entry.at(folder, "list")?;
-        if !is_clutter(&entry.file_name()) {
+        if !is_hidden(&entry.file_name()) {
             paths.push(entry.path());
         }
     }

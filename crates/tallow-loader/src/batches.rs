@@ -60,7 +60,8 @@ impl<D: Dataset> Batches<D> {
     /// from other data, another seed or another order is refused.
     pub fn resume(self, cursor: &Cursor) -> Result<Self, Error> {
         let upgrade_step = || self.dataset.upgrade_step().filter(|_| cursor.content.is_none());
-        let handed_out = self.handed_out.resume(cursor).map_err(|error| match error {
+        let renewed = self.handed_out.renewed(cursor, || self.dataset.first_fingerprint());
+        let handed_out = self.handed_out.resume(&renewed).map_err(|error| match error {
             Error::ForeignCursor { .. } => {
                 upgrade_step().map_or(error, |step| Error::EarlierRelease { step })
             }

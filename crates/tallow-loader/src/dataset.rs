@@ -30,6 +30,12 @@ pub trait Dataset: Send + Sync + 'static {
         None
     }
 
+    /// What [`fingerprint`](Self::fingerprint) was in the first release, where that differs. It is
+    /// asked for only to resume that release's cursor, so it may take a pass over the data.
+    fn first_fingerprint(&self) -> Option<u64> {
+        None
+    }
+
     /// The batch for a step, which must depend on nothing but the data and the step.
     ///
     /// It runs on the loader's own rayon pool, so `par_iter` inside it uses the loader's threads

@@ -32,6 +32,10 @@ impl<D: Dataset, B: Send + 'static> Dataset for Mapped<D, B> {
         self.inner.upgrade_step()
     }
 
+    fn first_fingerprint(&self) -> Option<u64> {
+        self.inner.first_fingerprint()
+    }
+
     fn load(&self, step: &Step) -> Result<B, D::Error> {
         (self.change)(self.inner.load(step)?, step)
     }

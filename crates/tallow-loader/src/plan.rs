@@ -25,6 +25,8 @@ pub struct Plan {
     arrangement: Arc<dyn Arrangement>,
     keep_remainder: bool,
     shard: Shard,
+    /// Of the order alone, and of that with the data.
+    own_fingerprint: u64,
     fingerprint: u64,
     content: Option<u64>,
 }
@@ -81,6 +83,7 @@ impl Plan {
             arrangement,
             keep_remainder,
             shard,
+            own_fingerprint: fingerprint,
             fingerprint,
             content: None,
         };
@@ -93,8 +96,11 @@ impl Plan {
 
     /// Ties this plan's cursors to the data.
     pub(crate) fn for_data(self, fingerprint: u64, content: Option<u64>) -> Self {
-        let fingerprint = Fingerprint::new().numbers([self.fingerprint, fingerprint]).finish();
-        Self { fingerprint, content, ..self }
+        Self { fingerprint: self.fingerprint_with(fingerprint), content, ..self }
+    }
+
+    fn fingerprint_with(&self, of_data: u64) -> u64 {
+        Fingerprint::new().numbers([self.own_fingerprint, of_data]).finish()
     }
 
     /// The steps of a range of epochs: `3..=3` for one, `..` without end.
@@ -244,6 +250,16 @@ impl Steps {
         self.current = None;
         self.held.done_before(self.epoch, self.place);
         Ok(self)
+    }
+
+    /// The cursor as it would be saved today, if it was saved when the data had another fingerprint.
+    pub(crate) fn renewed(&self, cursor: &Cursor, earlier: impl FnOnce() -> Option<u64>) -> Cursor {
+        let fingerprint = self.plan.fingerprint;
+        let is_earlier = cursor.content.is_none()
+            && cursor.fingerprint != fingerprint
+            && earlier()
+                .is_some_and(|of_data| self.plan.fingerprint_with(of_data) == cursor.fingerprint);
+        if is_earlier { Cursor { fingerprint, ..*cursor } } else { *cursor }
     }
 
     /// The next step, while earlier ones may still be loading.

@@ -102,11 +102,8 @@ impl Import {
         (config.top_k, config.precision) =
             (self.top_k, if self.f32 { Precision::F32 } else { Precision::F16 });
         config.gene_names = self.genes_file.as_deref().map(tallow_files::read_lines).transpose()?;
-        let bar = stderr::progress_bar().with_message("importing");
-        let progress = |done: usize, total: usize| {
-            bar.set_length(total as u64);
-            bar.set_position(done as u64);
-        };
+        let mut show = stderr::progress("importing");
+        let progress = |done: usize, total: usize| show(done as u64, total as u64);
         if self.input.is_dir() {
             tallow_delta::import_npy(&self.input, &self.out, config, progress)?;
         } else {

@@ -58,6 +58,16 @@ pub fn progress_bar() -> ProgressBar {
     BARS.add(bar.with_finish(ProgressFinish::AndClear))
 }
 
+/// A [bar](progress_bar) for a library that tells the part that is done, and the whole.
+#[cfg(feature = "data")]
+pub fn progress(message: &'static str) -> impl FnMut(u64, u64) + Send {
+    let bar = progress_bar().with_message(message);
+    move |done, total| {
+        bar.set_length(total);
+        bar.set_position(done);
+    }
+}
+
 /// Shows what Tallow's libraries log. Other crates' logs are left out: an HTTP client's may hold
 /// credentials.
 pub fn show_warnings() {

@@ -1,69 +1,40 @@
-//! The data frames `obs` and `var`.
+//! The data frames `obs` and `var`, and the tables in `obsm`.
 
-use std::collections::{BTreeMap, HashMap};
+use std::ops::ControlFlow;
 
+use serde_json::Value;
+
+use super::column::{Column, Values};
+use super::labels::Coder;
+use super::{Labels, Names};
 use crate::Error;
-use crate::hdf5::Hdf5;
+use crate::container::Container;
 
-/// A column as text, however it is stored.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Labels {
-    /// The labels that cells have, each once, in order of appearance.
-    pub names: Vec<String>,
-    /// For each cell, its label's place in `names`, or `None` where the value is missing.
-    pub codes: Vec<Option<u32>>,
-}
-
-impl Labels {
-    /// How many cells have each label.
-    pub fn counts(&self) -> BTreeMap<&str, usize> {
-        let mut counts = vec![0; self.names.len()];
-        self.codes.iter().flatten().for_each(|&code| counts[code as usize] += 1);
-        self.names.iter().map(String::as_str).zip(counts).collect()
-    }
-
-    fn of<'a>(texts: impl Iterator<Item = Option<&'a String>>) -> Self {
-        let (mut names, mut known) = (Vec::new(), HashMap::new());
-        let mut code_of = |text: &'a String| {
-            *known.entry(text).or_insert_with(|| {
-                names.push(text.clone());
-                names.len() as u32 - 1
-            })
-        };
-        let codes = texts.map(|text| text.map(&mut code_of)).collect();
-        Self { names, codes }
-    }
-}
-
-pub(super) struct Frame<'a> {
-    file: &'a Hdf5,
+pub(crate) struct Frame<'a> {
+    file: &'a dyn Container,
     name: &'a str,
-    index: String,
-    pub(super) columns: Vec<String>,
+    pub(crate) index: String,
+    pub(crate) columns: Vec<String>,
     /// In anndata 0.6 a frame is one array of records, whose first field is the index.
     is_records: bool,
 }
 
 impl<'a> Frame<'a> {
-    pub(super) fn open(file: &'a Hdf5, name: &'a str) -> Result<Self, Error> {
+    pub(crate) fn open(file: &'a dyn Container, name: &'a str) -> Result<Self, Error> {
         let is_records = file.is_array(name);
         let (index, mut columns) = if is_records {
             let fields = file.array(name)?.fields();
             (fields.first().cloned().unwrap_or_default(), fields)
         } else if file.is_group(name) {
             let attributes = file.attributes(name)?;
-            let index = attributes.get("_index").and_then(|index| index.as_str());
+            let index = attributes.get("_index").and_then(Value::as_str).unwrap_or("_index");
             // A slash in a column's name nests it, so only the attribute has such names whole.
-            let ordered = attributes.get("column-order").and_then(|order| order.as_strings());
-            (
-                index.unwrap_or("_index").into(),
-                ordered.map_or_else(|| file.members(name), |names| Ok(names.into()))?,
-            )
+            let ordered = attributes.get("column-order").and_then(names_in);
+            (index.into(), ordered.map_or_else(|| file.members(name), Ok)?)
         } else {
             let found = crate::error::listed(&file.members("")?);
             return Err(Error::invalid(
-                &file.path,
+                file.path(),
                 format!("an AnnData file has {name:?}, but this one has {found}"),
             ));
         };
@@ -71,71 +42,58 @@ impl<'a> Frame<'a> {
         Ok(Self { file, name, index, columns, is_records })
     }
 
-    pub(super) fn index(&self) -> Result<Vec<String>, Error> {
-        if self.is_records || self.file.is_array(&self.place(&self.index)) {
-            return Ok(self
-                .plain(&self.index)?
-                .into_iter()
-                .map(Option::unwrap_or_default)
-                .collect());
-        }
-        let Labels { names, codes } = self.read(&self.index)?;
-        Ok(codes
-            .into_iter()
-            .map(|code| code.map_or_else(String::new, |code| names[code as usize].clone()))
-            .collect())
-    }
-
-    pub(super) fn labels(&self, column: &str) -> Result<Labels, Error> {
-        if column != self.index && !self.columns.iter().any(|name| name == column) {
-            return Err(Error::missing(&self.file.path, "column", column, &self.columns));
-        }
-        self.read(column)
-    }
-
-    fn read(&self, column: &str) -> Result<Labels, Error> {
-        let categories = [
-            self.place(&format!("{column}/categories")),
-            self.place(&format!("__categories/{column}")),
-            format!("uns/{column}_categories"),
-        ];
-        let candidates = if self.is_records { &categories[2..] } else { &categories[..2] };
-        let Some(found) =
-            candidates.iter().find(|name| self.file.is_array(name) || self.file.is_group(name))
-        else {
-            return Ok(Labels::of(self.plain(column)?.iter().map(Option::as_ref)));
+    pub(crate) fn names(&self) -> Result<Names, Error> {
+        let column = match self.is_records {
+            true => Column { values: self.values(&self.index)?, categories: None },
+            false => self.column(&self.index)?,
         };
-        let codes = self.plain(&if *found == categories[0] {
-            format!("{column}/codes")
-        } else {
-            column.into()
+        column.array().check_length()?;
+        if u32::try_from(column.len()).is_err() {
+            return Err(column.array().invalid("it is past the limit of 2³² cells or genes"));
+        }
+        let mut names = Names::default();
+        column.for_each(|name| {
+            names.push(name.unwrap_or_default());
+            ControlFlow::Continue(())
         })?;
-        let categories = texts(self.file, found)?;
-        let label = |(row, code): (usize, &Option<String>)| match code.as_deref().unwrap_or("-1") {
-            "-1" => Ok(None),
-            code => code
-                .parse()
-                .ok()
-                .and_then(|code: usize| categories.get(code))
-                .map(Option::as_ref)
-                .ok_or_else(|| {
-                    let cause = format!(
-                        "row {row} has the code {code}, but there are {} categories",
-                        categories.len()
-                    );
-                    self.file.invalid(&self.place(column), cause)
-                }),
-        };
-        Ok(Labels::of(
-            codes.iter().enumerate().map(label).collect::<Result<Vec<_>, _>>()?.into_iter(),
-        ))
+        names.shrink_to_fit();
+        Ok(names)
     }
 
-    fn plain(&self, column: &str) -> Result<Vec<Option<String>>, Error> {
-        if self.is_records {
-            self.file.array(self.name)?.field(column)
+    pub(crate) fn has(&self, column: &str) -> bool {
+        column == self.index || self.columns.iter().any(|name| name == column)
+    }
+
+    /// Fails unless it has so many rows.
+    pub(crate) fn column_of(&self, column: &str, rows: usize) -> Result<Column, Error> {
+        if !self.has(column) {
+            return Err(Error::missing(self.file.path(), "column", column, &self.columns));
+        }
+        let found = self.column(column)?;
+        if found.len() != rows {
+            let cause = format!("it has {} values for {rows} cells", found.len());
+            return Err(self.file.invalid(&self.place(column), cause));
+        }
+        Ok(found)
+    }
+
+    fn column(&self, column: &str) -> Result<Column, Error> {
+        let own = self.place(&format!("{column}/categories"));
+        let (values, categories) = if self.is_records {
+            (self.values(column)?, format!("uns/{column}_categories"))
+        } else if self.file.has(&own) {
+            (self.values(&format!("{column}/codes"))?, own)
         } else {
-            texts(self.file, &self.place(column))
+            (self.values(column)?, self.place(&format!("__categories/{column}")))
+        };
+        let read = || Values::open(self.file, &categories)?.all_texts();
+        Ok(Column { values, categories: self.file.has(&categories).then(read).transpose()? })
+    }
+
+    fn values(&self, column: &str) -> Result<Values, Error> {
+        match self.is_records {
+            true => Ok(Values::Field(self.file.array(self.name)?, column.into())),
+            false => Values::open(self.file, &self.place(column)),
         }
     }
 
@@ -144,16 +102,45 @@ impl<'a> Frame<'a> {
     }
 }
 
-/// An array, or one of pandas's nullable arrays: a group of `values` and `mask`.
-fn texts(file: &Hdf5, name: &str) -> Result<Vec<Option<String>>, Error> {
-    if !file.is_group(name) {
-        return file.array(name)?.texts();
+fn names_in(attribute: &Value) -> Option<Vec<String>> {
+    let list = attribute.as_array().map_or(std::slice::from_ref(attribute), Vec::as_slice);
+    list.iter().map(|name| name.as_str().map(Into::into)).collect()
+}
+
+/// A column of several files, end to end. Where a file lacks it, that many values are missing.
+pub(crate) struct Joined(pub(crate) Vec<Result<Column, usize>>);
+
+impl Joined {
+    pub(crate) fn labels(&self) -> Result<Labels, Error> {
+        let rows =
+            self.0.iter().map(|column| column.as_ref().map_or_else(|&rows| rows, Column::len));
+        let mut codes = Vec::with_capacity(rows.sum());
+        let mut coder = Coder::default();
+        for column in &self.0 {
+            match column {
+                Ok(column) => column.for_each(|label| {
+                    codes.push(label.map(|label| coder.code(label)));
+                    ControlFlow::Continue(())
+                })?,
+                Err(rows) => codes.resize(codes.len() + rows, None),
+            }
+        }
+        Ok(Labels { names: coder.into_names(), codes })
     }
-    let values = file.array(&format!("{name}/values"))?.texts()?;
-    let mask = file.array(&format!("{name}/mask"))?.numbers(0..values.len())?;
-    Ok(values
-        .into_iter()
-        .zip(mask)
-        .map(|(value, masked)| value.filter(|_| masked == 0.0))
-        .collect())
+
+    /// Each label with its number of rows, or `None` if there are more than `most` labels.
+    pub(super) fn counts(&self, most: usize) -> Result<Option<Vec<(String, usize)>>, Error> {
+        let mut counts = Vec::new();
+        let mut coder = Coder::default();
+        for column in self.0.iter().flatten() {
+            column.for_each(|label| {
+                if let Some(code) = label.map(|label| coder.code(label)) {
+                    counts.resize(coder.len(), 0);
+                    counts[code as usize] += 1;
+                }
+                if coder.len() > most { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            })?;
+        }
+        Ok((coder.len() <= most).then(|| coder.into_names().into_iter().zip(counts).collect()))
+    }
 }

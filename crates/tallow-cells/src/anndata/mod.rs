@@ -1,81 +1,236 @@
-//! `.h5ad` files, from anndata 0.6 on.
+//! AnnData from version 0.6 on, in one file or many.
 
-mod expression;
+mod alignment;
+mod column;
+mod file;
 mod frame;
+mod labels;
+mod names;
 
 use std::fmt;
-use std::path::Path;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
-pub use self::expression::Expression;
-use self::frame::Frame;
-pub use self::frame::Labels;
-use crate::Error;
-use crate::hdf5::Hdf5;
+pub(crate) use self::alignment::{Alignment, GenesOfFile, LEFT_OUT};
+pub(crate) use self::file::{File, usual_name};
+pub(crate) use self::frame::{Frame, Joined};
+pub use self::labels::Labels;
+use self::names::Names;
+use crate::matrix::Matrix;
+use crate::{Error, Expression, Summary};
 
-/// An open `.h5ad` file. Columns and matrices are read when they are asked for.
+/// An open screen: `.h5ad` files, Zarr folders or [prepared](crate::prepare) stores. Columns and
+/// matrices are read when they are asked for. Clones are cheap.
+///
+/// Cells count through the files in order. Those of a store count as they did in its source.
+#[derive(Clone)]
 pub struct AnnData {
-    file: Hdf5,
-    cell_names: Vec<String>,
-    gene_names: Vec<String>,
+    cells: Arc<Cells>,
+    genes: Arc<Alignment>,
+}
+
+struct Cells {
+    path: PathBuf,
+    files: Vec<File>,
+    /// Each file's first cell, and last the total.
+    starts: Vec<usize>,
+    all_names: OnceLock<Vec<String>>,
 }
 
 impl AnnData {
-    /// Reads the names of the cells and the genes.
+    /// Reads the names of the cells and the genes. A plain folder stands for the screens in it.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let file = Hdf5::open(path.as_ref())?;
-        let [cell_names, gene_names] = ["obs", "var"].map(|name| Frame::open(&file, name)?.index());
-        Ok(Self { cell_names: cell_names?, gene_names: gene_names?, file })
+        Self::open_all(&[path])
     }
 
-    /// The file.
+    /// Several files as one screen, with the genes whose names are in all of them.
+    pub fn open_all(paths: &[impl AsRef<Path>]) -> Result<Self, Error> {
+        let first = paths.first().ok_or_else(|| Error::setting("a screen", "needs a file"))?;
+        let mut files = Vec::<File>::new();
+        let mut starts = vec![0];
+        for path in paths {
+            for path in file::find(path.as_ref())? {
+                if files.iter().any(|file| file.path() == path) {
+                    return Err(Error::invalid(&path, "it is given twice"));
+                }
+                let file = File::open(&path)?;
+                starts.push(starts[files.len()] + file.cells());
+                if u32::try_from(starts[files.len() + 1]).is_err() {
+                    return Err(Error::invalid(&path, "the screen is past the limit of 2³² cells"));
+                }
+                files.push(file);
+            }
+        }
+        let genes = Alignment::new(&files, &vec!["var"; files.len()])?.into();
+        let path = first.as_ref().into();
+        Ok(Self { cells: Cells { path, files, starts, all_names: OnceLock::new() }.into(), genes })
+    }
+
+    /// The file, or the first of those that were given.
     pub fn path(&self) -> &Path {
-        &self.file.path
+        &self.cells.path
     }
 
-    /// `obs_names`. They may repeat.
+    /// Each file with its cells.
+    pub fn files(&self) -> impl ExactSizeIterator<Item = (&Path, Range<usize>)> {
+        let cells = self.cells.starts.windows(2).map(|bounds| bounds[0]..bounds[1]);
+        self.cells.files.iter().map(File::path).zip(cells)
+    }
+
+    /// The number of cells.
+    pub fn cells(&self) -> usize {
+        self.cells.starts[self.cells.files.len()]
+    }
+
+    /// One of `obs_names`. They may repeat.
+    ///
+    /// # Panics
+    /// If there is no such cell.
+    pub fn cell_name(&self, cell: usize) -> &str {
+        let (file, own) = self.locate(cell);
+        let file = &self.cells.files[file];
+        file.names.get(file.row_of(own))
+    }
+
+    /// All of `obs_names`. The first call copies them, at about 50 bytes a cell.
     pub fn cell_names(&self) -> &[String] {
-        &self.cell_names
+        let copy = || (0..self.cells()).map(|cell| self.cell_name(cell).into()).collect();
+        self.cells.all_names.get_or_init(copy)
     }
 
     /// `var_names`.
     pub fn gene_names(&self) -> &[String] {
-        &self.gene_names
+        &self.genes.names
     }
 
     /// The names of the columns of `obs`, without its index.
     pub fn columns(&self) -> Result<Vec<String>, Error> {
-        Ok(Frame::open(&self.file, "obs")?.columns)
+        let mut columns = Vec::new();
+        for file in &self.cells.files {
+            let mut own = Frame::open(&*file.container, "obs")?.columns;
+            own.retain(|name| !columns.contains(name));
+            columns.extend(own);
+        }
+        Ok(columns)
     }
 
-    /// A column of `obs`. If there is none such, the error lists those there are.
+    /// The layers that every file has, with `raw` if it is there.
+    pub fn layers(&self) -> Result<Vec<String>, Error> {
+        self.in_every_file(File::layers)
+    }
+
+    /// The entries of `obsm` that every file has.
+    pub fn embeddings(&self) -> Result<Vec<String>, Error> {
+        self.in_every_file(|file| file.container.members_if_any("obsm"))
+    }
+
+    /// A column of `obs`. If no file has it, the error lists those there are. If only some do, the
+    /// others' values are missing.
     pub fn labels(&self, column: &str) -> Result<Labels, Error> {
-        let labels = Frame::open(&self.file, "obs")?.labels(column)?;
-        if labels.codes.len() != self.cell_names.len() {
-            let cause =
-                format!("it has {} values for {} cells", labels.codes.len(), self.cell_names.len());
-            return Err(self.file.invalid(&format!("obs/{column}"), cause));
-        }
-        Ok(labels)
+        let labels = self.column(column)?.labels()?;
+        Ok(match self.cells.files.iter().any(|file| file.store.is_some()) {
+            true => labels.picked((0..self.cells()).map(|cell| self.row_of(cell))),
+            false => labels,
+        })
     }
 
-    /// `X`, or a layer, read into memory as sparse rows, on the current rayon pool.
+    /// A column's labels with their numbers of cells, commonest first, in memory that does not grow
+    /// with the cells. `None` if there are more than `most` labels.
+    pub fn commonest(
+        &self,
+        column: &str,
+        most: usize,
+    ) -> Result<Option<Vec<(String, usize)>>, Error> {
+        let mut counts = self.column(column)?.counts(most)?;
+        if let Some(counts) = &mut counts {
+            counts.sort_by(|(a, of_a), (b, of_b)| of_b.cmp(of_a).then(a.cmp(b)));
+        }
+        Ok(counts)
+    }
+
+    /// The screen with the genes of a layer. Only those of `raw` differ from its own.
+    pub fn with_genes_of(&self, layer: Option<&str>) -> Result<Self, Error> {
+        let frames = self.cells.files.iter().map(|file| Ok(file.locate(layer)?.1));
+        let frames = frames.collect::<Result<Vec<_>, Error>>()?;
+        if self.genes.files.iter().map(|genes| &genes.frame).eq(&frames) {
+            return Ok(self.clone());
+        }
+        let genes = Alignment::new(&self.cells.files, &frames)?.into();
+        Ok(Self { cells: Arc::clone(&self.cells), genes })
+    }
+
+    /// `X`, a layer or `raw`, read into memory as sparse rows, on the current rayon pool. A value
+    /// that is not finite is an error.
     pub fn expression(&self, layer: Option<&str>) -> Result<Expression, Error> {
-        let name = layer
-            .filter(|&layer| layer != "X")
-            .map_or("X".into(), |layer| format!("layers/{layer}"));
-        if !self.has(&name) {
-            let layers = if self.file.is_group("layers") {
-                self.file.members("layers")?
-            } else {
-                Vec::new()
-            };
-            return Err(Error::missing(self.path(), "layer", layer.unwrap_or("X"), &layers));
-        }
-        Expression::read(&self.file, &name, [self.cell_names.len(), self.gene_names.len()])
+        let matrix = Matrix::of_layer(&self.with_genes_of(layer)?, layer)?;
+        let expression = matrix.load()?;
+        matrix.check_finite(&expression, 0..self.cells(), |_| true)?;
+        Ok(expression)
     }
 
-    fn has(&self, name: &str) -> bool {
-        self.file.is_group(name) || self.file.is_array(name)
+    /// What is in such a matrix, from one pass in little memory. `progress` gets the part that is
+    /// done, and the whole.
+    pub fn summary(
+        &self,
+        layer: Option<&str>,
+        progress: impl FnMut(u64, u64),
+    ) -> Result<Summary, Error> {
+        Matrix::of_layer(&self.with_genes_of(layer)?, layer)?.summary(progress)
+    }
+
+    pub(crate) fn parts(&self) -> impl Iterator<Item = (&File, &GenesOfFile)> {
+        self.cells.files.iter().zip(&self.genes.files)
+    }
+
+    pub(crate) fn first_file(&self) -> &File {
+        &self.cells.files[0]
+    }
+
+    /// A cell's row, counted through the files.
+    pub(crate) fn row_of(&self, cell: usize) -> usize {
+        let (file, own) = self.locate(cell);
+        self.cells.starts[file] + self.cells.files[file].row_of(own)
+    }
+
+    /// A column of `obs`, by row.
+    pub(crate) fn column(&self, name: &str) -> Result<Joined, Error> {
+        let of_file = |file: &File| {
+            let frame = Frame::open(&*file.container, "obs")?;
+            let column =
+                frame.has(name).then(|| frame.column_of(name, file.cells())).transpose()?;
+            Ok(column.ok_or(file.cells()))
+        };
+        let columns = self.cells.files.iter().map(of_file).collect::<Result<Vec<_>, Error>>()?;
+        if columns.iter().all(Result::is_err) {
+            return Err(Error::missing(self.path(), "column", name, &self.columns()?));
+        }
+        for (file, _) in self.cells.files.iter().zip(&columns).filter(|(_, column)| column.is_err())
+        {
+            log::warn!(
+                "{}: it lacks the column {name:?}, so its cells have no label there",
+                file.path().display()
+            );
+        }
+        Ok(Joined(columns))
+    }
+
+    /// The file, and the cell's number there.
+    fn locate(&self, cell: usize) -> (usize, usize) {
+        let file = self.cells.starts[1..].partition_point(|&end| end <= cell);
+        (file, cell - self.cells.starts[file])
+    }
+
+    fn in_every_file(
+        &self,
+        list: impl Fn(&File) -> Result<Vec<String>, Error>,
+    ) -> Result<Vec<String>, Error> {
+        let mut names = list(self.first_file())?;
+        for file in &self.cells.files[1..] {
+            let own = list(file)?;
+            names.retain(|name| own.contains(name));
+        }
+        Ok(names)
     }
 }
 

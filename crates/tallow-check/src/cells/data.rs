@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use tallow_cells::{Census, GrnConfig, GrnDataset};
+use anyhow::Result;
+use tallow_cells::{Census, Expression, GrnConfig, GrnDataset};
 use tallow_loader::Rng;
 
 use super::pairing;
@@ -22,13 +23,37 @@ const FEWEST_CELLS: usize = 5;
 /// A cell's genes and the bits of their values, sorted.
 type Profile = Vec<(u32, u32)>;
 
-pub(super) fn judge(session: &mut Session<'_>, screen: &GrnDataset, config: &GrnConfig) -> String {
+/// Some cells, and their rows in that order.
+pub(super) struct Sample {
+    pub(super) cells: Vec<usize>,
+    pub(super) rows: Expression,
+}
+
+impl Sample {
+    pub(super) fn draw(screen: &GrnDataset, mut among: Vec<usize>, rng: &mut Rng) -> Result<Self> {
+        let cells = rng.choose(&mut among, SAMPLED_CELLS).to_vec();
+        Ok(Self { rows: screen.rows(&cells)?, cells })
+    }
+
+    fn profile(&self, row: usize) -> Profile {
+        let mut profile: Profile =
+            self.rows.row(row).map(|(gene, value)| (gene, value.to_bits())).collect();
+        profile.sort_unstable();
+        profile
+    }
+}
+
+pub(super) fn judge(
+    session: &mut Session<'_>,
+    screen: &GrnDataset,
+    config: &GrnConfig,
+) -> Result<String> {
     let census = screen.census();
     let targets = census.conditions.iter().flat_map(|(_, cells)| *cells);
-    let mut cells: Vec<_> = targets.chain(census.controls.iter().flatten()).copied().collect();
+    let cells: Vec<_> = targets.chain(census.controls.iter().flatten()).copied().collect();
     let used = cells.len();
     let mut rng = Rng::new(&[config.seed]).named("data");
-    let sample = rng.choose(&mut cells, SAMPLED_CELLS);
+    let sample = &Sample::draw(screen, cells, &mut rng)?;
 
     match no_variation(screen, sample) {
         Some(finding) => session.find([finding]),
@@ -37,41 +62,35 @@ pub(super) fn judge(session: &mut Session<'_>, screen: &GrnDataset, config: &Grn
     session.find(left_out(screen, &census, used, config));
     session.find(few_cells(&census));
     session.find(few_controls(screen, &census));
-    if config.match_column.is_none() {
-        session.find(pairing::unmatched_column(screen, &census, rng));
+    if config.matched().next().is_none() {
+        let controls = Sample::draw(screen, census.controls.concat(), &mut rng)?;
+        session.find(pairing::unmatched_column(screen, &census, &controls));
     }
-    format!(
+    Ok(format!(
         "looked for variation in a sample of {}; {used} are used and {} left out",
-        counted(sample.len(), "cell"),
+        counted(sample.cells.len(), "cell"),
         census.unlabelled.len() + census.unmatched.len()
-    )
-}
-
-fn profile(screen: &GrnDataset, cell: usize) -> Profile {
-    let entries = screen.expression().row(cell).map(|(gene, value)| (gene, value.to_bits()));
-    let mut profile: Profile = entries.collect();
-    profile.sort_unstable();
-    profile
+    ))
 }
 
 fn name(screen: &GrnDataset, cell: usize) -> &str {
-    &screen.data().cell_names()[cell]
+    screen.data().cell_name(cell)
 }
 
-fn no_variation(screen: &GrnDataset, sample: &[usize]) -> Option<Finding> {
+fn no_variation(screen: &GrnDataset, sample: &Sample) -> Option<Finding> {
     let selected: HashSet<_> = screen.selected_genes().collect();
-    let on_selected = |cell| {
-        let mut profile = profile(screen, cell);
+    let on_selected = |row| {
+        let mut profile = sample.profile(row);
         profile.retain(|(gene, _)| selected.contains(gene));
         profile
     };
-    let [first, second] = *sample.first_chunk()?;
-    let of_first = on_selected(first);
-    sample.iter().all(|&cell| on_selected(cell) == of_first).then(|| {
+    let [first, second] = *sample.cells.first_chunk()?;
+    let of_first = on_selected(0);
+    (1..sample.cells.len()).all(|row| on_selected(row) == of_first).then(|| {
         let text = format!(
             "there is no variation: all {} sampled cells are {} on the selected genes, such as {:?} \
              and {:?}; look at `layer`, and at the step that wrote the matrix",
-            sample.len(),
+            sample.cells.len(),
             if of_first.is_empty() { "zero" } else { "alike" },
             name(screen, first),
             name(screen, second)
@@ -80,28 +99,28 @@ fn no_variation(screen: &GrnDataset, sample: &[usize]) -> Option<Finding> {
     })
 }
 
-fn empty(screen: &GrnDataset, sample: &[usize]) -> Option<Finding> {
+fn empty(screen: &GrnDataset, sample: &Sample) -> Option<Finding> {
     let empty: Vec<_> =
-        sample.iter().filter(|&&cell| screen.expression().row(cell).len() == 0).collect();
-    let share = Share::of(empty.len(), sample.len());
+        (0..sample.cells.len()).filter(|&row| sample.rows.row(row).len() == 0).collect();
+    let share = Share::of(empty.len(), sample.cells.len());
     share.reaches(EMPTY).then(|| {
         Finding::warning(format!(
             "{} are zero in every gene, such as {:?}; filter them out, or look at `layer`",
             share.counting("sampled cells"),
-            name(screen, *empty[0])
+            name(screen, sample.cells[empty[0]])
         ))
     })
 }
 
-fn repeated(screen: &GrnDataset, sample: &[usize]) -> Option<Finding> {
+fn repeated(screen: &GrnDataset, sample: &Sample) -> Option<Finding> {
     let mut seen = HashMap::new();
     let mut pairs = Vec::new();
-    for &cell in
-        sample.iter().filter(|&&cell| screen.expression().row(cell).len() >= TELLING_VALUES)
-    {
-        pairs.extend(seen.insert(profile(screen, cell), cell).map(|earlier| [earlier, cell]));
+    for (row, &cell) in sample.cells.iter().enumerate() {
+        if sample.rows.row(row).len() >= TELLING_VALUES {
+            pairs.extend(seen.insert(sample.profile(row), cell).map(|earlier| [earlier, cell]));
+        }
     }
-    let share = Share::of(pairs.len(), sample.len());
+    let share = Share::of(pairs.len(), sample.cells.len());
     share.reaches(REPEATED).then(|| {
         let [one, other] = pairs[0].map(|cell| name(screen, cell));
         Finding::warning(format!(
@@ -118,7 +137,7 @@ fn left_out(
     config: &GrnConfig,
 ) -> Vec<Finding> {
     let selected = used + census.unlabelled.len() + census.unmatched.len();
-    let columns = [Some(&config.condition), config.match_column.as_ref()].into_iter().flatten();
+    let columns = [config.condition.as_str()].into_iter().chain(config.matched());
     let columns: Vec<_> = columns.map(|column| format!("{column:?}")).collect();
     let causes = [
         (

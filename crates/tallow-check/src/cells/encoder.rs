@@ -33,27 +33,32 @@ pub(super) fn fill_cache(session: &mut Session<'_>, job: &Screen) -> Result<Scre
     config.top_k = Some(TOP_K);
     config.gene_names = Some(genes.iter().map(|&gene| data.gene_names()[gene].clone()).collect());
     let mut writer = DeltaWriter::create(&path, genes.len(), config)?;
-    for (done, &cell) in (1..).zip(&cells) {
-        let stored: HashMap<_, _> = job.dataset.expression().row(cell).collect();
+    let rows = job.dataset.rows(&cells)?;
+    for (row, &cell) in cells.iter().enumerate() {
+        let stored: HashMap<_, _> = rows.row(row).collect();
         let levels =
             genes.iter().map(|&gene| stored.get(&(gene as u32)).map_or(0.0, |level| level.asinh()));
         let levels = Tensor::from_iter(levels, &device)?.reshape((1, genes.len(), 1))?;
         let tokens = normalise(&of_level.forward(&levels)?.broadcast_add(of_gene.weight())?)?;
         let attention = block.weights_of_one_head(&tokens)?.flatten_all()?.to_vec1::<f32>()?;
         writer.add_dense(
-            &data.cell_names()[cell],
+            data.cell_name(cell),
             ArrayView2::from_shape((genes.len(), genes.len()), &attention)?,
         )?;
-        session.progress(done, cells.len() as u64);
+        session.progress(row as u64 + 1, cells.len() as u64);
     }
     writer.finish()?;
 
     let is_whole = session.config.cells_file.is_none();
     job.changed(|config| {
-        (config.delta, config.select_genes, config.evaluation_genes) =
-            (Some(path), Some(Selection::Places(genes)), None);
+        config.delta = Some(path);
+        config.select_genes = Some(Selection::Places(genes));
+        config.highly_variable = None;
+        config.evaluation_genes = None;
         if !is_whole {
-            (config.select_cells, config.hold_out) = (Some(Selection::Places(cells)), None);
+            config.select_cells = Some(Selection::Places(cells));
+            config.hold_out = None;
+            config.hold_out_within.clear();
         }
     })
 }
@@ -62,10 +67,7 @@ pub(super) fn fill_cache(session: &mut Session<'_>, job: &Screen) -> Result<Scre
 fn select(session: &Session<'_>, job: &Screen) -> Result<(Vec<usize>, Vec<usize>)> {
     let data = job.dataset.data();
     if session.config.cells_file.is_none() {
-        return Ok((
-            (0..data.cell_names().len()).collect(),
-            (0..data.gene_names().len()).collect(),
-        ));
+        return Ok(((0..data.cells()).collect(), (0..data.gene_names().len()).collect()));
     }
     let drawn = job.changed(|config| (config.batch_size, config.genes) = (8, MOST_GENES))?;
     let (mut cells, mut genes, mut by_name) = (Vec::new(), Vec::new(), HashMap::new());
@@ -75,7 +77,7 @@ fn select(session: &Session<'_>, job: &Screen) -> Result<(Vec<usize>, Vec<usize>
             genes.extend(batch.input_gene_ids.iter().map(|&gene| gene as usize));
         }
         for pair in batch.cells {
-            let names = pair.map(|cell| &data.cell_names()[cell]);
+            let names = pair.map(|cell| data.cell_name(cell));
             let is_free =
                 |side: usize| by_name.get(names[side]).is_none_or(|&owner| owner == pair[side]);
             if names[0] != names[1] && is_free(0) && is_free(1) && cells.len() + 2 <= MOST_CELLS {

@@ -9,7 +9,7 @@ mod sample;
 mod statistics;
 
 use anyhow::{Context, Result};
-use tallow_cells::{GrnBatch, GrnConfig, GrnDataset};
+use tallow_cells::{GrnBatch, GrnConfig, GrnDataset, Selection};
 use tallow_delta::DeltaCache;
 use tallow_loader::Dataset;
 
@@ -46,7 +46,7 @@ impl Screen {
 
 pub(crate) fn run(session: &mut Session<'_>) -> Option<()> {
     let job = session.obtain("screen", open_and_verify)?;
-    session.check("data", |session| Ok(data::judge(session, &job.dataset, &job.config)));
+    session.check("data", |session| data::judge(session, &job.dataset, &job.config));
     session.check("ranks", |session| cover_an_epoch(session, &job));
     session.check("loading", |session| load_as_the_job(session, &job));
     let (cached, cache, task) = session.obtain("cache", |session| with_cache(session, job))?;
@@ -60,23 +60,42 @@ fn open_and_verify(session: &mut Session<'_>) -> Result<(Screen, String)> {
         Some(path) => (path.clone(), asked.clone()),
         None => sample::make(&session.scratch, session.config.seed.unwrap_or(asked.seed))?,
     };
+    let paths = [&[path], &session.config.more_cells_files[..]].concat();
     config.seed = session.config.seed.unwrap_or(asked.seed);
     config.threads = asked.threads;
-    let screen = Screen { dataset: GrnDataset::open(path, config.clone())?, config };
-    let batch = screen.first_batch()?;
+    let screen = Screen { dataset: GrnDataset::open_all(&paths, config.clone())?, config };
     let data = screen.dataset.data();
-    let compared = plain::verify(&batch, data.path(), screen.config.layer.as_deref())?;
     let conditions =
         screen.dataset.train()?.dataset().samples() / screen.config.batches_per_condition;
     let detail = format!(
-        "{} cells × {} genes; {} to train on and {} held out; {} of a batch equal what a plain reader gives",
-        data.cell_names().len(),
+        "{} cells × {} genes, {}; {} to train on and {} held out; {}",
+        data.cells(),
         data.gene_names().len(),
+        if screen.dataset.is_in_memory() { "in memory" } else { "on disk" },
         counted(conditions, "condition"),
         screen.dataset.held_out().len(),
-        counted(compared, "pair"),
+        verify_values(&screen)?,
     );
     Ok((screen, detail))
+}
+
+fn verify_values(screen: &Screen) -> Result<String> {
+    let mut batch = screen.first_batch()?;
+    if screen.config.normalize_total.is_some() || screen.config.log1p {
+        let genes = screen.dataset.selected_genes().map(|gene| gene as usize).collect();
+        let as_stored = screen.changed(|config| {
+            config.select_genes = Some(Selection::Places(genes));
+            config.highly_variable = None;
+            config.normalize_total = None;
+            config.log1p = false;
+        })?;
+        batch = as_stored.first_batch()?;
+    }
+    Ok(match plain::verify(&batch, screen.dataset.data(), screen.config.layer.as_deref())? {
+        0 => "a batch was read, but there is no plain reader of this format to compare it with"
+            .into(),
+        pairs => format!("{} of a batch equal what a plain reader gives", counted(pairs, "pair")),
+    })
 }
 
 fn load_as_the_job(session: &mut Session<'_>, job: &Screen) -> Result<String> {
@@ -154,7 +173,7 @@ mod tests {
             let (screen, _) = open_and_verify(session).unwrap();
             let mut batch = screen.first_batch().unwrap();
             batch.tgt_cell_data = batch.src_cell_data.clone();
-            let error = plain::verify(&batch, screen.dataset.data().path(), None).unwrap_err();
+            let error = plain::verify(&batch, screen.dataset.data(), None).unwrap_err();
             assert!(error.to_string().contains(&batch.tgt_cell_id[0]), "{error}");
         });
     }
@@ -164,8 +183,10 @@ mod tests {
         crate::session::for_test(|session| {
             let (screen, _) = open_and_verify(session).unwrap();
             // The dataset keeps what it read, and agrees with itself.
-            let (path, _) = sample::make(&session.scratch, 1).unwrap();
-            assert!(plain::verify(&screen.first_batch().unwrap(), &path, None).is_err());
+            sample::make(&session.scratch, 1).unwrap();
+            assert!(
+                plain::verify(&screen.first_batch().unwrap(), screen.dataset.data(), None).is_err()
+            );
         });
     }
 }

@@ -7,13 +7,12 @@
 use std::collections::HashMap;
 
 use tallow_cells::{Census, GrnDataset, Labels};
-use tallow_loader::Rng;
 
+use super::data::Sample;
 use crate::finding::Finding;
 
 const MOST_COLUMNS: usize = 64;
 const MOST_LABELS: usize = 128;
-const SAMPLED_CONTROLS: usize = 1024;
 /// In a name, ignoring case and punctuation.
 const KINDS_OF_CELL: [&str; 5] = ["cellline", "celltype", "donor", "patient", "tissue"];
 /// The least shares: of targets whose label a control has, of pairs that disagree, and of the
@@ -30,14 +29,12 @@ struct Suspect {
     explained: f64,
 }
 
-/// For a screen with no matched column, whose controls are one pool.
+/// For a screen with no matched column, whose controls are one pool. `sample` is of those.
 pub(super) fn unmatched_column(
     screen: &GrnDataset,
     census: &Census<'_>,
-    mut rng: Rng,
+    sample: &Sample,
 ) -> Option<Finding> {
-    let mut controls = census.controls.concat();
-    let sample = rng.choose(&mut controls, SAMPLED_CONTROLS);
     let mut columns = screen.data().columns().ok()?;
     columns.sort_by_key(|column| !is_kind_of_cell(column));
     let suspects = columns.into_iter().take(MOST_COLUMNS);
@@ -57,14 +54,12 @@ impl Suspect {
     fn of(
         screen: &GrnDataset,
         census: &Census<'_>,
-        sample: &[usize],
+        sample: &Sample,
         column: String,
     ) -> Option<Self> {
         // A column that cannot be read as labels cannot be matched on either.
+        screen.data().commonest(&column, MOST_LABELS).ok()??;
         let labels = screen.data().labels(&column).ok()?;
-        if labels.names.len() > MOST_LABELS {
-            return None;
-        }
         let shares = shares_of_labels(&labels, &census.controls[0]);
         let agreeing = |cell: usize| labels.codes[cell].map_or(0.0, |code| shares[code as usize]);
         let shared = mean_over_pairs(census, |cell| f64::from(agreeing(cell) > 0.0));
@@ -86,7 +81,7 @@ impl Suspect {
         let control = *census.controls[0].iter().find(differs)?;
         let [target, control] = [target, control].map(|cell| {
             let label = labels.codes[cell].map_or("no label", |code| &labels.names[code as usize]);
-            format!("{:?} ({label})", screen.data().cell_names()[cell])
+            format!("{:?} ({label})", screen.data().cell_name(cell))
         });
         Some(Finding::warning(format!(
             "in {:.0}% of pairs the control has another {column:?} than its target, a column that \
@@ -117,16 +112,20 @@ fn mean_over_pairs(census: &Census<'_>, of_target: impl Fn(usize) -> f64) -> f64
 
 /// The adjusted R² of an analysis of variance over all genes, which is near 0 for random labels.
 /// Values go through asinh, so that a few large counts don't decide it.
-fn explained_variance(screen: &GrnDataset, labels: &Labels, cells: &[usize]) -> f64 {
+fn explained_variance(
+    screen: &GrnDataset,
+    labels: &Labels,
+    Sample { cells, rows }: &Sample,
+) -> f64 {
     let genes = screen.data().gene_names().len();
     let mut groups = HashMap::new();
     let mut total = vec![0.0; genes];
     let mut squares = 0.0;
-    for &cell in cells {
+    for (row, &cell) in cells.iter().enumerate() {
         let (count, sums) =
             groups.entry(labels.codes[cell]).or_insert_with(|| (0, vec![0.0; genes]));
         *count += 1;
-        for (gene, value) in screen.expression().row(cell) {
+        for (gene, value) in rows.row(row).filter(|(_, value)| value.is_finite()) {
             let value = f64::from(value.asinh());
             sums[gene as usize] += value;
             total[gene as usize] += value;

@@ -1,41 +1,47 @@
-//! Holds a batch against the file, read through the HDF5 library's own conversions and none of
-//! `tallow-cells`.
+//! Holds a batch against the file, whose values are read through the HDF5 library's own
+//! conversions and none of `tallow-cells`.
 
 use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use hdf5_pure::{Dataset, Datatype, DatatypeByteOrder, File, Group};
-use tallow_cells::GrnBatch;
+use tallow_cells::{AnnData, GrnBatch};
 use tallow_files::{NumberKind, NumberType};
 
 /// Each may cost a compressed chunk, and in CSC each gene does.
 const MOST_PAIRS: usize = 8;
 const MOST_GENES_OF_CSC: usize = 64;
+/// Of HDF5's filters. The library has its own, and this one plugin.
+const FIRST_PLUGIN: u16 = 256;
+const LZF: u16 = 32000;
 
 /// Values by cell and gene. Those that a sparse matrix leaves out are zero.
 type Entries = HashMap<(usize, u32), f64>;
 
-/// Gives the number of pairs that were compared.
-pub(super) fn verify(batch: &GrnBatch, path: &Path, layer: Option<&str>) -> Result<usize> {
+/// Gives the number of pairs that were compared: none where the library cannot read the screen.
+pub(super) fn verify(batch: &GrnBatch, data: &AnnData, layer: Option<&str>) -> Result<usize> {
     let pairs = &batch.cells[..batch.cells.len().min(MOST_PAIRS)];
-    let mut genes = batch.input_gene_ids.to_vec();
-    let name =
-        layer.filter(|&layer| layer != "X").map_or("X".into(), |layer| format!("layers/{layer}"));
-    let stored = read(path, &name, pairs.as_flattened(), &mut genes)
-        .with_context(|| format!("{}: {name}", path.display()))?;
-
-    let sides =
-        [(&batch.src_cell_data, &batch.src_cell_id), (&batch.tgt_cell_data, &batch.tgt_cell_id)];
-    for (side, (values, names)) in sides.into_iter().enumerate() {
-        for (row, pair) in pairs.iter().enumerate() {
-            for (&found, &gene) in values.row(row).iter().zip(&genes) {
-                let expected = stored.get(&(pair[side], gene)).map_or(0.0, |&value| value as f32);
+    for (path, own_cells) in data.files() {
+        let rows: Vec<_> =
+            (0..2 * pairs.len()).filter(|at| own_cells.contains(&pairs[at / 2][at % 2])).collect();
+        if rows.is_empty() {
+            continue;
+        }
+        let Some((file, name)) = open(path, layer)? else { return Ok(0) };
+        let cells: Vec<_> = rows.iter().map(|at| pairs[at / 2][at % 2] - own_cells.start).collect();
+        let mut genes = columns_in(path, batch, data, layer)?;
+        let stored = read(&file, &name, &cells, &mut genes)
+            .with_context(|| format!("{}: {name}", path.display()))?;
+        for (at, cell) in rows.into_iter().zip(cells) {
+            let values = [&batch.src_cell_data, &batch.tgt_cell_data][at % 2].row(at / 2);
+            for (&found, &gene) in values.iter().zip(&genes) {
+                let expected = stored.get(&(cell, gene)).map_or(0.0, |&value| value as f32);
                 ensure!(
                     found == expected,
                     "{}: gene {gene} of the cell {:?} is {expected}, but the batch has {found}",
                     path.display(),
-                    names[row]
+                    data.cell_name(own_cells.start + cell)
                 );
             }
         }
@@ -43,9 +49,48 @@ pub(super) fn verify(batch: &GrnBatch, path: &Path, layer: Option<&str>) -> Resu
     Ok(pairs.len())
 }
 
-/// The values of `cells`. Where the file is stored by gene, `genes` is cut to those that were read.
-fn read(path: &Path, name: &str, cells: &[usize], genes: &mut Vec<u32>) -> Result<Entries> {
+/// The file and the layer's name in it, unless it is Zarr or needs one of HDF5's plugins.
+fn open(path: &Path, layer: Option<&str>) -> Result<Option<(File, String)>> {
+    if path.is_dir() {
+        return Ok(None);
+    }
     let file = File::open_streaming(path)?;
+    let names = match layer {
+        None | Some("X") => vec!["X".into()],
+        Some(layer) => vec![format!("layers/{layer}"), "raw/X".into(), "raw.X".into()],
+    };
+    let is_there = |name: &String| file.group(name).is_ok() || file.dataset(name).is_ok();
+    let name = names.into_iter().find(is_there).context("the layer is not in the file")?;
+    let arrays =
+        ["", "/data", "/indices", "/indptr"].map(|part| file.dataset(&format!("{name}{part}")));
+    let is_plain =
+        arrays.iter().flatten().flat_map(Dataset::filters).all(|id| id < FIRST_PLUGIN || id == LZF);
+    Ok(is_plain.then_some((file, name)))
+}
+
+/// The batch's genes as one of the screen's files numbers them.
+fn columns_in(
+    path: &Path,
+    batch: &GrnBatch,
+    data: &AnnData,
+    layer: Option<&str>,
+) -> Result<Vec<u32>> {
+    let mut columns = batch.input_gene_ids.to_vec();
+    let own =
+        (data.files().len() > 1).then(|| AnnData::open(path)?.with_genes_of(layer)).transpose()?;
+    if let Some(own) = own.filter(|own| own.gene_names() != data.gene_names()) {
+        let by_name: HashMap<_, u32> = own.gene_names().iter().zip(0..).collect();
+        for column in &mut columns {
+            *column = *by_name
+                .get(&data.gene_names()[*column as usize])
+                .context("a file lacks a gene")?;
+        }
+    }
+    Ok(columns)
+}
+
+/// The values of `cells`. Where the file is stored by gene, `genes` is cut to those that were read.
+fn read(file: &File, name: &str, cells: &[usize], genes: &mut Vec<u32>) -> Result<Entries> {
     let mut entries = Entries::new();
     let Ok(group) = file.group(name) else {
         let dense = file.dataset(name)?;

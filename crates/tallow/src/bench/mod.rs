@@ -1,5 +1,6 @@
 //! `tallow bench`: our side of each comparison, with the flags and keys of the peer's script.
 
+mod cells;
 mod delta;
 mod flat;
 #[cfg(feature = "check")]
@@ -24,6 +25,7 @@ pub enum Command {
     Tokens(tokens::Arguments),
     Flat(flat::Arguments),
     Scenes(scenes::Arguments),
+    Cells(cells::Arguments),
     Delta(delta::Arguments),
     #[cfg(feature = "check")]
     Gpt(gpt::Arguments),
@@ -43,6 +45,7 @@ impl Command {
             Self::Tokens(arguments) => arguments.measure()?,
             Self::Flat(arguments) => arguments.measure()?,
             Self::Scenes(arguments) => arguments.measure()?,
+            Self::Cells(arguments) => arguments.measure()?,
             Self::Delta(arguments) => arguments.measure()?,
             #[cfg(feature = "check")]
             Self::Gpt(arguments) => arguments.measure()?,

@@ -40,9 +40,9 @@ pub struct Arguments {
     /// Posed scenes to check, instead of synthetic ones
     #[arg(long, value_name = "DIR")]
     scenes: Option<PathBuf>,
-    /// A perturbation screen (.h5ad) to check, instead of a synthetic one
+    /// A screen (.h5ad, Zarr or a store) to check, instead of a synthetic one; repeat it for several files
     #[arg(long, value_name = "FILE")]
-    cells: Option<PathBuf>,
+    cells: Vec<PathBuf>,
     /// That screen's cache of attention, instead of one that the check fills
     #[arg(long, value_name = "CACHE", requires = "cells")]
     delta: Option<PathBuf>,
@@ -157,7 +157,9 @@ impl Arguments {
         }
         config.scenes_dir = self.scenes;
         config.scenes = file.scenes()?;
-        config.cells_file = self.cells;
+        let mut screens = self.cells.into_iter();
+        config.cells_file = screens.next();
+        config.more_cells_files = screens.collect();
         config.cells = file.table("cells")?;
         config.cells.delta = self.delta.or(config.cells.delta);
         config.tracking_uri =

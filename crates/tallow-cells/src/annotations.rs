@@ -1,0 +1,108 @@
+//! The columns of `obs` and the entries of `obsm` that batches carry.
+
+use std::collections::BTreeMap;
+
+use ndarray::{Array1, Array2};
+use tallow_loader::fork_safe;
+
+use crate::layer::Layer;
+use crate::matrix::{Budget, Matrix};
+use crate::{Error, GrnConfig, Labels};
+
+/// What the config's `obs` and `obsm` ask for, by name, for each of a batch's B cells.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Annotations {
+    /// For every column, the cell's place among its [labels](crate::GrnDataset::carried_labels), or
+    /// their count where it has none: (B).
+    pub codes: BTreeMap<String, Array1<u32>>,
+    /// For a column whose labels are all numbers, the cell's number, or NaN where it has none: (B).
+    pub numbers: BTreeMap<String, Array1<f32>>,
+    /// The embeddings, as they are stored: (B, D).
+    pub obsm: BTreeMap<String, Array2<f32>>,
+}
+
+pub(crate) struct Carried {
+    columns: BTreeMap<String, Column>,
+    embeddings: BTreeMap<String, Matrix>,
+}
+
+struct Column {
+    labels: Vec<String>,
+    /// Each label's, and last NaN.
+    numbers: Option<Vec<f32>>,
+    /// Each cell's.
+    codes: Vec<u32>,
+}
+
+impl Carried {
+    pub(crate) fn new(layer: &Layer, config: &GrnConfig) -> Result<Self, Error> {
+        let mut carried = Self { columns: BTreeMap::new(), embeddings: BTreeMap::new() };
+        for name in &config.obs {
+            carried.columns.insert(name.clone(), Column::new(layer.data.labels(name)?));
+        }
+        let mut budget = Budget::new(config.memory);
+        budget.count(&layer.matrix);
+        for name in &config.obsm {
+            let matrix = Matrix::of_embedding(&layer.data, name)?;
+            let matrix = fork_safe(|| matrix.hold_within(&budget))?;
+            budget.count(&matrix);
+            carried.embeddings.insert(name.clone(), matrix);
+        }
+        Ok(carried)
+    }
+
+    pub(crate) fn labels(&self, column: &str) -> Option<&[String]> {
+        Some(&self.columns.get(column)?.labels)
+    }
+
+    pub(crate) fn widest(&self) -> usize {
+        self.embeddings.values().map(|matrix| matrix.width).max().unwrap_or(0)
+    }
+
+    pub(crate) fn of(&self, cells: &[usize]) -> Result<Annotations, Error> {
+        let mut annotations = Annotations::default();
+        for (name, column) in &self.columns {
+            let codes: Array1<_> = cells.iter().map(|&cell| column.codes[cell]).collect();
+            if let Some(numbers) = &column.numbers {
+                annotations.numbers.insert(name.clone(), codes.mapv(|code| numbers[code as usize]));
+            }
+            annotations.codes.insert(name.clone(), codes);
+        }
+        for (name, matrix) in &self.embeddings {
+            let mut rows = Array2::zeros((cells.len(), matrix.width));
+            matrix.for_each_of(cells, |row, line| {
+                line.entries().for_each(|(column, value)| rows[[row, column as usize]] = value);
+                Ok(())
+            })?;
+            annotations.obsm.insert(name.clone(), rows);
+        }
+        Ok(annotations)
+    }
+}
+
+impl Column {
+    /// Labels are sorted, so that their codes do not depend on the order of the cells.
+    fn new(Labels { mut names, codes }: Labels) -> Self {
+        let number = |name: &String| name.parse::<f64>().ok().filter(|number| number.is_finite());
+        let numbers: Option<Vec<_>> = names.iter().map(number).collect();
+        let mut order: Vec<_> = (0..names.len()).collect();
+        order.sort_unstable_by_key(|&code| &names[code]);
+        if let Some(numbers) = &numbers {
+            order.sort_by(|&a, &b| numbers[a].total_cmp(&numbers[b]));
+        }
+        let mut ranks = vec![0; names.len()];
+        order.iter().zip(0..).for_each(|(&code, rank)| ranks[code] = rank);
+        let in_order = |numbers: Vec<f64>| {
+            order.iter().map(|&code| numbers[code] as f32).chain([f32::NAN]).collect()
+        };
+        Self {
+            codes: codes
+                .iter()
+                .map(|code| code.map_or(ranks.len() as u32, |code| ranks[code as usize]))
+                .collect(),
+            numbers: numbers.map(in_order),
+            labels: order.iter().map(|&code| std::mem::take(&mut names[code])).collect(),
+        }
+    }
+}

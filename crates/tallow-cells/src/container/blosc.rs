@@ -1,0 +1,92 @@
+//! Blosc's chunks, and the Blosc2 frames in which HDF5's filter wraps one.
+
+use std::panic::catch_unwind;
+
+use super::codec::DAMAGED;
+use super::grid::{Grid, MAX_CHUNK_BYTES};
+
+const FRAME_MAGIC: &[u8] = b"\x9e\xa8b2frame\0";
+/// Where a frame's header has its own length, the data's, and theirs as they are stored.
+const HEADER_LENGTH_AT: usize = 11;
+const DATA_LENGTH_AT: usize = 30;
+const STORED_LENGTH_AT: usize = 39;
+/// The name of the layer that describes a chunk of several axes, before the layer's offset.
+const TILES_KEY: &[u8] = b"\xa4b2nd\xd2";
+
+/// Blosc2's chunks begin with this version, and have a longer header.
+const LONG_HEADER_VERSION: u8 = 3;
+const LONG_HEADER_BYTES: usize = 32;
+/// None, the two shuffles, and a loss of precision, which needs no undoing.
+const KNOWN_FILTERS: [u8; 4] = [0, 1, 2, 4];
+/// The kind of a chunk that is all zero, and has no data.
+const ZEROS: u8 = 1;
+
+pub(super) fn decode_chunk(stored: &[u8], most_bytes: usize) -> Result<Vec<u8>, String> {
+    let length = u32::from_le_bytes(field(stored, 4)?) as usize;
+    if length > most_bytes {
+        return Err(DAMAGED.into());
+    }
+    let mut decoded = vec![0; length];
+    // The decoder passes over these parts of the header, and would give wrong values.
+    if stored[0] >= LONG_HEADER_VERSION {
+        let header: [u8; LONG_HEADER_BYTES] = field(stored, 0)?;
+        let filters = &header[16..22];
+        let shuffles = filters.iter().filter(|filter| matches!(filter, 1 | 2)).count();
+        if shuffles > 1 || !filters.iter().all(|filter| KNOWN_FILTERS.contains(filter)) {
+            return Err(format!("its filters {filters:?} are not read; one shuffle is"));
+        }
+        match header[31] {
+            0 => {}
+            flags if flags >> 4 == ZEROS => return Ok(decoded),
+            flags => return Err(format!("its flags {flags:#x} are not read")),
+        }
+    }
+    let decode =
+        move || (blusc::internal::decompress(stored, &mut decoded).is_ok()).then_some(decoded);
+    catch_unwind(decode).ok().flatten().ok_or_else(|| DAMAGED.into())
+}
+
+pub(super) fn decode_frame(frame: &[u8], most_bytes: usize) -> Result<Vec<u8>, String> {
+    let header_bytes = u32::from_be_bytes(field(frame, HEADER_LENGTH_AT)?) as usize;
+    let parts = frame.split_at_checked(header_bytes).filter(|_| frame.starts_with(FRAME_MAGIC));
+    let (header, chunk) = parts.ok_or(DAMAGED)?;
+    let tiles = tiles_of(header)?;
+    // Tiles at the edges are padded, to less than twice the length along each axis.
+    let padding = tiles.as_ref().map_or(0, |tiles| tiles.shape.len());
+    let most_bytes = (most_bytes << padding).min(MAX_CHUNK_BYTES);
+    let length = u64::from_be_bytes(field(header, DATA_LENGTH_AT)?) as usize;
+    let decoded = match u64::from_be_bytes(field(header, STORED_LENGTH_AT)?) {
+        // A frame notes a chunk of zeros in its index alone.
+        0 if length <= most_bytes => vec![0; length],
+        _ => decode_chunk(chunk, most_bytes)?,
+    };
+    let Some(tiles) = tiles else { return Ok(decoded) };
+    let tile_bytes = decoded.len().checked_div(tiles.chunks()).ok_or(DAMAGED)?;
+    let element = vec![0; tile_bytes / tiles.chunk_elements()];
+    tiles.gather(
+        0..tiles.shape[0],
+        Some(&element[..]).filter(|bytes| !bytes.is_empty()).ok_or(DAMAGED)?,
+        |position| Ok(Some(decoded[tiles.number_of(position) * tile_bytes..][..tile_bytes].into())),
+    )
+}
+
+/// The layer is MessagePack: a version, the number of axes, and lists of the shape (`int64`), the
+/// chunk's shape and a tile's (`int32`).
+fn tiles_of(header: &[u8]) -> Result<Option<Grid>, String> {
+    const MOST_AXES: usize = 8;
+    let Some(key) = header.windows(TILES_KEY.len()).position(|bytes| bytes == TILES_KEY) else {
+        return Ok(None);
+    };
+    let layer = u32::from_be_bytes(field(header, key + TILES_KEY.len())?) as usize;
+    let axes = usize::from(u8::from_be_bytes(field(header, layer + 7)?)).min(MOST_AXES);
+    let chunk_at = layer + 9 + 9 * axes;
+    let list = |first: usize| -> Result<Vec<_>, String> {
+        let side = |axis| Ok(u32::from_be_bytes(field(header, first + 2 + 5 * axis)?) as usize);
+        (0..axes).map(side).collect()
+    };
+    Grid::new(&list(chunk_at)?, &list(chunk_at + 1 + 5 * axes)?).map(Some)
+}
+
+fn field<const N: usize>(bytes: &[u8], at: usize) -> Result<[u8; N], String> {
+    bytes.get(at..).and_then(<[u8]>::first_chunk).copied().ok_or_else(|| DAMAGED.into())
+}

@@ -1,0 +1,54 @@
+use hdf5_pure::{Datatype, DatatypeByteOrder, StringPadding};
+use tallow_files::{NumberKind, NumberType};
+
+use crate::container::element::{Element, Field};
+
+pub(super) fn element_of(datatype: &Datatype) -> Element {
+    let bytes = datatype.type_size() as usize;
+    match (datatype, number_type(datatype)) {
+        (Datatype::Enumeration { members, .. }, Some(numbers))
+            if members.iter().map(|member| &member.name).eq(["FALSE", "TRUE"]) =>
+        {
+            Element::Bool(numbers)
+        }
+        (_, Some(numbers)) => Element::Number(numbers),
+        (Datatype::String { padding: StringPadding::SpacePad, .. }, _) => {
+            Element::Padded(bytes, ' ')
+        }
+        (Datatype::String { .. }, _) => Element::Padded(bytes, '\0'),
+        (Datatype::VariableLength { .. }, _) => Element::Text,
+        (Datatype::Compound { members, .. }, _) => {
+            let fields = members.iter().map(|member| Field {
+                name: member.name.clone(),
+                first_byte: member.byte_offset as usize,
+                element: element_of(&member.datatype),
+            });
+            Element::Record(bytes, fields.collect())
+        }
+        _ => Element::Other(bytes),
+    }
+}
+
+fn number_type(datatype: &Datatype) -> Option<NumberType> {
+    let (kind, size, order, bits) = match datatype {
+        Datatype::FixedPoint { size, byte_order, layout } => (
+            if layout.signed { NumberKind::Signed } else { NumberKind::Unsigned },
+            *size,
+            byte_order,
+            layout.bit_precision,
+        ),
+        // The size of the mantissa tells IEEE's floats from others, such as bfloat16.
+        Datatype::FloatingPoint { size, byte_order, layout }
+            if matches!((size, layout.mantissa_size), (2, 10) | (4, 23) | (8, 52)) =>
+        {
+            (NumberKind::Float, *size, byte_order, layout.bit_precision)
+        }
+        Datatype::Enumeration { size, base_type, .. } if *size == base_type.type_size() => {
+            return number_type(base_type);
+        }
+        _ => return None,
+    };
+    let is_plain = u64::from(bits) == 8 * u64::from(size) && *order != DatatypeByteOrder::Vax;
+    NumberType::new(kind, size as usize, *order == DatatypeByteOrder::BigEndian)
+        .filter(|_| is_plain)
+}

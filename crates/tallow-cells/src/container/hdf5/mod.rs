@@ -1,0 +1,130 @@
+//! The HDF5 library behind our face: errors name the file and the dataset, a panic is an error,
+//! and no size that a file claims is allocated unless the file could hold it.
+
+mod chunks;
+mod datatype;
+mod heap;
+mod storage;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::sync::Arc;
+
+use hdf5_pure::{AttrValue, File, FormatError};
+use serde_json::{Value, json};
+use tallow_files::{Entry, StoredFile};
+
+use super::{Array, Attributes, Container};
+use crate::Error;
+
+pub(crate) struct Hdf5 {
+    stored: Arc<StoredFile>,
+    file: File,
+}
+
+struct Source(Arc<StoredFile>);
+
+impl hdf5_pure::Source for Source {
+    fn len(&self) -> u64 {
+        self.0.size()
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<(), FormatError> {
+        let end = offset.saturating_add(buffer.len() as u64);
+        if end > self.len() {
+            return Err(FormatError::UnexpectedEof {
+                expected: end as usize,
+                available: self.len() as usize,
+            });
+        }
+        self.0.read_at(offset, buffer).map_err(|cause| FormatError::Source(cause.to_string()))
+    }
+}
+
+fn guarded<T>(read: impl FnOnce() -> Result<T, hdf5_pure::Error>) -> Result<T, String> {
+    match catch_unwind(AssertUnwindSafe(read)) {
+        Ok(outcome) => outcome.map_err(|error| match error.to_string() {
+            cause if cause.contains("layout version: 5") => format!(
+                "{cause}, which is HDF5 2.0's; write the file again without libver=\"latest\""
+            ),
+            cause => cause,
+        }),
+        Err(_) => Err("it is damaged in a way that the HDF5 reader cannot take".into()),
+    }
+}
+
+/// Bytes at a place that the file itself names, and so may have wrong.
+fn read_within(file: &StoredFile, first_byte: u64, length: u64) -> Result<Vec<u8>, String> {
+    if first_byte.saturating_add(length) > file.size() {
+        return Err(format!(
+            "the file is cut short: it has no {length} bytes from byte {first_byte}"
+        ));
+    }
+    let mut bytes = vec![0; length as usize];
+    file.read_at(first_byte, &mut bytes).map_err(|cause| format!("cannot read: {cause}"))?;
+    Ok(bytes)
+}
+
+impl Hdf5 {
+    pub(crate) fn open(path: &Path) -> Result<Self, Error> {
+        if Entry::at(path)? == Entry::Folder {
+            return Err(Error::invalid(path, "expected an HDF5 file, found a folder"));
+        }
+        let explain = |cause| match tallow_files::identify_file(path) {
+            Some(kind) if !kind.contains("HDF5") => format!("expected an HDF5 file, found {kind}"),
+            _ => format!("cannot be read as HDF5: {cause}"),
+        };
+        let stored = Arc::new(StoredFile::open(path)?);
+        let file = guarded(|| File::from_source(Source(Arc::clone(&stored))))
+            .map_err(|cause| Error::invalid(path, explain(cause)))?;
+        Ok(Self { stored, file })
+    }
+
+    fn invalid(&self, name: &str, cause: String) -> Error {
+        <dyn Container>::invalid(self, if name.is_empty() { "/" } else { name }, cause)
+    }
+
+    fn group(&self, name: &str) -> Result<hdf5_pure::Group, hdf5_pure::Error> {
+        if name.is_empty() { Ok(self.file.root()) } else { self.file.group(name) }
+    }
+}
+
+impl Container for Hdf5 {
+    fn path(&self) -> &Path {
+        self.stored.path()
+    }
+
+    fn is_group(&self, name: &str) -> bool {
+        guarded(|| self.group(name)).is_ok()
+    }
+
+    fn is_array(&self, name: &str) -> bool {
+        guarded(|| self.file.dataset(name)).is_ok()
+    }
+
+    fn members(&self, name: &str) -> Result<Vec<String>, Error> {
+        let members = guarded(|| {
+            let group = self.group(name)?;
+            Ok([group.datasets()?, group.groups()?].concat())
+        });
+        let mut members = members.map_err(|cause| self.invalid(name, cause))?;
+        members.sort();
+        Ok(members)
+    }
+
+    fn attributes(&self, name: &str) -> Result<Attributes, Error> {
+        let all =
+            guarded(|| self.group(name)?.attrs()).map_err(|cause| self.invalid(name, cause))?;
+        Ok(all.into_iter().map(|(key, value)| (key, json_of(&value))).collect())
+    }
+
+    fn array(&self, name: &str) -> Result<Array, Error> {
+        storage::open(self, name).map_err(|cause| self.invalid(name, cause))
+    }
+}
+
+/// The library makes no difference between a text and a list of one.
+fn json_of(value: &AttrValue) -> Value {
+    let texts = || value.as_strings().map(|texts| json!(texts));
+    value.as_str().map(Value::from).or_else(texts).unwrap_or_else(|| json!(value.to_u64s()))
+}

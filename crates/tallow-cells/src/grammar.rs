@@ -1,0 +1,108 @@
+//! How a label falls into parts, and which of those stand for no perturbation.
+
+const USUAL_CONTROLS: [&str; 2] = ["control", "ctrl"];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Grammar {
+    control: Control,
+    pub(crate) separator: String,
+    splits_everywhere: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Control {
+    /// The usual names, in any letter case.
+    Usual,
+    /// This spelling of one, and both in lower case. `CTRL` and `Ctrl` are then genes.
+    Spelled(String),
+    Only(String),
+}
+
+fn is_usual(text: &str) -> bool {
+    USUAL_CONTROLS.iter().any(|usual| text.eq_ignore_ascii_case(usual))
+}
+
+impl Grammar {
+    pub(crate) fn new(labels: &[&str], control: Option<&str>, separator: &str) -> Self {
+        let mut grammar = Self { splits_everywhere: false, ..Self::first(control, separator) };
+        if let Some(name) = control.map(str::trim).filter(|name| is_usual(name)) {
+            let is_named = |label: &&str| {
+                let parts = grammar.split(label);
+                !parts.is_empty() && parts.iter().all(|&part| part == name)
+            };
+            if labels.iter().any(is_named) {
+                grammar.control = Control::Spelled(name.into());
+            }
+        }
+        grammar
+    }
+
+    /// The first release's rules.
+    pub(crate) fn first(control: Option<&str>, separator: &str) -> Self {
+        let control = match control.map(str::trim) {
+            Some(name) if !is_usual(name) => Control::Only(name.into()),
+            _ => Control::Usual,
+        };
+        Self { control, separator: separator.into(), splits_everywhere: true }
+    }
+
+    pub(crate) fn is_control(&self, part: &str) -> bool {
+        match &self.control {
+            Control::Usual => is_usual(part),
+            Control::Spelled(name) => part == name || USUAL_CONTROLS.contains(&part),
+            Control::Only(name) => part == name,
+        }
+    }
+
+    pub(crate) fn split<'a>(&self, label: &'a str) -> Vec<&'a str> {
+        let parts = if self.separator.is_empty() || self.is_control(label.trim()) {
+            vec![label]
+        } else if self.splits_everywhere {
+            label.split(&self.separator).collect()
+        } else {
+            self.split_between_names(label)
+        };
+        parts.into_iter().map(str::trim).filter(|part| !part.is_empty()).collect()
+    }
+
+    /// A separator in brackets, or with no name on one side, is part of a name: `(+)-JQ1`, `NAD+`.
+    fn split_between_names<'a>(&self, label: &'a str) -> Vec<&'a str> {
+        let is_bracketed = bracketed(label);
+        let mut parts = Vec::new();
+        let mut start = 0;
+        for (at, separator) in label.match_indices(&self.separator) {
+            let after = label[at + separator.len()..].trim_start();
+            let has_name_before = !label[start..at].trim().trim_start_matches(separator).is_empty();
+            let has_name_after = !after.is_empty() && !after.starts_with(separator);
+            if has_name_before && has_name_after && !is_bracketed[at] {
+                parts.push(&label[start..at]);
+                start = at + separator.len();
+            }
+        }
+        parts.push(&label[start..]);
+        parts
+    }
+}
+
+/// For each byte, whether it is within a pair of brackets.
+fn bracketed(label: &str) -> Vec<bool> {
+    // How the depth changes at each byte. A bracket that is never closed changes nothing.
+    let mut changes = vec![0; label.len()];
+    let mut open = Vec::new();
+    for (at, byte) in label.bytes().enumerate() {
+        if b"([{".contains(&byte) {
+            open.push(at);
+        } else if b")]}".contains(&byte)
+            && let Some(start) = open.pop()
+        {
+            changes[start] = 1;
+            changes[at] = -1;
+        }
+    }
+    let mut depth = 0;
+    let is_within = |change: i32| {
+        depth += change;
+        depth > 0
+    };
+    changes.into_iter().map(is_within).collect()
+}

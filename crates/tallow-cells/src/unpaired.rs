@@ -1,0 +1,88 @@
+//! Batches of single cells.
+
+use std::sync::Arc;
+
+use tallow_loader::{Dataset, Permutation, Step};
+
+use crate::screen::Screen;
+use crate::split::{ends_of, locate, whole_batch};
+use crate::{CellBatch, Error};
+
+/// The [unpaired](crate::GrnDataset::unpaired) cells of a screen, as their loader sees them.
+#[derive(Debug)]
+pub struct Unpaired {
+    screen: Arc<Screen>,
+    content: u64,
+    /// Where the cells of each condition end, and then the controls of each group.
+    ends: Vec<usize>,
+    control_ids: Vec<u32>,
+}
+
+impl Unpaired {
+    pub(crate) fn new(screen: Arc<Screen>) -> Result<Self, Error> {
+        let pools = &screen.pools;
+        Ok(Self {
+            content: screen.content_fingerprint()?,
+            ends: ends_of(pools.train.iter().map(|pool| &pool.cells).chain(&pools.controls)),
+            control_ids: vec![pools.conditions.control(); pools.conditions.width()],
+            screen,
+        })
+    }
+
+    /// How many cells an epoch visits.
+    pub fn cells(&self) -> usize {
+        self.ends.last().copied().unwrap_or(0)
+    }
+
+    /// A cell and its condition.
+    fn at(&self, place: usize) -> (usize, &[u32]) {
+        let pools = &self.screen.pools;
+        let (list, own) = locate(&self.ends, place);
+        match pools.train.get(list) {
+            Some(pool) => (pool.cells[own], &pool.ids),
+            None => (pools.controls[list - pools.train.len()][own], &self.control_ids),
+        }
+    }
+}
+
+impl Dataset for Unpaired {
+    type Batch = CellBatch;
+    type Error = Error;
+
+    fn samples(&self) -> u64 {
+        self.cells().div_ceil(self.screen.config.batch_size) as u64
+    }
+
+    fn fingerprint(&self) -> u64 {
+        let of_cells =
+            self.screen.fingerprint(self.screen.fingerprint_of_conditions()).text("unpaired");
+        of_cells
+            .numbers([self.cells(), self.screen.config.batch_size].map(|count| count as u64))
+            .finish()
+    }
+
+    fn content_fingerprint(&self) -> Option<u64> {
+        Some(self.content)
+    }
+
+    fn load(&self, step: &Step) -> Result<CellBatch, Error> {
+        let screen @ Screen { config, .. } = &*self.screen;
+        let row = whole_batch(step)?;
+        let order = Permutation::new(self.cells() as u64, step.epoch_rng());
+        let first = row.index as usize * config.batch_size;
+        let places = (first..first + config.batch_size).map(|place| place.min(self.cells() - 1));
+        let (cells, ids): (Vec<_>, Vec<_>) =
+            places.map(|place| self.at(order.at(place as u64) as usize)).unzip();
+        let genes = screen.genes.draw(config.genes, row.rng.named("genes"));
+        Ok(CellBatch {
+            cell_data: screen.subset(&genes).read(&cells)?,
+            condition_id: screen.condition_ids(&ids),
+            input_gene_ids: genes.iter().map(|gene| gene.column).collect(),
+            gene_ids_sub: genes.iter().map(|gene| gene.id).collect(),
+            cell_id: screen.names_of(&cells),
+            annotations: screen.carried.of(&cells)?,
+            cells,
+            real_rows: step.real_rows() * config.batch_size.min(self.cells().saturating_sub(first)),
+        })
+    }
+}

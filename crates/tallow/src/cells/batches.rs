@@ -1,0 +1,224 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use bytesize::ByteSize;
+use clap::Args;
+use ndarray::{Array1, Array2};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+use tallow_cells::{
+    Annotations, CellBatch, GrnBatch, GrnConfig, GrnDataset, HighlyVariable, Total,
+};
+
+use super::ScreenFlags;
+use crate::batches::{BatchFlags, nested};
+use crate::output::Output;
+use crate::table::abridged;
+
+/// Print one epoch's batches, as a model would get them
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  tallow cells batches screen.h5ad --match cell_type --normalize-total median --log1p --limit 2"
+)]
+pub struct Arguments {
+    #[command(flatten)]
+    screen: ScreenFlags,
+    /// A cache of attention, which gives z_stats
+    #[arg(long, value_name = "CACHE")]
+    delta: Option<PathBuf>,
+    /// Pairs in a batch, on each rank [default: 32]
+    #[arg(long, value_name = "N")]
+    batch_size: Option<usize>,
+    /// Genes in each batch's subset [default: 1000]
+    #[arg(long, value_name = "N")]
+    genes: Option<usize>,
+    /// Scale each cell to this sum, or to the median
+    #[arg(long, value_name = "SUM|median", value_parser = as_in_a_config::<Total>)]
+    normalize_total: Option<Total>,
+    /// Then take ln(1 + x)
+    #[arg(long)]
+    log1p: bool,
+    /// Draw only from so many highly variable genes, or from those within scanpy's cutoffs
+    #[arg(long, value_name = "N|cutoffs", value_parser = as_in_a_config::<HighlyVariable>)]
+    highly_variable: Option<HighlyVariable>,
+    /// A column of obs to carry in the batches; repeat it for several
+    #[arg(long, value_name = "COLUMN")]
+    obs: Vec<String>,
+    /// An entry of obsm to carry in the batches; repeat it for several
+    #[arg(long, value_name = "NAME")]
+    obsm: Vec<String>,
+    /// Hold the matrix in memory only if it fits in this, such as 2GiB [default: 256MiB]
+    #[arg(long, value_name = "BYTES")]
+    memory: Option<ByteSize>,
+    /// Let each pair of a batch draw its own condition
+    #[arg(long, conflicts_with_all = ["evaluation", "unpaired"])]
+    mix_conditions: bool,
+    /// Give each cell that the config holds out once, instead of training batches
+    #[arg(long)]
+    evaluation: bool,
+    /// Give each other cell once, without pairs
+    #[arg(long, conflicts_with = "evaluation")]
+    unpaired: bool,
+    #[command(flatten)]
+    flags: BatchFlags,
+}
+
+/// A number or a word.
+fn as_in_a_config<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
+    serde_json::from_str(text).or_else(|_| serde_json::from_value(text.into()))
+}
+
+impl Arguments {
+    pub fn run(self, output: &mut Output) -> Result<()> {
+        let screen = GrnDataset::open_all(&self.screen.files, self.config()?)?;
+        if self.unpaired {
+            return self.flags.for_each(&screen.unpaired()?, output, |output, batch| {
+                print_cells(output, &batch, &screen)
+            });
+        }
+        let loader = if self.evaluation { screen.evaluation() } else { screen.train() }?;
+        self.flags.for_each(&loader, output, |output, batch| print_pairs(output, &batch, &screen))
+    }
+
+    fn config(&self) -> Result<GrnConfig> {
+        let mut config = self.screen.apply(self.flags.config_file()?.table("cells")?);
+        self.flags.apply(
+            &mut config.seed,
+            &mut config.shard,
+            &mut config.threads,
+            &mut config.keep_remainder,
+        )?;
+        config.delta = self.delta.clone().or(config.delta);
+        config.batch_size = self.batch_size.unwrap_or(config.batch_size);
+        config.genes = self.genes.unwrap_or(config.genes);
+        config.normalize_total = self.normalize_total.or(config.normalize_total);
+        config.log1p |= self.log1p;
+        config.highly_variable = self.highly_variable.or(config.highly_variable);
+        config.memory = self.memory.map(|size| size.as_u64()).or(config.memory);
+        config.mix_conditions |= self.mix_conditions;
+        for (setting, flag) in [(&mut config.obs, &self.obs), (&mut config.obsm, &self.obsm)] {
+            if !flag.is_empty() {
+                setting.clone_from(flag);
+            }
+        }
+        Ok(config)
+    }
+}
+
+/// Each column's labels or numbers, and each embedding's rows.
+#[derive(Serialize)]
+struct Carried {
+    obs: Map<String, Value>,
+    obsm: Map<String, Value>,
+}
+
+impl Carried {
+    /// `None` if the config carries nothing.
+    fn of(annotations: &Annotations, rows: usize, screen: &GrnDataset) -> Result<Option<Self>> {
+        // Through text, an f32 keeps its few digits.
+        fn value(numbers: impl Serialize) -> Result<Value> {
+            Ok(serde_json::from_str(&serde_json::to_string(&numbers)?)?)
+        }
+        let mut carried = Self { obs: Map::new(), obsm: Map::new() };
+        for (name, codes) in &annotations.codes {
+            let labels = screen.carried_labels(name).unwrap_or_default();
+            let label = |&code: &u32| labels.get(code as usize).map(String::as_str);
+            let values = match annotations.numbers.get(name) {
+                Some(numbers) => value(nested(numbers, rows))?,
+                None => codes.iter().take(rows).map(label).collect(),
+            };
+            carried.obs.insert(name.clone(), values);
+        }
+        for (name, embedding) in &annotations.obsm {
+            carried.obsm.insert(name.clone(), value(nested(embedding, rows))?);
+        }
+        Ok((*annotations != Annotations::default()).then_some(carried))
+    }
+}
+
+fn print_pairs(output: &mut Output, batch: &GrnBatch, screen: &GrnDataset) -> Result<()> {
+    #[derive(Serialize)]
+    struct Line<'a, Data, Ids, Genes, Stats> {
+        src_cell_id: &'a [String],
+        tgt_cell_id: &'a [String],
+        src_cell_data: Data,
+        tgt_cell_data: Data,
+        condition_id: Ids,
+        conditions: &'a [String],
+        input_gene_ids: Genes,
+        gene_ids_sub: Genes,
+        z_stats: Option<Stats>,
+        filler: usize,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        src_annotations: Option<Carried>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        tgt_annotations: Option<Carried>,
+    }
+    let real = batch.real_rows;
+    let genes = batch.input_gene_ids.len();
+    let labels = labels_of(&batch.condition_id, real, screen);
+    if !output.is_json() {
+        return print_row(output, labels, &batch.input_gene_ids);
+    }
+    output.json(&Line {
+        src_cell_id: &batch.src_cell_id[..real],
+        tgt_cell_id: &batch.tgt_cell_id[..real],
+        src_cell_data: nested(&batch.src_cell_data, real),
+        tgt_cell_data: nested(&batch.tgt_cell_data, real),
+        condition_id: nested(&batch.condition_id, real),
+        conditions: &labels,
+        input_gene_ids: nested(&batch.input_gene_ids, genes),
+        gene_ids_sub: nested(&batch.gene_ids_sub, genes),
+        z_stats: batch.z_stats.as_ref().map(|stats| nested(stats, real)),
+        filler: batch.cells.len() - real,
+        src_annotations: Carried::of(&batch.src_annotations, real, screen)?,
+        tgt_annotations: Carried::of(&batch.tgt_annotations, real, screen)?,
+    })
+}
+
+fn print_cells(output: &mut Output, batch: &CellBatch, screen: &GrnDataset) -> Result<()> {
+    #[derive(Serialize)]
+    struct Line<'a, Data, Ids, Genes> {
+        cell_id: &'a [String],
+        cell_data: Data,
+        condition_id: Ids,
+        conditions: &'a [String],
+        input_gene_ids: Genes,
+        gene_ids_sub: Genes,
+        filler: usize,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        annotations: Option<Carried>,
+    }
+    let real = batch.real_rows;
+    let genes = batch.input_gene_ids.len();
+    let labels = labels_of(&batch.condition_id, real, screen);
+    if !output.is_json() {
+        return print_row(output, labels, &batch.input_gene_ids);
+    }
+    output.json(&Line {
+        cell_id: &batch.cell_id[..real],
+        cell_data: nested(&batch.cell_data, real),
+        condition_id: nested(&batch.condition_id, real),
+        conditions: &labels,
+        input_gene_ids: nested(&batch.input_gene_ids, genes),
+        gene_ids_sub: nested(&batch.gene_ids_sub, genes),
+        filler: batch.cells.len() - real,
+        annotations: Carried::of(&batch.annotations, real, screen)?,
+    })
+}
+
+fn labels_of(condition_id: &Array2<u32>, rows: usize, screen: &GrnDataset) -> Vec<String> {
+    condition_id
+        .outer_iter()
+        .take(rows)
+        .map(|ids| screen.conditions().label(&ids.to_vec()))
+        .collect()
+}
+
+fn print_row(output: &mut Output, mut labels: Vec<String>, genes: &Array1<u32>) -> Result<()> {
+    let shape = format!("{} × {}", labels.len(), genes.len());
+    labels.dedup();
+    output
+        .item(&(), [("shape", shape), ("conditions", abridged(labels)), ("genes", abridged(genes))])
+}
