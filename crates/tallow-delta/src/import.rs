@@ -1,13 +1,20 @@
 //! Top-K attention, as `torch.topk` gives it, to a cache.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::mpsc::sync_channel;
+
+use rayon::ThreadPoolBuilder;
 
 use crate::npy::Npy;
+use crate::rows::{Encoded, RowFormat};
 use crate::{DeltaWriter, Error, WriterConfig};
 
-/// How many entries are read at a time: few enough that their buffers stay in the processor's cache.
-const WINDOW: usize = 1 << 13;
+/// How many entries a thread takes at a time: few enough that they stay in the processor's cache.
+const WINDOW: usize = 1 << 14;
+/// How many windows are encoded ahead of the writer, for each thread.
+const AHEAD: usize = 16;
 
 /// Two arrays of shape (cells, genes, K): values, and the columns that they stand in.
 pub trait TopKArrays {
@@ -37,7 +44,13 @@ pub fn import_npy(
     if config.gene_names.is_none() && genes.symlink_metadata().is_ok() {
         config.gene_names = Some(tallow_files::read_lines(&genes)?);
     }
-    import(&mut Folder { path: folder, values, indices }, &cells, out, config, progress)
+    let shape = shape_of(folder, [&values.shape, &indices.shape], &cells, &config)?;
+    let [_, genes, top_k] = shape;
+    let arrays = [&values, &indices];
+    let read = |cell: usize, rows: Range<usize>| {
+        move || Window::of_npy(arrays, (cell * genes + rows.start) * top_k, rows.len() * top_k)
+    };
+    Import { input: folder, cell_names: &cells, shape }.run(read, out.as_ref(), config, progress)
 }
 
 /// Makes a cache from top-K arrays in any storage. An entry whose value is 0 or whose index is −1
@@ -48,10 +61,29 @@ pub fn import(
     cell_names: &[String],
     out: impl AsRef<Path>,
     config: WriterConfig,
-    mut progress: impl FnMut(usize, usize),
+    progress: impl FnMut(usize, usize),
 ) -> Result<(), Error> {
-    let path = arrays.path().to_owned();
-    let [cells, genes, top_k] = match arrays.shapes() {
+    let input = arrays.path().to_owned();
+    let shape = shape_of(&input, arrays.shapes(), cell_names, &config)?;
+    let read = |cell, rows| {
+        let both = arrays.rows(cell, rows);
+        || {
+            both.map(|[values, indices]| Window {
+                values: values.into_iter().map(|value| value as f32).collect(),
+                indices,
+            })
+        }
+    };
+    Import { input: &input, cell_names, shape }.run(read, out.as_ref(), config, progress)
+}
+
+fn shape_of(
+    input: &Path,
+    shapes: [&[usize]; 2],
+    cell_names: &[String],
+    config: &WriterConfig,
+) -> Result<[usize; 3], Error> {
+    let shape @ [cells, genes, _] = match shapes {
         [values @ &[cells, genes, top_k], indices] if values == indices && top_k > 0 => {
             [cells, genes, top_k]
         }
@@ -59,71 +91,153 @@ pub fn import(
             let cause = format!(
                 "values and indices must both be (cells, genes, K), but are {values:?} and {indices:?}"
             );
-            return Err(Error::invalid(&path, cause));
+            return Err(Error::invalid(input, cause));
         }
     };
     let named_genes = config.gene_names.as_ref().map_or(genes, Vec::len);
     for (what, names, count) in [("cell", cell_names.len(), cells), ("gene", named_genes, genes)] {
         if names != count {
             return Err(Error::invalid(
-                &path,
+                input,
                 format!("there are {names} {what} names for {count} {what}s"),
             ));
         }
     }
-    crate::directory::FORMAT.check_replaceable(out.as_ref())?;
-
-    // What is wrong with a row is wrong in the input, so that is the file to name.
-    let of_input = |error| match error {
-        Error::BadRow { cell, row, cause, .. } => {
-            Error::BadRow { path: path.clone(), cell, row, cause }
-        }
-        Error::Invalid { cause, .. } => Error::invalid(&path, cause),
-        other => other,
-    };
-    let (mut writer, window) =
-        (DeltaWriter::create(out, genes, config).map_err(of_input)?, WINDOW.div_ceil(top_k));
-    for (number, name) in cell_names.iter().enumerate() {
-        let mut cell = writer.cell(name).map_err(of_input)?;
-        for first in (0..genes).step_by(window) {
-            let [values, indices] = arrays.rows(number, first..genes.min(first + window))?;
-            if let Some(index) = indices.iter().find(|&&index| index as i64 as f64 != index) {
-                return Err(Error::invalid(
-                    &path,
-                    format!("cell {name:?} has the index {index}, which is no column"),
-                ));
-            }
-            for (values, indices) in values.chunks(top_k).zip(indices.chunks(top_k)) {
-                let entries =
-                    indices.iter().zip(values).map(|(&index, &value)| (index as i64, value as f32));
-                cell.sparse_row(entries.filter(|&(index, value)| index != -1 && value != 0.0))
-                    .map_err(of_input)?;
-            }
-        }
-        cell.finish().map_err(of_input)?;
-        progress(number + 1, cells);
-    }
-    writer.finish()
+    Ok(shape)
 }
 
-struct Folder<'a> {
-    path: &'a Path,
-    values: Npy,
-    indices: Npy,
+struct Import<'a> {
+    input: &'a Path,
+    cell_names: &'a [String],
+    /// Cells, genes and K.
+    shape: [usize; 3],
 }
 
-impl TopKArrays for Folder<'_> {
-    fn path(&self) -> &Path {
-        self.path
+/// Some rows of one cell, flat.
+struct Window {
+    values: Vec<f32>,
+    indices: Vec<f64>,
+}
+
+impl Window {
+    fn of_npy([values, indices]: [&Npy; 2], first: usize, count: usize) -> Result<Self, Error> {
+        let (index_type, index_bytes) = indices.read(first, count)?;
+        let (value_type, value_bytes) = values.read(first, count)?;
+        let mut values = Vec::new();
+        value_type.append_f32(&value_bytes, &mut values);
+        Ok(Self { values, indices: index_type.decode(&index_bytes) })
+    }
+}
+
+impl Import<'_> {
+    /// `read` is called in order, and what it gives on any thread. This one writes meanwhile.
+    fn run<R: FnOnce() -> Result<Window, Error> + Send>(
+        &self,
+        mut read: impl FnMut(usize, Range<usize>) -> R,
+        out: &Path,
+        config: WriterConfig,
+        progress: impl FnMut(usize, usize),
+    ) -> Result<(), Error> {
+        let [cells, genes, top_k] = self.shape;
+        crate::directory::FORMAT.check_replaceable(out)?;
+        let writer =
+            DeltaWriter::create(out, genes, config).map_err(|error| self.of_input(error))?;
+        let format = writer.format;
+        let each = WINDOW.div_ceil(top_k);
+        let of_cell = |cell| {
+            (0..genes).step_by(each).map(move |first| (cell, first..genes.min(first + each)))
+        };
+        let mut windows = (0..cells).flat_map(of_cell);
+        // Its own, since this may be a forked process, or a thread of the global one.
+        let pool = ThreadPoolBuilder::new()
+            .build()
+            .map_err(|cause| Error::invalid(self.input, cause.to_string()))?;
+        pool.in_place_scope_fifo(|scope| {
+            let mut pending = VecDeque::new();
+            let next = || {
+                let room = AHEAD * pool.current_num_threads() - pending.len();
+                for (cell, rows) in windows.by_ref().take(room) {
+                    let (sender, receiver) = sync_channel(1);
+                    let window = read(cell, rows.clone());
+                    pending.push_back(receiver);
+                    scope.spawn_fifo(move |_| {
+                        let encoded = window()
+                            .and_then(|window| self.encode(window, cell, rows.start, format));
+                        let _ = sender.send(encoded);
+                    });
+                }
+                pending.pop_front()?.recv().ok()
+            };
+            self.write(writer, std::iter::from_fn(next), genes.div_ceil(each), progress)
+        })
     }
 
-    fn shapes(&self) -> [&[usize]; 2] {
-        [&self.values.shape, &self.indices.shape]
+    fn encode(
+        &self,
+        window: Window,
+        cell: usize,
+        first_row: usize,
+        format: RowFormat,
+    ) -> Result<Encoded, Error> {
+        let top_k = self.shape[2];
+        let name = &self.cell_names[cell];
+        if let Some(index) = first_fraction(&window.indices) {
+            return Err(Error::invalid(
+                self.input,
+                format!("cell {name:?} has the index {index}, which is no column"),
+            ));
+        }
+        let mut encoder = format.encoder();
+        let rows = window.values.chunks(top_k).zip(window.indices.chunks(top_k));
+        for (row, (values, indices)) in (first_row..).zip(rows) {
+            let entries = indices.iter().zip(values).map(|(&index, &value)| (index as i64, value));
+            let bad_row =
+                |cause| Error::BadRow { path: self.input.into(), cell: name.clone(), row, cause };
+            encoder
+                .push(entries.filter(|&(index, value)| index != -1 && value != 0.0))
+                .map_err(bad_row)?;
+        }
+        Ok(encoder.encoded)
     }
 
-    fn rows(&mut self, cell: usize, rows: Range<usize>) -> Result<[Vec<f64>; 2], Error> {
-        let (genes, top_k) = (self.values.shape[1], self.values.shape[2]);
-        let (first, count) = ((cell * genes + rows.start) * top_k, rows.len() * top_k);
-        Ok([self.values.read(first, count)?, self.indices.read(first, count)?])
+    fn write(
+        &self,
+        mut writer: DeltaWriter,
+        mut windows: impl Iterator<Item = Result<Encoded, Error>>,
+        windows_of_cell: usize,
+        mut progress: impl FnMut(usize, usize),
+    ) -> Result<(), Error> {
+        for (done, name) in (1..).zip(self.cell_names) {
+            let mut cell = writer.cell(name).map_err(|error| self.of_input(error))?;
+            for rows in windows.by_ref().take(windows_of_cell) {
+                cell.add_rows(&rows?).map_err(|error| self.of_input(error))?;
+            }
+            cell.finish().map_err(|error| self.of_input(error))?;
+            progress(done, self.cell_names.len());
+        }
+        writer.finish()
+    }
+
+    /// What is wrong with a row is wrong in the input, so that is the file to name.
+    fn of_input(&self, error: Error) -> Error {
+        match error {
+            Error::BadRow { cell, row, cause, .. } => {
+                Error::BadRow { path: self.input.into(), cell, row, cause }
+            }
+            Error::Invalid { cause, .. } => Error::invalid(self.input, cause),
+            other => other,
+        }
+    }
+}
+
+fn first_fraction(numbers: &[f64]) -> Option<f64> {
+    // Adding this rounds a small number to a whole one, in a scan that vectorises.
+    const ROUNDER: f64 = (3u64 << 51) as f64;
+    let are_whole =
+        numbers.iter().fold(true, |all, &number| all & (number + ROUNDER - ROUNDER == number));
+    if are_whole {
+        None
+    } else {
+        numbers.iter().copied().find(|&number| number as i64 as f64 != number)
     }
 }

@@ -28,6 +28,7 @@ mod import;
 mod kernel;
 mod matrix;
 mod npy;
+mod rows;
 mod sorter;
 mod writer;
 

@@ -25,10 +25,10 @@ impl Npy {
         Ok(Self { shape, file, numbers, start: first_byte })
     }
 
-    pub(crate) fn read(&self, first: usize, count: usize) -> Result<Vec<f64>, Error> {
+    pub(crate) fn read(&self, first: usize, count: usize) -> Result<(NumberType, Vec<u8>), Error> {
         let mut bytes = vec![0; count * self.numbers.bytes()];
         let offset = self.start + (first * self.numbers.bytes()) as u64;
         self.file.read_at(offset, &mut bytes).at(self.file.path(), "read")?;
-        Ok(self.numbers.decode(&bytes))
+        Ok((self.numbers, bytes))
     }
 }

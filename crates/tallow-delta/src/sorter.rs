@@ -8,13 +8,14 @@ pub(crate) struct Sorter {
     /// By column. All zero between rows.
     is_there: Vec<u64>,
     values: Vec<f32>,
+    keys: Vec<u64>,
 }
 
 impl Sorter {
     /// The columns are below `genes`. An `Err` is one that is there twice.
     pub(crate) fn sort(&mut self, entries: &mut Vec<(u32, f32)>, genes: usize) -> Result<(), u32> {
         if entries.len() < genes / SPARSEST {
-            entries.sort_unstable_by_key(|&(column, _)| column);
+            self.sort_few(entries);
             return entries
                 .windows(2)
                 .find(|pair| pair[0].0 == pair[1].0)
@@ -39,6 +40,20 @@ impl Sorter {
             }
         }
         outcome
+    }
+
+    /// Whole numbers sort with no branch.
+    fn sort_few(&mut self, entries: &mut [(u32, f32)]) {
+        self.keys.clear();
+        self.keys.extend(
+            entries
+                .iter()
+                .map(|&(column, value)| u64::from(column) << 32 | u64::from(value.to_bits())),
+        );
+        self.keys.sort_unstable();
+        for (entry, &key) in entries.iter_mut().zip(&self.keys) {
+            *entry = ((key >> 32) as u32, f32::from_bits(key as u32));
+        }
     }
 }
 

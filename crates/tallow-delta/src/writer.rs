@@ -4,13 +4,11 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use derive_setters::Setters;
-use half::f16;
 use ndarray::ArrayView2;
 use tallow_files::{AtomicFile, PathContext};
 
 use crate::directory::{Cell, Directory, FORMAT, MAX_GENES};
-use crate::matrix::slots;
-use crate::sorter::Sorter;
+use crate::rows::{Encoded, RowEncoder, RowFormat};
 use crate::{Error, Precision};
 
 /// What a cache keeps.
@@ -37,7 +35,7 @@ pub struct DeltaWriter {
     /// Gone after a failed write, which leaves its length unknown.
     file: Option<AtomicFile>,
     written: u64,
-    top_k: usize,
+    pub(crate) format: RowFormat,
     directory: Directory,
     names: HashSet<String>,
 }
@@ -60,12 +58,13 @@ impl DeltaWriter {
         if top_k == Some(0) {
             return invalid("top_k must be at least 1".into());
         }
+        let directory = Directory { genes, precision, gene_names, ..Directory::default() };
         let mut writer = Self {
             path: path.into(),
             file: Some(AtomicFile::create(path)?),
             written: 0,
-            top_k: top_k.unwrap_or(genes),
-            directory: Directory { genes, precision, gene_names, ..Directory::default() },
+            format: RowFormat::new(&directory, top_k),
+            directory,
             names: HashSet::new(),
         };
         writer.write(&FORMAT.header())?;
@@ -91,9 +90,7 @@ impl DeltaWriter {
             checksum: crc32fast::Hasher::new(),
             ends: Vec::new(),
             longest: 0,
-            entries: Vec::new(),
-            sorter: Sorter::default(),
-            bytes: Vec::new(),
+            encoder: self.format.encoder(),
             writer: self,
         })
     }
@@ -124,10 +121,7 @@ pub struct CellWriter<'a> {
     checksum: crc32fast::Hasher,
     ends: Vec<u32>,
     longest: usize,
-    /// Of the current row, and kept for their capacity.
-    entries: Vec<(u32, f32)>,
-    sorter: Sorter,
-    bytes: Vec<u8>,
+    encoder: RowEncoder,
 }
 
 impl CellWriter<'_> {
@@ -148,68 +142,29 @@ impl CellWriter<'_> {
     where
         C: TryInto<u32> + Display + Copy,
     {
-        let Directory { genes, precision, .. } = self.writer.directory;
+        let genes = self.writer.directory.genes;
         if self.ends.len() == genes {
             return Err(self.bad_row(format!("a cell has only {genes} rows")));
         }
-        // From half-way between f16's largest and the next power of two, a value rounds to infinity.
-        let bound = if precision == Precision::F16 { 65520.0 } else { f32::INFINITY };
-        self.entries.clear();
-        for (column, value) in entries {
-            match column.try_into().ok().filter(|&column| (column as usize) < genes) {
-                Some(column) if value.abs() < bound => self.entries.push((column, value)),
-                Some(_) if value.is_finite() => {
-                    return Err(self.bad_row(format!(
-                        "{value}, in column {column}, does not fit in f16; store f32"
-                    )));
-                }
-                Some(_) => return Err(self.bad_row(format!("column {column} holds {value}"))),
-                None => {
-                    return Err(
-                        self.bad_row(format!("column {column} is not among the {genes} genes"))
-                    );
-                }
-            }
-        }
-        if let Err(column) = self.sorter.sort(&mut self.entries, genes) {
-            return Err(self.bad_row(format!("column {column} is there twice")));
-        }
-        self.entries.retain(|&(_, value)| value != 0.0);
-        if self.entries.len() > self.writer.top_k {
-            let larger_first = |a: &(u32, f32), b: &(u32, f32)| {
-                b.1.abs().total_cmp(&a.1.abs()).then(a.0.cmp(&b.0))
-            };
-            self.entries.select_nth_unstable_by(self.writer.top_k, larger_first);
-            self.entries.truncate(self.writer.top_k);
-            self.entries.sort_unstable_by_key(|&(column, _)| column);
-        }
-        self.write_row()
+        self.encoder.push(entries).map_err(|cause| self.bad_row(cause))?;
+        let mut row = std::mem::take(&mut self.encoder.encoded);
+        self.add_rows(&row)?;
+        row.bytes.clear();
+        row.lengths.clear();
+        self.encoder.encoded = row;
+        Ok(())
     }
 
-    fn write_row(&mut self) -> Result<(), Error> {
-        let (column_bytes, value_bytes) =
-            (self.writer.directory.column_bytes(), self.writer.directory.value_bytes());
-        let slots = |entries| slots(entries, column_bytes, value_bytes);
-        let end = slots(self.ends.last().map_or(0, |&end| end as usize)) + self.entries.len();
-        let end = u32::try_from(end)
-            .map_err(|_| self.bad_row("the cell is past the limit of 2³² entries".into()))?;
-
-        self.bytes.clear();
-        self.bytes.resize(slots(self.entries.len()) * (column_bytes + value_bytes), 0);
-        let (columns, values) = self.bytes.split_at_mut(slots(self.entries.len()) * column_bytes);
-        match column_bytes {
-            2 => encode(&self.entries, columns, |(column, _)| (column as u16).to_le_bytes()),
-            _ => encode(&self.entries, columns, |(column, _)| column.to_le_bytes()),
+    pub(crate) fn add_rows(&mut self, rows: &Encoded) -> Result<(), Error> {
+        for &length in &rows.lengths {
+            let end =
+                self.writer.format.slots(self.ends.last().map_or(0, |&end| end as usize)) + length;
+            let too_many = |_| self.bad_row("the cell is past the limit of 2³² entries".into());
+            self.ends.push(u32::try_from(end).map_err(too_many)?);
+            self.longest = self.longest.max(length);
         }
-        match value_bytes {
-            2 => encode(&self.entries, values, |(_, value)| f16::from_f32(value).to_le_bytes()),
-            _ => encode(&self.entries, values, |(_, value)| value.to_le_bytes()),
-        }
-        self.writer.write(&self.bytes)?;
-        self.checksum.update(&self.bytes);
-        self.ends.push(end);
-        self.longest = self.longest.max(self.entries.len());
-        Ok(())
+        self.checksum.update(&rows.bytes);
+        self.writer.write(&rows.bytes)
     }
 
     /// Adds the cell, which has all its rows now.
@@ -240,16 +195,4 @@ impl CellWriter<'_> {
             cause,
         }
     }
-}
-
-fn encode<const N: usize>(
-    entries: &[(u32, f32)],
-    into: &mut [u8],
-    bytes_of: impl Fn((u32, f32)) -> [u8; N],
-) {
-    into.as_chunks_mut()
-        .0
-        .iter_mut()
-        .zip(entries)
-        .for_each(|(bytes, &entry)| *bytes = bytes_of(entry));
 }

@@ -1,6 +1,7 @@
 //! Arrays of plain numbers, as NumPy and HDF5 store them.
 
 use half::f16;
+use half::slice::HalfFloatSliceExt;
 
 /// What the bits of a number mean.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +53,14 @@ impl NumberType {
 
     /// Appends the numbers in `bytes`, each rounded to the nearest `f32`.
     pub fn append_f32(self, bytes: &[u8], numbers: &mut Vec<f32>) {
+        // The processor converts halves many at a time.
+        if (self.kind, self.bytes) == (NumberKind::Float, 2) {
+            let mut halves = Vec::new();
+            self.each(bytes, &mut halves, f16::from_le_bytes);
+            let before = numbers.len();
+            numbers.resize(before + halves.len(), 0.0);
+            return halves.convert_to_f32_slice(&mut numbers[before..]);
+        }
         self.append(bytes, numbers, |float| float as f32, |integer| integer as f64 as f32);
     }
 
