@@ -3,10 +3,11 @@
 //! A target mends the checksums that would otherwise stop every change at the door. It fails by
 //! panicking, hanging or taking too much memory, or where a second way of reading disagrees.
 
-mod cells;
+mod delta;
 mod records;
 mod runs;
 mod scenes;
+mod screens;
 mod tokens;
 
 use std::path::{Path, PathBuf};
@@ -32,9 +33,11 @@ pub const TARGETS: &[Target] = &[
     Target { name: "cameras", seeds: scenes::camera_seeds, read: scenes::cameras },
     Target { name: "colmap", seeds: scenes::colmap_seeds, read: scenes::colmap },
     Target { name: "image", seeds: scenes::image_seeds, read: scenes::image },
-    Target { name: "npy", seeds: cells::npy_seeds, read: cells::npy },
-    Target { name: "cache", seeds: cells::cache_seeds, read: cells::cache },
-    Target { name: "h5ad", seeds: cells::h5ad_seeds, read: cells::h5ad },
+    Target { name: "npy", seeds: delta::npy_seeds, read: delta::npy },
+    Target { name: "cache", seeds: delta::cache_seeds, read: delta::cache },
+    Target { name: "h5ad", seeds: screens::h5ad_seeds, read: screens::h5ad },
+    Target { name: "zarr", seeds: screens::zarr_seeds, read: screens::zarr },
+    Target { name: "labels", seeds: screens::label_seeds, read: screens::labels },
     Target { name: "journal", seeds: runs::journal_seeds, read: runs::journal },
 ];
 

@@ -12,9 +12,9 @@ TALLOW = os.environ["TALLOW"]
 DEBUG = Path(os.environ["TALLOW_DEBUG"])
 
 
-def tallow(*arguments: object) -> list[Any]:
+def tallow(*arguments: object, program: Path | str = TALLOW) -> list[Any]:
     """Runs a command that must succeed, and gives its JSON lines."""
-    done = subprocess.run([TALLOW, *map(str, arguments), "--json"], capture_output=True, text=True, check=False)
+    done = subprocess.run([program, *map(str, arguments), "--json"], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     return [json.loads(line) for line in done.stdout.splitlines()]
 

@@ -9,6 +9,10 @@ use crate::{Task, build};
 pub const PEERS: &[Task] = &[
     ("tensorflow", |sh| unittest(sh, &peers::TENSORFLOW, "test_tensorflow")),
     ("anndata", |sh| unittest(sh, &peers::TORCH, "test_anndata")),
+    ("scanpy", |sh| {
+        debug_build(sh, "")?;
+        unittest(sh, &peers::SCANPY, "test_scanpy")
+    }),
     ("pytorch", |sh| unittest(sh, &peers::TORCH, "test_pytorch")),
     ("operations", |sh| {
         debug_build(sh, "")?;

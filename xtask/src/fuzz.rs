@@ -19,6 +19,8 @@ const TARGETS: &[(&str, ())] = &[
     ("npy", ()),
     ("cache", ()),
     ("h5ad", ()),
+    ("zarr", ()),
+    ("labels", ()),
     ("journal", ()),
 ];
 

@@ -29,6 +29,12 @@ pub const TORCH: Environment = Environment {
     pip: &["opencv-python-headless==5.*", "anndata==0.13.*", "safetensors==0.8.*"],
 };
 
+pub const SCANPY: Environment = Environment {
+    name: "scanpy",
+    conda: &["python=3.12", "pip"],
+    pip: &["anndata==0.13.*", "scanpy==1.12.*", "hdf5plugin==7.*", "annbatch[zarrs]==0.3.*"],
+};
+
 pub const SGFMILL: Environment =
     Environment { name: "sgfmill", conda: &[], pip: &["sgfmill==1.1.*"] };
 

@@ -73,7 +73,6 @@ impl Carried {
             let mut rows = Array2::zeros((cells.len(), matrix.width));
             matrix.for_each_of(cells, |row, line| {
                 line.entries().for_each(|(column, value)| rows[[row, column as usize]] = value);
-                Ok(())
             })?;
             annotations.obsm.insert(name.clone(), rows);
         }

@@ -52,6 +52,9 @@ pub struct GrnConfig {
     /// from the disk. A config file may say `"2 GiB"`. Default: 256 MiB, or what a CSC matrix needs.
     #[serde(deserialize_with = "bytes")]
     pub memory: Option<u64>,
+    /// A plain matrix on disk is mapped if it has at most so many bytes, which is faster than a read
+    /// call for each cell. Mapped pages are the system's cache, shared by all ranks. Default 4 GiB.
+    pub map_bytes: u64,
     /// 1 splits labels and finds the control as the first release did. Default 2.
     pub rules: u32,
     /// A cache of attention, from which batches get `z_stats`. Default: none.
@@ -128,6 +131,7 @@ impl Default for GrnConfig {
             highly_variable: None,
             mix_conditions: false,
             memory: None,
+            map_bytes: 4 << 30,
             rules: 2,
             delta: None,
             batch_size,

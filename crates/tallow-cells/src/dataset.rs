@@ -24,9 +24,12 @@ impl GrnDataset {
         Ok(Self(Screen::new(&AnnData::open_all(paths)?, None, config)?.into()))
     }
 
-    /// The same screen under other settings. The matrix is shared if `layer` and `memory` are the same.
+    /// The same screen under other settings. The matrix is shared unless `layer`, `memory` or
+    /// `map_bytes` differs.
     pub fn with_config(&self, config: GrnConfig) -> Result<Self, Error> {
-        let is_same = config.layer == self.0.config.layer && config.memory == self.0.config.memory;
+        let of_matrix =
+            |config: &GrnConfig| (config.layer.clone(), config.memory, config.map_bytes);
+        let is_same = of_matrix(&config) == of_matrix(&self.0.config);
         let layer = is_same.then(|| Arc::clone(&self.0.layer));
         Ok(Self(Screen::new(self.data(), layer, config)?.into()))
     }

@@ -20,7 +20,8 @@ impl Layer {
     pub(crate) fn open(data: &AnnData, config: &GrnConfig) -> Result<Self, Error> {
         let data = data.with_genes_of(config.layer.as_deref())?;
         let matrix = Matrix::of_layer(&data, config.layer.as_deref())?;
-        let matrix = fork_safe(|| matrix.hold_within(&Budget::new(config.memory)))?;
+        let matrix = fork_safe(|| matrix.hold_within(&Budget::new(config.memory)))?
+            .map_within(config.map_bytes);
         Ok(Self { data, matrix, statistics: Default::default() })
     }
 

@@ -50,7 +50,6 @@ mod screen;
 mod selection;
 mod split;
 mod store;
-mod subset;
 #[cfg(feature = "candle")]
 mod tensors;
 mod unpaired;

@@ -13,9 +13,9 @@ use crate::annotations::Carried;
 use crate::error::listed;
 use crate::genes::{Gene, Genes};
 use crate::layer::Layer;
+use crate::matrix::Picker;
 use crate::pools::Pools;
 use crate::preprocess::Transform;
-use crate::subset::Subset;
 use crate::{AnnData, Error, GrnConfig};
 
 /// The most values in one of a batch's arrays, which is 4 GiB.
@@ -91,12 +91,27 @@ impl Screen {
         })
     }
 
-    pub(crate) fn subset<'a>(&'a self, genes: &'a [Gene]) -> Subset<'a> {
-        Subset::new(&self.layer.matrix, self.transform, genes)
+    /// The values of each list of cells on some genes.
+    pub(crate) fn values<const N: usize>(
+        &self,
+        lists: [&[usize]; N],
+        genes: &[Gene],
+    ) -> [Result<Array2<f32>, Error>; N] {
+        let matrix = &self.layer.matrix;
+        let columns = genes.iter().map(|gene| gene.column).collect();
+        let mut picker = Picker::new(columns, matrix.width, self.transform.uses_all_genes());
+        let finish = |cell, total, row: &mut [f32]| {
+            let unfit =
+                |(place, value): (usize, f32)| matrix.not_finite(cell, genes[place].column, value);
+            self.transform.apply(total, row).map_err(unfit)
+        };
+        lists.map(|cells| matrix.pick(cells, &mut picker, finish))
     }
 
     pub(crate) fn names_of(&self, cells: &[usize]) -> Vec<String> {
-        cells.iter().map(|&cell| self.layer.data.cell_name(cell).into()).collect()
+        // In a loop of their own, the waits for memory overlap.
+        let names: Vec<_> = cells.iter().map(|&cell| self.layer.data.cell_name(cell)).collect();
+        names.into_iter().map(Into::into).collect()
     }
 
     pub(crate) fn condition_ids(&self, ids: &[&[u32]]) -> Array2<u32> {
@@ -135,7 +150,6 @@ impl Screen {
             // A sum, since the order of a row's entries depends on how the file stores them.
             let entries = line.entries().filter(|&(_, value)| value != 0.0);
             of_cells[position] = entries.map(of_entry).fold(0, u64::wrapping_add);
-            Ok(())
         })?;
         Ok(*self.content.get_or_init(|| self.transform.fingerprint().numbers(of_cells).finish()))
     }

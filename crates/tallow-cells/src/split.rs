@@ -73,10 +73,10 @@ impl GrnSplit {
             .cache
             .as_ref()
             .map(|cache| cache.row_stats(&src_cell_id, &tgt_cell_id, &in_cache));
-        let subset = screen.subset(genes);
+        let [src_cell_data, tgt_cell_data] = screen.values([&sources, &targets], genes);
         Ok(GrnBatch {
-            src_cell_data: subset.read(&sources)?,
-            tgt_cell_data: subset.read(&targets)?,
+            src_cell_data: src_cell_data?,
+            tgt_cell_data: tgt_cell_data?,
             condition_id: screen
                 .condition_ids(&pairs.iter().map(|pair| &pair.pool.ids[..]).collect::<Vec<_>>()),
             z_stats: z_stats.transpose()?,

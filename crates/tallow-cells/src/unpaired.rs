@@ -74,8 +74,9 @@ impl Dataset for Unpaired {
         let (cells, ids): (Vec<_>, Vec<_>) =
             places.map(|place| self.at(order.at(place as u64) as usize)).unzip();
         let genes = screen.genes.draw(config.genes, row.rng.named("genes"));
+        let [cell_data] = screen.values([&cells], &genes);
         Ok(CellBatch {
-            cell_data: screen.subset(&genes).read(&cells)?,
+            cell_data: cell_data?,
             condition_id: screen.condition_ids(&ids),
             input_gene_ids: genes.iter().map(|gene| gene.column).collect(),
             gene_ids_sub: genes.iter().map(|gene| gene.id).collect(),

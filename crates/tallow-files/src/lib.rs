@@ -29,6 +29,7 @@ mod reads;
 mod storage;
 mod temporary;
 mod text;
+mod upcoming;
 mod walk;
 
 pub use atomic::{AtomicFile, write_atomically};
@@ -45,4 +46,5 @@ pub use reads::Reads;
 pub use storage::{Bytes, Entry, FileStream, StoredFile};
 pub use temporary::{Temporary, remove_temporaries};
 pub use text::{read_bounded, read_lines, read_text};
+pub use upcoming::Upcoming;
 pub use walk::{entries, has_extension, in_any_case, inventory, is_clutter, is_hidden, list, walk};

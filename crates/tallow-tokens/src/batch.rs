@@ -1,8 +1,8 @@
 use ndarray::Array2;
+use tallow_files::Upcoming;
 use tallow_loader::Step;
 
 use crate::Error;
-use crate::upcoming::Upcoming;
 
 const MAX_BATCH_TOKENS: usize = 1 << 30;
 /// glibc copies more with `rep movsb`, which crawls on AMD between arrays that lie as these two do.

@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::path::Path;
 
+use tallow_files::Upcoming;
 use tallow_loader::Fingerprint;
 
 use crate::batch::RowTokens;
 use crate::dtype::first_outside;
-use crate::upcoming::Upcoming;
 use crate::{Error, TokenConfig, TokenFile};
 
 #[derive(Debug)]

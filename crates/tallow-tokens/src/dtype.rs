@@ -2,8 +2,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
-
-use crate::upcoming::Upcoming;
+use tallow_files::Upcoming;
 
 /// The type of a stored id. NumPy's names, such as `uint16`, are understood too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,10 +1,10 @@
 //! Where the ids of a TFRecord are.
 
+use tallow_files::Upcoming;
 use tallow_loader::Fingerprint;
 use tallow_tfrecord::{Record, Values};
 
 use crate::dtype::NoId;
-use crate::upcoming::Upcoming;
 use crate::{Dtype, Error};
 
 #[derive(Debug)]

@@ -2,12 +2,12 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
+use tallow_files::Upcoming;
 use tallow_loader::{Fingerprint, fork_safe};
 use tallow_tfrecord::IndexedFile;
 
 use crate::blob::MapBudget;
 use crate::formats::{self, Contents, Documents, Ids};
-use crate::upcoming::Upcoming;
 use crate::{Dtype, Error, Format, TokenConfig, find};
 
 /// One open file of ids, with its side files.

@@ -45,7 +45,6 @@ mod source;
 mod table;
 #[cfg(feature = "candle")]
 mod tensors;
-mod upcoming;
 
 pub use batch::TokenBatch;
 pub use config::{Pack, TokenConfig};

@@ -3,13 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use tallow_files::Upcoming;
 use tallow_loader::{Layout, Row, Source, SourceError};
 
 use crate::batch::RowTokens;
 use crate::blob::MapBudget;
 use crate::corpus::Corpus;
 use crate::fit::Packing;
-use crate::upcoming::Upcoming;
 use crate::{Error, Pack, TokenConfig};
 
 #[derive(Clone, Debug)]

@@ -1,11 +1,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use tallow_files::Upcoming;
 use tallow_loader::{Layout, Row, Source, SourceError};
 use tallow_tfrecord::{Compression, IndexedFile, Record, RecordBlock, RecordReads, RecordStream};
 
 use crate::feature::Feature;
-use crate::upcoming::{Upcoming, find_pages};
 use crate::{Dtype, Error};
 
 /// The records of TFRecord shards as a [`Source`], to be mapped, split or mixed. A sample is a record's ids as
@@ -65,7 +65,7 @@ impl Records {
         let in_memory =
             |(row, blocks): (&Row, _)| Some(self.record_in(Option::as_deref(blocks)?, row.index));
         let in_memory: Vec<_> = rows.iter().zip(&at_hand).map(in_memory).collect();
-        find_pages(in_memory.iter().flatten().map(|record| Upcoming(record.data())));
+        Upcoming::find_pages(in_memory.iter().flatten().map(|record| Upcoming(record.data())));
         let mut read_alone = 0;
         for (at, row) in rows.iter().enumerate() {
             let next = in_memory.get(at + 1).copied().flatten();

@@ -2,11 +2,11 @@ use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::Arc;
 
+use tallow_files::Upcoming;
 use tallow_loader::{Dataset, Layout, Order, Row, Samples, Source, Step};
 
 use crate::batch::{BatchBuilder, BatchShape};
 use crate::part::Part;
-use crate::upcoming::{Upcoming, find_pages};
 use crate::{Error, Pack, TokenBatch, TokenConfig, TokenFile};
 
 /// The rows of one split: the [`Dataset`] behind a [`TokenDataset`](crate::TokenDataset)'s loaders.
@@ -130,7 +130,7 @@ impl Dataset for TokenRows {
         for index in indices {
             rows.push(self.parts.locate(index)?);
         }
-        find_pages(rows.iter().map(|row| row.mapped));
+        Upcoming::find_pages(rows.iter().map(|row| row.mapped));
         for (at, &Located { index, part, own, .. }) in rows.iter().enumerate() {
             let mut upcoming = rows.get(at + 1).map(|next| next.mapped).unwrap_or_default();
             part.read(own, self.shape.has_segments, &mut upcoming, &mut batch.row)?;

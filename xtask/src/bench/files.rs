@@ -19,7 +19,8 @@ pub fn games(bench: &Bench<'_>, count: u32) -> Result<PathBuf> {
 pub fn screen(bench: &Bench<'_>, cells: u32) -> Result<PathBuf> {
     let (sh, python, cells) = (bench.sh, peers::TORCH.python(bench.sh)?, cells.to_string());
     let make = |folder: &PathBuf| {
-        Ok(cmd!(sh, "{python} xtask/peers/screen.py make {folder}/screen.h5ad {cells}").run()?)
+        Ok(cmd!(sh, "{python} xtask/peers/gzip_screen.py make {folder}/screen.h5ad {cells}")
+            .run()?)
     };
     Ok(bench.workload(&format!("screen-{cells}"), make)?.join("screen.h5ad"))
 }
@@ -52,7 +53,7 @@ pub fn run(bench: &Bench<'_>) -> Result<Vec<Comparison>> {
             "anndata",
             Some("nonzero"),
             cmd!(sh, "{tallow} cells info {screen} --json"),
-            cmd!(sh, "{torch} xtask/peers/screen.py time {screen}"),
+            cmd!(sh, "{torch} xtask/peers/gzip_screen.py time {screen}"),
         ),
         compare(
             "Importing attention, K = 30",

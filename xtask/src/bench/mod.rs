@@ -1,5 +1,6 @@
 //! Tallow beside its peers, in one run, as ratios.
 
+mod cells;
 mod comparison;
 mod delta;
 mod files;
@@ -43,6 +44,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("flat", Ratios(flat::run)),
     ("tokens", Ratios(tokens::run)),
     ("scenes", Ratios(scenes::run)),
+    ("cells", Ratios(cells::run)),
     ("delta", Ratios(delta::run)),
     ("log", Ratios(log::run)),
     ("smi", Ratios(smi::run)),

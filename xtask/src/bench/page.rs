@@ -34,6 +34,7 @@ fn setting(sh: &Shell) -> Result<String> {
     for (environment, packages) in [
         (peers::TENSORFLOW, &["tensorflow-cpu"][..]),
         (peers::TORCH, &["torch", "numba", "pillow", "opencv-python-headless", "anndata"]),
+        (peers::SCANPY, &["annbatch"]),
         (peers::MLFLOW, &["mlflow"]),
         (peers::SGFMILL, &["sgfmill"]),
     ] {

@@ -57,9 +57,13 @@ const JOBS: &[(&str, u32, Job)] = &[
         let folder = many_scenes(bench, count)?;
         Ok(cmd!(sh, "{tallow} scenes batches {folder} --bucket 64x64:2+1:1 --limit 1 --json"))
     }),
-    ("Opening cells", 10_000, |bench @ Bench { sh, tallow, .. }, cells| {
+    ("Opening cells", 100_000, |bench @ Bench { sh, tallow, .. }, cells| {
         let screen = files::screen(bench, cells)?;
-        Ok(cmd!(sh, "{tallow} cells batches {screen} --batch-size 1 --limit 1 --json"))
+        Ok(cmd!(sh, "{tallow} cells batches {screen} --memory 0 --batch-size 1 --limit 1 --json"))
+    }),
+    ("Preparing cells", 100_000, |bench @ Bench { sh, tallow, data, .. }, cells| {
+        let screen = files::screen(bench, cells)?;
+        Ok(cmd!(sh, "{tallow} cells prepare {screen} --out {data}/screen.store --json"))
     }),
     ("Logging steps of 100 keys", 100_000, |Bench { sh, tallow, .. }, steps| {
         Ok(cmd!(sh, "{tallow} bench log --json --steps").arg(steps.to_string()))

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use tallow_files::{NumberType, StoredFile};
 
 use super::Element;
+use super::fetch::Maps;
 use crate::Error;
 
 /// About how many elements of a list are read at a time.
@@ -34,6 +35,7 @@ pub(crate) struct Array {
     /// Whether a row can be read without the rest of its chunk.
     pub(super) is_plain: bool,
     pub(super) storage: Box<dyn Storage>,
+    pub(super) maps: Option<Maps>,
     pub(super) path: PathBuf,
     pub(super) name: String,
 }

@@ -13,6 +13,9 @@ const STORED_LENGTH_AT: usize = 39;
 /// The name of the layer that describes a chunk of several axes, before the layer's offset.
 const TILES_KEY: &[u8] = b"\xa4b2nd\xd2";
 
+/// Of a chunk's flags: bytes shuffled, stored as they are, and bits shuffled.
+const SHUFFLE_FLAGS: u8 = 0b111;
+const BITS_SHUFFLED: u8 = 0b100;
 /// Blosc2's chunks begin with this version, and have a longer header.
 const LONG_HEADER_VERSION: u8 = 3;
 const LONG_HEADER_BYTES: usize = 32;
@@ -41,9 +44,28 @@ pub(super) fn decode_chunk(stored: &[u8], most_bytes: usize) -> Result<Vec<u8>, 
             flags => return Err(format!("its flags {flags:#x} are not read")),
         }
     }
-    let decode =
-        move || (blusc::internal::decompress(stored, &mut decoded).is_ok()).then_some(decoded);
+    let decode = move || {
+        blusc::internal::decompress(stored, &mut decoded).ok()?;
+        restore_ragged_blocks(stored, &mut decoded).map(|()| decoded)
+    };
     catch_unwind(decode).ok().flatten().ok_or_else(|| DAMAGED.into())
+}
+
+/// Blosc 1 shuffles no bits in a block whose elements are no multiple of eight. The decoder has
+/// unshuffled them all the same, as is right for Blosc2.
+fn restore_ragged_blocks(stored: &[u8], decoded: &mut [u8]) -> Option<()> {
+    let [version, _, flags, element_bytes] = field(stored, 0).ok()?;
+    if version >= LONG_HEADER_VERSION || flags & SHUFFLE_FLAGS != BITS_SHUFFLED {
+        return Some(());
+    }
+    let block_bytes = u32::from_le_bytes(field(stored, 8).ok()?) as usize;
+    for block in decoded.chunks_mut(block_bytes.max(1)) {
+        if block.len().checked_div(element_bytes.into())? % 8 != 0 {
+            let wrong = block.to_vec();
+            blusc::filters::bitshuffle(element_bytes.into(), wrong.len(), &wrong, block).ok()?;
+        }
+    }
+    Some(())
 }
 
 pub(super) fn decode_frame(frame: &[u8], most_bytes: usize) -> Result<Vec<u8>, String> {

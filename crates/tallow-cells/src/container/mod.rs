@@ -17,6 +17,7 @@ use tallow_files::Entry;
 
 pub(crate) use self::array::Array;
 pub(crate) use self::element::Element;
+pub(crate) use self::fetch::Access;
 pub(crate) use self::hdf5::Hdf5;
 pub(crate) use self::zarr::Zarr;
 use crate::Error;

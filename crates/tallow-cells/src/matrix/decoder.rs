@@ -1,6 +1,6 @@
 //! Stored numbers to a row's entries: as `f32`, without zeros, and with each index once.
 
-use tallow_files::{NumberKind, NumberType};
+use tallow_files::{NumberKind, NumberType, Upcoming};
 
 use super::Expression;
 use crate::anndata::LEFT_OUT;
@@ -9,8 +9,19 @@ use crate::anndata::LEFT_OUT;
 #[derive(Clone, Copy)]
 pub(super) struct Numbers<'a>(pub(super) NumberType, pub(super) &'a [u8]);
 
+/// A line as it is stored.
+#[derive(Clone, Copy)]
+pub(super) struct Stored<'a> {
+    pub(super) number: usize,
+    /// `None` if it is dense.
+    pub(super) indices: Option<Numbers<'a>>,
+    pub(super) values: Numbers<'a>,
+    /// The indices and the values of the line that comes next, if they are in memory.
+    pub(super) upcoming: [Upcoming<'a>; 2],
+}
+
 pub(super) struct Decoder<'a> {
-    width: usize,
+    pub(super) width: usize,
     /// What each index stands for, unless that is itself.
     columns: Option<&'a [u32]>,
     may_repeat: bool,
@@ -23,18 +34,13 @@ impl<'a> Decoder<'a> {
         Self { width, columns, may_repeat, seen: Vec::new() }
     }
 
-    pub(super) fn push_dense(&mut self, values: Numbers<'_>, rows: &mut Expression) {
-        rows.indices.extend(0..self.width as u32);
-        self.finish_row(values, false, rows);
-    }
-
     /// An `Err` is a stored index that is out of range.
-    pub(super) fn push_sparse(
-        &mut self,
-        Numbers(index_type, index_bytes): Numbers<'_>,
-        values: Numbers<'_>,
-        rows: &mut Expression,
-    ) -> Result<(), f64> {
+    pub(super) fn push(&mut self, line: Stored<'_>, rows: &mut Expression) -> Result<(), f64> {
+        let Some(Numbers(index_type, index_bytes)) = line.indices else {
+            rows.indices.extend(0..self.width as u32);
+            self.finish_row(line.values, false, rows);
+            return Ok(());
+        };
         let first = rows.indices.len();
         index_type.append_u32(index_bytes, &mut rows.indices);
         let indices = &rows.indices[first..];
@@ -44,7 +50,7 @@ impl<'a> Decoder<'a> {
             return Err(index_type.decode(index_bytes)[wrong]);
         }
         let has_repeats = self.may_repeat && self.has_repeats(indices);
-        self.finish_row(values, has_repeats, rows);
+        self.finish_row(line.values, has_repeats, rows);
         Ok(())
     }
 
@@ -75,8 +81,7 @@ impl<'a> Decoder<'a> {
         if let Some(columns) = self.columns {
             rows.indices[first..].iter_mut().for_each(|index| *index = columns[*index as usize]);
         }
-        let fits_f32 = kind.bytes() <= if kind.kind() == NumberKind::Float { 4 } else { 2 };
-        if fits_f32 && !has_repeats {
+        if fits_f32(kind) && !has_repeats {
             kind.append_f32(bytes, &mut rows.values);
             let has_zero =
                 rows.values[first..].iter().fold(false, |any, &value| any | (value == 0.0));
@@ -88,6 +93,15 @@ impl<'a> Decoder<'a> {
         }
         rows.ends.push(rows.values.len());
     }
+}
+
+pub(super) fn fits_f32(numbers: NumberType) -> bool {
+    numbers.bytes() <= if numbers.kind() == NumberKind::Float { 4 } else { 2 }
+}
+
+/// Of the little-endian numbers in memory.
+pub(super) fn native(kind: NumberKind, bytes: usize) -> NumberType {
+    NumberType::new(kind, bytes, false).expect("it is a type of Rust's")
 }
 
 /// With no branch, since a dense row's zeros come at random.

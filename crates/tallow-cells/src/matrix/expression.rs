@@ -113,6 +113,11 @@ impl<'a> Line<'a> {
         rest.iter().fold(sums.iter().sum(), |sum: f64, &value| sum + f64::from(value))
     }
 
+    /// The sum, rounded so that the order of the entries does not show in it.
+    pub(crate) fn total(self) -> f32 {
+        self.sum() as f32
+    }
+
     /// Whether every value passes. With no early exit, the scan vectorises.
     pub(crate) fn is_all(self, test: impl Fn(f32) -> bool) -> bool {
         self.values.iter().fold(true, |all, &value| all & test(value))

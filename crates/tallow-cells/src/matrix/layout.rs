@@ -11,7 +11,7 @@ use crate::anndata::Frame;
 use crate::container::{Array, Container};
 
 /// About how many values one thread reads at a time.
-const WINDOW: usize = 1 << 19;
+const WINDOW: usize = 1 << 17;
 /// Larger chunks are decoded more than once rather than held whole.
 const MOST_IN_WINDOW: usize = 1 << 26;
 /// Indices may repeat, so a line may be longer than the matrix is wide, up to this.
@@ -94,6 +94,15 @@ impl Layout {
         Ok((Self::Table(columns), frame.columns.len()))
     }
 
+    /// Those that batches read, unless it is a table.
+    pub(super) fn arrays(&mut self) -> Vec<&mut Array> {
+        match self {
+            Self::Dense(array) => vec![array],
+            Self::Sparse(sparse) => vec![&mut sparse.indices, &mut sparse.data],
+            Self::Table(_) | Self::Spilled(_) => Vec::new(),
+        }
+    }
+
     pub(super) fn is_by_gene(&self) -> bool {
         matches!(self, Self::Sparse(sparse) if sparse.is_by_gene)
     }
@@ -124,7 +133,7 @@ impl Layout {
         let entries = match self {
             Self::Spilled(spill) => return spill.bands.clone(),
             // Its windows end within chunks, and those are decoded twice.
-            Self::Sparse(_) => WINDOW.max(least.saturating_mul(8)),
+            Self::Sparse(_) => WINDOW.max(least.saturating_mul(16)),
             _ => WINDOW.next_multiple_of(least),
         };
         windows_of(lines, entries.min(MOST_IN_WINDOW), |line| self.entries_before(line))
@@ -184,11 +193,6 @@ impl Sparse {
 
     pub(super) fn entries(&self, lines: &Range<usize>) -> Range<usize> {
         self.starts[lines.start]..self.starts[lines.end]
-    }
-
-    /// What a line is, and what an index.
-    pub(super) fn axes(&self) -> [&'static str; 2] {
-        if self.is_by_gene { ["gene", "cell"] } else { ["cell", "gene"] }
     }
 }
 

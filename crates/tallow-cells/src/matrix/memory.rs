@@ -57,6 +57,17 @@ impl Matrix {
         Ok(Self { held: held.map(Into::into).unwrap_or_default(), ..self })
     }
 
+    /// Maps the files of a matrix that is not held, if it has at most so many bytes.
+    pub(crate) fn map_within(mut self, most_bytes: u64) -> Self {
+        let mut arrays: Vec<_> =
+            self.parts.iter_mut().flat_map(|part| part.layout.arrays()).collect();
+        let bytes = arrays.iter().map(|array| array.rows().saturating_mul(array.row_bytes()));
+        if self.held.get().is_none() && bytes.fold(0, usize::saturating_add) as u64 <= most_bytes {
+            arrays.iter_mut().for_each(|array| array.map());
+        }
+        self
+    }
+
     /// The whole matrix, which is kept from here on.
     pub(crate) fn hold(&self) -> Result<&Expression, Error> {
         if let Some(held) = self.held.get() {
@@ -122,7 +133,7 @@ impl Part {
     pub(super) fn load_by_gene(&self) -> Result<Expression, Error> {
         let mut columns = Expression::with_room(self.entries()).ok_or_else(|| self.too_large())?;
         self.for_each_window(|_, window| {
-            columns.append(&window);
+            columns.append(window);
             Ok(())
         })?;
         let of_gene = |gene: usize| {

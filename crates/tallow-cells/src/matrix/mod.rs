@@ -2,12 +2,15 @@
 //!
 //! Both give a cell the same entries, so that nothing above this module knows which it is.
 
+mod cells;
 mod decoder;
 mod expression;
 mod layout;
 mod memory;
 mod part;
+mod picker;
 mod spill;
+mod stored;
 mod summary;
 
 use std::path::Path;
@@ -18,6 +21,7 @@ pub(crate) use self::expression::Line;
 use self::layout::Layout;
 pub(crate) use self::memory::Budget;
 use self::part::Part;
+pub(crate) use self::picker::Picker;
 use self::spill::Spill;
 pub use self::summary::Summary;
 use crate::{AnnData, Error};
@@ -81,49 +85,6 @@ impl Matrix {
         self.parts.iter().any(Part::is_sparse)
     }
 
-    /// Hands over each cell's entries with its position in `cells`, in any order. The cells exist,
-    /// and the matrix has been [given its budget](Self::hold_within).
-    pub(crate) fn for_each_of(
-        &self,
-        cells: &[usize],
-        mut visit: impl FnMut(usize, Line<'_>) -> Result<(), Error>,
-    ) -> Result<(), Error> {
-        if let Some(held) = self.held.get() {
-            return cells.iter().enumerate().try_for_each(|(at, &cell)| visit(at, held.line(cell)));
-        }
-        let mut positions: Vec<_> = (0..cells.len()).collect();
-        positions.sort_unstable_by_key(|&at| cells[at]);
-        for of_part in positions.chunk_by(|&a, &b| self.part_of(cells[a]) == self.part_of(cells[b]))
-        {
-            let number = self.part_of(cells[of_part[0]]);
-            let part = &self.parts[number];
-            let of_cells: Vec<_> = of_part.chunk_by(|&a, &b| cells[a] == cells[b]).collect();
-            let line_of = |same: &&[usize]| part.line_of(cells[same[0]] - self.starts[number]);
-            part.read(&of_cells.iter().map(line_of).collect::<Vec<_>>(), |read, rows| {
-                of_cells[read].iter().try_for_each(|&at| visit(at, rows.all()))?;
-                rows.clear();
-                Ok(())
-            })?;
-        }
-        Ok(())
-    }
-
-    pub(crate) fn rows(&self, cells: &[usize]) -> Result<Expression, Error> {
-        if let Some(cell) = cells.iter().find(|&&cell| cell >= self.cells()) {
-            return Err(Error::setting(
-                "a cell",
-                format!("must be below {}, not {cell}", self.cells()),
-            ));
-        }
-        let mut entries = Vec::new();
-        self.for_each_of(cells, |row, line| {
-            entries.extend(line.entries().map(|(gene, value)| (row, gene, value)));
-            Ok(())
-        })?;
-        Expression::of_entries(cells.len(), entries.iter().copied())
-            .ok_or_else(|| self.parts[0].too_large())
-    }
-
     /// Hands over all cells in order, some at a time, after the first one's number. A part that is
     /// stored by gene is loaded whole, unless it has been [spilled](Self::spill).
     pub(crate) fn for_each_window(
@@ -137,7 +98,7 @@ impl Matrix {
             match part.layout.is_by_gene() {
                 true => visit(start, &part.load_by_gene()?)?,
                 false => {
-                    part.for_each_window_of_cells(|cells, rows| visit(start + cells.start, &rows))?
+                    part.for_each_window_of_cells(|cells, rows| visit(start + cells.start, rows))?
                 }
             }
         }

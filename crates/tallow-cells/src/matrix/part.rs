@@ -5,14 +5,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use tallow_files::{NumberKind, NumberType};
 
-use super::Expression;
-use super::decoder::{Decoder, Numbers};
-use super::layout::{Layout, Sparse};
+use super::decoder::{Decoder, Stored};
+use super::layout::Layout;
+use super::{Expression, stored};
 use crate::Error;
 use crate::anndata::{File, GenesOfFile, LEFT_OUT};
-use crate::container::Array;
+use crate::container::Access;
 use crate::store::row_checksum;
 
 /// The most values that all threads of a pass read at once, unless one window has more.
@@ -102,36 +101,67 @@ impl Part {
         Error::invalid(&self.path, cause)
     }
 
-    /// Appends each range of lines to some rows, and then calls `visit` with its position.
-    pub(super) fn read(
+    pub(super) fn decoder(&self) -> Decoder<'_> {
+        match self.layout.is_by_gene() {
+            true => Decoder::new(self.cells, None, true),
+            false => Decoder::new(self.width, self.columns.as_deref(), self.prepared.is_none()),
+        }
+    }
+
+    /// Appends a line to some rows.
+    pub(super) fn decode(
+        &self,
+        line: Stored<'_>,
+        decoder: &mut Decoder<'_>,
+        rows: &mut Expression,
+    ) -> Result<(), Error> {
+        if self.layout.is_by_gene() && self.column_of(line.number) == LEFT_OUT {
+            rows.ends.push(rows.values.len());
+            return Ok(());
+        }
+        decoder.push(line, rows).map_err(|index| {
+            let [line_is, index_is] =
+                if self.layout.is_by_gene() { ["gene", "cell"] } else { ["cell", "gene"] };
+            let cause = format!(
+                "{line_is} {} has {index_is} {index}, but there are {}",
+                line.number, decoder.width
+            );
+            Error::invalid(&self.path, format!("{}/indices: {cause}", self.name))
+        })
+    }
+
+    /// Hands over the lines of some ranges in order, verified, each after its range's position.
+    pub(super) fn for_each_stored(
         &self,
         ranges: &[Range<usize>],
-        mut visit: impl FnMut(usize, &mut Expression) -> Result<(), Error>,
-    ) -> Result<Expression, Error> {
-        let mut rows = Expression::default();
+        access: Access,
+        mut visit: impl FnMut(usize, Stored<'_>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let verified = &mut |position, line: Stored<'_>| {
+            self.verify(line).and_then(|()| visit(position, line))
+        };
         match &self.layout {
-            Layout::Dense(array) => self.read_dense(array, ranges, &mut rows, &mut visit)?,
-            Layout::Sparse(sparse) => self.read_sparse(sparse, ranges, &mut rows, &mut visit)?,
-            Layout::Table(columns) => {
-                for (position, lines) in ranges.iter().enumerate() {
-                    self.read_table(columns, lines, &mut rows)?;
-                    visit(position, &mut rows)?;
-                }
-            }
-            Layout::Spilled(spill) => {
-                for (position, lines) in ranges.iter().enumerate() {
-                    rows.append(&spill.read_band(lines)?);
-                    visit(position, &mut rows)?;
-                }
-            }
+            Layout::Dense(array) => stored::for_each_dense(array, ranges, access, verified),
+            Layout::Sparse(sparse) => stored::for_each_sparse(sparse, ranges, access, verified),
+            Layout::Table(columns) => stored::for_each_of_table(columns, ranges, verified),
+            Layout::Spilled(_) => Err(self.invalid("it can be read only in whole bands".into())),
         }
-        Ok(rows)
+    }
+
+    /// In place of what `rows` had, whose memory is used again.
+    fn read(&self, ranges: &[Range<usize>], rows: &mut Expression) -> Result<(), Error> {
+        if let (Layout::Spilled(spill), [band]) = (&self.layout, ranges) {
+            return spill.read_band(band).map(|band| *rows = band);
+        }
+        rows.clear();
+        let mut decoder = self.decoder();
+        self.for_each_stored(ranges, Access::Read, |_, line| self.decode(line, &mut decoder, rows))
     }
 
     /// Hands over every line as it is stored, in order, in windows that are read on the rayon pool.
     pub(super) fn for_each_window(
         &self,
-        visit: impl FnMut(Range<usize>, Expression) -> Result<(), Error>,
+        visit: impl FnMut(Range<usize>, &Expression) -> Result<(), Error>,
     ) -> Result<(), Error> {
         self.in_windows(|lines| vec![lines], visit)
     }
@@ -139,7 +169,7 @@ impl Part {
     /// The same in the order of the cells, for a layout whose lines are cells.
     pub(super) fn for_each_window_of_cells(
         &self,
-        visit: impl FnMut(Range<usize>, Expression) -> Result<(), Error>,
+        visit: impl FnMut(Range<usize>, &Expression) -> Result<(), Error>,
     ) -> Result<(), Error> {
         match self.prepared {
             Some(_) => {
@@ -152,110 +182,34 @@ impl Part {
     fn in_windows(
         &self,
         ranges_of: impl Fn(Range<usize>) -> Vec<Range<usize>> + Sync,
-        mut visit: impl FnMut(Range<usize>, Expression) -> Result<(), Error>,
+        mut visit: impl FnMut(Range<usize>, &Expression) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let windows = self.layout.windows(self.lines());
         let each = self.entries().div_ceil(windows.len().max(1)).max(1);
-        let at_once = (MOST_AT_ONCE / each).clamp(1, 2 * rayon::current_num_threads());
-        let read = |window: &Range<usize>| self.read(&ranges_of(window.clone()), |_, _| Ok(()));
+        let at_once = (MOST_AT_ONCE / each).clamp(1, 4 * rayon::current_num_threads());
+        let read = |(window, rows): (&Range<usize>, &mut Expression)| {
+            self.read(&ranges_of(window.clone()), rows)
+        };
+        let mut all_rows = vec![Expression::default(); at_once];
         for group in windows.chunks(at_once) {
-            let all_rows: Vec<_> = group.par_iter().map(read).collect();
-            for (window, rows) in group.iter().zip(all_rows) {
-                visit(window.clone(), rows?)?;
+            let outcomes: Vec<_> = group.par_iter().zip(&mut all_rows).map(read).collect();
+            for ((window, rows), outcome) in group.iter().zip(&all_rows).zip(outcomes) {
+                outcome.and_then(|()| visit(window.clone(), rows))?;
             }
         }
         Ok(())
     }
 
-    fn read_dense(
-        &self,
-        array: &Array,
-        ranges: &[Range<usize>],
-        rows: &mut Expression,
-        visit: &mut dyn FnMut(usize, &mut Expression) -> Result<(), Error>,
-    ) -> Result<(), Error> {
-        let kind = array.number_type()?;
-        let mut decoder = Decoder::new(self.width, self.columns.as_deref(), false);
-        let mut fetch = array.fetch(ranges.iter().cloned());
-        for (position, lines) in ranges.iter().enumerate() {
-            let mut rest = fetch.get(position)?;
-            for line in lines.clone() {
-                let values = take(&mut rest, kind, self.width);
-                self.verify(line, &[], values.1)?;
-                decoder.push_dense(values, rows);
-            }
-            visit(position, rows)?;
-        }
-        Ok(())
-    }
-
-    fn read_sparse(
-        &self,
-        sparse: &Sparse,
-        ranges: &[Range<usize>],
-        rows: &mut Expression,
-        visit: &mut dyn FnMut(usize, &mut Expression) -> Result<(), Error>,
-    ) -> Result<(), Error> {
-        let index_type = sparse.indices.number_type()?;
-        let value_type = sparse.data.number_type()?;
-        let width = if sparse.is_by_gene { self.cells } else { self.width };
-        let columns = self.columns.as_deref().filter(|_| !sparse.is_by_gene);
-        let mut decoder = Decoder::new(width, columns, self.prepared.is_none());
-        let mut all_indices =
-            sparse.indices.fetch(ranges.iter().map(|lines| sparse.entries(lines)));
-        let mut all_values = sparse.data.fetch(ranges.iter().map(|lines| sparse.entries(lines)));
-        for (position, lines) in ranges.iter().enumerate() {
-            let mut index_bytes = all_indices.get(position)?;
-            let mut value_bytes = all_values.get(position)?;
-            for line in lines.clone() {
-                let count = sparse.entries(&(line..line + 1)).len();
-                let indices = take(&mut index_bytes, index_type, count);
-                let values = take(&mut value_bytes, value_type, count);
-                self.verify(line, indices.1, values.1)?;
-                if sparse.is_by_gene && self.column_of(line) == LEFT_OUT {
-                    rows.ends.push(rows.values.len());
-                } else if let Err(index) = decoder.push_sparse(indices, values, rows) {
-                    let [line_is, index_is] = sparse.axes();
-                    let cause =
-                        format!("{line_is} {line} has {index_is} {index}, but there are {width}");
-                    return Err(sparse.indices.invalid(cause));
-                }
-            }
-            visit(position, rows)?;
-        }
-        Ok(())
-    }
-
-    fn read_table(
-        &self,
-        columns: &[Array],
-        lines: &Range<usize>,
-        rows: &mut Expression,
-    ) -> Result<(), Error> {
-        let doubles = NumberType::new(NumberKind::Float, 8, false).expect("f64 is a type");
-        let columns = columns.iter().map(|column| column.numbers(lines.clone()));
-        let columns = columns.collect::<Result<Vec<_>, _>>()?;
-        let mut decoder = Decoder::new(self.width, None, false);
-        for row in 0..lines.len() {
-            let bytes: Vec<_> =
-                columns.iter().flat_map(|column| column[row].to_le_bytes()).collect();
-            decoder.push_dense(Numbers(doubles, &bytes), rows);
-        }
-        Ok(())
-    }
-
-    fn verify(&self, row: usize, indices: &[u8], values: &[u8]) -> Result<(), Error> {
+    fn verify(&self, line: Stored<'_>) -> Result<(), Error> {
+        let indices = line.indices.map_or(&[][..], |indices| indices.1);
         match &self.prepared {
-            Some(store) if store.checksums[row] != row_checksum(indices, values) => {
-                Err(self.invalid(format!("row {row}: checksum mismatch; prepare the store again")))
+            Some(store) if store.checksums[line.number] != row_checksum(indices, line.values.1) => {
+                Err(self.invalid(format!(
+                    "row {}: checksum mismatch; prepare the store again",
+                    line.number
+                )))
             }
             _ => Ok(()),
         }
     }
-}
-
-fn take<'a>(bytes: &mut &'a [u8], kind: NumberType, count: usize) -> Numbers<'a> {
-    let (taken, rest) = bytes.split_at(count * kind.bytes());
-    *bytes = rest;
-    Numbers(kind, taken)
 }

@@ -33,7 +33,7 @@ impl Matrix {
         let mut done = 0;
         for part in &self.parts {
             part.for_each_window(|lines, rows| {
-                part.check_finite_lines(lines.start, &rows)?;
+                part.check_finite_lines(lines.start, rows)?;
                 summary.nonzero += rows.nonzero() as u64;
                 summary.sum += rows.sum();
                 summary.is_counts &= rows.all().is_counts();

@@ -8,7 +8,6 @@ use tallow_loader::Fingerprint;
 
 pub(crate) use self::statistics::{Statistics, Tally};
 use crate::layer::Layer;
-use crate::matrix::Line;
 use crate::{AnnData, Error, GrnConfig};
 
 /// What a cell's values sum to once they are scaled. In a config file it is a number or `"median"`.
@@ -87,12 +86,18 @@ impl Transform {
         self.total.is_some()
     }
 
-    /// `values` are some of the cell's.
-    pub(crate) fn apply(self, cell: Line<'_>, values: &mut [f32]) {
-        if let Some(total) = self.total {
-            let sum = total_of(cell);
-            let divisor = if sum == 0.0 { 1.0 } else { sum / total };
+    /// `values` are some of a cell's, whose total is `sum`. An `Err` is the place and the stored
+    /// value of one that comes out not finite.
+    pub(crate) fn apply(self, sum: f32, values: &mut [f32]) -> Result<(), (usize, f32)> {
+        let divisor = self.total.filter(|_| sum != 0.0).map_or(1.0, |total| sum / total);
+        let least = if self.log1p { -1.0 } else { f32::NEG_INFINITY };
+        let is_fit = |value: f32| (value > least) & (value < f32::INFINITY);
+        if self.total.is_some() {
             values.iter_mut().for_each(|value| *value /= divisor);
+        }
+        if !values.iter().fold(true, |all, &value| all & is_fit(value)) {
+            let place = values.iter().position(|&value| !is_fit(value)).unwrap_or_default();
+            return Err((place, values[place] * divisor));
         }
         if self.log1p {
             values
@@ -100,6 +105,7 @@ impl Transform {
                 .filter(|value| **value != 0.0)
                 .for_each(|value| *value = value.ln_1p());
         }
+        Ok(())
     }
 
     pub(crate) fn fingerprint(self) -> Fingerprint {
@@ -126,17 +132,19 @@ impl Transform {
         let genes =
             columns.iter().map(|&column| moments.of_gene(column, layer.data.cells(), scale));
         let is_variable = variable::select(&genes.collect::<Vec<_>>(), which);
-        Ok(columns
+        let chosen: Vec<_> = columns
             .into_iter()
             .zip(is_variable)
             .filter_map(|(column, is_kept)| is_kept.then_some(column))
-            .collect())
+            .collect();
+        if chosen.is_empty() {
+            return Err(Error::invalid(
+                layer.data.path(),
+                "none of the selected genes is highly variable",
+            ));
+        }
+        Ok(chosen)
     }
-}
-
-/// Rounded, so that the order of the entries does not show in it.
-fn total_of(cell: Line<'_>) -> f32 {
-    cell.sum() as f32
 }
 
 fn median_total(statistics: &Statistics, data: &AnnData) -> Result<f32, Error> {

@@ -3,7 +3,6 @@
 //! The median total is known only at the pass's end. So the pass takes each value as a share of its
 //! cell's total, and means and variances are scaled afterwards.
 
-use super::total_of;
 use crate::matrix::Line;
 
 #[derive(Clone, Debug)]
@@ -53,7 +52,7 @@ impl Tally {
             &mut self.statistics;
         *is_counts &= cell.is_counts();
         of_values.add(cell, |value| value);
-        let total = total_of(cell);
+        let total = cell.total();
         // A cell that cannot be scaled is an error if it is drawn. Here it counts as empty.
         if total.is_finite() && total != 0.0 {
             let share_of_one = f64::from(total).recip();

@@ -70,6 +70,18 @@ fn a_wrong_matrix_is_named_with_its_place() {
             "X/indptr: it must be 3 numbers that rise",
         );
     }
+    fails(
+        read(sparse("csr_matrix", &[0, 1, 1], &[0, 1], &[1.0; 2])),
+        "X/indptr: it ends at 1 of 2 values",
+    );
+    fails(
+        read(sparse("csc_matrix", &[0, 1, 1, 1], &[0, 1], &[1.0; 2])),
+        "X/indptr: it ends at 1 of 2 values",
+    );
+    fails(
+        read(sparse("csr_matrix", &[0, 1, 2], &[0, 1, 2], &[1.0; 2])),
+        "X/indices: it has 3 indices for 2 values",
+    );
     fails(read(sparse("coo", &[0], &[0, 1], &[1.0; 2])), "its encoding is coo");
     fails(
         read(|file| _ = file.create_dataset("X").with_i8_data(&[0; 6]).with_shape(&[3, 2])),

@@ -1,7 +1,14 @@
-//! Screens, from files to batches. `cargo xtask conformance anndata` covers the files of anndata itself.
+//! Screens, from files to batches. `cargo xtask conformance anndata scanpy` covers the files of anndata itself.
 
 mod dataset;
+mod disk;
+mod drawing;
 mod files;
+mod formats;
+mod labels;
+mod made;
+mod preprocess;
+mod store;
 
 use std::path::PathBuf;
 

@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::path::Path;
 
+use tallow_files::Upcoming;
+
 use super::Ids;
 use crate::blob::Blob;
 use crate::dtype::NoId;
-use crate::upcoming::Upcoming;
 use crate::{Dtype, Error};
 
 #[derive(Debug)]

@@ -12,11 +12,10 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use tallow_files::{Entry, PathContext, StoredFile, has_extension};
+use tallow_files::{Entry, PathContext, StoredFile, Upcoming, has_extension};
 
 use self::array::Array;
 use crate::blob::{Blob, MapBudget};
-use crate::upcoming::Upcoming;
 use crate::{Dtype, Error};
 
 /// How a file lays out its ids.

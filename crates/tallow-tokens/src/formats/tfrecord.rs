@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use tallow_files::Upcoming;
 use tallow_loader::Fingerprint;
 use tallow_tfrecord::{Compression, IndexedFile, ReadOptions, Reader};
 
@@ -12,7 +13,6 @@ use crate::blob::MapBudget;
 use crate::feature::Feature;
 use crate::file::first_ending_after;
 use crate::table::Table;
-use crate::upcoming::Upcoming;
 use crate::{Dtype, Error, TokenConfig};
 
 pub(crate) fn open(

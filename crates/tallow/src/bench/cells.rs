@@ -29,6 +29,9 @@ pub struct Arguments {
     /// Hold the matrix in memory if it fits in this
     #[arg(long, value_name = "BYTES", default_value = "0")]
     memory: ByteSize,
+    /// The most bytes that are mapped; a larger matrix takes read calls
+    #[arg(long, value_name = "N", default_value_t = GrnConfig::default().map_bytes)]
+    map_bytes: u64,
     /// Also scale each cell to 10,000 and take ln(1 + x)
     #[arg(long)]
     normalize: bool,
@@ -44,6 +47,7 @@ impl Arguments {
             .with_genes(self.subset)
             .with_threads(self.threads)
             .with_memory(self.memory.as_u64())
+            .with_map_bytes(self.map_bytes)
             .with_log1p(self.normalize);
         config.normalize_total = self.normalize.then_some(Total::Sum(1e4));
         let store = self.dir.join("screen.store");
@@ -61,6 +65,11 @@ impl Arguments {
             }
         }
         let rate = cells as f64 / start.elapsed().as_secs_f64();
-        Ok(vec![("cells_per_s", rate.into()), ("open_s", open_s.into())])
+        Ok(vec![
+            ("cells_per_s", rate.into()),
+            ("open_s", open_s.into()),
+            // The peak also counts the mapped files, which are the system's page cache.
+            ("own_rss_bytes", super::memory_bytes("RssAnon:").into()),
+        ])
     }
 }

@@ -5,7 +5,7 @@ use crate::Folder;
 use crate::check::{failed, outcome};
 
 /// A control and two cells of one condition. Each has 1 + its row of one gene in seven.
-fn write_screen(folder: &Folder, cells: [&str; 3], genes: usize) {
+pub fn write_screen(folder: &Folder, cells: [&str; 3], genes: usize) {
     let (mut file, names) =
         (FileBuilder::new(), Vec::from_iter((0..genes).map(|gene| format!("g{gene}"))));
     let values = Vec::from_iter(
@@ -39,11 +39,13 @@ fn imports_a_cache_and_prints_its_statistics_in_batches() {
     let folder = Folder::new();
     write_screen(&folder, ["a", "b", "c"], 2);
     write_attention(&folder);
-    let counts = json!({"A": 1, "A+ctrl": 1, "ctrl": 1});
-    assert_eq!(
-        folder.json("cells info screen.h5ad"),
-        [json!({"cells": 3, "genes": 2, "nonzero": 3, "sum": 6.0, "conditions": counts})]
-    );
+    let expected = json!({
+        "cells": 3, "genes": 2, "nonzero": 3, "sum": 6.0, "conditions": {"A": 1, "A+ctrl": 1, "ctrl": 1},
+        "is_counts": true, "layout": "dense", "layers": [], "obsm": [],
+        "columns": {"condition": {"labels": 3, "commonest": [["A", 1], ["A+ctrl", 1], ["ctrl", 1]]}},
+        "groups": [{"labels": [], "controls": 1, "perturbed": 2}],
+    });
+    assert_eq!(folder.json("cells info screen.h5ad"), [expected]);
     let info = folder.json("delta import attention --out cache");
     assert_eq!(
         [&info[0]["cells"], &info[0]["top_k"], &info[0]["bytes"]],
@@ -90,4 +92,78 @@ fn the_check_passes_on_one_condition_repeated_names_and_thirty_thousand_genes() 
     assert!(
         outcome(report, "cells", "cache").1.contains("own small gene encoder: 2 cells, 256 genes")
     );
+}
+
+/// Dense, with 2¹⁵ genes of which all are 1: 2 MB as a file, and 512 MiB as sparse rows.
+fn write_large_screen(folder: &Folder) {
+    const CELLS: usize = 2048;
+    const GENES: usize = 1 << 15;
+    let mut file = FileBuilder::new();
+    let matrix = file.create_dataset("X").with_u8_data(&vec![1; CELLS * GENES]);
+    matrix
+        .with_shape(&[CELLS as u64, GENES as u64])
+        .with_chunks(&[1, GENES as u64])
+        .with_deflate(1);
+    for (name, rows) in [("obs", CELLS), ("var", GENES)] {
+        let mut frame = file.create_group(name);
+        frame.create_dataset("_index").with_i32_data(&Vec::from_iter(0..rows as i32));
+        frame
+            .create_dataset("condition")
+            .with_i32_data(&Vec::from_iter((0..rows as i32).map(|row| row % 2)));
+        file.add_group(frame.finish());
+    }
+    file.write(folder.path("screen.h5ad")).unwrap();
+}
+
+#[test]
+fn a_screen_larger_than_memory_is_prepared_and_gives_the_same_batches() {
+    let folder = Folder::new();
+    write_large_screen(&folder);
+    let run = |line: &str| {
+        let outcome = folder.run_under(
+            "ulimit -d 196608; export RAYON_NUM_THREADS=2",
+            &format!("cells {line} --json"),
+        );
+        assert_eq!(outcome.status, 0, "{line}: {}", outcome.stderr);
+        outcome.json()
+    };
+    assert_eq!(run("prepare screen.h5ad --out screen.store")[0]["cells"], 2048);
+    let batches = |path| {
+        run(&format!(
+            "batches {path} --control 0 --normalize-total 65536 --genes 3 --limit 2 --threads 2"
+        ))
+    };
+    let from_store = batches("screen.store");
+    assert_eq!(from_store[1]["tgt_cell_data"][31], json!([2.0, 2.0, 2.0]));
+    assert_eq!(from_store, batches("screen.h5ad"));
+}
+
+#[test]
+fn the_check_takes_several_files_zarr_a_store_and_preprocessing() {
+    let folder = Folder::new();
+    write_screen(&folder, ["a", "b", "c"], 30);
+    std::fs::rename(folder.path("screen.h5ad"), folder.path("first.h5ad")).unwrap();
+    write_screen(&folder, ["d", "e", "f"], 20);
+    folder.json("cells prepare first.h5ad screen.h5ad --out store");
+    let zarr = concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/screens/3.zarr");
+    std::os::unix::fs::symlink(zarr, folder.path("zarr")).unwrap();
+    for (cells, expected) in [
+        (
+            "first.h5ad --cells screen.h5ad",
+            "6 cells × 20 genes, on disk; 1 condition to train on and 0 held out; 8 pairs",
+        ),
+        ("store", "no plain reader"),
+        ("zarr", "24 cells"),
+    ] {
+        let variable = if cells == "zarr" { "highly_variable = 3" } else { "" };
+        folder.write(
+            "job.toml",
+            format!("[cells]\nmemory = 0\nlog1p = true\nobs = ['condition']\n{variable}"),
+        );
+        let report = &folder
+            .run(&format!("check cells --cells {cells} --config job.toml --steps 2 --json"))
+            .json()[0];
+        assert!(outcome(report, "cells", "screen").1.contains(expected), "{report}");
+        assert_eq!(outcome(report, "cells", "statistics").0, "passed", "{report}");
+    }
 }

@@ -9,7 +9,11 @@ use tallow_tfrecord::Compression;
 use crate::{Folder, Outcome};
 
 /// What is written first and what then replaces it, into `out`.
-const WRITERS: [[&str; 2]; 4] = [
+const WRITERS: [[&str; 2]; 5] = [
+    [
+        "cells prepare screen.h5ad --out out/store",
+        "cells prepare screen.h5ad --out out/store --condition _index",
+    ],
     ["go pack games.sgf --out out --seq-len 900", "go pack games.sgf --out out --seq-len 3000"],
     [
         "records convert go/train/a.tfrecord --out out/shard --compression gzip",
@@ -27,6 +31,7 @@ fn with_inputs() -> Folder {
     folder
         .write("games.sgf", String::from_iter(('a'..='s').map(|x| format!("(;B[{x}a];W[b{x}])"))));
     folder.write_shard("go/train/a.tfrecord", Compression::None, (0..200).map(|n| vec![n; 3]));
+    crate::cells::write_screen(&folder, ["a", "b", "c"], 300);
     crate::cells::write_attention(&folder);
     folder.write("attention/cells.txt", ["a", "b", "c"].map(|name| name.repeat(900)).join("\n"));
     folder
@@ -127,6 +132,7 @@ fn no_command_writes_over_its_input() {
         "records convert go/train/a.tfrecord --out link",
         "delta import attention --out attention/cells.txt",
         "go pack games.sgf --out go",
+        "cells prepare screen.h5ad --out attention",
         "go batches go --split train --save-cursor link",
         "go batches go --split train --config job.toml --save-cursor job.toml",
     ] {

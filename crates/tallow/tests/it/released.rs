@@ -93,6 +93,23 @@ fn released_files_and_cursors_give_the_released_output() {
 }
 
 #[test]
+fn a_screen_on_disk_and_its_store_take_the_released_cursor() {
+    for release in releases() {
+        let folder = copy_of(&release);
+        folder.json("cells prepare screen.h5ad --out screen.store");
+        let lines = recorded(&release, "same_values").into_iter();
+        let resumed: Vec<_> = lines
+            .filter(|(line, _)| line.starts_with("cells") && line.contains("--cursor"))
+            .collect();
+        let (line, then) = &resumed[0];
+        for line in [line.clone(), line.replace("screen.h5ad", "screen.store")] {
+            let now = folder.json(&format!("{line} --memory 0"));
+            assert_eq!(lost_value(then, &now.into()), None, "tallow {line}");
+        }
+    }
+}
+
+#[test]
 fn measurements_and_reports_keep_their_keys() {
     for release in releases() {
         let folder = copy_of(&release);

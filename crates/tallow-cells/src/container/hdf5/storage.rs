@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use hdf5_pure::{Dataset, Layout};
+use hdf5_pure::{Dataset, Datatype, Layout};
 use tallow_files::StoredFile;
 
 use super::chunks::Chunks;
@@ -25,7 +25,8 @@ struct Stored {
     file: Arc<StoredFile>,
     dataset: Dataset,
     reader: Reader,
-    heap: Heap,
+    /// For strings that we read.
+    heap: Option<Heap>,
     shape: Vec<usize>,
     element: Element,
 }
@@ -71,7 +72,8 @@ pub(super) fn open(file: &Hdf5, name: &str) -> Result<Array, String> {
         file: Arc::clone(&file.stored),
         dataset,
         reader,
-        heap: Heap::of(file),
+        heap: Heap::of(file)
+            .filter(|_| matches!(datatype, Datatype::VariableLength { is_string: true, .. })),
         shape: shape.clone(),
         element: element.clone(),
     };
@@ -82,6 +84,7 @@ pub(super) fn open(file: &Hdf5, name: &str) -> Result<Array, String> {
         element,
         is_plain,
         storage: Box::new(stored),
+        maps: None,
         path: file.stored.path().into(),
         name: name.into(),
     })
@@ -111,13 +114,11 @@ impl Storage for Stored {
     }
 
     fn strings(&self, rows: Range<usize>) -> Result<Vec<String>, String> {
-        self.check_holds(rows.len())?;
-        match &self.reader {
-            Reader::Chunks(chunks) if !chunks.is_plain() => {
-                self.heap.strings(&self.file, &chunks.bytes(&self.file, rows)?)
-            }
-            _ => guarded(|| self.dataset.read_string_rows(rows.start as u64, rows.len() as u64)),
+        if let Some(heap) = &self.heap {
+            return heap.strings(&self.file, &self.bytes(rows)?);
         }
+        self.check_holds(rows.len())?;
+        guarded(|| self.dataset.read_string_rows(rows.start as u64, rows.len() as u64))
     }
 
     fn plain_chunk(&self, number: usize) -> Option<(&StoredFile, u64)> {

@@ -45,6 +45,7 @@ pub(super) fn open(zarr: &Zarr, name: &str, metadata: Metadata) -> Array {
         element: element.clone(),
         chunk_rows: grid.chunk[0],
         is_plain,
+        maps: None,
         path: zarr.root.clone(),
         name: name.into(),
         storage: Box::new(Stored {

@@ -1,27 +1,27 @@
-//! Brings the next row into the processor's cache while this one is written out.
-//!
-//! A shuffled row would otherwise begin with a wait for memory. Asking for all of it at once waits
-//! as long, so the requests are spread over the work.
-
 const LINE_BYTES: usize = 64;
 
-/// The mapped bytes that have not been asked for yet.
+/// Bytes in memory that are needed next, to be brought into the processor's cache meanwhile.
+///
+/// A shuffled sample would otherwise begin with a wait for memory. Asking for all of it at once
+/// waits as long, so the requests are spread over the work on the one before.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Upcoming<'a>(pub(crate) &'a [u8]);
+pub struct Upcoming<'a>(pub &'a [u8]);
 
 impl Upcoming<'_> {
+    /// Asks for the next so many lines of 64 bytes.
     #[inline(always)]
-    pub(crate) fn fetch(&mut self, lines: usize) {
+    pub fn fetch(&mut self, lines: usize) {
         if let Some(bytes) = self.0.split_off(..lines * LINE_BYTES) {
             bytes.iter().step_by(LINE_BYTES).for_each(prefetch);
         }
     }
-}
 
-/// Finding a page takes several trips to memory. In a loop this short, those of all rows overlap.
-pub(crate) fn find_pages<'a>(rows: impl Iterator<Item = Upcoming<'a>>) {
-    for Upcoming(bytes) in rows {
-        bytes.first().into_iter().chain(bytes.last()).for_each(prefetch);
+    /// Finding a page takes several trips to memory. In a loop this short, those of all overlap.
+    #[inline]
+    pub fn find_pages(all: impl Iterator<Item = Self>) {
+        for Self(bytes) in all {
+            bytes.first().into_iter().chain(bytes.last()).for_each(prefetch);
+        }
     }
 }
 

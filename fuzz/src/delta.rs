@@ -1,9 +1,7 @@
-//! NumPy arrays, the delta cache, and AnnData files.
+//! NumPy arrays and the delta cache.
 
 use std::path::Path;
 
-use hdf5_pure::{AttrValue, FileBuilder};
-use tallow_cells::AnnData;
 use tallow_delta::{DeltaCache, WriterConfig};
 
 use crate::{BETWEEN, parts, write};
@@ -88,30 +86,4 @@ pub(crate) fn cache(input: &[u8], folder: &Path) -> Option<()> {
     directory.extend((directory.len() as u64).to_le_bytes());
     directory.extend(crc32fast::hash(&directory).to_le_bytes());
     use_cache(&write(folder, "cache", [&b"TLWDELTA\x01\0\0\0"[..], &matrices, &directory].concat()))
-}
-
-pub(crate) fn h5ad_seeds() -> Vec<Vec<u8>> {
-    let mut file = FileBuilder::new();
-    let [mut x, mut obs, mut var] = ["X", "obs", "var"].map(|name| file.create_group(name));
-    x.set_attr("encoding-type", AttrValue::VarLenString("csr_matrix".into()));
-    x.set_attr("shape", AttrValue::I64Array(vec![2, 2]));
-    x.create_dataset("data").with_f32_data(&[1.0, 2.0, 3.0]).with_chunks(&[2]).with_deflate(4);
-    x.create_dataset("indices").with_i32_data(&[1, 0, 1]);
-    x.create_dataset("indptr").with_i64_data(&[0, 2, 3]);
-    obs.create_dataset("_index").with_vlen_strings(&["a", "b"]);
-    obs.create_dataset("condition").with_vlen_strings(&["ctrl", "A"]);
-    var.create_dataset("_index").with_vlen_strings(&["A", "B"]);
-    [x, obs, var].into_iter().for_each(|group| file.add_group(group.finish()));
-    vec![file.finish().unwrap()]
-}
-
-pub(crate) fn h5ad(input: &[u8], folder: &Path) -> Option<()> {
-    let data = AnnData::open(write(folder, "screen.h5ad", input)).ok()?;
-    let _ = data.labels("condition").map(|labels| labels.counts().len());
-    let expression = data.expression(None).ok()?;
-    let mut entries = (0..data.cell_names().len()).flat_map(|cell| expression.row(cell));
-    assert!(
-        entries.all(|(gene, value)| (gene as usize) < data.gene_names().len() && value.is_finite())
-    );
-    Some(())
 }
