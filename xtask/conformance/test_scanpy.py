@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import subprocess
 import warnings
 
 import anndata
@@ -180,6 +181,23 @@ class Formats(Case):
                 np.testing.assert_array_equal(np.array(carried["obs"]["dose"], "f4"), cells.obs.dose)
                 for name, rows in carried["obsm"].items():
                     np.testing.assert_array_equal(np.float32(rows), np.float32(dense(cells.obsm[name])))
+
+    def test_embeddings_as_anndata_0_6_kept_them(self):
+        data = screen()
+        data.write_h5ad(self.dir / "a.h5ad")
+        with h5py.File(self.dir / "a.h5ad", "a") as file:
+            del file["obsm"]
+            file["obsm"] = np.array([(0, row) for row in data.obsm["pca"]], [("first", "i2"), ("pca", "f4", 5)])
+        for source in ((self.dir / "a.h5ad", "--memory", 0), (self.prepared(self.dir / "a.h5ad"),)):
+            for batch in self.verify(data, *source, "--obsm", "pca"):
+                found = np.float32(batch["annotations"]["obsm"]["pca"])
+                np.testing.assert_array_equal(found, data[batch["cell_id"]].obsm["pca"])
+
+    def test_a_lost_chunk_of_a_sparse_matrix_is_named(self):
+        screen().write_zarr(self.dir / "a.zarr")
+        (self.dir / "a.zarr/X/indices/c/0").unlink()
+        command = [harness.DEBUG / "tallow", "cells", "info", self.dir / "a.zarr"]
+        self.assertIn("X/indices: chunk [0] is missing", subprocess.run(command, capture_output=True, text=True).stderr)
 
     def test_anndata_opens_a_store_and_what_it_writes_of_one_is_plain(self):
         data = screen()

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use bytesize::ByteSize;
 use derive_setters::Setters;
 use serde::{Deserialize, Deserializer, Serialize};
 use tallow_loader::{LoaderConfig, Shard, loader_config};
@@ -50,10 +51,11 @@ pub struct GrnConfig {
     pub mix_conditions: bool,
     /// The most bytes of the matrix and the embeddings to hold in memory. What does not fit is read
     /// from the disk. A config file may say `"2 GiB"`. Default: 256 MiB, or what a CSC matrix needs.
-    #[serde(deserialize_with = "bytes")]
+    #[serde(deserialize_with = "bytes_if_any")]
     pub memory: Option<u64>,
     /// A plain matrix on disk is mapped if it has at most so many bytes, which is faster than a read
     /// call for each cell. Mapped pages are the system's cache, shared by all ranks. Default 4 GiB.
+    #[serde(deserialize_with = "bytes")]
     pub map_bytes: u64,
     /// 1 splits labels and finds the control as the first release did. Default 2.
     pub rules: u32,
@@ -204,6 +206,10 @@ fn one_column<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Strin
     Option::deserialize(deserializer).map_err(advise)
 }
 
-fn bytes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
-    Ok(Option::<bytesize::ByteSize>::deserialize(deserializer)?.map(|size| size.as_u64()))
+fn bytes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    Ok(ByteSize::deserialize(deserializer)?.as_u64())
+}
+
+fn bytes_if_any<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+    Ok(Option::<ByteSize>::deserialize(deserializer)?.map(|size| size.as_u64()))
 }

@@ -50,7 +50,7 @@ impl GrnDataset {
         if self.0.pools.held_out.is_empty() {
             return Err(Error::setting(
                 "hold_out",
-                "must name or share out a condition to evaluate on",
+                "must name or share out a condition to evaluate on, or hold_out_within some cells",
             ));
         }
         let config = self.0.config.loader().with_shuffle(false).with_keep_remainder(true);

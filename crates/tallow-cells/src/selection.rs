@@ -4,6 +4,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use tallow_loader::Rng;
 
+use crate::anndata::as_integer;
 use crate::{AnnData, Error};
 
 /// An error keeps no more names than this.
@@ -94,8 +95,17 @@ pub(crate) fn cells_labelled(
     let mut is_labelled = vec![true; data.cells()];
     for (column, wanted) in wanted {
         let labels = data.labels(column)?;
-        let wanted =
-            Selection::Names(wanted.clone()).among(&labels.names, "label", 0, data.path())?;
+        let as_stored = |name: &String| {
+            let same_number =
+                || labels.names.iter().find(|label| as_integer(label) == as_integer(name));
+            if labels.names.contains(name) { name } else { same_number().unwrap_or(name) }.clone()
+        };
+        let wanted = Selection::Names(wanted.iter().map(as_stored).collect()).among(
+            &labels.names,
+            "label",
+            0,
+            data.path(),
+        )?;
         for (is_labelled, code) in is_labelled.iter_mut().zip(labels.codes) {
             *is_labelled &= code.is_some_and(|code| wanted.binary_search(&(code as usize)).is_ok());
         }

@@ -15,8 +15,6 @@ pub(super) enum Values {
     Plain(Array),
     /// One of pandas's nullable arrays: its values, and its mask.
     Nullable(Array, Array),
-    /// A field of an array of records.
-    Field(Array, String),
 }
 
 impl Column {
@@ -103,14 +101,13 @@ impl Values {
     }
 
     fn array(&self) -> &Array {
-        let (Self::Plain(array) | Self::Nullable(array, _) | Self::Field(array, _)) = self;
+        let (Self::Plain(array) | Self::Nullable(array, _)) = self;
         array
     }
 
     fn texts(&self, rows: Range<usize>) -> Result<Vec<Option<String>>, Error> {
         match self {
             Self::Plain(array) => array.texts(rows),
-            Self::Field(records, name) => records.field(name, rows),
             Self::Nullable(values, mask) => {
                 let with_mask = values.texts(rows.clone())?.into_iter().zip(mask.numbers(rows)?);
                 Ok(with_mask.map(|(value, masked)| value.filter(|_| masked == 0.0)).collect())

@@ -57,6 +57,18 @@ impl File {
         Ok(layers)
     }
 
+    pub(crate) fn embeddings(&self) -> Result<Vec<String>, Error> {
+        match self.container.is_array("obsm") {
+            true => Ok(self.container.array("obsm")?.fields()),
+            false => self.container.members_if_any("obsm"),
+        }
+    }
+
+    /// What a layer's name stands for. With none, a store gives the one that it holds.
+    pub(crate) fn layer_name<'a>(&'a self, layer: Option<&'a str>) -> &'a str {
+        self.store.as_ref().map_or(usual_name(layer), |store| &store.layer)
+    }
+
     /// The names of a layer's matrix, and of the frame of its genes.
     pub(crate) fn locate(&self, layer: Option<&str>) -> Result<(String, &'static str), Error> {
         let usual = usual_name(layer);
@@ -89,7 +101,7 @@ impl File {
     }
 }
 
-pub(crate) fn usual_name(layer: Option<&str>) -> &str {
+fn usual_name(layer: Option<&str>) -> &str {
     match layer {
         None => "X",
         Some(name) if RAW.iter().any(|[matrix, _]| *matrix == name) => "raw",
@@ -104,7 +116,7 @@ pub(super) fn find(path: &Path) -> Result<Vec<PathBuf>, Error> {
         return Ok(vec![path.into()]);
     }
     let is_screen = |path: &PathBuf| has_extension(path, &["h5ad"]) || is_zarr(path);
-    let (screens, others): (Vec<_>, Vec<_>) =
+    let (mut screens, others): (Vec<_>, Vec<_>) =
         tallow_files::entries(path)?.into_iter().partition(is_screen);
     if screens.is_empty() {
         return Err(Error::invalid(
@@ -113,5 +125,9 @@ pub(super) fn find(path: &Path) -> Result<Vec<PathBuf>, Error> {
         ));
     }
     tallow_files::warn_of_left_out(path, "as neither .h5ad nor Zarr", &others);
+    if !screens.iter().all(|screen| Store::is_at(screen)) {
+        let stores: Vec<_> = screens.extract_if(.., |screen| Store::is_at(screen)).collect();
+        tallow_files::warn_of_left_out(path, "as prepared, perhaps from the others", &stores);
+    }
     Ok(screens)
 }

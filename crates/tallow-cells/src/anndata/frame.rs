@@ -92,7 +92,7 @@ impl<'a> Frame<'a> {
 
     fn values(&self, column: &str) -> Result<Values, Error> {
         match self.is_records {
-            true => Ok(Values::Field(self.file.array(self.name)?, column.into())),
+            true => Ok(Values::Plain(self.file.array(self.name)?.into_field(column)?)),
             false => Values::open(self.file, &self.place(column)),
         }
     }
@@ -115,7 +115,7 @@ impl Joined {
         let rows =
             self.0.iter().map(|column| column.as_ref().map_or_else(|&rows| rows, Column::len));
         let mut codes = Vec::with_capacity(rows.sum());
-        let mut coder = Coder::default();
+        let mut coder = Coder::new(self.0.len() > 1);
         for column in &self.0 {
             match column {
                 Ok(column) => column.for_each(|label| {
@@ -131,7 +131,7 @@ impl Joined {
     /// Each label with its number of rows, or `None` if there are more than `most` labels.
     pub(super) fn counts(&self, most: usize) -> Result<Option<Vec<(String, usize)>>, Error> {
         let mut counts = Vec::new();
-        let mut coder = Coder::default();
+        let mut coder = Coder::new(self.0.len() > 1);
         for column in self.0.iter().flatten() {
             column.for_each(|label| {
                 if let Some(code) = label.map(|label| coder.code(label)) {

@@ -34,22 +34,43 @@ impl Labels {
 }
 
 /// Numbers labels by their first appearance.
-#[derive(Default)]
-pub(super) struct Coder(HashMap<String, u32>);
+pub(super) struct Coder {
+    /// Each key's code, and whether its first label had a `.0` after it.
+    codes: HashMap<String, (u32, bool)>,
+    /// Whether `1` and `1.0` are one label, since pandas makes floats of integers in a file where
+    /// one is missing.
+    joins_numbers: bool,
+}
 
 impl Coder {
+    pub(super) fn new(joins_numbers: bool) -> Self {
+        Self { codes: HashMap::new(), joins_numbers }
+    }
+
     pub(super) fn len(&self) -> usize {
-        self.0.len()
+        self.codes.len()
     }
 
     pub(super) fn code(&mut self, label: &str) -> u32 {
-        let next = self.0.len() as u32;
-        self.0.get(label).copied().unwrap_or_else(|| *self.0.entry(label.into()).or_insert(next))
+        let key = if self.joins_numbers { as_integer(label) } else { label };
+        let new = (self.codes.len() as u32, key.len() < label.len());
+        self.codes
+            .get(key)
+            .copied()
+            .unwrap_or_else(|| *self.codes.entry(key.into()).or_insert(new))
+            .0
     }
 
     pub(super) fn into_names(self) -> Vec<String> {
-        let mut names = vec![String::new(); self.0.len()];
-        self.0.into_iter().for_each(|(name, code)| names[code as usize] = name);
+        let mut names = vec![String::new(); self.codes.len()];
+        for (key, (code, is_float)) in self.codes {
+            names[code as usize] = if is_float { key + ".0" } else { key };
+        }
         names
     }
+}
+
+/// `1` for `1.0`, and any other label as it is.
+pub(crate) fn as_integer(label: &str) -> &str {
+    label.strip_suffix(".0").filter(|whole| whole.parse::<i64>().is_ok()).unwrap_or(label)
 }

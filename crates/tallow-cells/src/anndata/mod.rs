@@ -13,10 +13,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 pub(crate) use self::alignment::{Alignment, GenesOfFile, LEFT_OUT};
-pub(crate) use self::file::{File, usual_name};
+pub(crate) use self::file::File;
 pub(crate) use self::frame::{Frame, Joined};
 pub use self::labels::Labels;
+pub(crate) use self::labels::as_integer;
 use self::names::Names;
+use crate::error::listed;
 use crate::matrix::Matrix;
 use crate::{Error, Expression, Summary};
 
@@ -62,6 +64,7 @@ impl AnnData {
                 files.push(file);
             }
         }
+        warn_of_mixed_logarithms(&files);
         let genes = Alignment::new(&files, &vec!["var"; files.len()])?.into();
         let path = first.as_ref().into();
         Ok(Self { cells: Cells { path, files, starts, all_names: OnceLock::new() }.into(), genes })
@@ -120,16 +123,28 @@ impl AnnData {
         self.in_every_file(File::layers)
     }
 
-    /// The entries of `obsm` that every file has.
+    /// The entries of `obsm` that every file has. A warning names the others.
     pub fn embeddings(&self) -> Result<Vec<String>, Error> {
-        self.in_every_file(|file| file.container.members_if_any("obsm"))
+        let shared = self.in_every_file(File::embeddings)?;
+        for file in &self.cells.files {
+            let mut others = file.embeddings()?;
+            others.retain(|name| !shared.contains(name));
+            if !others.is_empty() {
+                log::warn!(
+                    "{}: of obsm, {} are left out, since another file lacks them",
+                    file.path().display(),
+                    listed(&others)
+                );
+            }
+        }
+        Ok(shared)
     }
 
     /// A column of `obs`. If no file has it, the error lists those there are. If only some do, the
     /// others' values are missing.
     pub fn labels(&self, column: &str) -> Result<Labels, Error> {
         let labels = self.column(column)?.labels()?;
-        Ok(match self.cells.files.iter().any(|file| file.store.is_some()) {
+        Ok(match self.is_prepared() {
             true => labels.picked((0..self.cells()).map(|cell| self.row_of(cell))),
             false => labels,
         })
@@ -153,6 +168,17 @@ impl AnnData {
     pub fn with_genes_of(&self, layer: Option<&str>) -> Result<Self, Error> {
         let frames = self.cells.files.iter().map(|file| Ok(file.locate(layer)?.1));
         let frames = frames.collect::<Result<Vec<_>, Error>>()?;
+        let first = self.first_file();
+        if let Some(other) =
+            self.cells.files.iter().find(|file| file.layer_name(layer) != first.layer_name(layer))
+        {
+            let [own, firsts] = [other, first].map(|file| file.layer_name(layer));
+            let cause = format!(
+                "it gives the layer {own:?}, but {} gives {firsts:?}; set `layer`",
+                first.path().display()
+            );
+            return Err(Error::invalid(other.path(), cause));
+        }
         if self.genes.files.iter().map(|genes| &genes.frame).eq(&frames) {
             return Ok(self.clone());
         }
@@ -181,6 +207,11 @@ impl AnnData {
 
     pub(crate) fn parts(&self) -> impl Iterator<Item = (&File, &GenesOfFile)> {
         self.cells.files.iter().zip(&self.genes.files)
+    }
+
+    /// Whether any file is a prepared store, in which whatever cannot be read is damage.
+    pub fn is_prepared(&self) -> bool {
+        self.cells.files.iter().any(|file| file.store.is_some())
     }
 
     pub(crate) fn first_file(&self) -> &File {
@@ -231,6 +262,17 @@ impl AnnData {
             names.retain(|name| own.contains(name));
         }
         Ok(names)
+    }
+}
+
+fn warn_of_mixed_logarithms(files: &[File]) {
+    let base = files[0].logarithm_base();
+    if let Some(other) = files[1..].iter().find(|file| file.logarithm_base() != base) {
+        log::warn!(
+            "{}: its uns/log1p differs from that of {}, so their X may not be on one scale",
+            other.path().display(),
+            files[0].path().display()
+        );
     }
 }
 

@@ -25,6 +25,9 @@ pub(super) trait Storage: Send + Sync {
 
     /// Fails if the file cannot hold so many rows, so that no false claim is allocated.
     fn check_holds(&self, rows: usize) -> Result<(), String>;
+
+    /// Warns if a chunk proves to be missing, where each is a file that a copy can lose.
+    fn expect_every_chunk(&mut self) {}
 }
 
 pub(crate) struct Array {
@@ -74,6 +77,11 @@ impl Array {
         self.storage.check_holds(self.rows()).map_err(|cause| self.invalid(cause))
     }
 
+    /// For an array of which no chunk is likely to be all fill.
+    pub(crate) fn expect_every_chunk(&mut self) {
+        self.storage.expect_every_chunk();
+    }
+
     /// All rows, in ranges that share no chunk.
     pub(crate) fn windows(&self) -> impl Iterator<Item = Range<usize>> + use<> {
         let rows = self.rows();
@@ -104,33 +112,6 @@ impl Array {
             return Err(self.lacks(&rows));
         }
         Ok(strings.into_iter().map(Some).collect())
-    }
-
-    /// The fields of an array of records.
-    pub(crate) fn fields(&self) -> Vec<String> {
-        let Element::Record(_, fields) = &self.element else { return Vec::new() };
-        fields.iter().map(|field| field.name.clone()).collect()
-    }
-
-    /// As [`texts`](Self::texts), for one field of a list of records.
-    pub(crate) fn field(
-        &self,
-        name: &str,
-        rows: Range<usize>,
-    ) -> Result<Vec<Option<String>>, Error> {
-        let unusable = || {
-            self.invalid(format!(
-                "its field {name:?} holds neither fixed-length strings nor numbers"
-            ))
-        };
-        let Element::Record(size @ 1.., fields) = &self.element else { return Err(unusable()) };
-        let field = fields.iter().find(|field| field.name == name).ok_or_else(unusable)?;
-        let records = self.bytes(rows)?;
-        let parts = records
-            .chunks(*size)
-            .map(|record| record.get(field.first_byte..)?.get(..field.element.bytes()));
-        let parts: Option<Vec<_>> = parts.collect();
-        parts.and_then(|parts| field.element.texts(&parts.concat())).ok_or_else(unusable)
     }
 
     fn read<T>(

@@ -2,7 +2,7 @@
 
 use std::panic::catch_unwind;
 
-use super::codec::DAMAGED;
+use super::codec::{DAMAGED, room_for};
 use super::grid::{Grid, MAX_CHUNK_BYTES};
 
 const FRAME_MAGIC: &[u8] = b"\x9e\xa8b2frame\0";
@@ -26,10 +26,7 @@ const ZEROS: u8 = 1;
 
 pub(super) fn decode_chunk(stored: &[u8], most_bytes: usize) -> Result<Vec<u8>, String> {
     let length = u32::from_le_bytes(field(stored, 4)?) as usize;
-    if length > most_bytes {
-        return Err(DAMAGED.into());
-    }
-    let mut decoded = vec![0; length];
+    let mut decoded = room_for(length, most_bytes).ok_or(DAMAGED)?;
     // The decoder passes over these parts of the header, and would give wrong values.
     if stored[0] >= LONG_HEADER_VERSION {
         let header: [u8; LONG_HEADER_BYTES] = field(stored, 0)?;
@@ -79,7 +76,7 @@ pub(super) fn decode_frame(frame: &[u8], most_bytes: usize) -> Result<Vec<u8>, S
     let length = u64::from_be_bytes(field(header, DATA_LENGTH_AT)?) as usize;
     let decoded = match u64::from_be_bytes(field(header, STORED_LENGTH_AT)?) {
         // A frame notes a chunk of zeros in its index alone.
-        0 if length <= most_bytes => vec![0; length],
+        0 => room_for(length, most_bytes).ok_or(DAMAGED)?,
         _ => decode_chunk(chunk, most_bytes)?,
     };
     let Some(tiles) = tiles else { return Ok(decoded) };

@@ -80,6 +80,12 @@ fn inflate(decoder: impl Read, most_bytes: usize) -> Result<Vec<u8>, String> {
     }
 }
 
+/// Zeros for the length that a chunk claims, unless that is too much for it or for the system.
+#[cfg(feature = "codecs")]
+pub(super) fn room_for(length: usize, most_bytes: usize) -> Option<Vec<u8>> {
+    (length <= most_bytes).then(|| bytemuck::try_zeroed_vec(length).ok())?
+}
+
 /// Shuffled data hold every element's first byte, then every second. A remainder stays as it is.
 fn unshuffle(bytes: Vec<u8>, size: usize) -> Vec<u8> {
     let Some(count @ 1..) = bytes.len().checked_div(size) else { return bytes };
@@ -122,14 +128,14 @@ mod lz4 {
 
     pub(super) fn decode_sized(mut bytes: &[u8], most_bytes: usize) -> Option<Vec<u8>> {
         let length = u32::from_le_bytes(take(&mut bytes)?) as usize;
-        let mut decoded = (length <= most_bytes).then(|| vec![0; length])?;
+        let mut decoded = super::room_for(length, most_bytes)?;
         (decompress_into(bytes, &mut decoded).ok()? == length).then_some(decoded)
     }
 
     pub(super) fn decode_blocks(mut bytes: &[u8], most_bytes: usize) -> Option<Vec<u8>> {
         let length = u64::from_be_bytes(take(&mut bytes)?) as usize;
         let block_bytes = u32::from_be_bytes(take(&mut bytes)?) as usize;
-        let mut decoded = (length <= most_bytes).then(|| vec![0; length])?;
+        let mut decoded = super::room_for(length, most_bytes)?;
         for block in decoded.chunks_mut(block_bytes.max(1)) {
             let stored_bytes = u32::from_be_bytes(take(&mut bytes)?) as usize;
             let stored = bytes.split_off(..stored_bytes)?;

@@ -14,6 +14,8 @@ pub(crate) enum Element {
     Text,
     /// Of a length in bytes.
     Record(usize, Vec<Field>),
+    /// So many of one type, as a field of a record may be.
+    Numbers(NumberType, usize),
     Other(usize),
 }
 
@@ -30,6 +32,7 @@ impl Element {
             Self::Number(numbers) | Self::Bool(numbers) => numbers.bytes(),
             Self::Padded(bytes, _) | Self::Utf32(bytes) => bytes,
             Self::Record(bytes, _) | Self::Other(bytes) => bytes,
+            Self::Numbers(numbers, count) => numbers.bytes() * count,
             Self::Text => size_of::<String>(),
         }
     }

@@ -60,13 +60,9 @@ impl Grid {
                 return Err(format!("a shape of {shape:?} is past the limit of 1 GiB for a chunk"));
             }
         }
-        let length = product(&sides) * fill.len();
-        let mut gathered = fill.to_vec();
-        while gathered.len() < length {
-            gathered.extend_from_within(..gathered.len().min(length - gathered.len()));
-        }
-        gathered.truncate(length);
-
+        // Filled only once a chunk has proved as large as it claims.
+        let mut gathered = None;
+        let filled = || repeated(fill, product(&sides));
         let chunks_of = |(range, &chunk): (&Range<usize>, &usize)| {
             range.start / chunk..range.end.div_ceil(chunk)
         };
@@ -77,9 +73,9 @@ impl Grid {
             if chunk.len() != expected {
                 return Err(in_chunk(format!("its length is {}, not {expected}", chunk.len())));
             }
-            self.copy(&chunk, &position, &wanted, &mut gathered);
+            self.copy(&chunk, &position, &wanted, gathered.get_or_insert_with(filled));
         }
-        Ok(gathered)
+        Ok(gathered.unwrap_or_else(filled))
     }
 
     /// Copies what is wanted of a chunk, a stretch of the last axis at a time.
@@ -107,6 +103,17 @@ impl Grid {
             into[to * width..][..length].clone_from_slice(&chunk[from * width..][..length]);
         }
     }
+}
+
+/// By doubling, since an element at a time is slow for bytes.
+fn repeated<T: Clone>(element: &[T], count: usize) -> Vec<T> {
+    let length = element.len() * count;
+    let mut all = Vec::with_capacity(length);
+    all.extend_from_slice(&element[..element.len().min(length)]);
+    while all.len() < length {
+        all.extend_from_within(..all.len().min(length - all.len()));
+    }
+    all
 }
 
 fn product(sides: &[usize]) -> usize {

@@ -8,6 +8,7 @@ mod element;
 mod fetch;
 mod grid;
 mod hdf5;
+mod records;
 mod zarr;
 
 use std::fmt::Display;

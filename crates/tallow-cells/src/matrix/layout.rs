@@ -58,7 +58,10 @@ impl Layout {
             }
         };
         if !file.is_group(name) {
-            let array = file.array(name)?;
+            let array = match name.strip_prefix("obsm/").filter(|_| file.is_array("obsm")) {
+                Some(field) => file.array("obsm")?.into_field(field)?,
+                None => file.array(name)?,
+            };
             let width = width_of(&array.shape)?;
             array.number_type()?;
             return Ok((Self::Dense(array), width));
@@ -166,7 +169,8 @@ impl Sparse {
         is_by_gene: bool,
     ) -> Result<Self, Error> {
         let part = |part: &str| {
-            let array = file.array(&format!("{name}/{part}"))?;
+            let mut array = file.array(&format!("{name}/{part}"))?;
+            array.expect_every_chunk();
             array.check_list()?;
             array.number_type()?;
             Ok::<_, Error>(array)

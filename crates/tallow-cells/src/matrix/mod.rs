@@ -45,7 +45,7 @@ impl Matrix {
     pub(crate) fn of_embedding(data: &AnnData, name: &str) -> Result<Self, Error> {
         let mut parts = Vec::<Part>::new();
         for (file, _) in data.parts() {
-            let there = file.container.members_if_any("obsm")?;
+            let there = file.embeddings()?;
             if !there.iter().any(|known| known == name) {
                 return Err(Error::missing(file.path(), "embedding", name, &there));
             }

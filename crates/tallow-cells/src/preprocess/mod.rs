@@ -41,7 +41,7 @@ pub(crate) fn check(config: &GrnConfig) -> Result<(), Error> {
     {
         return Err(Error::setting(
             "normalize_total",
-            format!("must be above 0 and fit f32, not {sum}"),
+            format!("must be above 0 and fit f32, not {sum:?}"),
         ));
     }
     match config.highly_variable {
@@ -67,7 +67,10 @@ impl Transform {
     pub(crate) fn new(layer: &Layer, config: &GrnConfig) -> Result<Self, Error> {
         let data = &layer.data;
         let is_asked = config.log1p || config.normalize_total.is_some();
-        if is_asked && config.layer.is_none() && data.first_file().logarithm_base().is_some() {
+        if is_asked
+            && config.layer.is_none()
+            && data.parts().any(|(file, _)| file.logarithm_base().is_some())
+        {
             log::warn!(
                 "{}: uns/log1p says that X is logarithms already; look at `layer`",
                 data.path().display()

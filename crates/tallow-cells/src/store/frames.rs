@@ -16,8 +16,9 @@ enum Copied {
 
 /// `cells` are in the order of the store's rows.
 pub(super) fn write_obs(writer: &mut Writer, data: &AnnData, cells: &[u32]) -> Result<(), Error> {
-    let frame = Copy {
+    let frame = FrameCopy {
         name: "obs",
+        is_strict: data.is_prepared(),
         index: Frame::open(&*data.first_file().container, "obs")?.index,
         rows: cells.iter().map(|&cell| data.row_of(cell as usize) as u32).collect(),
     };
@@ -36,8 +37,9 @@ pub(super) fn write_var(writer: &mut Writer, data: &AnnData) -> Result<(), Error
     let is_shared = |&gene: &u32| {
         genes.columns.as_ref().is_none_or(|columns| columns[gene as usize] != LEFT_OUT)
     };
-    let frame = Copy {
+    let frame = FrameCopy {
         name: "var",
+        is_strict: data.is_prepared(),
         index: source.index.clone(),
         rows: (0..genes.count as u32).filter(is_shared).collect(),
     };
@@ -45,14 +47,16 @@ pub(super) fn write_var(writer: &mut Writer, data: &AnnData) -> Result<(), Error
     frame.write(writer, |row| &data.gene_names()[row], source.columns.clone(), column)
 }
 
-struct Copy {
+struct FrameCopy {
     name: &'static str,
     index: String,
     /// The source's row for each of the store's.
     rows: Vec<u32>,
+    /// Whether a column that cannot be read is an error.
+    is_strict: bool,
 }
 
-impl Copy {
+impl FrameCopy {
     fn write<'a>(
         &self,
         writer: &mut Writer,
@@ -70,6 +74,7 @@ impl Copy {
                 Ok(_) if !is_safe(&column) => {
                     log::warn!("{}/{column} is left out: no folder can have that name", self.name)
                 }
+                Err(error) if self.is_strict => return Err(error),
                 Err(error) => log::warn!("{}/{column} is left out: {error}", self.name),
                 Ok(copied) => {
                     self.write_column(writer, &format!("{}/{column}", self.name), copied)?;

@@ -8,11 +8,11 @@ use tallow_loader::fork_safe;
 use super::values::Copier;
 use super::writer::{Writer, encoded_as, is_safe};
 use super::{FORMAT, MARK, Manifest, NOTES, Store, frames};
-use crate::anndata::usual_name;
+use crate::conditions::conditions_of;
 use crate::groups::Groups;
 use crate::matrix::Matrix;
 use crate::preprocess::Tally;
-use crate::{AnnData, Conditions, Error, GrnConfig};
+use crate::{AnnData, Error, GrnConfig};
 
 /// What [`prepare`] wrote.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -84,6 +84,7 @@ impl Sources {
             let place = format!("obsm/{name}");
             match Matrix::of_embedding(data, name) {
                 Err(error @ Error::Missing { .. }) => return Err(error),
+                Err(error) if data.is_prepared() => return Err(error),
                 Err(error) => log::warn!("{place} is left out: {error}"),
                 Ok(_) if !is_safe(name) => {
                     log::warn!("{place} is left out: no folder can have that name")
@@ -146,8 +147,7 @@ fn copy_expression(copier: &mut Copier<'_>, matrix: Matrix, data: &AnnData) -> R
 }
 
 fn write_manifest(writer: &mut Writer, data: &AnnData, config: &GrnConfig) -> Result<(), Error> {
-    let of_store = data.first_file().store.as_ref().map(|store| store.layer.as_str());
-    let layer = of_store.unwrap_or(usual_name(config.layer.as_deref())).into();
+    let layer = data.first_file().layer_name(config.layer.as_deref()).into();
     let manifest = serde_json::to_vec(&Manifest { layer, metadata: writer.metadata.clone() });
     let bytes = [&FORMAT.header()[..], &manifest.expect("it is texts and numbers")].concat();
     writer.numbers(&format!("{NOTES}/manifest"), "uint8", &bytes)
@@ -158,7 +158,10 @@ fn grouped_cells(data: &AnnData, config: &GrnConfig) -> Result<Vec<u32>, Error> 
     let labels = data.labels(&config.condition)?;
     let groups = Groups::new(data, config.matched())?;
     let names = labels.names.iter().map(String::as_str);
-    let conditions = Conditions::new(names.clone(), config.control.as_deref(), &config.separator);
+    let conditions = match conditions_of(&labels, data, config) {
+        Err(_) if config.control.is_none() => None,
+        found => Some(found?.0),
+    };
     let usual = |label: &str| Some(conditions.as_ref()?.label(&conditions.as_ref()?.ids(label)?));
     let usual: Vec<_> = names.map(|label| usual(label).unwrap_or_else(|| label.into())).collect();
     let mut sorted = usual.clone();

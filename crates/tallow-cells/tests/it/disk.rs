@@ -196,3 +196,29 @@ fn raw_has_its_own_genes() {
         "no layer \"X\"; there are \"raw\"",
     );
 }
+
+#[test]
+fn files_agree_on_their_layer_and_on_a_number_s_label() {
+    let with_plates = |plates: [&str; 2]| {
+        let obs = [("cell", &["a", "b"][..]), ("condition", &["ctrl", "A"]), ("plate", &plates)];
+        crate::write(&obs, &["F"], |file| {
+            file.create_dataset("X").with_u8_data(&[1, 2]).with_shape(&[2, 1]);
+            crate::group(file, "layers", |layers| {
+                _ = layers.create_dataset("counts").with_u8_data(&[3, 4]).with_shape(&[2, 1])
+            });
+        })
+    };
+    let (_dir, integers) = with_plates(["1", "2"]);
+    let (_dir, floats) = with_plates(["2.0", "1.0"]);
+    let both = GrnDataset::open_all(
+        &[&integers, &floats],
+        config(json!({"select_labels": {"plate": ["1.0"]}})),
+    )
+    .unwrap();
+    assert_eq!(both.data().labels("plate").unwrap().names, ["1", "2"]);
+    assert_eq!(epoch(&both)[0].cells[0], [0, 3]);
+
+    let mixed = [prepared(&integers, json!({"layer": "counts"})), floats];
+    fails(GrnDataset::open_all(&mixed, config(json!({}))), "it gives the layer \"X\", but");
+    GrnDataset::open_all(&mixed, config(json!({"layer": "counts"}))).unwrap();
+}

@@ -127,6 +127,7 @@ fn only_a_store_is_replaced_and_nothing_else_is_left() {
     let files = tallow_files::walk(&store, |_| true).unwrap();
     assert_eq!(bytes, files.iter().map(|file| file.metadata().unwrap().len()).sum::<u64>());
     assert_eq!(AnnData::open(&store).unwrap().cells(), 9);
+    assert_eq!(AnnData::open(dir.path()).unwrap().cells(), 6, "the store is no part of its folder");
     assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 2);
 
     fails(write(&path, &larger), "expected nothing, or a prepared screen");

@@ -61,11 +61,7 @@ impl Arguments {
             cells: data.cells(),
             conditions: conditions.into_iter().flatten().collect(),
             groups: groups.transpose()?.flatten().unwrap_or_default(),
-            columns: data
-                .columns()?
-                .into_iter()
-                .filter_map(|name| Column::read(&data, name))
-                .collect(),
+            columns: Column::read_all(&data)?,
             layers: data.layers()?,
             embeddings: data.embeddings()?,
             summary: data.summary(config.layer.as_deref(), stderr::progress("reading"))?,
@@ -91,15 +87,21 @@ fn or_noted<T>(outcome: Result<T, Error>, is_asked_for: bool) -> Result<Option<T
 }
 
 impl Column {
-    fn read(data: &AnnData, name: String) -> Option<Self> {
-        let counts =
-            data.commonest(&name, MOST_LABELS).inspect_err(|error| log::warn!("{error}")).ok()?;
-        let labels = counts.as_ref().map(Vec::len);
-        Some(Self {
-            name,
-            labels,
-            commonest: counts.into_iter().flatten().take(COMMONEST_SHOWN).collect(),
-        })
+    /// One of a kind that is not read is only worth a warning.
+    fn read_all(data: &AnnData) -> Result<Vec<Self>> {
+        let mut columns = Vec::new();
+        for name in data.columns()? {
+            match data.commonest(&name, MOST_LABELS) {
+                Ok(counts) => columns.push(Self {
+                    name,
+                    labels: counts.as_ref().map(Vec::len),
+                    commonest: counts.into_iter().flatten().take(COMMONEST_SHOWN).collect(),
+                }),
+                Err(error) if data.is_prepared() => return Err(error.into()),
+                Err(error) => log::warn!("{error}"),
+            }
+        }
+        Ok(columns)
     }
 }
 

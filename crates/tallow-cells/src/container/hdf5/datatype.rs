@@ -25,6 +25,12 @@ pub(super) fn element_of(datatype: &Datatype) -> Element {
             });
             Element::Record(bytes, fields.collect())
         }
+        (Datatype::Array { base_type, dimensions }, _) => {
+            match (number_type(base_type), &dimensions[..]) {
+                (Some(numbers), &[count]) => Element::Numbers(numbers, count as usize),
+                _ => Element::Other(bytes),
+            }
+        }
         _ => Element::Other(bytes),
     }
 }

@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::OnceLock;
+use std::sync::{Once, OnceLock};
 
 use tallow_files::StoredFile;
 
@@ -24,6 +24,8 @@ struct Stored {
     folder: PathBuf,
     metadata: Metadata,
     needs_every_chunk: bool,
+    /// For the warning of a missing chunk, if one is due.
+    warning: Option<Once>,
     /// For each chunk of a plain array, its file if that is there and whole.
     plain_files: Vec<OnceLock<Option<Box<StoredFile>>>>,
 }
@@ -52,6 +54,7 @@ pub(super) fn open(zarr: &Zarr, name: &str, metadata: Metadata) -> Array {
             folder: zarr.root.join(name),
             metadata,
             needs_every_chunk: zarr.needs_every_chunk,
+            warning: None,
             plain_files: std::iter::repeat_with(OnceLock::new).take(plain_chunks).collect(),
         }),
     }
@@ -102,7 +105,10 @@ impl Stored {
         let Metadata { grid, encoding, .. } = &self.metadata;
         let mut last_shard = None;
         grid.gather(rows, fill, |position| {
-            let Some(encoded) = self.encoded(position, &mut last_shard)? else { return Ok(None) };
+            let Some(encoded) = self.encoded(position, &mut last_shard)? else {
+                self.warn_of_missing(position);
+                return Ok(None);
+            };
             let chunk =
                 elements(Codec::decode_all(encoding.codecs.iter().copied(), encoded, most_bytes)?)?;
             let is_whole = chunk.len() == grid.chunk_elements() * fill.len();
@@ -111,6 +117,17 @@ impl Stored {
                 false => chunk,
             }))
         })
+    }
+
+    fn warn_of_missing(&self, position: &[usize]) {
+        let Some(warning) = &self.warning else { return };
+        warning.call_once(|| {
+            log::warn!(
+                "{}: chunk {position:?} is missing, and is read as all fill; in a sparse matrix that \
+                 usually means an incomplete copy, and wrong values",
+                self.folder.display()
+            );
+        });
     }
 
     fn chunk_bytes(&self) -> usize {
@@ -143,6 +160,10 @@ impl Storage for Stored {
             (file.size() == self.chunk_bytes() as u64).then(|| Box::new(file))
         };
         Some((self.plain_files.get(number)?.get_or_init(open).as_deref()?, 0))
+    }
+
+    fn expect_every_chunk(&mut self) {
+        self.warning = Some(Once::new());
     }
 
     fn check_holds(&self, rows: usize) -> Result<(), String> {
