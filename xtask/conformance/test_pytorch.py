@@ -46,7 +46,7 @@ class Statistics(Scratch):
                 self.verify(torch.zeros_like(attention).scatter(-1, columns, values))
 
     def test_the_export_in_the_manual(self):
-        [code] = re.findall(r"```python\n(.*?)```", Path("../../docs/cells.md").read_text(), re.DOTALL)
+        [code] = re.findall(r"```python\n(.*?)```", Path("../../docs/attention.md").read_text(), re.DOTALL)
         attention = torch.randn(2, GENES, GENES).softmax(-1)
         names = {"cells": ["a", "b"], "genes": [f"g{i}" for i in range(GENES)], "out": self.dir, "k": 5}
         exec(code, {**names, "attention_of": lambda cell: attention["ab".index(cell)]})

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use tallow_files::{NumberType, StoredFile};
 
-use super::Element;
 use super::fetch::Maps;
+use super::{Access, Element};
 use crate::Error;
 
 /// About how many elements of a list are read at a time.
@@ -90,6 +90,14 @@ impl Array {
     }
 
     pub(crate) fn bytes(&self, rows: Range<usize>) -> Result<Vec<u8>, Error> {
+        if self.is_plain && rows.end <= self.rows() {
+            return Ok(self.fetch(std::iter::once(rows), Access::Read).get(0)?.into());
+        }
+        self.decoded(rows)
+    }
+
+    /// The same from whole chunks.
+    pub(super) fn decoded(&self, rows: Range<usize>) -> Result<Vec<u8>, Error> {
         let bytes = self.read(&rows, |rows| self.storage.bytes(rows))?;
         let is_whole = bytes.len() == rows.len().saturating_mul(self.row_bytes());
         if is_whole { Ok(bytes) } else { Err(self.lacks(&rows)) }

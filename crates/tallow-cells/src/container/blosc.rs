@@ -79,14 +79,20 @@ pub(super) fn decode_frame(frame: &[u8], most_bytes: usize) -> Result<Vec<u8>, S
         0 => room_for(length, most_bytes).ok_or(DAMAGED)?,
         _ => decode_chunk(chunk, most_bytes)?,
     };
-    let Some(tiles) = tiles else { return Ok(decoded) };
-    let tile_bytes = decoded.len().checked_div(tiles.chunks()).ok_or(DAMAGED)?;
-    let element = vec![0; tile_bytes / tiles.chunk_elements()];
-    tiles.gather(
-        0..tiles.shape[0],
-        Some(&element[..]).filter(|bytes| !bytes.is_empty()).ok_or(DAMAGED)?,
-        |position| Ok(Some(decoded[tiles.number_of(position) * tile_bytes..][..tile_bytes].into())),
-    )
+    match tiles {
+        Some(tiles) => untiled(&decoded, &tiles),
+        None => Ok(decoded),
+    }
+}
+
+fn untiled(tiled: &[u8], tiles: &Grid) -> Result<Vec<u8>, String> {
+    let tile_bytes = tiled.len().checked_div(tiles.chunks()).ok_or(DAMAGED)?;
+    let element_bytes =
+        Some(tile_bytes / tiles.chunk_elements()).filter(|&bytes| bytes > 0).ok_or(DAMAGED)?;
+    let tile = |position: &[usize]| {
+        Ok(Some(tiled[tiles.number_of(position) * tile_bytes..][..tile_bytes].into()))
+    };
+    tiles.gather(0..tiles.shape[0], &vec![0; element_bytes], tile)
 }
 
 /// The layer is MessagePack: a version, the number of axes, and lists of the shape (`int64`), the

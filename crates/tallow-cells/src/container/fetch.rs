@@ -135,7 +135,7 @@ impl<'a> Fetch<'a> {
                     self.assembled.extend_from_slice(self.pieces.get(piece).map_err(unreadable)?);
                 }
             }
-            Wanted::Decoded(rows) => self.assembled = self.array.bytes(rows.clone())?,
+            Wanted::Decoded(rows) => self.assembled = self.array.decoded(rows.clone())?,
         }
         Ok(&self.assembled)
     }

@@ -1,6 +1,8 @@
 //! Single cells, as batches need them. They exist, and the matrix has been
 //! [given its budget](Matrix::hold_within).
 
+use std::ops::Range;
+
 use ndarray::Array2;
 use tallow_files::{NumberKind, Upcoming};
 
@@ -14,7 +16,7 @@ struct Visit<'a> {
     part: &'a Part,
     /// Each distinct cell's positions among them.
     positions: Vec<&'a [usize]>,
-    lines: Vec<std::ops::Range<usize>>,
+    lines: Vec<Range<usize>>,
 }
 
 impl Matrix {
@@ -70,11 +72,8 @@ impl Matrix {
                 let line = held.line(cells[at]);
                 let next = cells.get(at + 1).map(|&next| held.line(next));
                 let picked = picker.pick(as_stored(line, next), false, row);
-                finish(
-                    cells[at],
-                    picked.map_or_else(|| self.pick_decoded(cells[at], line, picker, row), Ok)?,
-                    row,
-                )?;
+                let decoded = || self.pick_decoded(cells[at], line, picker, row);
+                finish(cells[at], picked.map_or_else(decoded, Ok)?, row)?;
             }
         } else {
             self.for_each_part(cells, |visit| {

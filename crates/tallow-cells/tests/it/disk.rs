@@ -52,6 +52,16 @@ fn every_layout_gives_the_same_batches_and_cursors_in_memory_mapped_read_and_pre
 }
 
 #[test]
+fn repeats_of_a_wanted_gene_add_up_on_disk() {
+    let made = Made::new(30, 200);
+    let (_dir, path) = made.write(Layout::Untidy);
+    assert_values(
+        &epoch(&open(&path, json!({"memory": 0, "select_genes": [1, 2, 199]}))),
+        &made.values,
+    );
+}
+
+#[test]
 fn more_genes_than_sixteen_bits_count_stay_apart() {
     let mut values = Array2::zeros((10, 66_000));
     for cell in 0..10 {
