@@ -9,6 +9,8 @@ use crate::Error;
 
 /// A process may have only so many maps.
 const MOST_MAPS: usize = 256;
+/// The most that is decoded at once for the sake of later ranges in the same chunks.
+const MOST_SHARED_BYTES: usize = 1 << 26;
 
 /// How plain rows are reached.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,6 +33,8 @@ pub(crate) struct Fetch<'a> {
     wanted: Vec<Wanted>,
     pieces: Pieces<'a>,
     assembled: Vec<u8>,
+    /// The rows that were decoded last, and their bytes.
+    decoded: (Range<usize>, Vec<u8>),
 }
 
 enum Wanted {
@@ -88,7 +92,7 @@ impl Array {
                 (wanted, Pieces::Read(Reads::new(&requests)))
             }
         };
-        Fetch { array: self, wanted, pieces, assembled: Vec::new() }
+        Fetch { array: self, wanted, pieces, assembled: Vec::new(), decoded: Default::default() }
     }
 
     /// `piece` finds some bytes of a chunk, if they lie in a file as they are.
@@ -135,9 +139,34 @@ impl<'a> Fetch<'a> {
                     self.assembled.extend_from_slice(self.pieces.get(piece).map_err(unreadable)?);
                 }
             }
-            Wanted::Decoded(rows) => self.assembled = self.array.decoded(rows.clone())?,
+            Wanted::Decoded(rows) => return self.decode(position, rows.clone()),
         }
         Ok(&self.assembled)
+    }
+
+    fn decode(&mut self, position: usize, rows: Range<usize>) -> Result<&[u8], Error> {
+        let row_bytes = self.array.row_bytes();
+        if rows.start < self.decoded.0.start || rows.end > self.decoded.0.end {
+            let shared = rows.start..self.shared_end(position, &rows);
+            self.decoded = Default::default();
+            self.decoded = (shared.clone(), self.array.decoded(shared)?);
+        }
+        let (held, bytes) = &self.decoded;
+        Ok(&bytes[(rows.start - held.start) * row_bytes..][..rows.len() * row_bytes])
+    }
+
+    /// Where the ranges end that follow one, and need no chunk that it does not.
+    fn shared_end(&self, position: usize, rows: &Range<usize>) -> usize {
+        let of_chunk =
+            rows.end.div_ceil(self.array.least_rows()).saturating_mul(self.array.least_rows());
+        let last = of_chunk.min(rows.start + MOST_SHARED_BYTES / self.array.row_bytes().max(1));
+        let ends = self.wanted[position + 1..].iter().map_while(|wanted| match wanted {
+            Wanted::Decoded(later) if later.start >= rows.start && later.end <= last => {
+                Some(later.end)
+            }
+            _ => None,
+        });
+        ends.fold(rows.end, usize::max)
     }
 
     /// The mapped memory that a range begins with, if there is such a range and any.
