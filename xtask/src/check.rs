@@ -34,7 +34,7 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<ExitCode> {
             vec!["check"]
         }
     };
-    features.extend(flag(arguments, "--cells").map(|_| "codecs"));
+    features.extend(flag(arguments, "--cells").or(flag(arguments, "--scenes")).map(|_| "codecs"));
     let tallow = build::tallow_with(sh, &features)?;
     // Relative paths are the caller's, and so is the exit status.
     let status = Command::from(cmd!(sh, "{tallow} check {arguments...} {out...}"))

@@ -27,7 +27,7 @@ const COMBINATIONS: &[(&str, &[&str])] = &[
     ("tallow-tfrecord", &[""]),
     ("tallow-tokens", &["", "candle", "convert"]),
     ("tallow-go", &["", "archives", "candle"]),
-    ("tallow-multiview", &["", "candle", "yaml"]),
+    ("tallow-multiview", &["", "candle", "codecs", "yaml"]),
     ("tallow-delta", &[""]),
     ("tallow-cells", &["", "candle", "codecs"]),
     ("dbg-log", &["", "candle"]),

@@ -1,6 +1,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use rustix::io::Errno;
+
 /// A file that could not be read or written. Every message names the file.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -33,4 +35,17 @@ impl<T> PathContext<T> for io::Result<T> {
     fn at(self, path: &Path, action: &'static str) -> Result<T, Error> {
         self.map_err(|cause| Error::Io { path: path.to_owned(), action, cause })
     }
+}
+
+/// Whether trying again may succeed. False where the error says something of the data, such as that
+/// a file is not there, and true where it says something of the machine or the network.
+pub fn may_pass(error: &io::Error) -> bool {
+    use io::ErrorKind::*;
+    let is_of_path = matches!(
+        error.kind(),
+        NotFound | PermissionDenied | NotADirectory | IsADirectory | InvalidFilename
+    );
+    let is_of_content =
+        matches!(error.kind(), InvalidInput | InvalidData | UnexpectedEof | Unsupported);
+    !is_of_path && !is_of_content && Errno::from_io_error(error) != Some(Errno::LOOP)
 }

@@ -33,7 +33,7 @@ mod upcoming;
 mod walk;
 
 pub use atomic::{AtomicFile, write_atomically};
-pub use error::{Error, PathContext};
+pub use error::{Error, PathContext, may_pass};
 pub use format::Format;
 pub use identify::{identify, identify_file};
 pub use left_out::warn_of_left_out;
@@ -44,7 +44,7 @@ pub use npy::NpyHeader;
 pub use numbers::{NumberKind, NumberType};
 pub use reads::Reads;
 pub use storage::{Bytes, Entry, FileStream, StoredFile};
-pub use temporary::{Temporary, remove_temporaries};
+pub use temporary::{Temporary, remove_temporaries, replace_folder};
 pub use text::{read_bounded, read_lines, read_text};
 pub use upcoming::Upcoming;
 pub use walk::{entries, has_extension, in_any_case, inventory, is_clutter, is_hidden, list, walk};

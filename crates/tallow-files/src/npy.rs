@@ -26,6 +26,11 @@ impl NpyHeader {
         Ok(Self::parse(&head).and_then(|header| header.for_size(file.size())))
     }
 
+    /// Of a whole file that is in memory.
+    pub fn of_bytes(file: &[u8]) -> Result<Self, String> {
+        Self::parse(&file[..file.len().min(MAX_HEADER_BYTES as usize)])?.for_size(file.len() as u64)
+    }
+
     fn for_size(self, size: u64) -> Result<Self, String> {
         let sides = self.shape.iter().map(|&side| side as u64);
         let needed = sides.fold(self.numbers.bytes() as u64, u64::saturating_mul);

@@ -34,6 +34,14 @@ impl Entry {
         Ok(Self::of(&fs::metadata(path).at(path, "open")?))
     }
 
+    /// `None` if there is nothing. Fails if storage [could not say](crate::may_pass).
+    pub fn find(path: &Path) -> Result<Option<Self>, Error> {
+        match fs::metadata(path) {
+            Err(cause) if crate::may_pass(&cause) => Err(cause).at(path, "open"),
+            found => Ok(found.ok().as_ref().map(Self::of)),
+        }
+    }
+
     /// Whether there is a folder.
     pub fn is_folder(path: &Path) -> bool {
         matches!(Self::at(path), Ok(Self::Folder))
@@ -52,7 +60,8 @@ impl Entry {
         }
     }
 
-    fn size(self) -> Option<u64> {
+    /// Its size, if it is a file.
+    pub fn size(self) -> Option<u64> {
         if let Self::File(size) = self { Some(size) } else { None }
     }
 }

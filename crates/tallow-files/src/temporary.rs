@@ -76,23 +76,32 @@ impl Temporary {
         Ok(())
     }
 
-    /// As [`keep_as`](Self::keep_as), for a folder that takes the place of another, which is removed.
-    ///
-    /// Where the file system cannot swap two names, a kill may leave neither at `destination`.
+    /// As [`keep_as`](Self::keep_as), for a folder that [takes the place](replace_folder) of another.
     pub fn keep_in_place_of(self, destination: &Path) -> io::Result<()> {
-        use rustix::fs::{CWD, RenameFlags, renameat_with};
-        let swapped = {
-            let _live = live();
-            renameat_with(CWD, &self.path, CWD, destination, RenameFlags::EXCHANGE).is_ok()
-        };
-        if swapped {
-            return Ok(());
-        }
-        let aside = self.path.with_extension("old");
-        remove(&aside);
-        let _old = fs::rename(destination, &aside).map(|()| Self::adopt(&aside));
-        self.keep_as(destination)
+        replace_folder(&self.path, destination)
     }
+}
+
+/// Moves the folder `new` to `destination`, and removes what was there. If that fails, both stay.
+///
+/// Where the file system cannot swap two names, a kill may leave neither at `destination`.
+pub fn replace_folder(new: &Path, destination: &Path) -> io::Result<()> {
+    use rustix::fs::{CWD, RenameFlags, renameat_with};
+    let _live = live();
+    if renameat_with(CWD, new, CWD, destination, RenameFlags::EXCHANGE).is_ok() {
+        remove(new);
+        return Ok(());
+    }
+    let mut aside = new.as_os_str().to_owned();
+    aside.push(".old");
+    remove(aside.as_ref());
+    let had_old = fs::rename(destination, &aside).is_ok();
+    let moved = fs::rename(new, destination);
+    match moved {
+        Err(_) if had_old => fs::rename(&aside, destination)?,
+        _ => remove(aside.as_ref()),
+    }
+    moved
 }
 
 impl Drop for Temporary {

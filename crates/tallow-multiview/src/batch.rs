@@ -1,10 +1,11 @@
 use std::path::PathBuf;
 
-use ndarray::{Array2, Array3, Array4, Array5, s};
+use ndarray::{Array1, Array2, Array3, Array4, Array5, s};
 use rayon::prelude::*;
 
-use crate::pose::{cross, dot};
-use crate::{Size, View};
+use crate::pose::{Pose, cross, dot};
+use crate::sample::Sample;
+use crate::{Bucket, Size, View};
 
 /// One rank's scenes for one step.
 #[derive(Clone, Debug, PartialEq)]
@@ -24,6 +25,54 @@ pub struct SceneBatch {
     pub replaced: Vec<bool>,
     /// How many of the first rows are real. Any others are filler.
     pub real_rows: usize,
+    /// For each row, how the scene's world was moved: (B, 4, 4). It is rigid, and mirrors x in a
+    /// flipped row. A point of the world is at `scale × (transform · point)` in the batch.
+    pub transform: Array3<f64>,
+    /// For each row, what positions and depth were then multiplied by: (B).
+    pub scale: Array1<f64>,
+    /// For each row, whether its views are flipped.
+    pub flipped: Vec<bool>,
+}
+
+impl SceneBatch {
+    /// `drawn` has the scene that the sampler drew for each of `samples`.
+    pub(crate) fn stack(
+        (index, bucket): (usize, &Bucket),
+        samples: &[&Sample],
+        drawn: Vec<u64>,
+        scenes: Vec<String>,
+        real_rows: usize,
+    ) -> Self {
+        let (inputs, targets): (Vec<_>, Vec<_>) =
+            samples.iter().map(|sample| sample.views.split_at(bucket.inputs)).unzip();
+        let like = &samples[0].views[0];
+        let is_replaced = |(&drawn, sample): (&u64, &&Sample)| drawn != sample.scene as u64;
+        Self {
+            bucket: index,
+            inputs: Views::stack(&inputs, like, bucket.size),
+            targets: Views::stack(&targets, like, bucket.size),
+            scenes,
+            replaced: drawn.iter().zip(samples).map(is_replaced).collect(),
+            drawn,
+            real_rows,
+            transform: Array3::from_shape_fn((samples.len(), 4, 4), |(b, i, j)| {
+                samples[b].transform[i][j]
+            }),
+            scale: samples.iter().map(|sample| sample.scale).collect(),
+            flipped: samples.iter().map(|sample| sample.is_flipped).collect(),
+        }
+    }
+
+    /// Takes a point, such as a predicted one, from a row's frame back to its scene's world.
+    ///
+    /// # Panics
+    /// If there is no such row.
+    pub fn to_world(&self, row: usize, point: [f64; 3]) -> [f64; 3] {
+        let column = |j: usize| [0, 1, 2].map(|i| self.transform[(row, i, j)]);
+        let transform = Pose { axes: [0, 1, 2].map(column), position: column(3) };
+        let position = point.map(|part| part / self.scale[row]);
+        transform.inverse().after(&Pose { position, ..Pose::IDENTITY }).position
+    }
 }
 
 /// The inputs or the targets of a batch of B scenes with V views each.
@@ -40,25 +89,21 @@ pub struct Views {
     pub frames: Array2<u32>,
     /// Each view's file: (B, V).
     pub paths: Array2<PathBuf>,
+    /// With `depth`, each pixel's z in the units of `c2w`, or 0 where it is unknown: (B, V, height, width).
+    pub depth: Option<Array4<f32>>,
+    /// With `masks`, 1 for the pixels to keep and 0 for the others: (B, V, height, width).
+    pub masks: Option<Array4<u8>>,
 }
 
 impl Views {
-    /// `scenes` hold equally many views, all of `size`.
-    pub(crate) fn stack(scenes: &[&[View]], Size { height, width }: Size) -> Self {
-        let (batch, views) = (scenes.len(), scenes[0].len());
-        let mut images = vec![0; batch * views * 3 * height * width];
-        images.par_chunks_mut(3 * height * width).enumerate().for_each(|(place, planes)| {
-            let pixels = scenes[place / views][place % views].pixels.as_standard_layout();
-            let (pixels, _) = pixels.as_slice().unwrap_or_default().as_chunks::<3>();
-            let (red, rest) = planes.split_at_mut(height * width);
-            let (green, blue) = rest.split_at_mut(height * width);
-            for (((red, green), blue), pixel) in red.iter_mut().zip(green).zip(blue).zip(pixels) {
-                [*red, *green, *blue] = *pixel;
-            }
-        });
+    /// `scenes` hold equally many views, or none. All are of `size`, and have the maps that `like` has.
+    fn stack(scenes: &[&[View]], like: &View, size: Size) -> Self {
+        let batch = scenes.len();
+        let views = scenes[0].len();
         Self {
-            images: Array5::from_shape_vec((batch, views, 3, height, width), images)
-                .expect("it was made that long"),
+            images: stack_images(scenes, size),
+            depth: like.depth.as_ref().map(|_| stack_maps(scenes, size, |view| &view.depth)),
+            masks: like.mask.as_ref().map(|_| stack_maps(scenes, size, |view| &view.mask)),
             intrinsics: Array3::from_shape_fn((batch, views, 4), |(b, v, i)| {
                 scenes[b][v].intrinsics[i] as f32
             }),
@@ -96,4 +141,45 @@ impl Views {
         }
         rays
     }
+}
+
+fn stack_images(scenes: &[&[View]], Size { height, width }: Size) -> Array5<u8> {
+    let views = scenes[0].len();
+    let mut images = Array5::zeros((scenes.len(), views, 3, height, width));
+    let each = images.as_slice_mut().unwrap_or_default().par_chunks_mut(3 * height * width);
+    each.enumerate().for_each(|(place, planes)| {
+        let pixels = scenes[place / views][place % views].pixels.as_standard_layout();
+        split_channels(pixels.as_slice().unwrap_or_default().as_chunks().0, planes);
+    });
+    images
+}
+
+/// The compiler vectorises this only with instructions that not every processor has.
+fn split_channels(pixels: &[[u8; 3]], planes: &mut [u8]) {
+    pulp::Arch::new().dispatch(
+        #[inline(always)]
+        || {
+            let (red, rest) = planes.split_at_mut(pixels.len());
+            let (green, blue) = rest.split_at_mut(pixels.len());
+            for (((red, green), blue), pixel) in red.iter_mut().zip(green).zip(blue).zip(pixels) {
+                *red = pixel[0];
+                *green = pixel[1];
+                *blue = pixel[2];
+            }
+        },
+    );
+}
+
+fn stack_maps<T: Copy + Default>(
+    scenes: &[&[View]],
+    Size { height, width }: Size,
+    map_of: fn(&View) -> &Option<Array2<T>>,
+) -> Array4<T> {
+    let mut maps = Array4::from_elem((scenes.len(), scenes[0].len(), height, width), T::default());
+    for (mut row, views) in maps.outer_iter_mut().zip(scenes) {
+        for (mut place, map) in row.outer_iter_mut().zip(views.iter().flat_map(map_of)) {
+            place.assign(map);
+        }
+    }
+    maps
 }

@@ -3,19 +3,11 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+use crate::size::MAX_SIDE;
+use crate::{Error, Size};
 
 /// The most pixels in one rank's batch, which is 6 GiB.
 const MAX_BATCH_PIXELS: usize = 1 << 31;
-const MAX_SIDE: usize = 1 << 15;
-
-/// An image's size in pixels.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[allow(missing_docs, reason = "the names say it")]
-pub struct Size {
-    pub height: usize,
-    pub width: usize,
-}
 
 /// One shape of batch. As text it is `HxW:INPUTS+TARGETS:BATCH`, such as `224x224:6+6:4`. In a
 /// config file it is that text, or a table of these fields.
@@ -27,7 +19,7 @@ pub struct Bucket {
     pub size: Size,
     /// Input views of each scene.
     pub inputs: usize,
-    /// Target views of each scene.
+    /// Target views of each scene. There may be none.
     pub targets: usize,
     /// Scenes on each rank.
     pub batch_size: usize,
@@ -80,7 +72,7 @@ impl Bucket {
         } = self;
         let factors = [height, width, inputs.saturating_add(targets), batch_size];
         let pixels = factors.into_iter().fold(1, usize::saturating_mul);
-        let problem = if [height, width, inputs, targets, batch_size].contains(&0) {
+        let problem = if [height, width, inputs, batch_size].contains(&0) {
             "has a size of zero".into()
         } else if pixels > MAX_BATCH_PIXELS || height.max(width) > MAX_SIDE {
             format!(
@@ -97,8 +89,8 @@ impl Bucket {
 
 impl fmt::Display for Bucket {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { size: Size { height, width }, inputs, targets, batch_size, .. } = self;
-        write!(formatter, "{height}x{width}:{inputs}+{targets}:{batch_size}")
+        let Self { size, inputs, targets, batch_size, .. } = self;
+        write!(formatter, "{size}:{inputs}+{targets}:{batch_size}")
     }
 }
 

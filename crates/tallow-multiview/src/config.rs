@@ -5,7 +5,7 @@ use derive_setters::Setters;
 use serde::{Deserialize, Serialize};
 use tallow_loader::{Layout, LoaderConfig, Order, Plan, Shard, loader_config};
 
-use crate::{Bucket, Error};
+use crate::{Augment, Bucket, Error};
 
 /// How scenes become batches.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Setters)]
@@ -28,6 +28,14 @@ pub struct SceneConfig {
     pub window_bytes: u64,
     /// Whether an epoch's remainder is kept, in a batch completed with filler. Default false.
     pub keep_remainder: bool,
+    /// How often an epoch draws each scene, with other views each time. Default 1.
+    pub samples_per_scene: u32,
+    /// The share of the scenes that is held out for validation. Default 0.
+    pub validation: f64,
+    /// Decides which scenes those are. Default 0.
+    pub split_seed: u64,
+    /// Random changes to training samples. Default: none.
+    pub augment: Augment,
     /// The frame that poses are given in. Default: the mean input camera's.
     pub poses: Poses,
     /// Where in the window the inputs are. Default: at random.
@@ -40,9 +48,33 @@ pub struct SceneConfig {
     pub replacements: usize,
     /// Whether a scene that fails, or has too few views, is an error instead. Default false.
     pub strict: bool,
+    /// How often a read is tried again if storage fails. The waits double from 0.1 s. Default 5.
+    pub retries: u32,
     /// A JSON file that fixes each scene's input and target frames. Other scenes are left out.
     #[setters(into)]
     pub frames: Option<PathBuf>,
+    /// `train`, `val` or `test`: only the frames in that list of a `transforms.json`. Default: all.
+    #[setters(into)]
+    pub frame_list: Option<String>,
+    /// A COLMAP model's folder within its scene, such as `sparse/1`, or `largest`. Default: the first.
+    #[setters(into)]
+    pub colmap_model: Option<String>,
+    /// Whether batches have depth maps. Default false.
+    pub depth: bool,
+    /// What a depth file's values are multiplied by. Default: the camera file's
+    /// `integer_depth_scale`, else 0.001.
+    pub depth_scale: Option<f64>,
+    /// Whether depth files hold the length of the ray, not z. Default false.
+    pub ray_depth: bool,
+    /// A folder of depth maps that are named after the images, from the scene's folder. Default:
+    /// the camera file names them.
+    #[setters(into)]
+    pub depth_path: Option<PathBuf>,
+    /// Whether batches have masks. Default false.
+    pub masks: bool,
+    /// As [`depth_path`](Self::depth_path), or one mask for all images.
+    #[setters(into)]
+    pub mask_path: Option<PathBuf>,
     /// Whether lens distortion is undone. Default true.
     pub undistort: bool,
     /// The colour under transparent pixels. Default white.
@@ -52,6 +84,8 @@ pub struct SceneConfig {
     pub image_folder: Option<String>,
     /// The most pixels in an image file. Default 2²⁸.
     pub max_image_pixels: u64,
+    /// 1 finds only the scenes and images that the first release could use. Default 2.
+    pub rules: u32,
     /// This process's part of each step. Default: all of it.
     #[serde(skip)]
     pub shard: Shard,
@@ -82,17 +116,31 @@ impl Default for SceneConfig {
             streams,
             window_bytes,
             keep_remainder,
+            samples_per_scene: 1,
+            validation: 0.0,
+            split_seed: 0,
+            augment: Augment::default(),
             poses: Poses::default(),
             input_spacing: Spacing::default(),
             input_order: InputOrder::default(),
             overlap: false,
             replacements: 10,
             strict: false,
+            retries: 5,
             frames: None,
+            frame_list: None,
+            colmap_model: None,
+            depth: false,
+            depth_scale: None,
+            ray_depth: false,
+            depth_path: None,
+            masks: false,
+            mask_path: None,
             undistort: true,
             background: [255; 3],
             image_folder: None,
             max_image_pixels: 1 << 28,
+            rules: 2,
             shard,
             threads,
             prefetch: 4,
@@ -112,7 +160,41 @@ impl SceneConfig {
         )?)
     }
 
-    pub(crate) fn check_buckets(&self) -> Result<(), Error> {
+    /// The settings that turn views into batches.
+    pub(crate) fn check_sampling(&self) -> Result<(), Error> {
+        self.check_buckets()?;
+        self.augment.check()?;
+        self.buckets
+            .iter()
+            .try_for_each(|bucket| self.augment.to_load(bucket).checked().map(drop))?;
+        if self.samples_per_scene == 0 {
+            return Err(Error::setting("samples_per_scene", "must be at least 1"));
+        }
+        if !(0.0..1.0).contains(&self.validation) {
+            let problem = format!("must be a share from 0 to below 1, not {}", self.validation);
+            return Err(Error::setting("validation", problem));
+        }
+        Ok(())
+    }
+
+    /// The settings that turn files into views.
+    pub(crate) fn check_reading(&self) -> Result<(), Error> {
+        if !(1..=2).contains(&self.rules) {
+            return Err(Error::setting("rules", format!("must be 1 or 2, not {}", self.rules)));
+        }
+        if self.depth_scale.is_some_and(|scale| !(scale.is_finite() && scale > 0.0)) {
+            return Err(Error::setting("depth_scale", "must be above 0"));
+        }
+        match self.frame_list.as_deref() {
+            None | Some("train" | "val" | "test") => Ok(()),
+            Some(other) => Err(Error::setting(
+                "frame_list",
+                format!("must be train, val or test, not {other:?}"),
+            )),
+        }
+    }
+
+    fn check_buckets(&self) -> Result<(), Error> {
         if self.buckets.is_empty() {
             return Err(Error::setting("buckets", "must hold at least one, such as 224x224:6+6:4"));
         }

@@ -4,13 +4,13 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, Once, PoisonError};
 
 use rayon::prelude::*;
-use tallow_loader::{Dataset, Layout, Loader, Permutation, Row, Step};
+use tallow_loader::{Dataset, Fingerprint, Layout, Loader, Permutation, Row, Step};
 
-use crate::normalise::normalise;
-use crate::pose::Pose;
+use crate::retry::{unless_passing, with_retries};
+use crate::sample::Sample;
+use crate::split::split;
 use crate::{
-    Bucket, Error, SceneBatch, SceneConfig, SceneFolder, SceneRequest, SceneSource, SourceError,
-    View, Views,
+    Augment, Bucket, Error, SceneBatch, SceneConfig, SceneFolder, SceneRequest, SceneSource,
 };
 
 /// Scenes from a [`SceneSource`], in batches whose shape each step draws from the buckets.
@@ -21,6 +21,9 @@ use crate::{
 pub struct SceneDataset {
     source: Arc<dyn SceneSource>,
     config: SceneConfig,
+    /// The scenes that are drawn, and that may stand in for each other.
+    scenes: Arc<[usize]>,
+    held_out: Arc<[usize]>,
     failures: Arc<Mutex<BTreeMap<usize, SceneFailure>>>,
     warned_of_few_views: Arc<Once>,
 }
@@ -38,52 +41,71 @@ pub struct SceneFailure {
 }
 
 impl SceneDataset {
-    /// Opens one scene, a folder of them, or a file that lists them. No image is read.
+    /// Opens one scene, a folder of them, a file that lists them, or a store. No image is read.
     pub fn open(path: impl AsRef<Path>, config: SceneConfig) -> Result<Self, Error> {
-        config.check_buckets()?;
+        config.check_sampling()?;
         Self::new(SceneFolder::open(path, &config)?, config)
     }
 
     /// Scenes from any source. A bucket that no scene can fill is an error.
     pub fn new(source: impl SceneSource, config: SceneConfig) -> Result<Self, Error> {
-        config.check_buckets()?;
-        let most =
-            (0..source.scenes()).map(|scene| source.views(scene).unwrap_or(usize::MAX)).max();
-        let most = most.ok_or(tallow_loader::Error::Empty)?;
-        if let Some(bucket) = config
-            .buckets
-            .iter()
-            .find(|bucket| bucket.weight > 0.0 && config.views_needed(bucket) > most)
-        {
-            return Err(Error::Unfillable {
-                bucket: bucket.clone().into(),
-                needed: config.views_needed(bucket),
-                most,
-            });
-        }
-        Ok(Self {
-            source: Arc::new(source),
-            config,
-            failures: Arc::default(),
-            warned_of_few_views: Arc::new(Once::new()),
-        })
+        Self::sharing(Arc::new(source), config)
     }
 
-    /// The scenes as the config describes them.
+    fn sharing(source: Arc<dyn SceneSource>, config: SceneConfig) -> Result<Self, Error> {
+        config.check_sampling()?;
+        let [training, held_out] = split(&*source, &config)?;
+        let dataset = Self {
+            source,
+            config,
+            scenes: training.into(),
+            held_out: held_out.into(),
+            failures: Arc::default(),
+            warned_of_few_views: Arc::new(Once::new()),
+        };
+        dataset.check_fillable()?;
+        Ok(dataset)
+    }
+
+    fn check_fillable(&self) -> Result<(), Error> {
+        let views = self.scenes.iter().map(|&scene| self.source.views(scene).unwrap_or(usize::MAX));
+        let most = views.max().ok_or(tallow_loader::Error::Empty)?;
+        for bucket in self.config.buckets.iter().filter(|bucket| bucket.weight > 0.0) {
+            let needed = self.config.views_needed(bucket);
+            if needed > most {
+                return Err(Error::Unfillable { bucket: bucket.clone().into(), needed, most });
+            }
+        }
+        Ok(())
+    }
+
+    /// The scenes as the config describes them, without those that it holds out.
     pub fn train(&self) -> Result<Loader<Self>, Error> {
         Ok(Loader::new(self.clone(), self.config.loader())?)
     }
 
-    /// The scenes unshuffled, with the remainder and with none replaced, so that each counts
-    /// exactly once.
+    /// The scenes that the config holds out, as [`evaluation`](Self::evaluation) gives them. It is
+    /// an error if there are none.
+    pub fn validation(&self) -> Result<Loader<Self>, Error> {
+        if self.held_out.is_empty() {
+            return Err(Error::setting("validation", "must be above 0, or no scene is held out"));
+        }
+        self.evaluation()
+    }
+
+    /// The held-out scenes, or all if there is no split: unshuffled, unaugmented, with the remainder
+    /// and with none replaced, so that each counts exactly once.
     pub fn evaluation(&self) -> Result<Loader<Self>, Error> {
         let config = SceneConfig {
             shuffle: false,
             keep_remainder: true,
             strict: true,
+            samples_per_scene: 1,
+            augment: Augment::default(),
             ..self.config.clone()
         };
-        Self { config, ..self.clone() }.train()
+        let scenes = if self.held_out.is_empty() { &self.scenes } else { &self.held_out };
+        Self { config, scenes: Arc::clone(scenes), ..self.clone() }.train()
     }
 
     /// The scenes that have failed so far. Each was also one warning.
@@ -91,48 +113,38 @@ impl SceneDataset {
         self.failures.lock().unwrap_or_else(PoisonError::into_inner).values().cloned().collect()
     }
 
-    /// The row's own scene or the first that can stand in for it, with its views.
-    fn load_row(
-        &self,
-        row: &Row,
-        bucket: &Bucket,
-        epoch: u64,
-    ) -> Result<(usize, Vec<View>), Error> {
-        let scenes = self.source.scenes() as u64;
-        let needed = self.config.views_needed(bucket);
-        let order = Permutation::new(scenes, row.rng.named("replacements"));
-        let others = (0..scenes).map(|place| order.at(place)).filter(|&other| other != row.index);
-        let tries = if self.config.strict { 1 } else { self.config.replacements.saturating_add(1) };
+    fn drawn(&self, row: &Row) -> usize {
+        self.scenes[(row.index / u64::from(self.config.samples_per_scene)) as usize]
+    }
 
+    /// The row's own scene, and then all others in an order that the row decides.
+    fn candidates(&self, row: &Row) -> impl Iterator<Item = usize> {
+        let drawn = self.drawn(row);
+        let count = self.scenes.len() as u64;
+        let order = Permutation::new(count, row.rng.named("replacements"));
+        let all = (0..count).map(move |place| self.scenes[order.at(place) as usize]);
+        [drawn].into_iter().chain(all.filter(move |&other| other != drawn))
+    }
+
+    /// The first of the row's candidates that loads.
+    fn load_row(&self, row: &Row, bucket: &Bucket, epoch: u64) -> Result<Sample, Error> {
+        let config = &self.config;
+        let tries = if config.strict { 1 } else { config.replacements.saturating_add(1) };
         let mut causes = Vec::new();
-        for scene in [row.index].into_iter().chain(others).map(|scene| scene as usize) {
-            let too_few = self.source.views(scene).filter(|&views| views < needed);
-            let outcome = match too_few.map(|views| {
-                format!("it has {views} view(s), and the bucket {bucket} needs {needed}")
-            }) {
-                Some(cause) if self.config.strict => Err(cause.into()),
+        for scene in self.candidates(row) {
+            let request = SceneRequest { scene, bucket, epoch, rng: row.rng.clone(), config };
+            let cause = match self.lack_of_views(scene, bucket) {
+                Some(cause) if config.strict => cause,
                 Some(cause) => {
-                    let warn = || {
-                        log::warn!(
-                            "{}: {cause}; such scenes are replaced in such steps",
-                            self.source.name(scene)
-                        )
-                    };
-                    self.warned_of_few_views.call_once(warn);
+                    self.warn_of_few_views(scene, &cause);
                     continue;
                 }
-                None => self.load_scene(SceneRequest {
-                    scene,
-                    bucket,
-                    epoch,
-                    rng: row.rng.clone(),
-                    config: &self.config,
-                }),
+                None => match self.load_scene(request)? {
+                    Ok(sample) => return Ok(sample),
+                    Err(cause) => cause,
+                },
             };
-            match outcome {
-                Ok(views) => return Ok((scene, views)),
-                Err(cause) => causes.push(self.record_failure(scene, &cause)),
-            }
+            causes.push(self.record_failure(scene, cause));
             if causes.len() == tries {
                 break;
             }
@@ -140,42 +152,37 @@ impl SceneDataset {
         Err(Error::Failed { epoch, place: row.place, causes })
     }
 
-    fn load_scene(&self, request: SceneRequest<'_>) -> Result<Vec<View>, SourceError> {
-        let &Bucket { size, inputs, targets, .. } = request.bucket;
-        let mut views = self.source.load(request)?;
-        if views.len() != inputs + targets {
-            return Err(
-                format!("the source gave {} views for {inputs}+{targets}", views.len()).into()
-            );
-        }
-        let pose_of = |view: &View| {
-            let problem = match view.pixels.dim() {
-                found if found != (size.height, size.width, 3) => Err(format!(
-                    "the pixels are {found:?}, not ({}, {}, 3)",
-                    size.height, size.width
-                )),
-                _ if !view.intrinsics.iter().all(|&x| (x as f32).is_finite()) => {
-                    Err("the intrinsics are not finite".into())
-                }
-                _ => Pose::from_rows(&view.c2w),
-            };
-            problem.map_err(|problem| format!("frame {}: {problem}", view.frame))
-        };
-        let mut poses = views.iter().map(pose_of).collect::<Result<Vec<_>, _>>()?;
-        normalise(&mut poses, inputs, self.config.poses);
-        views.iter_mut().zip(poses).for_each(|(view, pose)| view.c2w = pose.rows());
-        Ok(views)
+    fn lack_of_views(&self, scene: usize, bucket: &Bucket) -> Option<String> {
+        let needed = self.config.views_needed(bucket);
+        let views = self.source.views(scene).filter(|&views| views < needed)?;
+        Some(format!("it has {views} view(s), and the bucket {bucket} needs {needed}"))
     }
 
-    fn record_failure(&self, scene: usize, cause: &SourceError) -> String {
+    fn warn_of_few_views(&self, scene: usize, cause: &str) {
+        self.warned_of_few_views.call_once(|| {
+            let name = self.source.name(scene);
+            log::warn!("{name}: {cause}; such scenes are replaced in such steps");
+        });
+    }
+
+    /// The inner error is a fault of the scene, and the outer one of the storage.
+    fn load_scene(&self, request: SceneRequest<'_>) -> Result<Result<Sample, String>, Error> {
+        let retries = self.config.retries;
+        let outcome = with_retries(retries, || Sample::load(&*self.source, request.clone()));
+        let outcome = unless_passing(outcome).map_err(|cause| Error::Unreadable {
+            scene: self.source.name(request.scene),
+            retries,
+            cause: cause.to_string(),
+        })?;
+        Ok(outcome.map_err(|cause| cause.to_string()))
+    }
+
+    fn record_failure(&self, scene: usize, cause: String) -> String {
         let name = self.source.name(scene);
         let message = format!("{name}: {cause}");
         let mut failures = self.failures.lock().unwrap_or_else(PoisonError::into_inner);
-        let failure = failures.entry(scene).or_insert(SceneFailure {
-            scene: name,
-            cause: cause.to_string(),
-            count: 0,
-        });
+        let failure =
+            failures.entry(scene).or_insert(SceneFailure { scene: name, cause, count: 0 });
         failure.count += 1;
         if failure.count == 1 && !self.config.strict {
             log::warn!("{message}; another scene takes its place");
@@ -189,18 +196,28 @@ impl Dataset for SceneDataset {
     type Error = Error;
 
     fn samples(&self) -> u64 {
-        self.source.scenes() as u64
+        (self.scenes.len() as u64).saturating_mul(self.config.samples_per_scene.into())
     }
 
     fn fingerprint(&self) -> u64 {
-        self.source.fingerprint()
+        let of_source = self.source.fingerprint();
+        if self.held_out.is_empty() && self.config.samples_per_scene == 1 {
+            return of_source;
+        }
+        let scenes = self.scenes.iter().map(|&scene| scene as u64);
+        let repeats = self.config.samples_per_scene.into();
+        Fingerprint::new().number(of_source).number(repeats).numbers(scenes).finish()
+    }
+
+    fn upgrade_step(&self) -> Option<String> {
+        self.source.upgrade_step()
     }
 
     fn content_fingerprint(&self) -> Option<u64> {
         self.source.content_fingerprint()
     }
 
-    /// No two scenes share a file.
+    /// A sample is a few of its scene's views, so it gains nothing from its neighbours.
     fn layout(&self) -> Layout<'_> {
         Layout::scattered()
     }
@@ -217,24 +234,11 @@ impl Dataset for SceneDataset {
         let loaded: Vec<_> =
             distinct.par_iter().map(|row| self.load_row(row, bucket, step.epoch())).collect();
         let loaded = loaded.into_iter().collect::<Result<Vec<_>, _>>()?;
-        let loaded: Vec<_> =
+        let samples: Vec<_> =
             (0..rows.len()).map(|row| &loaded[row.min(distinct.len() - 1)]).collect();
-
-        let (inputs, targets): (Vec<_>, Vec<_>) =
-            loaded.iter().map(|(_, views)| views.split_at(bucket.inputs)).unzip();
-        Ok(SceneBatch {
-            bucket: step.bucket(),
-            inputs: Views::stack(&inputs, bucket.size),
-            targets: Views::stack(&targets, bucket.size),
-            scenes: loaded.iter().map(|(scene, _)| self.source.name(*scene)).collect(),
-            drawn: rows.iter().map(|row| row.index).collect(),
-            replaced: rows
-                .iter()
-                .zip(&loaded)
-                .map(|(row, (scene, _))| row.index != *scene as u64)
-                .collect(),
-            real_rows: step.real_rows(),
-        })
+        let drawn = rows.iter().map(|row| self.drawn(row) as u64).collect();
+        let names = samples.iter().map(|sample| self.source.name(sample.scene)).collect();
+        Ok(SceneBatch::stack((step.bucket(), bucket), &samples, drawn, names, step.real_rows()))
     }
 }
 

@@ -15,13 +15,19 @@ pub enum Error {
     #[error("{path}: {cause}")]
     Invalid { path: PathBuf, cause: String },
     #[error(
-        "{path} holds no scene with images; a scene has opencv_cameras.json, transforms.json, transforms_train.json or a COLMAP model"
+        "{path} holds no scene with images; a scene has opencv_cameras.json, transforms.json, transforms_train.json or a COLMAP model, or is in a .torch chunk"
     )]
     NoScenes { path: PathBuf },
     #[error("the bucket {bucket} needs {needed} views, but no scene has more than {most}")]
     Unfillable { bucket: Box<Bucket>, needed: usize, most: usize },
     #[error("no scene could be loaded for place {place} of epoch {epoch}: {}", causes.join("; "))]
     Failed { epoch: u64, place: u64, causes: Vec<String> },
+    /// A file that was there at the start is gone or different.
+    #[error("{path}: {cause}")]
+    Changed { path: PathBuf, cause: String },
+    /// Storage kept failing. No other scene takes the place, since the batch would depend on luck.
+    #[error("{scene} could not be read, with {retries} retries: {cause}")]
+    Unreadable { scene: String, retries: u32, cause: String },
 }
 
 impl Error {

@@ -26,9 +26,11 @@
 //! # Ok::<(), tallow_multiview::Error>(())
 //! ```
 //!
-//! Implement [`SceneSource`] for storage of your own. The feature `candle` adds
-//! `batch.to_device(&device)`, and `yaml` reads existing trainers' configs.
+//! [`prepare`] decodes every view once, into a store that opens in place of the folder. Implement
+//! [`SceneSource`] for storage of your own. The feature `candle` adds `batch.to_device(&device)`,
+//! `codecs` reads WebP and TIFF, and `yaml` reads existing trainers' configs.
 
+mod augment;
 mod batch;
 mod bucket;
 mod camera;
@@ -39,20 +41,31 @@ mod disk;
 mod error;
 mod frames;
 mod image;
+#[cfg(feature = "yaml")]
+mod interpolation;
+mod lens;
 mod normalise;
 mod pose;
+mod retry;
+mod sample;
+mod size;
 mod source;
+mod split;
 #[cfg(feature = "candle")]
 mod tensors;
 #[cfg(feature = "yaml")]
 mod trainer_yaml;
 
+pub use augment::Augment;
 pub use batch::{SceneBatch, Views};
-pub use bucket::{Bucket, Size};
+pub use bucket::Bucket;
 pub use config::{InputOrder, Poses, SceneConfig, Spacing};
 pub use dataset::{SceneDataset, SceneFailure};
-pub use disk::{Layout, SceneFolder, SceneInfo, TiePoint, survey};
+pub use disk::{
+    Layout, Pixels, PrepareConfig, Prepared, SceneFolder, SceneInfo, TiePoint, prepare, survey,
+};
 pub use error::Error;
+pub use size::Size;
 pub use source::{SceneRequest, SceneSource, SourceError, View};
 #[cfg(feature = "candle")]
 pub use tensors::{SceneTensors, ViewTensors};

@@ -23,33 +23,57 @@ pub(crate) struct Pose {
 }
 
 impl Pose {
+    pub(crate) const IDENTITY: Self =
+        Self { axes: [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]], position: [0.0; 3] };
+
     /// From the rows of a 3×4 or 4×4 matrix.
     pub(crate) fn from_rows(rows: &[[f64; 4]]) -> Result<Self, String> {
+        Self::affine(rows)?.rigid()
+    }
+
+    /// As [`from_rows`](Self::from_rows), but the axes may be anything until [`rigid`](Self::rigid)
+    /// has looked at them.
+    pub(crate) fn affine(rows: &[[f64; 4]]) -> Result<Self, String> {
         if !matches!(rows.len(), 3 | 4) {
             return Err(format!("the pose has {} rows, not 4", rows.len()));
         }
         // A batch holds f32.
-        if !rows.as_flattened().iter().all(|&x| (x as f32).is_finite()) {
-            return Err("the pose is not finite".into());
+        if let Some(number) = rows.as_flattened().iter().find(|&&x| !(x as f32).is_finite()) {
+            return Err(format!("the pose is not finite: it holds {number:e}"));
+        }
+        let mut last_row = rows.get(3).into_iter().flatten().zip([0.0, 0.0, 0.0, 1.0]);
+        if last_row.any(|(found, wanted)| (found - wanted).abs() > TOLERANCE) {
+            return Err("the pose is not rigid: its last row is not 0 0 0 1".into());
         }
         let [x, y, z, position] = from_fn(|column| from_fn(|row| rows[row][column]));
-        let last_row = rows
-            .get(3)
-            .into_iter()
-            .flatten()
-            .zip([0.0, 0.0, 0.0, 1.0])
-            .map(|(found, wanted)| found - wanted);
-        let products =
-            [dot(x, x) - 1.0, dot(y, y) - 1.0, dot(z, z) - 1.0, dot(x, y), dot(y, z), dot(z, x)];
-        if last_row.chain(products).any(|error| error.abs() > TOLERANCE) {
-            return Err(
-                "the pose is not rigid: it scales or shears, or its last row is not 0 0 0 1".into(),
-            );
+        Ok(Self { axes: [x, y, z], position })
+    }
+
+    pub(crate) fn rigid(self) -> Result<Self, String> {
+        let [x, y, z] = self.axes;
+        if !self.is_orthonormal() {
+            return Err("the pose is not rigid: it stretches or shears".into());
         }
         if dot(cross(x, y), z) < 0.0 {
             return Err("the pose is not rigid: it mirrors".into());
         }
-        Ok(Self { axes: [x, y, z], position })
+        if !self.position.iter().all(|&x| (x as f32).is_finite()) {
+            return Err("the pose is not finite".into());
+        }
+        Ok(self)
+    }
+
+    fn is_orthonormal(&self) -> bool {
+        let [x, y, z] = self.axes;
+        let errors =
+            [dot(x, x) - 1.0, dot(y, y) - 1.0, dot(z, z) - 1.0, dot(x, y), dot(y, z), dot(z, x)];
+        errors.iter().all(|error| error.abs() <= TOLERANCE)
+    }
+
+    /// Takes one scale out of a camera's axes, as Blender leaves it there. The camera stays where it is.
+    pub(crate) fn unscaled(self) -> Self {
+        let scale = (self.axes.iter().map(|&axis| dot(axis, axis)).sum::<f64>() / 3.0).sqrt();
+        Self { axes: self.axes.map(|axis| axis.map(|part| part / scale)), ..self }
     }
 
     /// From a unit quaternion, `w` first, and a translation.

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use ndarray::Array3;
+use ndarray::{Array2, Array3};
 use tallow_loader::{Fingerprint, Rng};
 
 use crate::{Bucket, SceneConfig, frames};
@@ -15,6 +15,9 @@ pub trait SceneSource: Send + Sync + 'static {
 
     /// The request's inputs, then its targets, at its size. They must depend on nothing but the
     /// data and the request. It runs on the loader's rayon pool.
+    ///
+    /// An I/O error that [may pass](tallow_files::may_pass) is retried, and then ends the epoch. For
+    /// any other error another scene takes the place.
     fn load(&self, request: SceneRequest<'_>) -> Result<Vec<View>, SourceError>;
 
     /// A scene's number of views, if that is known without loading it. A scene that is known to
@@ -40,6 +43,11 @@ pub trait SceneSource: Send + Sync + 'static {
     fn content_fingerprint(&self) -> Option<u64> {
         None
     }
+
+    /// See [`Dataset::upgrade_step`](tallow_loader::Dataset::upgrade_step).
+    fn upgrade_step(&self) -> Option<String> {
+        None
+    }
 }
 
 /// One scene, wanted in the shape of a bucket.
@@ -58,6 +66,16 @@ pub struct SceneRequest<'a> {
 }
 
 impl SceneRequest<'_> {
+    /// Whether each view must have its [`depth`](View::depth).
+    pub fn wants_depth(&self) -> bool {
+        self.config.depth
+    }
+
+    /// Whether each view must have its [`mask`](View::mask).
+    pub fn wants_masks(&self) -> bool {
+        self.config.masks
+    }
+
     /// Chooses the inputs, then the targets, among a scene's `views`, as the config asks.
     pub fn choose_frames(&mut self, views: usize) -> Result<Vec<usize>, SourceError> {
         let needed = self.config.views_needed(self.bucket);
@@ -86,11 +104,15 @@ pub struct View {
     pub frame: usize,
     /// Its file, or empty if it has none.
     pub path: PathBuf,
+    /// Each pixel's z, in the pose's units, or 0 where it is unknown: (height, width).
+    pub depth: Option<Array2<f32>>,
+    /// 1 for the pixels to keep, and 0 for those to ignore: (height, width).
+    pub mask: Option<Array2<u8>>,
 }
 
 impl View {
     /// A view that has no file.
     pub fn new(pixels: Array3<u8>, intrinsics: [f64; 4], c2w: [[f64; 4]; 4], frame: usize) -> Self {
-        Self { pixels, intrinsics, c2w, frame, path: PathBuf::new() }
+        Self { pixels, intrinsics, c2w, frame, path: PathBuf::new(), depth: None, mask: None }
     }
 }

@@ -1,86 +1,77 @@
-use std::collections::BTreeMap;
 use std::path::Path;
 
-use serde::Deserialize;
+use serde_json::Value;
 
+use crate::interpolation::resolved;
 use crate::{Bucket, Error, SceneConfig, Size};
 
-#[derive(Deserialize)]
-struct File {
-    training: Training,
-    data: Option<Data>,
-}
-
-#[derive(Deserialize)]
-struct Training {
-    res_dict: List<[f64; 2]>,
-    num_views: List<f64>,
-    target_views: List<f64>,
-    batch_size_per_gpu: List<f64>,
-}
-
-#[derive(Deserialize)]
-struct Data {
-    seed: Option<serde_json::Number>,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "expected a list of numbers, or for res_dict of [height, width]")]
-enum List<T> {
-    Many(Vec<T>),
-    One(T),
-    Numbered(BTreeMap<u32, T>),
-}
-
-impl<T> List<T> {
-    fn into_vec(self) -> Vec<T> {
-        match self {
-            Self::Many(items) => items,
-            Self::One(item) => vec![item],
-            Self::Numbered(items) => items.into_values().collect(),
-        }
-    }
-}
+/// Under `training`.
+const LISTS: [&str; 4] = ["res_dict", "num_views", "target_views", "batch_size_per_gpu"];
 
 impl SceneConfig {
     /// The defaults, with the buckets and the seed of a trainer's YAML: `training.res_dict` (of
     /// height and width), `training.num_views`, `training.target_views`,
-    /// `training.batch_size_per_gpu` and `data.seed`. Everything else in the file is ignored.
+    /// `training.batch_size_per_gpu` and `data.seed`. Everything else in the file is ignored, but
+    /// for what those refer to as `${a.b}`.
     pub fn from_trainer_yaml(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let text = tallow_files::read_text(path)?;
-        let File { training, data } =
-            serde_saphyr::from_str(&text).map_err(|error| Error::invalid(path, error))?;
-        let count = |x: f64| {
-            let is_count = x >= 0.0 && x.fract() == 0.0;
-            is_count
-                .then_some(x as usize)
-                .ok_or_else(|| Error::invalid(path, format!("{x} is not a count")))
-        };
-        let counts =
-            |list: List<f64>| list.into_vec().into_iter().map(count).collect::<Result<Vec<_>, _>>();
-        let size =
-            |[height, width]: [f64; 2]| Ok(Size { height: count(height)?, width: count(width)? });
-        let sizes = training
-            .res_dict
-            .into_vec()
-            .into_iter()
-            .map(size)
-            .collect::<Result<Vec<_>, Error>>()?;
-        let (inputs, targets) = (counts(training.num_views)?, counts(training.target_views)?);
-        let buckets =
-            Bucket::from_lists(&sizes, &inputs, &targets, &counts(training.batch_size_per_gpu)?);
-
-        let mut config = Self {
-            buckets: buckets.map_err(|error| Error::invalid(path, error))?,
-            ..Self::default()
-        };
-        if let Some(seed) = data.and_then(|data| data.seed) {
-            config.seed = seed.as_u64().map_or_else(
-                || count(seed.as_f64().unwrap_or(f64::NAN)).map(|seed| seed as u64),
-                Ok,
-            )?;
-        }
-        Ok(config)
+        let file = serde_saphyr::from_str(&text).map_err(|error| Error::invalid(path, error))?;
+        config_of(&file).map_err(|cause| Error::invalid(path, cause))
     }
+}
+
+fn config_of(file: &Value) -> Result<SceneConfig, String> {
+    let [sizes, inputs, targets, batch_sizes] = LISTS;
+    let buckets = Bucket::from_lists(
+        &list(file, sizes, size)?,
+        &list(file, inputs, count)?,
+        &list(file, targets, count)?,
+        &list(file, batch_sizes, count)?,
+    );
+    let mut config =
+        SceneConfig::default().with_buckets(buckets.map_err(|error| error.to_string())?);
+    if let Some(seed) = resolved(file, &["data", "seed"])?.filter(|seed| !seed.is_null()) {
+        config.seed = count(&seed).map_err(|cause| format!("data.seed: {cause}"))? as u64;
+    }
+    Ok(config)
+}
+
+/// From one item, a list of them, or a table whose keys are numbers.
+fn list<T>(
+    file: &Value,
+    key: &str,
+    item: fn(&Value) -> Result<T, String>,
+) -> Result<Vec<T>, String> {
+    let value = resolved(file, &["training", key])?.ok_or_else(|| {
+        format!(
+            "it has no training.{key}; the keys that are read are training.{} and data.seed. For \
+             another kind of config, leave the file out and give --bucket HxW:INPUTS+TARGETS:BATCH",
+            LISTS.join(", training.")
+        )
+    })?;
+    let items = match (item(&value), &value) {
+        (Ok(one), _) => Ok(vec![one]),
+        (_, Value::Array(items)) => items.iter().map(item).collect(),
+        (_, Value::Object(entries)) if entries.keys().all(|key| key.parse::<u32>().is_ok()) => {
+            let mut entries = Vec::from_iter(entries);
+            entries.sort_by_key(|(key, _)| key.parse::<u32>().ok());
+            entries.into_iter().map(|(_, value)| item(value)).collect()
+        }
+        (Err(cause), _) => Err(cause),
+    };
+    items.map_err(|cause| format!("training.{key}: {cause}"))
+}
+
+fn size(value: &Value) -> Result<Size, String> {
+    match value.as_array().map(Vec::as_slice) {
+        Some([height, width]) => Ok(Size { height: count(height)?, width: count(width)? }),
+        _ => Err(format!("expected [height, width], found {value}")),
+    }
+}
+
+fn count(value: &Value) -> Result<usize, String> {
+    let whole = value.as_f64().filter(|number| *number >= 0.0 && number.fract() == 0.0);
+    let count = value.as_u64().or(whole.map(|number| number as u64));
+    count.map(|count| count as usize).ok_or_else(|| format!("{value} is not a count"))
 }

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use tallow_loader::Loader;
 use tallow_multiview::{
-    Bucket, Poses, SceneBatch, SceneConfig, SceneDataset, SceneFolder, SceneSource, Size,
+    Augment, Bucket, Poses, SceneBatch, SceneConfig, SceneDataset, SceneFolder, SceneSource, Size,
 };
 
 use super::files::{MOST_VERIFIED_VIEWS, Opened};
@@ -13,7 +13,7 @@ use crate::session::Session;
 use crate::training::Data;
 use crate::{coverage, loading};
 
-/// What `loading` takes where the config names no bucket.
+/// What `loading` takes of a folder where the config names no bucket.
 const USUAL_SIZE: Size = Size { height: 256, width: 256 };
 
 impl Opened {
@@ -30,6 +30,9 @@ impl Opened {
             |&scenes: &usize| Bucket::new(size, inputs, targets, scenes.min(self.views.len()));
         config.buckets = batch_sizes.iter().map(bucket).collect();
         config.strict = false;
+        config.validation = 0.0;
+        config.samples_per_scene = 1;
+        config.augment = Augment::default();
         config.overlap |= most_views == 1;
         config
     }
@@ -186,7 +189,8 @@ pub(super) fn load_as_the_job(session: &mut Session<'_>, opened: &Opened) -> Res
     let mut batch = names(&config.buckets);
     if config.buckets.is_empty() {
         config = opened.fitted(&[4]);
-        config.buckets[0].size = USUAL_SIZE;
+        let prepared = opened.folder.info(0).ok().and_then(|info| info.prepared);
+        config.buckets[0].size = prepared.unwrap_or(USUAL_SIZE);
         batch = format!("{} (the config has no bucket)", config.buckets[0]);
     }
     // The job's own choice comes second, so that `measure` is the one to find the data too small.

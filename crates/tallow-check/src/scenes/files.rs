@@ -43,7 +43,7 @@ pub(super) fn open_and_verify(session: &mut Session<'_>) -> Result<(Opened, Stri
 
     let infos = every_info(&folder)?;
     let views: Vec<_> = infos.iter().map(|info| info.views).collect();
-    let (decoded, bytes) = decode_some(session, &folder, &views)?;
+    let decoded = decode_some(session, &folder, &views)?;
     let mut detail = format!(
         "{}; {} of {} listed images are there, and {decoded} were decoded",
         counted(infos.len(), "scene"),
@@ -56,7 +56,7 @@ pub(super) fn open_and_verify(session: &mut Session<'_>) -> Result<(Opened, Stri
         detail +=
             &format!("; {} left out for having no image: {}", left_out.len(), names.join(", "));
     }
-    let affordable_views = MOST_BYTES_IN_A_CHECK * decoded as u64 / bytes.max(1);
+    let affordable_views = affordable_views(&infos);
     Ok((Opened { folder, held_out, config, views, affordable_views }, detail))
 }
 
@@ -72,12 +72,14 @@ fn every_info(folder: &SceneFolder) -> Result<Vec<&SceneInfo>> {
     Ok(infos.flatten().collect())
 }
 
-/// Decodes evenly spaced images. Gives their number, and that of their bytes.
-fn decode_some(
-    session: &mut Session<'_>,
-    folder: &SceneFolder,
-    views: &[usize],
-) -> Result<(usize, u64)> {
+fn affordable_views(infos: &[&SceneInfo]) -> u64 {
+    let views = infos.iter().map(|info| info.views as u64).sum::<u64>();
+    let bytes = infos.iter().map(|info| info.bytes).fold(0, u64::saturating_add);
+    MOST_BYTES_IN_A_CHECK / (bytes / views.max(1)).max(1)
+}
+
+/// Decodes evenly spaced images, with the depth maps and masks that the job uses. Gives their number.
+fn decode_some(session: &mut Session<'_>, folder: &SceneFolder, views: &[usize]) -> Result<usize> {
     let all = views
         .iter()
         .enumerate()
@@ -85,13 +87,12 @@ fn decode_some(
     let chosen: Vec<_> =
         all.step_by(views.iter().sum::<usize>().div_ceil(MOST_VERIFIED_VIEWS)).collect();
     let decode = |&(scene, view): &(usize, usize)| {
-        Ok(folder.view(scene, view, Size { height: SIDE, width: SIDE })?.path.metadata()?.len())
+        folder.view(scene, view, Size { height: SIDE, width: SIDE }).map(drop)
     };
-    let mut bytes = 0;
     for (done, group) in chosen.chunks(64).enumerate() {
-        let lengths: Vec<Result<u64>> = group.par_iter().map(decode).collect();
-        bytes += lengths.into_iter().sum::<Result<u64>>()?;
+        let outcomes: Vec<_> = group.par_iter().map(decode).collect();
+        outcomes.into_iter().collect::<Result<(), _>>()?;
         session.progress((done * 64 + group.len()) as u64, chosen.len() as u64);
     }
-    Ok((chosen.len(), bytes))
+    Ok(chosen.len())
 }

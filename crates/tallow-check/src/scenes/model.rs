@@ -82,6 +82,11 @@ impl Task for NextView {
 
     fn loss(&self, model: &Model, batch: &SceneBatch, device: &Device) -> Result<Loss> {
         let tensors = batch.to_device(device)?;
+        // Where the frames are fixed and have no target, it predicts its inputs.
+        let (targets, target_images) = match self.bucket.targets {
+            0 => (&batch.inputs, tensors.inputs.images.clone()),
+            _ => (&batch.targets, tensors.targets.images),
+        };
         // Bounded, since with one input nothing scales a target's distance.
         let rays = |views: &Views| {
             let rays = views.rays();
@@ -92,13 +97,13 @@ impl Task for NextView {
         };
         let seen = (patches(&(tensors.inputs.images - 0.5)?)?.apply(&model.pixels)?
             + rays(&batch.inputs)?.apply(&model.input_rays)?)?;
-        let asked = rays(&batch.targets)?.apply(&model.target_rays)?;
+        let asked = rays(targets)?.apply(&model.target_rays)?;
         let tokens = Tensor::cat(&[&seen, &asked], 1)?.broadcast_add(model.places.weight())?;
         let hidden = tokens.flatten(1, 2)?.apply(&model.block)?.reshape(tokens.shape())?;
         let hidden = hidden.narrow(1, seen.dim(1)?, asked.dim(1)?)?.contiguous()?;
         // It starts out close to mid-grey, so that what the loss loses has been learned.
         let predicted = normalise(&hidden)?.apply(&model.head)?.affine(0.1, 0.5)?;
-        let errors = (predicted - patches(&tensors.targets.images)?)?.sqr()?;
+        let errors = (predicted - patches(&target_images)?)?.sqr()?;
         Loss::over_real_rows(&errors, batch.real_rows, self.bucket.inputs + self.bucket.targets)
     }
 }

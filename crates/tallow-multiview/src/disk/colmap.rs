@@ -5,13 +5,14 @@ use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 
-use tallow_files::{Entry, FileStream};
+use tallow_files::{FileStream, PathContext};
 
-use super::frame::{Listed, TiePoint};
-use super::image_paths::{is_named, natural_key};
-use crate::Error;
-use crate::camera::{Camera, Distortion, Focal, MODELS, Model};
+use super::frame::{DEPTH_SCALE, Listed, TiePoint};
+use super::image_paths::{file_size, is_named, natural_key};
+use crate::camera::{Camera, Focal};
+use crate::lens::{MODELS, Model};
 use crate::pose::Pose;
+use crate::{Error, SceneConfig};
 
 const MAX_NAME_BYTES: u64 = 4096;
 const POINT_BYTES: u64 = 24;
@@ -19,13 +20,14 @@ const POINT_BYTES: u64 = 24;
 /// By id. A camera that cannot be used is only an error if an image uses it.
 type Cameras = HashMap<u32, Result<Camera, String>>;
 
-pub(super) fn cameras_file_in(folder: &Path) -> Option<PathBuf> {
-    let mut files = ["cameras.bin", "cameras.txt"]
-        .into_iter()
-        .map(|name| tallow_files::in_any_case(folder, name));
-    files.find(|cameras| {
-        Entry::file_size(cameras).and(Entry::file_size(&images_file(cameras))).is_some()
-    })
+pub(super) fn cameras_file_in(folder: &Path) -> Result<Option<PathBuf>, Error> {
+    for name in ["cameras.bin", "cameras.txt"] {
+        let cameras = tallow_files::in_any_case(folder, name);
+        if file_size(&cameras)?.is_some() && file_size(&images_file(&cameras))?.is_some() {
+            return Ok(Some(cameras));
+        }
+    }
+    Ok(None)
 }
 
 pub(super) fn is_cameras_file(path: &Path) -> bool {
@@ -41,25 +43,26 @@ fn images_file(cameras: &Path) -> PathBuf {
 type Image = (Listed, Vec<(u64, [f64; 2])>);
 
 /// The frames, sorted by name with numbers as numbers.
-pub(super) fn read(cameras: &Path, undistort: bool) -> Result<Vec<Listed>, Error> {
-    Ok(read_images(cameras, undistort, &[])?.into_iter().map(|(listed, _)| listed).collect())
+pub(super) fn read(cameras: &Path, config: &SceneConfig) -> Result<Vec<Listed>, Error> {
+    let depth_scale = config.depth_scale.unwrap_or(DEPTH_SCALE);
+    let images = read_images(cameras, config, &[])?.into_iter().enumerate();
+    Ok(images.map(|(number, (listed, _))| Listed { number, depth_scale, ..listed }).collect())
 }
 
 /// The reconstructed points that some frames saw. `frames` are positions in what [`read`] gives.
 pub(super) fn tie_points(
     cameras: &Path,
-    undistort: bool,
+    config: &SceneConfig,
     frames: &[usize],
 ) -> Result<Vec<Vec<TiePoint>>, Error> {
-    let listed = read(cameras, undistort)?;
+    let listed = read(cameras, config)?;
     let names: Vec<_> = frames.iter().filter_map(|&at| Some(&listed.get(at)?.image[..])).collect();
-    let images = read_images(cameras, undistort, &names)?;
+    let images = read_images(cameras, config, &names)?;
     let of_frame = |&frame: &usize| {
         let (Listed { camera, .. }, points) = images.get(frame)?;
         let lens = camera.for_image(camera.size?).ok()?;
         let tie_point = |&(id, pixel): &(u64, [f64; 2])| {
-            let seen = [0, 1].map(|axis| (pixel[axis] - lens.centre[axis]) / lens.focal[axis]);
-            Some(TiePoint { id, ray: camera.distortion.undo(seen)? })
+            Some(TiePoint { id, ray: camera.distortion.undo(lens.ray(pixel))? })
         };
         Some(points.iter().filter_map(tie_point).collect())
     };
@@ -67,14 +70,18 @@ pub(super) fn tie_points(
 }
 
 /// Only the images named in `with_points` get their points.
-fn read_images(cameras: &Path, undistort: bool, with_points: &[&str]) -> Result<Vec<Image>, Error> {
+fn read_images(
+    cameras: &Path,
+    config: &SceneConfig,
+    with_points: &[&str],
+) -> Result<Vec<Image>, Error> {
     let path = images_file(cameras);
     let mut images = if is_named(cameras, "cameras.bin") {
-        let cameras = each_binary(cameras, "camera", |file| binary_camera(file, undistort))?;
+        let cameras = each_binary(cameras, "camera", |file| binary_camera(file, config))?;
         let cameras = cameras.into_iter().collect();
         each_binary(&path, "image", |file| binary_image(file, &cameras, with_points))?
     } else {
-        text_images(&path, &text_cameras(cameras, undistort)?, with_points)?
+        text_images(&path, &text_cameras(cameras, config)?, with_points)?
     };
     images.sort_by_cached_key(|(frame, _)| natural_key(&frame.image));
     Ok(images)
@@ -84,9 +91,10 @@ fn camera(
     model: &Model,
     size: [f64; 2],
     parameters: &[f64],
-    undistort: bool,
+    config: &SceneConfig,
 ) -> Result<Camera, String> {
-    let (focals, expected) = (model.focals, model.focals + 2 + model.lens_parameters);
+    let focals = model.focals;
+    let expected = focals + 2 + model.lens_parameters;
     if parameters.len() != expected {
         return Err(format!(
             "{} takes {expected} parameters, not {}",
@@ -94,18 +102,12 @@ fn camera(
             parameters.len()
         ));
     }
-    let lens = |place: usize| parameters.get(focals + 2 + place).copied().unwrap_or(0.0);
-    let stated =
-        Distortion { radial: [lens(0), lens(1), 0.0, 0.0], tangential: [lens(2), lens(3)] };
-    let (focal, centre) = (
-        Focal::Pixels([parameters[0], parameters[focals - 1]]),
-        [parameters[focals], parameters[focals + 1]],
-    );
+    let lens = &parameters[focals + 2..];
     Camera {
         size: Some(size),
-        focal,
-        centre: Some(centre),
-        distortion: model.to_undo(stated, undistort)?,
+        focal: Focal::Pixels([parameters[0], parameters[focals - 1]]),
+        centre: Some([parameters[focals], parameters[focals + 1]]),
+        distortion: model.to_undo(config, |family| Some(family.of_parameters(lens)))?,
     }
     .checked()
 }
@@ -119,7 +121,11 @@ fn image(
     let found = cameras.get(&camera).ok_or_else(|| format!("there is no camera {camera}"))?;
     let camera = found.clone().map_err(|cause| format!("camera {camera}: {cause}"))?;
     Ok(Listed {
+        number: 0,
         image: format!("images/{name}"),
+        depth: None,
+        mask: None,
+        depth_scale: DEPTH_SCALE,
         camera,
         c2w: Pose::from_quaternion([w, x, y, z], [tx, ty, tz])?.inverse(),
     })
@@ -170,14 +176,14 @@ fn each_line<T>(
     lines.map(one).collect()
 }
 
-fn text_cameras(path: &Path, undistort: bool) -> Result<Cameras, Error> {
+fn text_cameras(path: &Path, config: &SceneConfig) -> Result<Cameras, Error> {
     let cameras = each_line(path, |mut words| {
         let (id, model, size, mut parameters) =
             (words.id()?, words.word(), [words.number()?, words.number()?], Vec::new());
         while !words.0.is_empty() {
             parameters.push(words.number()?);
         }
-        Ok((id, Model::named(model).and_then(|model| camera(model, size, &parameters, undistort))))
+        Ok((id, Model::named(model).and_then(|model| camera(model, size, &parameters, config))))
     });
     Ok(cameras?.into_iter().collect())
 }
@@ -258,6 +264,7 @@ fn each_binary<T>(
     let cause = match outcome.and_then(|()| file.file.stream_position()) {
         Ok(position) if position == file.length => return Ok(items),
         Ok(position) if position < file.length => "there are bytes after the last one".into(),
+        Err(error) if error.raw_os_error().is_some() => return Ok(Err(error).at(path, "read")?),
         Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => error.to_string(),
         _ => "the file is cut short".into(),
     };
@@ -267,7 +274,10 @@ fn each_binary<T>(
     })
 }
 
-fn binary_camera(file: &mut Binary, undistort: bool) -> io::Result<(u32, Result<Camera, String>)> {
+fn binary_camera(
+    file: &mut Binary,
+    config: &SceneConfig,
+) -> io::Result<(u32, Result<Camera, String>)> {
     let (id, model) = (u32::from_le_bytes(file.bytes()?), u32::from_le_bytes(file.bytes()?));
     let model = MODELS.get(model as usize).ok_or_else(|| {
         io::Error::other(format!("the camera model with id {model} is not supported"))
@@ -275,7 +285,7 @@ fn binary_camera(file: &mut Binary, undistort: bool) -> io::Result<(u32, Result<
     let size = [file.bytes()?, file.bytes()?].map(|side| u64::from_le_bytes(side) as f64);
     let mut parameters = vec![0.0; model.focals + 2 + model.lens_parameters];
     file.floats(&mut parameters)?;
-    Ok((id, camera(model, size, &parameters, undistort)))
+    Ok((id, camera(model, size, &parameters, config)))
 }
 
 fn binary_image(file: &mut Binary, cameras: &Cameras, with_points: &[&str]) -> io::Result<Image> {

@@ -5,97 +5,170 @@ use std::path::{Path, PathBuf};
 
 use tallow_files::{Entry, FileStream, PathContext, has_extension};
 
-use super::colmap;
-use super::image_paths::is_named;
-use crate::Error;
+use super::colmap_choice::{chosen_model, first_model, has_images};
+use super::image_paths::{endings, is_folder, is_named};
+use super::remarks::Remark;
+use super::{chunk, store};
+use crate::retry::unless_passing;
+use crate::{Error, SceneConfig};
 
 /// In order of preference, where a folder has several.
 const CAMERA_FILES: [&str; 3] = ["opencv_cameras.json", "transforms.json", "transforms_train.json"];
-const MODEL_FOLDERS: [&str; 3] = ["sparse/0", "sparse", "colmap/sparse/0"];
 
 #[derive(Clone, Debug)]
 pub(super) struct Found {
     /// What the scene is called.
     pub(super) path: PathBuf,
-    /// Its JSON file, or COLMAP's `cameras` file.
+    /// Its JSON file, or COLMAP's `cameras` file, or a chunk of several scenes.
     pub(super) cameras: PathBuf,
+    pub(super) remark: Option<Remark>,
 }
 
-pub(super) fn discover(path: &Path) -> Result<Vec<Found>, Error> {
-    let mut found = Vec::new();
-    if Entry::at(path)? == Entry::Folder || has_extension(path, &["json"]) {
-        search(path, &mut HashSet::new(), &mut found)?;
+pub(super) fn discover(path: &Path, config: &SceneConfig) -> Result<Vec<Found>, Error> {
+    let mut search = Search { config, entered: HashSet::new(), found: Vec::new() };
+    if Entry::at(path)? == Entry::Folder || has_extension(path, &["json"]) || chunk::is_chunk(path)
+    {
+        search.at(path)?;
     } else {
-        for (number, line) in (1..).zip(tallow_files::read_text(path)?.lines().map(str::trim)) {
-            if !line.is_empty() && !line.starts_with('#') {
-                let (entry, before) = (line.replace('\\', "/"), found.len());
-                // Beside the list; failing that, from where the program runs, as some trainers have it.
-                let places = [path.with_file_name("").join(&entry), entry.into()];
-                places
-                    .iter()
-                    .find(|place| Entry::at(place).is_ok())
-                    .map(|place| search(place, &mut HashSet::new(), &mut found))
-                    .transpose()?;
-                if found.len() == before {
-                    return Err(Error::invalid(
-                        path,
-                        format!("line {number}: there is no scene at {line:?}"),
-                    ));
-                }
+        search.in_list(path)?;
+    }
+    if search.found.is_empty() {
+        return Err(Error::NoScenes { path: path.into() });
+    }
+    chunk::warn_of_both_splits(search.found.iter().map(|found| found.cameras.as_path()));
+    Ok(search.found)
+}
+
+struct Search<'a> {
+    config: &'a SceneConfig,
+    entered: HashSet<PathBuf>,
+    found: Vec<Found>,
+}
+
+impl Search<'_> {
+    fn add(&mut self, path: &Path, cameras: &Path) {
+        self.found.push(Found { path: path.into(), cameras: cameras.into(), remark: None });
+    }
+
+    fn in_list(&mut self, list: &Path) -> Result<(), Error> {
+        for (number, line) in (1..).zip(tallow_files::read_text(list)?.lines().map(str::trim)) {
+            if line.is_empty() || line.starts_with('#') {
+                continue;
+            }
+            let before = self.found.len();
+            if let Some(place) = listed_place(list, &line.replace('\\', "/"))? {
+                self.entered.clear();
+                self.at(&place)?;
+            }
+            if self.found.len() == before {
+                let cause = format!("line {number}: there is no scene at {line:?}");
+                return Err(Error::invalid(list, cause));
             }
         }
+        Ok(())
     }
-    if found.is_empty() { Err(Error::NoScenes { path: path.into() }) } else { Ok(found) }
-}
 
-fn search(
-    path: &Path,
-    entered: &mut HashSet<PathBuf>,
-    found: &mut Vec<Found>,
-) -> Result<(), Error> {
-    let scene = |path: &Path, cameras: &Path| Found { path: path.into(), cameras: cameras.into() };
-    if !Entry::is_folder(path) {
+    fn at(&mut self, path: &Path) -> Result<(), Error> {
+        if is_folder(path)? {
+            return self.in_folder(path);
+        }
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
         let is_the_folders = CAMERA_FILES.iter().any(|name| is_named(path, name));
-        found.push(scene(folder.filter(|_| is_the_folders).unwrap_or(path), path));
-        return Ok(());
+        self.add(folder.filter(|_| is_the_folders).unwrap_or(path), path);
+        Ok(())
     }
-    if !entered.insert(path.canonicalize().at(path, "open")?) {
-        return Ok(());
+
+    fn in_folder(&mut self, folder: &Path) -> Result<(), Error> {
+        if !self.entered.insert(folder.canonicalize().at(folder, "open")?) {
+            return Ok(());
+        }
+        let entries = tallow_files::list(folder)?;
+        let named = |name: &&str| entries.iter().find(|entry| is_named(entry, name));
+        if let Some(cameras) = CAMERA_FILES.iter().find_map(named) {
+            self.add(folder, cameras);
+            return Ok(());
+        }
+        if let Some(model) = first_model(folder, &entries, self.config)? {
+            return self.in_colmap_workspace(folder, &entries, model);
+        }
+        if store::is_store(folder)? {
+            log::warn!(
+                "{}: a store among other scenes is left out; open it alone",
+                folder.display()
+            );
+            return Ok(());
+        }
+        self.among_files(folder, &entries)?;
+        for entry in &entries {
+            if is_folder(entry)? {
+                self.in_folder(entry)?;
+            }
+        }
+        Ok(())
     }
-    let entries = tallow_files::list(path)?;
-    let usual =
-        CAMERA_FILES.iter().find_map(|name| entries.iter().find(|entry| is_named(entry, name)));
-    if let Some(cameras) = usual.cloned().or_else(|| colmap_model(path, &entries)) {
-        found.push(scene(path, &cameras));
-        return Ok(());
+
+    /// Where the photos themselves are elsewhere, COLMAP's undistorted copies under `dense` are the scene.
+    fn in_colmap_workspace(
+        &mut self,
+        folder: &Path,
+        entries: &[PathBuf],
+        model: PathBuf,
+    ) -> Result<(), Error> {
+        let before = self.found.len();
+        let dense = folder.join("dense");
+        let is_named_folder = |name: &String| folder.join(name).is_dir();
+        let has_photos =
+            has_images(entries)? || self.config.image_folder.iter().any(is_named_folder);
+        if self.config.rules > 1 && !has_photos && is_folder(&dense)? {
+            self.in_folder(&dense)?;
+        }
+        if self.found.len() == before {
+            let (cameras, remark) = chosen_model(folder, model, self.config)?;
+            self.found.push(Found { path: folder.into(), cameras, remark });
+        }
+        Ok(())
     }
-    match &entries.iter().filter(|entry| looks_like_cameras(entry)).collect::<Vec<_>>()[..] {
-        [only] => found.push(scene(path, only)),
-        several => found.extend(several.iter().map(|file| scene(file, file))),
+
+    /// Camera files of any name, and chunks.
+    fn among_files(&mut self, folder: &Path, entries: &[PathBuf]) -> Result<(), Error> {
+        let mut camera_files = Vec::new();
+        for entry in entries {
+            if looks_like_cameras(entry)? {
+                camera_files.push(entry);
+            }
+        }
+        match camera_files[..] {
+            [only] => self.add(folder, only),
+            _ => camera_files.into_iter().for_each(|file| self.add(file, file)),
+        }
+        let chunks = Vec::from_iter(entries.iter().filter(|entry| chunk::is_chunk(entry)));
+        if self.config.rules > 1 && !chunks.is_empty() {
+            chunk::warn_of_absent_chunks(folder, &chunks);
+            chunks.into_iter().for_each(|chunk| self.add(chunk, chunk));
+        }
+        Ok(())
     }
-    entries
-        .iter()
-        .filter(|entry| Entry::is_folder(entry))
-        .try_for_each(|folder| search(folder, entered, found))
 }
 
-fn colmap_model(folder: &Path, entries: &[PathBuf]) -> Option<PathBuf> {
-    let has_images = entries.iter().any(|entry| {
-        entry.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"images"))
-            && Entry::is_folder(entry)
-    });
-    let beside_images =
-        entries.iter().filter(|_| has_images).flat_map(|entry| [entry.clone(), entry.join("0")]);
-    let usual = MODEL_FOLDERS.iter().map(|name| folder.join(name)).chain([folder.into()]);
-    usual.chain(beside_images).find_map(|folder| colmap::cameras_file_in(&folder))
+/// Beside the list; or from where the program runs, as some trainers have it; or beside the list
+/// by the path's last parts, where the data have moved since it was written.
+fn listed_place(list: &Path, entry: &str) -> Result<Option<PathBuf>, Error> {
+    let folder = list.with_file_name("");
+    let moved = endings(entry, 2).map(|ending| folder.join(ending));
+    for place in [folder.join(entry), entry.into()].into_iter().chain(moved) {
+        if Entry::find(&place)?.is_some() {
+            return Ok(Some(place));
+        }
+    }
+    Ok(None)
 }
 
-fn looks_like_cameras(path: &Path) -> bool {
-    let head = || FileStream::open(path).ok()?.head(1 << 16).ok();
-    let has_pose = |head: Vec<u8>| {
-        let text = String::from_utf8_lossy(&head);
-        text.contains("\"w2c\"") || text.contains("\"transform_matrix\"")
-    };
-    has_extension(path, &["json"]) && head().is_some_and(has_pose)
+fn looks_like_cameras(path: &Path) -> Result<bool, Error> {
+    if !has_extension(path, &["json"]) {
+        return Ok(false);
+    }
+    let head = || Ok::<_, Error>(FileStream::open(path)?.head(1 << 16).at(path, "read")?);
+    let head = unless_passing(head())?.unwrap_or_default();
+    let text = String::from_utf8_lossy(&head);
+    Ok(text.contains("\"w2c\"") || text.contains("\"transform_matrix\""))
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::frame::Frame;
+use super::remarks::counted;
 use crate::{Bucket, Error};
 
 pub(super) struct FixedFrames {
@@ -29,8 +30,22 @@ impl FixedFrames {
         Ok(Self { path: path.into(), scenes })
     }
 
-    pub(super) fn wanted_scenes(&self) -> usize {
-        self.scenes.values().flatten().count()
+    /// Says which scenes are left out. `found` of those that it names are at `path`.
+    pub(super) fn account_for(&self, path: &Path, found: usize) -> Result<(), Error> {
+        let file = self.path.display();
+        if found == 0 {
+            return Err(Error::invalid(
+                &self.path,
+                format!("it names no scene of {}", path.display()),
+            ));
+        }
+        let named = self.scenes.values().flatten().count();
+        if named > found {
+            log::warn!("{file}: {} of its scenes are not in {}", named - found, path.display());
+        }
+        let nulls = self.scenes.len() - named;
+        log::info!("{file}: it chooses {}, and has {nulls} that are null", counted(found));
+        Ok(())
     }
 
     /// A key is the end of the scene's path, without `.json`. The longest that fits counts.
@@ -62,6 +77,9 @@ impl FixedFrames {
                 inputs.len(),
                 targets.len()
             )));
+        }
+        if inputs.is_empty() {
+            return Err(bad("it has no input".into()));
         }
         let place = |&number: &f64| {
             let place = frames.iter().position(|frame| frame.number as f64 == number);

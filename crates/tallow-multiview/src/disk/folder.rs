@@ -1,103 +1,107 @@
 use std::borrow::Cow;
-use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 use tallow_loader::{Fingerprint, fork_safe};
 
-use super::discover::{Found, discover};
 use super::fixed_frames::FixedFrames;
 use super::frame::{Frame, SceneInfo, TiePoint};
-use super::{colmap, content, scene};
+use super::scene::{self, Origin, Scene};
+use super::{colmap, view};
 use crate::image::Fit;
-use crate::{Error, SceneConfig, SceneRequest, SceneSource, Size, SourceError, View, image};
+use crate::retry::with_retries;
+use crate::{Error, SceneConfig, SceneRequest, SceneSource, Size, SourceError, View};
 
-/// The cameras of this many frames stay in memory, about 15 MB. Other scenes' are read at each use.
-const KEPT_FRAMES: usize = 50_000;
 /// The most images that are opened for a cursor's fingerprint.
 const FINGERPRINTED_IMAGES: usize = 128;
-const NAMED_IN_A_WARNING: usize = 5;
 
-/// Scenes on disk: one, a folder of them at any depth, or a file that lists them.
+/// Scenes on disk: one, a folder of them at any depth, a file that lists them, or a
+/// [store](crate::prepare).
 ///
 /// A scene with no image is left out. One whose cameras cannot be read stays in, and fails when it
 /// is loaded, so that it is reported and replaced like any other. Clones are cheap.
 #[derive(Clone, Debug)]
 pub struct SceneFolder {
-    scenes: Arc<[Scene]>,
+    path: PathBuf,
+    pub(super) scenes: Arc<[Scene]>,
+    /// Where a file fixes them, the places of each scene's inputs and targets among its frames.
+    fixed: Arc<[Option<Vec<usize>>]>,
     left_out: Arc<[SceneInfo]>,
     content: Arc<OnceLock<u64>>,
-    config: SceneConfig,
-}
-
-#[derive(Debug)]
-struct Scene {
-    found: Found,
-    info: Result<SceneInfo, Error>,
-    positions_hash: u64,
-    frames_hash: u64,
-    kept: Option<Vec<Frame>>,
-    fixed: Option<Vec<usize>>,
+    pub(super) config: SceneConfig,
 }
 
 impl SceneFolder {
-    /// Reads every camera file and looks which images are there, but reads no image.
+    /// Reads every camera file and looks which images are there, but reads no image. Of a store it
+    /// reads only the index.
     pub fn open(path: impl AsRef<Path>, config: &SceneConfig) -> Result<Self, Error> {
         let path = path.as_ref();
-        fork_safe(|| Self::read(path, config))
+        let folder = fork_safe(|| Self::read(path, config))?;
+        folder.check_maps()?;
+        folder.check_sizes()?;
+        Ok(folder)
     }
 
-    fn read(path: &Path, config: &SceneConfig) -> Result<Self, Error> {
-        let room = AtomicUsize::new(KEPT_FRAMES);
-        let mut found = discover(path)?;
+    /// Without asking whether the scenes have what the config wants of them.
+    pub(super) fn read(path: &Path, config: &SceneConfig) -> Result<Self, Error> {
         let fixed = config.frames.as_deref().map(FixedFrames::read).transpose()?;
-        if let Some((fixed, file)) = fixed.as_ref().zip(config.frames.as_deref()) {
-            found.retain(|scene| fixed.of(&scene.path).is_some());
-            match fixed.wanted_scenes().saturating_sub(found.len()) {
-                _ if found.is_empty() => {
-                    return Err(Error::invalid(
-                        file,
-                        format!("it names no scene of {}", path.display()),
-                    ));
-                }
-                0 => {}
-                absent => log::warn!(
-                    "{}: {absent} of its scenes are not in {}",
-                    file.display(),
-                    path.display()
-                ),
+        let is_wanted = |scene: &Path| fixed.as_ref().is_none_or(|fixed| fixed.of(scene).is_some());
+        let mut scenes = scene::read_all(path, config, &is_wanted)?;
+        if let Some(fixed) = &fixed {
+            // Only a chunk that cannot be read is here unasked, and it may hold scenes that are wanted.
+            if let Some(broken) = scenes.iter().position(|scene| !is_wanted(&scene.path)) {
+                scenes.swap_remove(broken).info?;
             }
+            fixed.account_for(path, scenes.len())?;
         }
-        let scenes: Vec<_> = found
-            .into_par_iter()
-            .map(|found| Scene::open(found, fixed.as_ref(), config, &room))
-            .collect();
-        let scenes = scenes.into_iter().collect::<Result<Vec<_>, _>>()?;
+        scene::warn_of(&scenes);
+        let places = fixed.map_or(Ok(Vec::new()), |fixed| fixed_places(&fixed, &scenes, config))?;
 
-        let (mut scenes, empty): (Vec<_>, Vec<_>) =
-            scenes.into_iter().partition(|scene| scene.views() != Some(0));
-        let left_out: Arc<[_]> = empty.into_iter().filter_map(|scene| scene.info.ok()).collect();
-        warn("left out, having none of their images", left_out.iter());
-        warn(
-            "used without their missing images",
-            scenes
-                .iter()
-                .filter_map(|scene| scene.info.as_ref().ok())
-                .filter(|info| info.views < info.listed),
-        );
+        let empty = scenes.extract_if(.., |scene| scene.views() == Some(0));
+        let left_out = empty.filter_map(|scene| scene.info.ok()).collect();
         if scenes.iter().all(|scene| scene.info.is_err()) {
-            return Err(scenes
-                .drain(..)
-                .find_map(|scene| scene.info.err())
-                .unwrap_or(Error::NoScenes { path: path.into() }));
+            let first = scenes.into_iter().find_map(|scene| scene.info.err());
+            return Err(first.unwrap_or(Error::NoScenes { path: path.into() }));
         }
         Ok(Self {
+            path: path.into(),
             scenes: scenes.into(),
+            fixed: places.into(),
             left_out,
             content: Arc::default(),
             config: config.clone(),
         })
+    }
+
+    fn infos(&self) -> impl Iterator<Item = &SceneInfo> {
+        self.scenes.iter().flat_map(|scene| &scene.info)
+    }
+
+    fn check_maps(&self) -> Result<(), Error> {
+        let lacking = if self.config.depth && self.infos().all(|info| info.depths == 0) {
+            "a depth map; frames name theirs as `depth_file_path`, or `depth_path` names a folder"
+        } else if self.config.masks && self.infos().all(|info| info.masks == 0) {
+            "a mask; frames name theirs as `mask_path`, or the setting `mask_path` names a folder"
+        } else {
+            return Ok(());
+        };
+        Err(Error::invalid(&self.path, format!("no view has {lacking}")))
+    }
+
+    /// A store's views are never enlarged for a bucket.
+    fn check_sizes(&self) -> Result<(), Error> {
+        let Some(prepared) = self.infos().find_map(|info| info.prepared) else { return Ok(()) };
+        for bucket in self.config.buckets.iter().filter(|bucket| bucket.weight > 0.0) {
+            let needed = self.config.augment.to_load(bucket).size;
+            if needed.height > prepared.height || needed.width > prepared.width {
+                let cause = format!(
+                    "its views are {prepared}, and the bucket {bucket} needs {needed}; prepare it with a larger size"
+                );
+                return Err(Error::invalid(&self.path, cause));
+            }
+        }
+        Ok(())
     }
 
     /// What a scene's camera file says, or why it cannot be read.
@@ -138,16 +142,17 @@ impl SceneFolder {
     /// The reconstructed points that each of some views saw. Only a COLMAP model has any.
     pub fn tie_points(&self, scene: usize, views: &[usize]) -> Result<Vec<Vec<TiePoint>>, Error> {
         let numbers: Vec<_> = self.chosen(scene, views)?.iter().map(|frame| frame.number).collect();
-        let cameras = &self.scenes[scene].found.cameras;
-        if !colmap::is_cameras_file(cameras) {
-            return Ok(vec![Vec::new(); views.len()]);
+        match &self.scenes[scene].origin {
+            Origin::Cameras(found) if colmap::is_cameras_file(&found.cameras) => {
+                colmap::tie_points(&found.cameras, &self.config, &numbers)
+            }
+            _ => Ok(vec![Vec::new(); views.len()]),
         }
-        colmap::tie_points(cameras, self.config.undistort, &numbers)
     }
 
     fn chosen(&self, scene: usize, views: &[usize]) -> Result<Vec<Frame>, Error> {
         let frames = self.frames(scene)?;
-        let path = &self.scenes[scene].found.path;
+        let path = &self.scenes[scene].path;
         let missing = |view| Error::invalid(path, format!("there is no view {view}"));
         views.iter().map(|&view| frames.get(view).cloned().ok_or_else(|| missing(view))).collect()
     }
@@ -157,98 +162,45 @@ impl SceneFolder {
         let stride = self.scenes.len().div_ceil(FINGERPRINTED_IMAGES);
         let images_each = FINGERPRINTED_IMAGES.div_ceil(self.scenes.len());
         let of_images = |scene| {
-            let frames = self.frames(scene).unwrap_or_default();
+            let frames = self.frames(scene)?;
             let sample = frames.iter().step_by(frames.len().div_ceil(images_each).max(1));
-            Vec::from_iter(sample.flat_map(|frame| content::of_image(&frame.image)))
+            sample.flat_map(|frame| frame.image.excerpt_hash().transpose()).collect()
+        };
+        let patiently = |scene| -> Vec<_> {
+            with_retries::<_, Error>(self.config.retries, || of_images(scene)).unwrap_or_default()
         };
         let scenes = (0..self.scenes.len()).into_par_iter().step_by(stride);
-        let images: Vec<_> = scenes.flat_map_iter(of_images).collect();
-        let frames = self.scenes.iter().map(|scene| scene.frames_hash);
+        let images: Vec<_> = scenes.flat_map_iter(patiently).collect();
+        let frames = self.scenes.iter().map(|scene| scene.hashes.frames);
         Fingerprint::new().numbers(frames).numbers(images).finish()
     }
 
     fn frames(&self, scene: usize) -> Result<Cow<'_, [Frame]>, Error> {
-        let scene = &self.scenes[scene];
-        if let Some(kept) = &scene.kept {
-            return Ok(kept.into());
-        }
-        let (_, frames) = scene::read(&scene.found, &self.config)?;
-        if content::of_positions(&frames) != scene.positions_hash {
-            return Err(Error::invalid(
-                &scene.found.path,
-                "the scene has changed since it was opened",
-            ));
-        }
-        Ok(frames.into())
+        self.scenes[scene].frames(&self.config)
     }
 
     fn load_frame(&self, frame: &Frame, fit: Fit) -> Result<View, Error> {
-        let (pixels, intrinsics) = image::load(&frame.image, &frame.camera, fit, &self.config)?;
-        Ok(View {
-            pixels,
-            intrinsics,
-            c2w: frame.c2w.rows(),
-            frame: frame.number,
-            path: frame.image.clone(),
-        })
+        view::load(frame, fit, &self.config)
+    }
+
+    fn fixed(&self, scene: usize) -> Option<&Vec<usize>> {
+        self.fixed.get(scene)?.as_ref()
     }
 }
 
-impl Scene {
-    fn open(
-        found: Found,
-        fixed: Option<&FixedFrames>,
-        config: &SceneConfig,
-        room: &AtomicUsize,
-    ) -> Result<Self, Error> {
-        let (info, frames) = match scene::read(&found, config) {
-            Ok(read) => read,
-            Err(error) => {
-                return Ok(Self {
-                    found,
-                    info: Err(error),
-                    positions_hash: 0,
-                    frames_hash: 0,
-                    kept: None,
-                    fixed: None,
-                });
-            }
-        };
-        let fixed =
-            fixed.map(|fixed| fixed.places(&found.path, &frames, &config.buckets)).transpose()?;
-        let fits = room
-            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |room| {
-                room.checked_sub(frames.len())
-            })
-            .is_ok();
-        Ok(Self {
-            found,
-            info: Ok(info),
-            positions_hash: content::of_positions(&frames),
-            frames_hash: content::of_frames(&frames),
-            kept: fits.then_some(frames),
-            fixed,
-        })
-    }
-
-    fn views(&self) -> Option<usize> {
-        self.info.as_ref().ok().map(|info| info.views)
-    }
-}
-
-fn warn<'a>(what: &str, scenes: impl Iterator<Item = &'a SceneInfo> + Clone) {
-    let describe = |info: &SceneInfo| {
-        format!("{} ({} of {} images are there)", info.path.display(), info.views, info.listed)
+/// `None` for a scene whose cameras cannot be read. One with no image is an error.
+fn fixed_places(
+    fixed: &FixedFrames,
+    scenes: &[Scene],
+    config: &SceneConfig,
+) -> Result<Vec<Option<Vec<usize>>>, Error> {
+    let of_scene = |scene: &Scene| {
+        let frames = with_retries(config.retries, || scene.frames(config))?;
+        fixed.places(&scene.path, &frames, &config.buckets)
     };
-    let named =
-        scenes.clone().take(NAMED_IN_A_WARNING).map(describe).collect::<Vec<_>>().join(", ");
-    match scenes.count() {
-        0 => {}
-        count @ ..=NAMED_IN_A_WARNING => log::warn!("{count} scene(s) {what}: {named}"),
-        count => {
-            log::warn!("{count} scenes {what}: {named}, and more; `tallow scenes info` lists them")
-        }
-    }
+    let each =
+        scenes.par_iter().map(|scene| scene.info.is_ok().then(|| of_scene(scene)).transpose());
+    each.collect::<Vec<_>>().into_iter().collect()
 }
 
 impl SceneSource for SceneFolder {
@@ -258,10 +210,8 @@ impl SceneSource for SceneFolder {
 
     fn load(&self, mut request: SceneRequest<'_>) -> Result<Vec<View>, SourceError> {
         let frames = self.frames(request.scene)?;
-        let chosen = self.scenes[request.scene]
-            .fixed
-            .clone()
-            .map_or_else(|| request.choose_frames(frames.len()), Ok)?;
+        let fixed = self.fixed(request.scene).cloned();
+        let chosen = fixed.map_or_else(|| request.choose_frames(frames.len()), Ok)?;
         let views: Vec<_> = chosen
             .par_iter()
             .map(|&place| self.load_frame(&frames[place], Fit::Cover(request.bucket.size)))
@@ -271,18 +221,24 @@ impl SceneSource for SceneFolder {
 
     /// Fixed frames may repeat, and were checked against the buckets already.
     fn views(&self, scene: usize) -> Option<usize> {
-        self.scenes[scene].fixed.as_ref().map(Vec::len).or(self.scenes[scene].views())
+        self.fixed(scene).map(Vec::len).or(self.scenes[scene].views())
     }
 
     fn name(&self, scene: usize) -> String {
-        self.scenes[scene].found.path.display().to_string()
+        self.scenes[scene].path.display().to_string()
     }
 
     fn fingerprint(&self) -> u64 {
-        Fingerprint::new().numbers(self.scenes.iter().map(|scene| scene.positions_hash)).finish()
+        Fingerprint::new().numbers(self.scenes.iter().map(|scene| scene.hashes.positions)).finish()
     }
 
     fn content_fingerprint(&self) -> Option<u64> {
         Some(*self.content.get_or_init(|| fork_safe(|| self.hash_content())))
+    }
+
+    fn upgrade_step(&self) -> Option<String> {
+        let first =
+            fork_safe(|| Self::read(&self.path, &self.config.clone().with_rules(1))).ok()?;
+        (first.fingerprint() != self.fingerprint()).then(|| "set `rules = 1` in [scenes]".into())
     }
 }

@@ -1,6 +1,8 @@
 //! Scenes as files.
 
+mod chunk;
 mod colmap;
+mod colmap_choice;
 mod content;
 mod discover;
 mod fixed_frames;
@@ -8,8 +10,14 @@ mod folder;
 mod frame;
 mod image_paths;
 mod json;
+mod listing;
+mod remarks;
 mod scene;
+mod store;
+mod stored;
+mod view;
 
 pub use self::folder::SceneFolder;
 pub use self::frame::{Layout, SceneInfo, TiePoint};
 pub use self::scene::survey;
+pub use self::store::{Pixels, PrepareConfig, Prepared, prepare};

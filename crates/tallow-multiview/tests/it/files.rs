@@ -114,7 +114,7 @@ fn each_fault_of_a_camera_names_its_frame_and_cause() {
     fails("/frames/1", "transform_matrix", diagonal(-1.0, 0.0), "mirrors");
     fails("/frames/2", "transform_matrix", diagonal(1.0, 1e300), "frame 2: the pose is not finite");
     fails("/frames/0", "fl_x", json!(0), "focal length above 0");
-    fails("", "camera_model", json!("OPENCV_FISHEYE"), "OPENCV_FISHEYE cannot be undone");
+    fails("", "camera_model", json!("FOV"), "FOV cannot be undone");
     fails("", "camera_model", json!("EQUIRECTANGULAR"), "EQUIRECTANGULAR is not supported");
     fails("", "h", json!(403), "another aspect than its camera's 403×403");
 }
@@ -238,7 +238,7 @@ fn takes_a_trainers_yaml_unchanged() {
             .unwrap_err()
             .contains("2 target counts and 1 batch sizes")
     );
-    assert!(read(&yaml.replace("[6, 1]", "[6, 0]")).unwrap_err().contains("a size of zero"));
+    assert!(read(&yaml.replace("[4, 2]", "[4, 0]")).unwrap_err().contains("a size of zero"));
 }
 
 #[test]

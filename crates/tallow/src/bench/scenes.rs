@@ -7,11 +7,11 @@ use tallow_multiview::{Bucket, SceneConfig, SceneDataset, Size};
 
 use super::Figures;
 
-/// Time batches of 4 scenes with 8 views each, from opening the folder
+/// Time batches of 4 scenes with 8 views each, from opening the scenes
 #[derive(Args)]
 #[command(after_help = "Example:\n  tallow bench scenes data/scenes --height 256 --width 256")]
 pub struct Arguments {
-    /// A folder of scenes
+    /// A folder of scenes, or a store
     dir: PathBuf,
     /// The delivered images' height
     #[arg(long, value_name = "N", default_value_t = 256)]

@@ -37,7 +37,7 @@ pub struct Arguments {
     tokens: Vec<TokenSource>,
     #[command(flatten)]
     rows: RowFlags,
-    /// Posed scenes to check, instead of synthetic ones
+    /// Posed scenes or their store to check, instead of synthetic ones
     #[arg(long, value_name = "DIR")]
     scenes: Option<PathBuf>,
     /// A screen (.h5ad, Zarr or a store) to check, instead of a synthetic one; repeat it for several files

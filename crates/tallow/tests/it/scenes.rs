@@ -69,6 +69,6 @@ fn the_check_passes_on_one_view_names_what_is_left_out_and_fails_on_a_bad_image(
     assert!(
         outcome(&failed(&folder, "check scenes --scenes all"), "scenes", "files")
             .1
-            .contains("all/a/1.png: expected a JPEG or PNG")
+            .contains("all/a/1.png: expected a JPEG, PNG, WebP or TIFF")
     );
 }

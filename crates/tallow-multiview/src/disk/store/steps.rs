@@ -1,0 +1,110 @@
+//! What preparing consists of, in the order in which it is written.
+
+use std::collections::VecDeque;
+use std::os::unix::ffi::OsStrExt;
+
+use rayon::prelude::*;
+use tallow_loader::Fingerprint;
+
+use super::records::{Extent, Progress, SceneRecord};
+use crate::disk::frame::Frame;
+use crate::disk::scene::Scene;
+use crate::retry::with_retries;
+use crate::{Error, SceneFolder};
+
+/// `V` is a view: first its frame, and then its bytes.
+pub(super) enum Step<V> {
+    /// With the hash of the settings and of all scenes up to this one.
+    Begin(SceneRecord, u64),
+    View(V),
+    End,
+}
+
+pub(super) struct Steps<'a> {
+    folder: &'a SceneFolder,
+    next_scene: usize,
+    source_hash: u64,
+    queued: VecDeque<Step<Frame>>,
+}
+
+impl<'a> Steps<'a> {
+    pub(super) fn from_start(folder: &'a SceneFolder, settings_hash: u64) -> Self {
+        Self { folder, next_scene: 0, source_hash: settings_hash, queued: VecDeque::new() }
+    }
+
+    /// Those that `progress` lacks. `None` if it was made with other settings or from other scenes.
+    pub(super) fn after(
+        folder: &'a SceneFolder,
+        settings_hash: u64,
+        progress: &Progress,
+    ) -> Result<Option<Self>, Error> {
+        let Some(complete) = folder.scenes.get(..progress.scenes as usize) else { return Ok(None) };
+        let hash = |scene: &Scene| Ok(hash_of(scene, &frames_of(folder, scene)?));
+        let hashes = complete.par_iter().map(hash).collect::<Result<Vec<_>, Error>>()?;
+        let mut steps = Self::from_start(folder, hashes.into_iter().fold(settings_hash, chained));
+        steps.next_scene = complete.len();
+        if let Some(begun) = &progress.begun {
+            steps.queue_scene()?;
+            steps.queued.drain(..steps.queued.len().min(1 + begun.views as usize));
+        }
+        Ok((steps.source_hash == progress.source_hash).then_some(steps))
+    }
+
+    /// Up to `count` more. None at the end.
+    pub(super) fn take(&mut self, count: usize) -> Result<Vec<Step<Frame>>, Error> {
+        while self.queued.len() < count && self.next_scene < self.folder.scenes.len() {
+            self.queue_scene()?;
+        }
+        Ok(self.queued.drain(..count.min(self.queued.len())).collect())
+    }
+
+    fn queue_scene(&mut self) -> Result<(), Error> {
+        let Some(scene) = self.folder.scenes.get(self.next_scene) else { return Ok(()) };
+        let frames = frames_of(self.folder, scene)?;
+        self.next_scene += 1;
+        self.source_hash = chained(self.source_hash, hash_of(scene, &frames));
+        self.queued.push_back(Step::Begin(record_of(scene), self.source_hash));
+        self.queued.extend(frames.into_iter().map(Step::View));
+        self.queued.push_back(Step::End);
+        Ok(())
+    }
+}
+
+fn frames_of(folder: &SceneFolder, scene: &Scene) -> Result<Vec<Frame>, Error> {
+    if scene.info.is_err() {
+        return Ok(Vec::new());
+    }
+    Ok(with_retries(folder.config.retries, || scene.frames(&folder.config))?.into_owned())
+}
+
+/// Before it has any view.
+fn record_of(scene: &Scene) -> SceneRecord {
+    let record = SceneRecord {
+        path: scene.path.as_os_str().as_bytes().into(),
+        positions_hash: scene.hashes.positions,
+        frames_hash: scene.hashes.frames,
+        ..SceneRecord::default()
+    };
+    match &scene.info {
+        Ok(info) => {
+            SceneRecord { layout: info.layout as u32, listed: info.listed as u32, ..record }
+        }
+        Err(error) => SceneRecord { table: Extent::failed(error), ..record },
+    }
+}
+
+/// Of all that decides a scene's views, short of its files' contents.
+fn hash_of(scene: &Scene, frames: &[Frame]) -> u64 {
+    let add =
+        |hash: Fingerprint,
+         Frame { number, image, depth, mask, depth_scale, camera, c2w }: &Frame| {
+            let files = [Some(image), depth.as_deref(), mask.as_deref()];
+            let files = files.map(|file| file.map(|file| (&file.path, file.bytes)));
+            hash.bytes(format!("{number} {files:?} {depth_scale} {camera:?} {c2w:?}").as_bytes())
+        };
+    frames.iter().fold(Fingerprint::new().text(&format!("{:?}", record_of(scene))), add).finish()
+}
+
+fn chained(earlier: u64, next: u64) -> u64 {
+    Fingerprint::new().numbers([earlier, next]).finish()
+}
