@@ -33,6 +33,10 @@ pub const TARGETS: &[Target] = &[
     Target { name: "cameras", seeds: scenes::camera_seeds, read: scenes::cameras },
     Target { name: "colmap", seeds: scenes::colmap_seeds, read: scenes::colmap },
     Target { name: "image", seeds: scenes::image_seeds, read: scenes::image },
+    Target { name: "maps", seeds: scenes::map_seeds, read: scenes::maps },
+    Target { name: "chunk", seeds: scenes::chunk_seeds, read: scenes::chunk },
+    Target { name: "scene-store", seeds: scenes::store_seeds, read: scenes::store },
+    Target { name: "yaml", seeds: scenes::yaml_seeds, read: scenes::yaml },
     Target { name: "npy", seeds: delta::npy_seeds, read: delta::npy },
     Target { name: "cache", seeds: delta::cache_seeds, read: delta::cache },
     Target { name: "h5ad", seeds: screens::h5ad_seeds, read: screens::h5ad },
@@ -68,4 +72,8 @@ fn write(folder: &Path, name: &str, bytes: impl AsRef<[u8]>) -> PathBuf {
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
     std::fs::write(&path, bytes).unwrap();
     path
+}
+
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures").join(name)
 }

@@ -1,15 +1,11 @@
 //! AnnData in HDF5 and in Zarr, prepared stores, and labels.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use hdf5_pure::{AttrValue, FileBuilder};
 use tallow_cells::{AnnData, Conditions, GrnConfig, GrnDataset};
 
-use crate::{BETWEEN, parts, write};
-
-fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures").join(name)
-}
+use crate::{BETWEEN, fixture, parts, write};
 
 /// Batches from the disk are those of the matrix in memory.
 fn use_screen(path: &Path, layer: Option<&str>) -> Option<()> {

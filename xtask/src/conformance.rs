@@ -13,6 +13,7 @@ pub const PEERS: &[Task] = &[
         debug_build(sh, "")?;
         unittest(sh, &peers::SCANPY, "test_scanpy")
     }),
+    ("opencv", |sh| unittest(sh, &peers::TORCH, "test_opencv")),
     ("pytorch", |sh| unittest(sh, &peers::TORCH, "test_pytorch")),
     ("operations", |sh| {
         debug_build(sh, "")?;

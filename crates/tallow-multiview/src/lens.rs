@@ -170,3 +170,28 @@ impl Model {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The expected points are pycolmap 4.2's.
+    #[test]
+    fn each_model_bends_a_point_as_colmap_does() {
+        let usual = [0.1, -0.05, 0.02, 0.03, 0.04, 0.05, 0.06, 0.07];
+        for (name, parameters, expected) in [
+            ("FOV", &[0.9][..], [0.6383939239, -0.3647965279]),
+            ("SIMPLE_RADIAL_FISHEYE", &usual, [0.6162483797, -0.3521419312]),
+            ("RADIAL_FISHEYE", &usual, [0.6100046705, -0.3485740974]),
+            ("OPENCV_FISHEYE", &usual, [0.6119485749, -0.3496848999]),
+            ("FULL_OPENCV", &usual, [0.7232630824, -0.3891503328]),
+            ("THIN_PRISM_FISHEYE", &usual, [0.6679546395, -0.3165750703]),
+        ] {
+            let model = Model::named(name).unwrap();
+            let lens = model.family.unwrap().of_parameters(&parameters[..model.lens_parameters]);
+            let miss = |a: [f64; 2], b: [f64; 2]| (a[0] - b[0]).hypot(a[1] - b[1]);
+            assert!(miss(lens.apply([0.7, -0.4]), expected) < 1e-9, "{name}");
+            assert!(miss(lens.undo(expected).unwrap(), [0.7, -0.4]) < 1e-6, "{name}");
+        }
+    }
+}

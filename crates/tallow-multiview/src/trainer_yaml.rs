@@ -1,6 +1,7 @@
 use std::path::Path;
 
 use serde_json::Value;
+use serde_saphyr::NonFiniteFloatPolicy;
 
 use crate::interpolation::resolved;
 use crate::{Bucket, Error, SceneConfig, Size};
@@ -16,7 +17,10 @@ impl SceneConfig {
     pub fn from_trainer_yaml(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let text = tallow_files::read_text(path)?;
-        let file = serde_saphyr::from_str(&text).map_err(|error| Error::invalid(path, error))?;
+        let options =
+            serde_saphyr::options! { non_finite_float_policy: NonFiniteFloatPolicy::AsString };
+        let file = serde_saphyr::from_str_with_options(&text, options);
+        let file = file.map_err(|error| Error::invalid(path, error))?;
         config_of(&file).map_err(|cause| Error::invalid(path, cause))
     }
 }

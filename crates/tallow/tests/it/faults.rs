@@ -3,13 +3,18 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::Stdio;
+use std::time::Instant;
 
 use tallow_tfrecord::Compression;
 
 use crate::{Folder, Outcome};
 
 /// What is written first and what then replaces it, into `out`.
-const WRITERS: [[&str; 2]; 5] = [
+const WRITERS: [[&str; 2]; 6] = [
+    [
+        "scenes prepare scene --out out/store --size 4x4",
+        "scenes prepare scene --out out/store --size 20x20",
+    ],
     [
         "cells prepare screen.h5ad --out out/store",
         "cells prepare screen.h5ad --out out/store --condition _index",
@@ -32,6 +37,7 @@ fn with_inputs() -> Folder {
         .write("games.sgf", String::from_iter(('a'..='s').map(|x| format!("(;B[{x}a];W[b{x}])"))));
     folder.write_shard("go/train/a.tfrecord", Compression::None, (0..200).map(|n| vec![n; 3]));
     crate::cells::write_screen(&folder, ["a", "b", "c"], 300);
+    crate::scenes::write_scene(&folder, "scene", 3);
     crate::cells::write_attention(&folder);
     folder.write("attention/cells.txt", ["a", "b", "c"].map(|name| name.repeat(900)).join("\n"));
     folder
@@ -133,10 +139,40 @@ fn no_command_writes_over_its_input() {
         "delta import attention --out attention/cells.txt",
         "go pack games.sgf --out go",
         "cells prepare screen.h5ad --out attention",
+        "scenes prepare scene --out attention --size 4x4",
         "go batches go --split train --save-cursor link",
         "go batches go --split train --config job.toml --save-cursor job.toml",
     ] {
         assert_ne!(folder.run(line).status, 0, "{line}");
     }
     assert!(visible(&folder, "go").into_iter().chain(visible(&folder, "attention")).eq(before));
+}
+
+#[test]
+fn preparing_scenes_killed_at_any_moment_ends_with_the_same_store() {
+    let folder = Folder::new();
+    (0..40).for_each(|scene| crate::scenes::write_scene(&folder, &format!("all/{scene}"), 3));
+    let line = "scenes prepare all --out store --size 32x32 --threads 1";
+    let start = Instant::now();
+    folder.json(line);
+    let whole_run = start.elapsed();
+    let expected = visible(&folder, "store");
+    for moment in 0..24 {
+        // Every other run has a store to replace, and two in three go on from the kill before.
+        if moment % 2 == 0 {
+            std::fs::remove_dir_all(folder.path("store")).ok();
+        }
+        let mut child =
+            folder.command(line).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        std::thread::sleep(whole_run * (moment * 7 % 24) / 24);
+        child.kill().unwrap();
+        child.wait().unwrap();
+        assert!(!folder.path("store").exists() || visible(&folder, "store") == expected);
+        if moment % 3 == 2 {
+            folder.json(line);
+            assert!(
+                visible(&folder, "store") == expected && !folder.path("store.partial").exists()
+            );
+        }
+    }
 }

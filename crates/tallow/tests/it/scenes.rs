@@ -72,3 +72,46 @@ fn the_check_passes_on_one_view_names_what_is_left_out_and_fails_on_a_bad_image(
             .contains("all/a/1.png: expected a JPEG, PNG, WebP or TIFF")
     );
 }
+
+#[test]
+fn every_command_takes_a_store() {
+    let folder = Folder::new();
+    ["all/a", "all/b", "all/c"].iter().for_each(|name| write_scene(&folder, name, 3));
+    let prepared = &folder.json("scenes prepare all --out store --size 4x8")[0];
+    assert_eq!((&prepared["scenes"], &prepared["views"]), (&json!(3), &json!(9)));
+    assert_eq!(
+        folder.json("scenes info store")[2],
+        json!({"path": "all/c", "format": "opencv", "views": 3, "listed": 3, "prepared": "4x8"})
+    );
+    for (flags, count) in
+        [("--samples-per-scene 2", 6), ("--validation 0.3", 2), ("--validation 0.3 --split val", 1)]
+    {
+        let [ours, folders] = ["store", "all"]
+            .map(|path| folder.json(&format!("scenes batches {path} --bucket 4x8:2+0:1 {flags}")));
+        assert!(ours == folders && ours.len() == count, "{flags}");
+    }
+    let report = &folder.json("check scenes --scenes store --steps 20")[0];
+    assert!(outcome(report, "scenes", "files").1.contains("9 were decoded"));
+    folder.fails("scenes prepare all --out store --size 4", 2, "should be HxW");
+}
+
+#[test]
+fn prints_depth_and_masks_and_names_a_larger_model() {
+    let folder = Folder::new();
+    let store = concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/v1-scenes/raw");
+    std::os::unix::fs::symlink(store, folder.path("store")).unwrap();
+    let batch =
+        &folder.json("scenes batches store --bucket 8x12:1+1:1 --depth --masks --poses world")[0];
+    assert_eq!(batch["mask_share"], json!([[0.75, 0.75]]));
+    assert!((batch["mean_depth"][0][1].as_f64().unwrap() - 1.3555).abs() < 1e-6);
+
+    for (model, images) in [(0, 1), (1, 2)] {
+        folder.write(&format!("scene/sparse/{model}/cameras.txt"), "1 PINHOLE 4 2 3 3 2 1");
+        folder.write(
+            &format!("scene/sparse/{model}/images.txt"),
+            "1 1 0 0 0 0 0 0 1 a.png\n\n".repeat(images),
+        );
+    }
+    folder.fails("scenes info scene", 0, "scene/sparse/1 has 2 images");
+    folder.fails("scenes batches scene --bucket 4x4:1+0:1", 1, "there is no scene/images/a.png");
+}

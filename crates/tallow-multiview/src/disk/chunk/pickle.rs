@@ -116,6 +116,9 @@ impl<'a> Machine<'a> {
             b'X' | b'T' => Object::Text(self.counted(4)?),
             b'C' => self.counted(1).map(|_| Object::Other)?, // bytes
             b'B' => self.counted(4).map(|_| Object::Other)?,
+            0x8e | 0x96 => self.counted(8).map(|_| Object::Other)?,
+            0x8f => Object::Other, // a set
+            0x91 => self.since_mark().map(|_| Object::Other)?,
             b']' | b')' => Object::Sequence(Vec::new()),
             b'}' => Object::Dict(Vec::new()),
             b't' | b'l' => Object::Sequence(self.since_mark()?),
@@ -143,7 +146,7 @@ impl<'a> Machine<'a> {
             b'j' => self.number(4).and_then(|key| self.recall(key)),
             b'a' => self.last(1).and_then(|item| self.extend(item)),
             b's' => self.last(2).and_then(|entry| self.extend(entry)),
-            b'e' | b'u' => self.since_mark().and_then(|items| self.extend(items)),
+            b'e' | b'u' | 0x90 => self.since_mark().and_then(|items| self.extend(items)),
             b'b' => self.pop().map(drop), // an object's state
             _ => Err(format!("the instruction {code:#04x} is not supported")),
         }

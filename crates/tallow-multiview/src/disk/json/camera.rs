@@ -17,10 +17,7 @@ struct Stated {
 }
 
 pub(super) fn camera(frame: &Entry, file: &Entry, config: &SceneConfig) -> Result<Camera, String> {
-    let mut stated = Stated::by_usual_keys(frame).over(Stated::by_usual_keys(file));
-    if config.rules > 1 && stated.focal[0].or(stated.angles[0]).is_none() {
-        stated = Stated::by_any_key(frame)?.over(Stated::by_any_key(file)?);
-    }
+    let stated = Stated::by(frame, config)?.over(Stated::by(file, config)?);
     let focal = match (stated.focal, stated.angles) {
         ([Some(fx), fy], _) => Focal::Pixels([fx, fy.unwrap_or(fx)]),
         (_, [Some(across), down]) => Focal::Angles(across, down),
@@ -53,38 +50,36 @@ impl Stated {
         }
     }
 
-    fn by_any_key(entry: &Entry) -> Result<Self, String> {
-        let matrices = [&entry.k_matrix, &entry.intrinsic_matrix, &entry.intrinsics];
-        let matrix = matrices.into_iter().flatten().next().map(Self::by_matrix).transpose()?;
+    /// Other keys count only where the usual ones give no focal length.
+    fn by(entry: &Entry, config: &SceneConfig) -> Result<Self, String> {
+        let usual = Self::by_usual_keys(entry);
+        if config.rules == 1 || usual.focal[0].or(usual.angles[0]).is_some() {
+            return Ok(usual);
+        }
+        let mut matrices =
+            [&entry.k_matrix, &entry.intrinsic_matrix, &entry.intrinsics].into_iter().flatten();
+        let matrix = matrices.find_map(Self::by_matrix).transpose()?;
         let angles = [&entry.x_fov, &entry.y_fov].map(|fov| number_in(fov).map(f64::to_radians));
-        Ok(Self::by_usual_keys(entry).or(Self { angles, ..matrix.unwrap_or_default() }))
+        Ok(usual.or(Self { angles, ..matrix.unwrap_or_default() }))
     }
 
-    /// From 3×3 or 4×4, as rows or in one list.
-    fn by_matrix(matrix: &Value) -> Result<Self, String> {
+    /// From 3×3 or 4×4, as rows or in one list. `None` if it is no such matrix.
+    fn by_matrix(matrix: &Value) -> Option<Result<Self, String>> {
         let rows = matrix.as_array().into_iter().flatten();
         let entries =
             rows.flat_map(|row| row.as_array().map_or(std::slice::from_ref(row), Vec::as_slice));
         let numbers = Vec::from_iter(entries.map(|entry| entry.as_f64().unwrap_or(f64::NAN)));
-        let side = match numbers.len() {
-            9 => 3,
-            16 => 4,
-            _ => return Err("its matrix of intrinsics is not 3×3 or 4×4".into()),
-        };
+        let side = [3, 4].into_iter().find(|side| side * side == numbers.len())?;
         let at = |row: usize, column: usize| numbers[row * side + column];
         // A matrix that was factored out of a projection has a little noise.
         let is_zero = |number: f64| number.abs() < 1e-4 * at(0, 0).abs().max(1.0);
         let is_pinhole = [at(0, 1), at(1, 0), at(2, 0), at(2, 1)].into_iter().all(is_zero);
         if !is_pinhole || (at(2, 2) - 1.0).abs() > 1e-6 {
-            return Err(
-                "its matrix of intrinsics is not [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]".into()
-            );
+            let cause = "its matrix of intrinsics is not [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]";
+            return Some(Err(cause.into()));
         }
-        Ok(Self {
-            focal: [at(0, 0), at(1, 1)].map(Some),
-            centre: [at(0, 2), at(1, 2)].map(Some),
-            angles: [None; 2],
-        })
+        let focal = [at(0, 0), at(1, 1)].map(Some);
+        Some(Ok(Self { focal, centre: [at(0, 2), at(1, 2)].map(Some), angles: [None; 2] }))
     }
 
     fn or(self, other: Self) -> Self {

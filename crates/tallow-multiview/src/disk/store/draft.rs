@@ -143,6 +143,9 @@ impl Draft {
                 fs::remove_file(entry.path()).at(&entry.path(), "remove")?;
             }
         }
+        for (number, &bytes) in progress.part_bytes[..last].iter().enumerate() {
+            Appender::open(site.draft.join(part_name(number)), bytes)?;
+        }
         Ok(Self {
             index: Appender::open(site.draft.join(INDEX), progress.index.length)?,
             cameras: Appender::open(site.draft.join(CAMERAS), progress.cameras_bytes)?,
