@@ -47,9 +47,9 @@ pub fn run(bench: &Bench<'_>) -> Result<Vec<Comparison>> {
     let ours =
         |scenes, flags: &[&str]| cmd!(sh, "{tallow} bench scenes {scenes} {flags...} --json");
     let rows = [
-        (format!("Scene batches, from a raw store ({})", raw.cost), ours(&raw.path, &[])),
+        (format!("Scene batches, raw store ({})", raw.cost), ours(&raw.path, &[])),
         ("The same, scaled to 224 × 224".into(), ours(&raw.path, &["--height=224", "--width=224"])),
-        (format!("The same, from a JPEG store ({})", jpeg.cost), ours(&jpeg.path, &[])),
+        (format!("Scene batches, JPEG store ({})", jpeg.cost), ours(&jpeg.path, &[])),
         ("Scene batches, from the folder".into(), ours(&folder, &[])),
     ];
     let theirs = DECODERS.map(|(decoder, _)| {

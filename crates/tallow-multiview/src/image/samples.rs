@@ -15,6 +15,7 @@ pub(super) enum Values {
     Bytes(Vec<u8>),
     Words(Vec<u16>),
     /// Wider integers, and floats.
+    #[cfg_attr(not(feature = "codecs"), expect(dead_code, reason = "only TIFF has them"))]
     Numbers {
         values: Vec<f32>,
         are_whole: bool,

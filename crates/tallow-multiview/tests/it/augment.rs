@@ -85,15 +85,30 @@ fn one_views_depth_lands_on_the_same_colours_in_another_with_every_augmentation(
                 .pixels()
                 .filter_map(|at| Some((at, to.project(from.unproject(at))?)))
                 .collect();
-            let visible =
-                landed.iter().filter(|(_, (there, z))| (to.depth(*there) / z - 1.0).abs() < 0.01);
-            let errors: Vec<_> = visible
-                .inspect(|(here, (there, _))| assert_eq!(from.is_kept(*here), to.is_kept(*there)))
-                .map(|(here, (there, _))| distance(from.colour(*here), to.colour(*there)))
-                .collect();
-            assert!(errors.len() > 600 && errors.len() * 10 > landed.len() * 9, "{}", errors.len());
-            // A pixel to the side is 8 to 11 levels away.
-            assert!(mean(&errors) < 4.5, "{}", mean(&errors));
+            let is_visible =
+                |(_, (there, z)): &&(_, (_, f64))| (to.depth(*there) / z - 1.0).abs() < 0.01;
+            let visible: Vec<_> =
+                landed.iter().filter(is_visible).map(|&(here, (there, _))| (here, there)).collect();
+            assert!(visible.len() > 600 && visible.len() * 10 > landed.len() * 9);
+            assert!(visible.iter().all(|&(here, there)| from.is_kept(here) == to.is_kept(there)));
+
+            let error_beside = |down: isize, across: isize| {
+                let moved = |(y, x): (usize, usize)| {
+                    (y.saturating_add_signed(down).min(79), x.saturating_add_signed(across).min(89))
+                };
+                mean(&Vec::from_iter(
+                    visible
+                        .iter()
+                        .map(|&(here, there)| distance(from.colour(here), to.colour(moved(there)))),
+                ))
+            };
+            let error = error_beside(0, 0);
+            let beside =
+                [(0, 1), (0, -1), (1, 0), (-1, 0)].map(|(down, across)| error_beside(down, across));
+            assert!(
+                error < 4.5 && beside.iter().all(|&other| other > 1.5 * error),
+                "{error} {beside:?}"
+            );
         }
         let flipped = batches.iter().filter(|batch| batch.flipped[0]).count();
         let centres = BTreeSet::from_iter(
