@@ -41,8 +41,6 @@ mod disk;
 mod error;
 mod frames;
 mod image;
-#[cfg(feature = "yaml")]
-mod interpolation;
 mod lens;
 mod normalise;
 mod pose;

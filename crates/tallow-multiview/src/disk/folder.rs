@@ -24,7 +24,7 @@ const FINGERPRINTED_IMAGES: usize = 128;
 #[derive(Clone, Debug)]
 pub struct SceneFolder {
     path: PathBuf,
-    pub(super) scenes: Arc<[Scene]>,
+    pub(super) scenes: Arc<Vec<Scene>>,
     /// Where a file fixes them, the places of each scene's inputs and targets among its frames.
     fixed: Arc<[Option<Vec<usize>>]>,
     left_out: Arc<[SceneInfo]>,

@@ -68,20 +68,21 @@ impl<'a> Finder<'a> {
         let usual = REDUCED.map(|reduced| format!("{}{reduced}", kind.folder));
         let folders =
             asked.map_or(usual.each_ref().map(String::as_str).into(), |folder| vec![folder]);
-        let paths_in = |folder: &str| {
-            let place = |name: &&str| self.base.join(within(name, kind, folder, asked.is_some()));
+        let paths_in = |base: &Path, folder: &str| {
+            let place = |name: &&str| base.join(within(name, kind, folder, asked.is_some()));
             Vec::from_iter(names.iter().map(place))
         };
-        let as_listed = Vec::from_iter(folders.iter().map(|folder| paths_in(folder)));
-        let mut tried = Vec::new();
-        for paths in &as_listed {
-            if tried.contains(&paths) {
-                continue;
-            }
-            if let Some(files) = self.any_of(paths)? {
+        let mut first_tried = Vec::new();
+        for folder in &folders {
+            let paths = paths_in(self.base, folder);
+            if paths != first_tried
+                && let Some(files) = self.any_of(&paths)?
+            {
                 return Ok(Located { files, has_moved: false });
             }
-            tried.push(paths);
+            if first_tried.is_empty() {
+                first_tried = paths;
+            }
         }
         if self.rules > 1 && asked.is_none() {
             for (root, parts) in self.other_places(&names, kind, &folders) {
@@ -95,7 +96,7 @@ impl<'a> Finder<'a> {
                 }
             }
         }
-        let files = as_listed[0].iter().map(|path| nowhere(path)).collect();
+        let files = first_tried.iter().map(|path| nowhere(path)).collect();
         Ok(Located { files, has_moved: false })
     }
 

@@ -87,10 +87,11 @@ impl Reader<'_> {
     fn scenes_of(&self, found: &Found) -> Result<Vec<Scene>, Error> {
         let path = found.path.clone();
         if !chunk::is_chunk(&found.cameras) {
-            let read = || {
-                self.scene(path, Origin::Cameras(found.clone()), listing::read(found, self.config))
-            };
-            return (self.wanted)(&found.path).then(read).into_iter().collect();
+            if !(self.wanted)(&path) {
+                return Ok(Vec::new());
+            }
+            let listing = listing::read(found, self.config);
+            return Ok(vec![self.scene(path, Origin::Cameras(found.clone()), listing)?]);
         }
         let origin = || Origin::Chunk(found.cameras.clone());
         match chunk::read(&found.cameras, self.wanted) {
@@ -109,13 +110,14 @@ impl Reader<'_> {
         origin: Origin,
         listing: Result<Listing, Error>,
     ) -> Result<Scene, Error> {
-        let Listing { info, frames, remark } = match unless_passing(listing)? {
+        let Listing { info, mut frames, remark } = match unless_passing(listing)? {
             Ok(listing) => listing,
             Err(error) => return Ok(Scene::new(path, origin, Err(error), Hashes::default())),
         };
         let scene = Scene::new(path, origin, Ok(info), Hashes::of(&frames));
         let take_room = |room: usize| room.checked_sub(frames.len());
         let fits = self.room.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take_room).is_ok();
+        frames.shrink_to_fit();
         Ok(Scene { kept: fits.then_some(frames), remark, ..scene })
     }
 }

@@ -156,7 +156,6 @@ fn every_way_to_state_a_focal_length_is_read() {
         (json!({"x_fov": 90}), [20.0, 20.0, 20.0, 15.0]),
         (json!({"y_fov": 90}), [15.0, 15.0, 20.0, 15.0]),
         (json!({"x_fov": 90, "y_fov": 90}), [20.0, 15.0, 20.0, 15.0]),
-        (json!({"fl_y": 33}), [33.0, 33.0, 20.0, 15.0]),
         (json!({"K": matrix}), [70.0, 71.0, 18.0, 16.0]),
         (json!({"intrinsics": matrix.as_flattened()}), [70.0, 71.0, 18.0, 16.0]),
         (json!({"intrinsic_matrix": padded}), [70.0, 71.0, 18.0, 16.0]),
@@ -253,7 +252,7 @@ fn a_released_cursor_is_refused_with_the_setting_that_resumes_it() {
 fn a_trainers_references_are_resolved_or_named() {
     let read = |side: &str| {
         let yaml = format!(
-            "odd: [.inf, .nan, !!python/tuple [1], {{1: 2, true: 3}}, 2020-01-01]\n\
+            "odd: [.inf, .nan, !!python/tuple [1], {{1: 2, [3]: 4, ~: 5}}, 123456789012345678901234, 2020-01-01]\n\
              model: {{side: 32, alias: '${{.side}}', sizes: [[16, 24]], loop: '${{model.loop}}'}}\n\
              data: {{seed: '${{model.sizes[0][1]}}'}}\nshapes: ${{model}}\n\
              training:\n  res_dict: {{1: [8, '{side}'], 0: '${{shapes.sizes.0}}'}}\n  num_views: [2, 3]\n  \

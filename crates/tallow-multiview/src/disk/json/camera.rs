@@ -21,7 +21,6 @@ pub(super) fn camera(frame: &Entry, file: &Entry, config: &SceneConfig) -> Resul
     let focal = match (stated.focal, stated.angles) {
         ([Some(fx), fy], _) => Focal::Pixels([fx, fy.unwrap_or(fx)]),
         (_, [Some(across), down]) => Focal::Angles(across, down),
-        ([_, Some(fy)], _) if config.rules > 1 => Focal::Pixels([fy; 2]),
         (_, [_, Some(down)]) if config.rules > 1 => Focal::AngleDown(down),
         _ => {
             let keys =

@@ -4,14 +4,16 @@ use serde_json::Value;
 
 /// The most references that are followed for one key. It ends a cycle, and one that fans out.
 const MOST_REFERENCES: usize = 256;
+/// Buckets are at most lists of pairs.
+const DEEPEST: usize = 2;
 
 /// The value under `keys`, with every reference within it replaced. `None` if there is none.
-pub(crate) fn resolved(root: &Value, keys: &[&str]) -> Result<Option<Value>, String> {
+pub(super) fn resolved(root: &Value, keys: &[&str]) -> Result<Option<Value>, String> {
     let path = Vec::from_iter(keys.iter().map(|&key| key.to_owned()));
     let mut resolver = Resolver { root, references: 0 };
-    let found = resolver
-        .find(path)
-        .and_then(|found| found.map(|(value, path)| resolver.copy(value, &path)).transpose());
+    let found = resolver.find(path).and_then(|found| {
+        found.map(|(value, path)| resolver.copy(value, &path, DEEPEST)).transpose()
+    });
     found.map_err(|cause| format!("{}: {cause}", keys.join(".")))
 }
 
@@ -52,20 +54,11 @@ impl<'a> Resolver<'a> {
         self.find(target)?.ok_or_else(|| format!("{text} is not in this file"))
     }
 
-    /// Buckets are lists of pairs, so nothing deeper is looked at.
-    fn copy(&mut self, value: &'a Value, place: &[String]) -> Result<Value, String> {
-        self.copy_within(value, place, 2)
-    }
-
-    fn copy_within(
-        &mut self,
-        value: &'a Value,
-        place: &[String],
-        depth: usize,
-    ) -> Result<Value, String> {
+    /// Looks `depth` levels down.
+    fn copy(&mut self, value: &'a Value, place: &[String], depth: usize) -> Result<Value, String> {
         let mut child = |key: String, value: &'a Value| {
             let (value, place) = self.follow(value, [place, &[key]].concat())?;
-            self.copy_within(value, &place, depth - 1)
+            self.copy(value, &place, depth - 1)
         };
         match value {
             Value::Array(_) | Value::Object(_) if depth == 0 => Ok(Value::Null),

@@ -1,9 +1,11 @@
+mod interpolation;
+mod tree;
+
 use std::path::Path;
 
 use serde_json::Value;
-use serde_saphyr::NonFiniteFloatPolicy;
 
-use crate::interpolation::resolved;
+use self::interpolation::resolved;
 use crate::{Bucket, Error, SceneConfig, Size};
 
 /// Under `training`.
@@ -17,11 +19,9 @@ impl SceneConfig {
     pub fn from_trainer_yaml(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let text = tallow_files::read_text(path)?;
-        let options =
-            serde_saphyr::options! { non_finite_float_policy: NonFiniteFloatPolicy::AsString };
-        let file = serde_saphyr::from_str_with_options(&text, options);
-        let file = file.map_err(|error| Error::invalid(path, error))?;
-        config_of(&file).map_err(|cause| Error::invalid(path, cause))
+        tree::parse(&text)
+            .and_then(|file| config_of(&file))
+            .map_err(|cause| Error::invalid(path, cause))
     }
 }
 
