@@ -82,7 +82,7 @@ fn number_type(descr: &str) -> Option<NumberType> {
     let &[order @ (b'<' | b'>' | b'|' | b'='), kind, bytes] = descr.as_bytes() else { return None };
     let kind = match kind {
         b'i' => NumberKind::Signed,
-        b'u' => NumberKind::Unsigned,
+        b'u' | b'b' => NumberKind::Unsigned,
         b'f' => NumberKind::Float,
         _ => return None,
     };

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, Once, PoisonError};
 
 use rayon::prelude::*;
-use tallow_loader::{Dataset, Fingerprint, Layout, Loader, Permutation, Row, Step};
+use tallow_loader::{Dataset, Fingerprint, Layout, Loader, Permutation, Rng, Row, Step};
 
 use crate::retry::{unless_passing, with_retries};
 use crate::sample::Sample;
@@ -24,6 +24,8 @@ pub struct SceneDataset {
     /// The scenes that are drawn, and that may stand in for each other.
     scenes: Arc<[usize]>,
     held_out: Arc<[usize]>,
+    /// Whether a scene has the same views in every epoch and for every seed.
+    has_steady_views: bool,
     failures: Arc<Mutex<BTreeMap<usize, SceneFailure>>>,
     warned_of_few_views: Arc<Once>,
 }
@@ -60,6 +62,7 @@ impl SceneDataset {
             config,
             scenes: training.into(),
             held_out: held_out.into(),
+            has_steady_views: false,
             failures: Arc::default(),
             warned_of_few_views: Arc::new(Once::new()),
         };
@@ -81,11 +84,15 @@ impl SceneDataset {
 
     /// The scenes as the config describes them, without those that it holds out.
     pub fn train(&self) -> Result<Loader<Self>, Error> {
-        Ok(Loader::new(self.clone(), self.config.loader())?)
+        let loader = Loader::new(self.clone(), self.config.loader());
+        if let Err(tallow_loader::Error::TooSmall { .. }) = loader {
+            log::info!("`samples_per_scene` lets a few scenes fill a batch");
+        }
+        Ok(loader?)
     }
 
-    /// The scenes that the config holds out, as [`evaluation`](Self::evaluation) gives them. It is
-    /// an error if there are none.
+    /// The scenes that the config holds out, as [`evaluation`](Self::evaluation) gives them, and each
+    /// with the same views every time. It is an error if there are none.
     pub fn validation(&self) -> Result<Loader<Self>, Error> {
         if self.held_out.is_empty() {
             return Err(Error::setting("validation", "must be above 0, or no scene is held out"));
@@ -104,8 +111,9 @@ impl SceneDataset {
             augment: Augment::default(),
             ..self.config.clone()
         };
-        let scenes = if self.held_out.is_empty() { &self.scenes } else { &self.held_out };
-        Self { config, scenes: Arc::clone(scenes), ..self.clone() }.train()
+        let is_split = !self.held_out.is_empty();
+        let scenes = Arc::clone(if is_split { &self.held_out } else { &self.scenes });
+        Self { config, scenes, has_steady_views: is_split, ..self.clone() }.train()
     }
 
     /// The scenes that have failed so far. Each was also one warning.
@@ -132,7 +140,9 @@ impl SceneDataset {
         let tries = if config.strict { 1 } else { config.replacements.saturating_add(1) };
         let mut causes = Vec::new();
         for scene in self.candidates(row) {
-            let request = SceneRequest { scene, bucket, epoch, rng: row.rng.clone(), config };
+            let steady = || Rng::new(&[config.split_seed, scene as u64]).named("validation");
+            let rng = if self.has_steady_views { steady() } else { row.rng.clone() };
+            let request = SceneRequest { scene, bucket, epoch, rng, config };
             let cause = match self.lack_of_views(scene, bucket) {
                 Some(cause) if config.strict => cause,
                 Some(cause) => {

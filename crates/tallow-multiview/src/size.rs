@@ -21,6 +21,10 @@ impl Size {
         [self.width, self.height]
     }
 
+    pub(crate) fn fits_in(self, other: Self) -> bool {
+        self.height <= other.height && self.width <= other.width
+    }
+
     pub(crate) fn checked(self) -> Result<Self, Error> {
         if self.sides().iter().all(|side| (1..=MAX_SIDE).contains(side)) {
             return Ok(self);

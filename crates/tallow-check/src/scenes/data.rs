@@ -25,7 +25,7 @@ pub(super) fn judge(session: &mut Session<'_>, opened: &Opened) -> Result<String
     let scenes = inspect_sample(session, opened)?;
     let images: Vec<_> = scenes.iter().flat_map(|scene| &scene.images).collect();
     session.find(
-        [blank(&images), repeated(&images), still(&scenes), intrinsics(&scenes)]
+        [blank(&images), repeated(&images), still(&scenes), intrinsics(&scenes), shallow(&scenes)]
             .into_iter()
             .flatten(),
     );
@@ -93,6 +93,17 @@ fn still(scenes: &[Inspection]) -> Option<Finding> {
         still.first()?.info.path.display()
     );
     Some(Finding::fatal_if(share.reaches(NEARLY_ALL), text))
+}
+
+/// Views that see less far than their cameras are apart have nothing in common.
+fn shallow(scenes: &[Inspection]) -> Option<Finding> {
+    let is_shallow = |scene: &&Inspection| scene.depth_reach.is_some_and(|reach| reach < 1.0);
+    let shallow: Vec<_> = scenes.iter().filter(is_shallow).collect();
+    Some(Finding::warning(format!(
+        "in {1}, such as {0}, no depth reaches as far as the next camera; is `depth_scale` right?",
+        shallow.first()?.info.path.display(),
+        Share::of(shallow.len(), scenes.len()).counting("sampled scenes")
+    )))
 }
 
 fn intrinsics(scenes: &[Inspection]) -> Option<Finding> {

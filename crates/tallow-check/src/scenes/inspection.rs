@@ -25,6 +25,8 @@ pub(super) struct Inspection {
     /// `None` where something else that was found makes it pointless to ask.
     pub(super) pose_fit: Option<PoseFit>,
     pub(super) odd_intrinsics: Option<OddIntrinsics>,
+    /// The farthest depth in its views, as a multiple of the least step between two cameras.
+    pub(super) depth_reach: Option<f64>,
 }
 
 pub(super) struct Image {
@@ -63,7 +65,18 @@ pub(super) fn inspect(
         is_still,
         pose_fit,
         odd_intrinsics,
+        depth_reach: depth_reach(&views),
     })
+}
+
+/// Against the closest two cameras, since a long drive is longer than anything that is seen from it.
+fn depth_reach(views: &[View]) -> Option<f64> {
+    let depths = views.iter().flat_map(|view| &view.depth).flatten().copied();
+    let farthest = depths.filter(|&depth| depth > 0.0).reduce(f32::max)?;
+    let apart =
+        |[a, b]: &[View; 2]| (0..3).map(|i| (a.c2w[i][3] - b.c2w[i][3]).abs()).fold(0.0, f64::max);
+    let closest = views.array_windows().map(apart).filter(|&apart| apart > 0.0).reduce(f64::min)?;
+    Some(f64::from(farthest) / closest)
 }
 
 /// Random views, each with some that are likely to show the same things: later frames, and the

@@ -78,25 +78,39 @@ impl SceneFolder {
         self.scenes.iter().flat_map(|scene| &scene.info)
     }
 
+    /// The size of a store's views.
+    pub(super) fn prepared(&self) -> Option<Size> {
+        self.infos().find_map(|info| info.prepared)
+    }
+
     fn check_maps(&self) -> Result<(), Error> {
-        let lacking = if self.config.depth && self.infos().all(|info| info.depths == 0) {
-            "a depth map; frames name theirs as `depth_file_path`, or `depth_path` names a folder"
+        let (map, advice) = if self.config.depth && self.infos().all(|info| info.depths == 0) {
+            (
+                "a depth map",
+                "frames name theirs as `depth_file_path`, or `depth_path` names a folder",
+            )
         } else if self.config.masks && self.infos().all(|info| info.masks == 0) {
-            "a mask; frames name theirs as `mask_path`, or the setting `mask_path` names a folder"
+            (
+                "a mask",
+                "frames name theirs as `mask_path`, or the setting `mask_path` names a folder",
+            )
         } else {
             return Ok(());
         };
-        Err(Error::invalid(&self.path, format!("no view has {lacking}")))
+        let of_store =
+            "there was none, or none could be read, or none was kept when it was prepared";
+        let advice = self.prepared().map_or(advice, |_| of_store);
+        Err(Error::invalid(&self.path, format!("no view has {map}; {advice}")))
     }
 
     /// A store's views are never enlarged for a bucket.
     fn check_sizes(&self) -> Result<(), Error> {
-        let Some(prepared) = self.infos().find_map(|info| info.prepared) else { return Ok(()) };
+        let Some(prepared) = self.prepared() else { return Ok(()) };
         for bucket in self.config.buckets.iter().filter(|bucket| bucket.weight > 0.0) {
             let needed = self.config.augment.to_load(bucket).size;
-            if needed.height > prepared.height || needed.width > prepared.width {
+            if !needed.fits_in(prepared) {
                 let cause = format!(
-                    "its views are {prepared}, and the bucket {bucket} needs {needed}; prepare it with a larger size"
+                    "its views are {prepared}, and the bucket {bucket} needs {needed}; prepare the scenes again with a larger size"
                 );
                 return Err(Error::invalid(&self.path, cause));
             }

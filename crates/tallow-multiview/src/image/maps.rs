@@ -15,6 +15,9 @@ pub(crate) fn depth_of(bytes: &[u8], max_pixels: u64) -> Result<(Array2<f32>, bo
     if is_npy(bytes) {
         return npy(bytes, max_pixels);
     }
+    if bytes.starts_with(b"PK") {
+        return Err("it is an archive such as .npz; save the one array as .npy".into());
+    }
     let Samples { size, channels, values } = Encoded::open(bytes, max_pixels)?.into_samples()?;
     let are_whole = match values {
         Values::Bytes(_) => {
@@ -54,6 +57,11 @@ pub(crate) fn mask_of(bytes: &[u8], max_pixels: u64) -> Result<Array2<u8>, Strin
         return Err(
             "its colours and its transparency are two masks; save it with one channel".into()
         );
+    }
+    let is_coloured = |pixel: &[f32]| pixel[..colours].iter().any(|&value| value != pixel[0]);
+    let is_varied = pixels.clone().any(|pixel| pixel != &values[..channels]);
+    if is_varied && pixels.clone().any(is_coloured) && pixels.clone().all(is_kept) {
+        return Err("it has several colours and no black, so it is a picture of a mask".into());
     }
     let kept = pixels.map(|pixel| u8::from(is_kept(pixel))).collect();
     Array2::from_shape_vec((size[1], size[0]), kept).map_err(text)

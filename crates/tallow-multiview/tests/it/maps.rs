@@ -111,9 +111,13 @@ fn depth_of_another_size_takes_the_nearest_pixel_and_what_is_no_depth_is_zero_or
 
 #[test]
 fn a_mask_is_the_same_however_it_was_saved_or_else_refused() {
-    for name in ["mask-1.png", "mask-rgba.png", "mask.jpg"] {
+    for name in ["mask-1.png", "mask-rgba.png", "mask.jpg", "mask.npy"] {
         assert_eq!(mask_of(&read(name)).unwrap(), fixture_mask(), "{name}");
     }
+    let viridis = fixture_mask().mapv(|kept| if kept == 1 { [253, 231, 36] } else { [68, 1, 84] });
+    let viridis =
+        png(12, 8, ColorType::Rgb, BitDepth::Eight, viridis.as_slice().unwrap().as_flattened());
+    assert_fails(mask_of(&viridis), "a picture of a mask");
     let in_alpha: Vec<_> = fixture_mask().iter().flat_map(|kept| [0, 255 * kept]).collect();
     let in_alpha = png(12, 8, ColorType::GrayscaleAlpha, BitDepth::Eight, &in_alpha);
     assert_fails(mask_of(&in_alpha), "save it with one channel");

@@ -103,6 +103,8 @@ fn validation_takes_each_held_out_scene_once_and_no_cursor_of_training() {
     for loader in [scenes.validation(), scenes.evaluation()] {
         assert!(epoch(loader).unwrap().iter().map(|batch| &batch.drawn[0]).eq(&expected));
     }
+    let views = |epoch| scenes.validation().unwrap().epoch(epoch).next().unwrap().unwrap().inputs;
+    assert_eq!(views(0), views(1));
     let cursor = scenes.train().unwrap().epoch(0).cursor();
     let others = [open(0.5, 2).unwrap(), open(0.0, 3).unwrap()];
     assert!(others.iter().all(|other| other.train().unwrap().epoch(0).resume(&cursor).is_err()));

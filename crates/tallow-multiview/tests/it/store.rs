@@ -133,6 +133,11 @@ fn a_smaller_bucket_and_jpeg_are_close_and_a_larger_bucket_is_refused() {
         batches(&site.store, config("8x8:2+1:1").with_undistort(false)),
         "prepared with `undistort` = true, not false",
     );
+    let larger = PrepareConfig::new(Size { height: 91, width: 8 });
+    assert_fails(
+        prepare(&site.store, site.source.join("x"), &SceneConfig::default(), &larger, |_, _| {}),
+        "from the original scenes",
+    );
     site.prepare(&PrepareConfig::new(size).with_depth(false)).unwrap();
     assert_fails(batches(&site.store, with_maps("8x8:2+1:1")), "no view has a depth map");
 }
@@ -200,6 +205,13 @@ fn it_starts_over_where_what_is_done_has_changed() {
         resumed_at(&wanted, &|| write(site.store.with_extension("partial").join("cameras"), "")),
         0
     );
+    let touch = || {
+        fs::File::open(site.source.join("00/images/shot 8.png"))
+            .unwrap()
+            .set_modified(std::time::UNIX_EPOCH)
+            .unwrap()
+    };
+    assert_eq!(resumed_at(&wanted, &touch), 0);
     assert_eq!(resumed_at(&wanted.with_pixels(Pixels::Jpeg), &|| {}), 0);
 }
 

@@ -41,7 +41,7 @@ pub struct Arguments {
     /// The share of the scenes to hold out, such as 0.05 [default: 0]
     #[arg(long, value_name = "SHARE")]
     validation: Option<f64>,
-    /// The scenes for training, or those that are held out
+    /// Which scenes, and how
     #[arg(long, default_value = "train")]
     split: Split,
     /// Fail on a scene that cannot be loaded, instead of replacing it
@@ -59,8 +59,12 @@ pub struct Arguments {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Split {
+    /// Shuffled and augmented, without the scenes that are held out
     Train,
+    /// Each held-out scene once
     Val,
+    /// Each scene once: in order, unaugmented and never replaced
+    All,
 }
 
 impl Arguments {
@@ -69,6 +73,7 @@ impl Arguments {
         let loader = match self.split {
             Split::Train => scenes.train()?,
             Split::Val => scenes.validation()?,
+            Split::All => scenes.evaluation()?,
         };
         let mut numbers = 0..;
         self.flags.for_each(&loader, output, |output, batch| {
@@ -91,6 +96,9 @@ impl Arguments {
         config.frames = self.frames.clone().or(config.frames);
         config.samples_per_scene = self.samples_per_scene.unwrap_or(config.samples_per_scene);
         config.validation = self.validation.unwrap_or(config.validation);
+        if let Split::All = self.split {
+            config.validation = 0.0;
+        }
         config.strict |= self.strict;
         if !self.bucket.is_empty() {
             config.buckets.clone_from(&self.bucket);

@@ -83,9 +83,12 @@ fn every_command_takes_a_store() {
         folder.json("scenes info store")[2],
         json!({"path": "all/c", "format": "opencv", "views": 3, "listed": 3, "prepared": "4x8"})
     );
-    for (flags, count) in
-        [("--samples-per-scene 2", 6), ("--validation 0.3", 2), ("--validation 0.3 --split val", 1)]
-    {
+    for (flags, count) in [
+        ("--samples-per-scene 2", 6),
+        ("--validation 0.3", 2),
+        ("--validation 0.3 --split all", 3),
+        ("--validation 0.3 --split val", 1),
+    ] {
         let [ours, folders] = ["store", "all"]
             .map(|path| folder.json(&format!("scenes batches {path} --bucket 4x8:2+0:1 {flags}")));
         assert!(ours == folders && ours.len() == count, "{flags}");
@@ -114,4 +117,19 @@ fn prints_depth_and_masks_and_names_a_larger_model() {
     }
     folder.fails("scenes info scene", 0, "scene/sparse/1 has 2 images");
     folder.fails("scenes batches scene --bucket 4x4:1+0:1", 1, "there is no scene/images/a.png");
+}
+
+#[test]
+fn the_check_warns_of_depth_in_the_wrong_unit() {
+    let folder = Folder::new();
+    write_scene(&folder, "scene", 3);
+    let depth = concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/scenes/depth-u16.png");
+    for (scale, is_wrong) in [(1e-3, false), (1e-6, true)] {
+        folder.write(
+            "job.toml",
+            format!("[scenes]\ndepth = true\ndepth_path = {depth:?}\ndepth_scale = {scale:e}"),
+        );
+        let report = folder.run("check scenes --scenes scene --steps 2 --config job.toml --json");
+        assert_eq!(report.stdout.contains("is `depth_scale` right?"), is_wrong);
+    }
 }

@@ -84,7 +84,7 @@ impl Chunk<'_> {
             let key = self.pickle.field(scene, "key").and_then(|key| self.pickle.text(key));
             let key = key.filter(|key| key.len() <= MAX_KEY_BYTES);
             let key = key.ok_or_else(|| {
-                format!("scene {number} has no `key` of up to {MAX_KEY_BYTES} bytes")
+                format!("scene {number} has no `key` that is a Python str of up to {MAX_KEY_BYTES} bytes")
             })?;
             if scenes.insert(key, scene).is_some() {
                 return Err(format!("two scenes have the key {key:?}"));
@@ -148,6 +148,11 @@ impl Chunk<'_> {
             return Err("its image is not a file's bytes, as uint8 on one axis".into());
         }
         let [fx, fy, cx, cy, _, _, w2c @ ..] = camera;
+        if cx > 2.0 && cy > 2.0 {
+            return Err(
+                "its intrinsics are in pixels; divide them by the width and the height".into()
+            );
+        }
         let camera = Camera {
             size: None,
             focal: Focal::Normalised([fx, fy]),

@@ -77,6 +77,11 @@ impl Stated {
             let cause = "its matrix of intrinsics is not [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]";
             return Some(Err(cause.into()));
         }
+        if [at(0, 2), at(1, 2)].iter().all(|centre| (0.1..0.9).contains(centre)) {
+            let cause =
+                "its matrix of intrinsics is normalised; multiply it by the width and the height";
+            return Some(Err(cause.into()));
+        }
         let focal = [at(0, 0), at(1, 1)].map(Some);
         Some(Ok(Self { focal, centre: [at(0, 2), at(1, 2)].map(Some), angles: [None; 2] }))
     }

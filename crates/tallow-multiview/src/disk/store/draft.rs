@@ -43,6 +43,12 @@ impl Site {
         if device(&store).is_some_and(|own| Some(own) != device(parent)) {
             return Err(Error::invalid(asked, "it is a mount point; name a new folder within it"));
         }
+        if std::env::current_dir().is_ok_and(|current| current == store) {
+            return Err(Error::invalid(
+                asked,
+                "it is the current folder; name a new folder within it",
+            ));
+        }
         let name = store.file_name().unwrap_or_default().display();
         let lock = LockFile::acquire(&parent.join(format!(".tallow-{name}.lock")), Duration::ZERO)?;
         let lock = lock.ok_or_else(|| Error::invalid(asked, "another process is preparing it"))?;
@@ -82,7 +88,10 @@ fn check_only_a_store(folder: &Path) -> Result<(), Error> {
         Some(_) => Some(folder.into()),
     };
     stranger.map_or(Ok(()), |file| {
-        let cause = format!("{} is no part of a scene store, and would be lost", file.display());
+        let cause = format!(
+            "{} is no part of a scene store, and would be lost; name another place",
+            file.display()
+        );
         Err(Error::invalid(folder, cause))
     })
 }

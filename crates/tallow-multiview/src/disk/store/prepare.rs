@@ -15,7 +15,7 @@ use crate::disk::scene::Origin;
 use crate::disk::view;
 use crate::image::{Fit, Framing};
 use crate::retry::{unless_passing, with_retries};
-use crate::{Error, SceneConfig, SceneFolder};
+use crate::{Error, SceneConfig, SceneFolder, Size};
 
 /// Views are decoded in groups of this many for each thread, while the group before is written.
 const VIEWS_PER_THREAD: usize = 32;
@@ -82,6 +82,7 @@ fn write_store(
         SceneConfig { depth: wanted.depth, masks: wanted.masks, frames: None, ..config.clone() };
     let folder = SceneFolder::read(source, &config)?;
     check_cameras(&folder)?;
+    check_not_enlarged(source, &folder, wanted.size)?;
     let (mut draft, mut steps) = begin_or_resume(site, &folder, wanted)?;
 
     let views = folder.scenes.iter().flat_map(|scene| scene.views()).sum::<usize>() as u64;
@@ -105,6 +106,17 @@ fn write_store(
     }
     let failed = draft.progress.failed_files;
     Ok(Prepared { scenes: folder.scenes.len(), views, bytes: draft.finish()?, failed })
+}
+
+fn check_not_enlarged(source: &Path, folder: &SceneFolder, size: Size) -> Result<(), Error> {
+    match folder.prepared().filter(|prepared| !size.fits_in(*prepared)) {
+        Some(prepared) => {
+            let cause =
+                format!("its views are {prepared}; prepare {size} from the original scenes");
+            Err(Error::invalid(source, cause))
+        }
+        None => Ok(()),
+    }
 }
 
 fn check_cameras(folder: &SceneFolder) -> Result<(), Error> {

@@ -98,7 +98,8 @@ pub(super) fn check_agreement(stored: &str, config: &SceneConfig) -> Result<(), 
     match stored.iter().find(|&(name, value)| asked[name] != default[name] && asked[name] != *value)
     {
         Some((name, value)) => Err(format!(
-            "it was prepared with `{name}` = {value}, not {}; prepare it again, or leave that setting out",
+            "it was prepared with `{name}` = {}, not {}; prepare it again, or leave that setting out",
+            if value.is_null() { "its default".into() } else { value.to_string() },
             asked[name]
         )),
         None => Ok(()),

@@ -2,13 +2,15 @@
 
 use std::collections::VecDeque;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use rayon::prelude::*;
 use tallow_loader::Fingerprint;
 
 use super::records::{Extent, Progress, SceneRecord};
 use crate::disk::frame::Frame;
-use crate::disk::scene::Scene;
+use crate::disk::scene::{Origin, Scene};
+use crate::disk::stored::Place;
 use crate::retry::with_retries;
 use crate::{Error, SceneFolder};
 
@@ -93,16 +95,26 @@ fn record_of(scene: &Scene) -> SceneRecord {
     }
 }
 
-/// Of all that decides a scene's views, short of its files' contents.
+/// Of all that decides a scene's views. A file's size and time stand for its contents.
 fn hash_of(scene: &Scene, frames: &[Frame]) -> u64 {
-    let add =
-        |hash: Fingerprint,
-         Frame { number, image, depth, mask, depth_scale, camera, c2w }: &Frame| {
-            let files = [Some(image), depth.as_deref(), mask.as_deref()];
-            let files = files.map(|file| file.map(|file| (&file.path, file.bytes)));
-            hash.bytes(format!("{number} {files:?} {depth_scale} {camera:?} {c2w:?}").as_bytes())
-        };
-    frames.iter().fold(Fingerprint::new().text(&format!("{:?}", record_of(scene))), add).finish()
+    let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
+    let container = match &scene.origin {
+        Origin::Cameras(_) => String::new(),
+        Origin::Chunk(file) => format!("{:?}", modified(file)),
+        Origin::Store(_, table) => format!("{table:?}"),
+    };
+    let add = |hash: Fingerprint, frame: &Frame| {
+        let Frame { number, image, depth, mask, depth_scale, camera, c2w } = frame;
+        let files = [Some(image), depth.as_deref(), mask.as_deref()].map(|file| {
+            let time = file
+                .filter(|file| matches!(file.place, Place::File))
+                .map(|file| modified(&file.path));
+            file.map(|file| (&file.path, file.bytes, time))
+        });
+        hash.bytes(format!("{number} {files:?} {depth_scale} {camera:?} {c2w:?}").as_bytes())
+    };
+    let start = Fingerprint::new().text(&format!("{:?} {container}", record_of(scene)));
+    frames.iter().fold(start, add).finish()
 }
 
 fn chained(earlier: u64, next: u64) -> u64 {
