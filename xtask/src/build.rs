@@ -9,7 +9,7 @@ pub fn target_dir(sh: &Shell) -> PathBuf {
     sh.current_dir().join(sh.var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
 }
 
-/// The release build, without Parquet, Arrow, archives and codecs, which are slow to compile.
+/// The release build, without Parquet, Arrow, archives, codecs and object storage, which are slow to compile.
 pub fn tallow(sh: &Shell) -> Result<PathBuf> {
     tallow_with(sh, &["check"])
 }

@@ -35,6 +35,7 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<ExitCode> {
         }
     };
     features.extend(flag(arguments, "--cells").or(flag(arguments, "--scenes")).map(|_| "codecs"));
+    features.extend(arguments.iter().any(|argument| argument.contains("://")).then_some("remote"));
     let tallow = build::tallow_with(sh, &features)?;
     // Relative paths are the caller's, and so is the exit status.
     let status = Command::from(cmd!(sh, "{tallow} check {arguments...} {out...}"))

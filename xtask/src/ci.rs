@@ -22,7 +22,7 @@ pub const STAGES: &[Task] = &[
 
 /// Each library alone with no feature, and with each that needs nothing installed.
 const COMBINATIONS: &[(&str, &[&str])] = &[
-    ("tallow-files", &[""]),
+    ("tallow-files", &["", "remote"]),
     ("tallow-loader", &["", "candle"]),
     ("tallow-tfrecord", &[""]),
     ("tallow-tokens", &["", "candle", "convert"]),

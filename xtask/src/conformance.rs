@@ -23,6 +23,10 @@ pub const PEERS: &[Task] = &[
         debug_build(sh, "")?;
         unittest(sh, &peers::MLFLOW, "test_mlflow")
     }),
+    ("s3", |sh| {
+        debug_build(sh, "")?;
+        unittest(sh, &peers::SEAWEEDFS, "test_s3")
+    }),
     ("prometheus", |sh| {
         peers::require(sh, "prometheus", "prometheus")?;
         unittest(sh, &peers::LINT, "test_prometheus")

@@ -35,6 +35,12 @@ pub const SCANPY: Environment = Environment {
     pip: &["anndata==0.13.*", "scanpy==1.12.*", "hdf5plugin==7.*", "annbatch[zarrs]==0.3.*"],
 };
 
+pub const SEAWEEDFS: Environment = Environment {
+    name: "seaweedfs",
+    conda: &["python=3.12", "seaweedfs=4.18", "pip"],
+    pip: &["boto3==1.*", "numpy==2.*", "trustme==1.*"],
+};
+
 pub const SGFMILL: Environment =
     Environment { name: "sgfmill", conda: &[], pip: &["sgfmill==1.1.*"] };
 

@@ -195,8 +195,9 @@ impl GrnConfig {
         crate::preprocess::check(self)
     }
 
+    /// A screen keeps its draws wherever it is stored.
     pub(crate) fn loader(&self) -> LoaderConfig {
-        loader_config!(self, batch_size)
+        loader_config!(self, batch_size).with_order(tallow_loader::Order::Full)
     }
 }
 

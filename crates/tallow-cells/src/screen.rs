@@ -35,6 +35,10 @@ pub(crate) struct Screen {
 }
 
 impl Screen {
+    pub(crate) fn is_remote(&self) -> bool {
+        self.layer.data.files().any(|(path, _)| tallow_files::is_url(path))
+    }
+
     /// `layer` is the config's, if that is open already.
     pub(crate) fn new(
         data: &AnnData,

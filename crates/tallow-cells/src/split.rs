@@ -101,6 +101,10 @@ impl Dataset for GrnSplit {
     type Batch = GrnBatch;
     type Error = Error;
 
+    fn is_remote(&self) -> bool {
+        self.screen.is_remote()
+    }
+
     fn samples(&self) -> u64 {
         let Screen { pools, config, .. } = &*self.screen;
         match &self.held_out_ends {

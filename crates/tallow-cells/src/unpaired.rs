@@ -49,6 +49,10 @@ impl Dataset for Unpaired {
     type Batch = CellBatch;
     type Error = Error;
 
+    fn is_remote(&self) -> bool {
+        self.screen.is_remote()
+    }
+
     fn samples(&self) -> u64 {
         self.cells().div_ceil(self.screen.config.batch_size) as u64
     }

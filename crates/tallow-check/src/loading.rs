@@ -4,6 +4,7 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use tallow_files::Traffic;
 use tallow_loader::{Dataset, Loader, LoaderConfig, Shard};
 
 use crate::Loading;
@@ -49,12 +50,17 @@ where
     } else {
         SHORTEST
     };
+    let before = Traffic::so_far();
     let (batches_per_second, peak_rss_bytes) = with_peak_memory(|| pace(&loader, shortest));
     let batches_per_second = batches_per_second?;
+    let traffic = loader.dataset().is_remote().then(|| before.since());
     session.report.loadings.push(Loading {
         suite: session.suite,
         batches_per_second,
         peak_rss_bytes,
+        requests: traffic.map(|traffic| traffic.requests),
+        fetched_bytes: traffic.map(|traffic| traffic.fetched_bytes),
+        cache_hit_rate: traffic.and_then(|traffic| traffic.hit_rate()),
     });
 
     let config = loader.config();
@@ -65,12 +71,30 @@ where
         config.shard.world_size()
     );
     detail.extend(peak_rss_bytes.map(|bytes| format!("; peak memory {} MB", bytes / 1_000_000)));
+    detail.extend(traffic.map(|traffic| describe(traffic, before)));
     match session.config.step_time.map(|step| keeps_up(batches_per_second, step)) {
         Some(Ok(verdict)) => detail += &format!("; {verdict}"),
         Some(Err(finding)) => session.find([finding]),
         None => {}
     }
     Ok(detail)
+}
+
+/// The checks before this one have read the data too, so what they fetched is told beside it.
+fn describe(traffic: Traffic, before: Traffic) -> String {
+    let fetched = |traffic: Traffic| {
+        format!(
+            "{} for {:.1} MB",
+            counted(traffic.requests as usize, "request"),
+            traffic.fetched_bytes as f64 / 1e6
+        )
+    };
+    format!(
+        "; {}, with a cache hit rate of {:.0}% (after {} in the checks before)",
+        fetched(traffic),
+        100.0 * traffic.hit_rate().unwrap_or(1.0),
+        fetched(before)
+    )
 }
 
 /// Batches a second. The clock starts before the workers do, so that none is loaded ahead of it.

@@ -20,6 +20,7 @@ impl AtomicFile {
     /// gets replaced.
     pub fn create(path: impl AsRef<Path>) -> Result<Self, Error> {
         let asked = path.as_ref();
+        crate::url::check_local(asked)?;
         let path = fs::canonicalize(asked).unwrap_or_else(|_| asked.to_owned());
         // Renaming over a device such as /dev/null would replace the device.
         if fs::metadata(&path).is_ok_and(|found| !found.is_file()) {

@@ -2,6 +2,7 @@
 //! a wrong file really is.
 //!
 //! Every reader of training data goes through [`list`], [`Entry`], [`StoredFile`] and [`FileStream`].
+//! With the feature `remote`, they take a [URL](is_url) wherever they take a path.
 //!
 //! ```
 //! use tallow_files::Format;
@@ -16,7 +17,10 @@
 //! ```
 
 mod atomic;
+mod cache_folder;
+mod copy;
 mod error;
+mod file_list;
 mod format;
 mod identify;
 mod left_out;
@@ -26,14 +30,23 @@ mod npy;
 #[cfg(feature = "numbers")]
 mod numbers;
 mod reads;
+#[cfg_attr(feature = "remote", path = "remote/mod.rs")]
+#[cfg_attr(not(feature = "remote"), path = "no_remote.rs")]
+mod remote;
 mod storage;
+mod stream;
 mod temporary;
 mod text;
+mod traffic;
 mod upcoming;
+mod url;
 mod walk;
 
 pub use atomic::{AtomicFile, write_atomically};
+pub use cache_folder::cache_folder;
+pub use copy::{copy, look_again, remove_file};
 pub use error::{Error, PathContext, may_pass};
+pub use file_list::{is_shipped_index, write_file_list};
 pub use format::Format;
 pub use identify::{identify, identify_file};
 pub use left_out::warn_of_left_out;
@@ -43,8 +56,11 @@ pub use npy::NpyHeader;
 #[cfg(feature = "numbers")]
 pub use numbers::{NumberKind, NumberType};
 pub use reads::Reads;
-pub use storage::{Bytes, Entry, FileStream, StoredFile};
+pub use storage::{Bytes, Entry, StoredFile};
+pub use stream::FileStream;
 pub use temporary::{Temporary, remove_temporaries, replace_folder};
 pub use text::{read_bounded, read_lines, read_text};
+pub use traffic::Traffic;
 pub use upcoming::Upcoming;
+pub use url::{check_local, check_url, is_url};
 pub use walk::{entries, has_extension, in_any_case, inventory, is_clutter, is_hidden, list, walk};

@@ -58,6 +58,7 @@ impl LockFile {
 
     /// `None` if another process still holds it after `patience`.
     pub fn acquire(path: &Path, patience: Duration) -> Result<Option<Self>, Error> {
+        crate::url::check_local(path)?;
         let start = Instant::now();
         loop {
             let file = File::options().append(true).create(true).open(path).at(path, "create")?;

@@ -2,7 +2,7 @@
 //! storage: what is at a path, how long it is, and its bytes at an offset or from its start.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
 use std::ops::{Deref, Range};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use memmap2::{Mmap, MmapMut, MmapOptions};
 use rustix::process::{Resource, getrlimit};
 
-use crate::{Error, PathContext};
+use crate::remote::{self, Object};
+use crate::{Error, PathContext, is_url};
 
 const LARGE_PAGE_BYTES: usize = 2 << 20;
 
@@ -31,14 +32,22 @@ pub enum Entry {
 impl Entry {
     /// Fails if there is nothing.
     pub fn at(path: &Path) -> Result<Self, Error> {
+        if is_url(path) {
+            return remote::entry(path);
+        }
         Ok(Self::of(&fs::metadata(path).at(path, "open")?))
     }
 
     /// `None` if there is nothing. Fails if storage [could not say](crate::may_pass).
     pub fn find(path: &Path) -> Result<Option<Self>, Error> {
-        match fs::metadata(path) {
-            Err(cause) if crate::may_pass(&cause) => Err(cause).at(path, "open"),
-            found => Ok(found.ok().as_ref().map(Self::of)),
+        // A URL that is refused may well be there.
+        let is_absent = |cause: &io::Error| match is_url(path) {
+            true => cause.kind() == io::ErrorKind::NotFound,
+            false => !crate::may_pass(cause),
+        };
+        match Self::at(path) {
+            Err(Error::Io { cause, .. }) if is_absent(&cause) => Ok(None),
+            found => found.map(Some),
         }
     }
 
@@ -49,10 +58,10 @@ impl Entry {
 
     /// The size of the file, if there is one.
     pub fn file_size(path: &Path) -> Option<u64> {
-        Self::of(&fs::metadata(path).ok()?).size()
+        Self::at(path).ok()?.size()
     }
 
-    fn of(metadata: &fs::Metadata) -> Self {
+    pub(crate) fn of(metadata: &fs::Metadata) -> Self {
         match metadata.file_type() {
             kind if kind.is_file() => Self::File(metadata.len()),
             kind if kind.is_dir() => Self::Folder,
@@ -73,22 +82,30 @@ pub struct StoredFile {
     size: u64,
     /// `None` within, if it is opened for each read.
     descriptor: OnceLock<Option<Descriptor>>,
+    /// In its place, for a URL.
+    object: Option<Object>,
 }
 
 impl StoredFile {
     /// Stays open, so it keeps its bytes if another file takes its name.
     pub fn open(path: &Path) -> Result<Self, Error> {
         // Looked at first, since opening a pipe would wait for its writer.
-        Self::size_at(path)?;
+        let unopened = Self::among_many(path)?;
+        if unopened.is_remote() {
+            return Ok(unopened);
+        }
         let file = File::open(path).at(path, "open")?;
         let size = file.metadata().at(path, "read")?.len();
-        Ok(Self { path: path.into(), size, descriptor: Some(Descriptor::new(file)).into() })
+        Ok(Self { size, descriptor: Some(Descriptor::new(file)).into(), ..unopened })
     }
 
     /// For one of any number of files. It is opened at its first read. Together these hold at most
     /// a quarter of the process's file descriptors, and the rest are opened for each read.
     pub fn among_many(path: &Path) -> Result<Self, Error> {
-        Ok(Self { path: path.into(), size: Self::size_at(path)?, descriptor: OnceLock::new() })
+        let object = is_url(path).then(|| Object::open(path)).transpose()?;
+        let size =
+            object.as_ref().map_or_else(|| Self::size_at(path), |object| Ok(object.size()))?;
+        Ok(Self { path: path.into(), size, descriptor: OnceLock::new(), object })
     }
 
     fn size_at(path: &Path) -> Result<u64, Error> {
@@ -105,6 +122,12 @@ impl StoredFile {
         &self.path
     }
 
+    /// Whether it is in object storage, where a read that was not [asked for](Self::will_read) waits
+    /// for the network.
+    pub fn is_remote(&self) -> bool {
+        self.object.is_some()
+    }
+
     /// Its size in bytes when it was opened.
     pub fn size(&self) -> u64 {
         self.size
@@ -112,7 +135,10 @@ impl StoredFile {
 
     /// Fills `buffer`. The error is `UnexpectedEof` if the file ends first.
     pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-        self.with_file(|file| file.read_exact_at(buffer, offset))
+        match &self.object {
+            Some(object) => object.read_at(offset, buffer),
+            None => self.with_file(|file| file.read_exact_at(buffer, offset)),
+        }
     }
 
     /// A copy of some bytes. The error is `UnexpectedEof` if the file ends first.
@@ -133,6 +159,9 @@ impl StoredFile {
 
     /// Asks for bytes that will be read soon, without waiting for them.
     pub fn will_read(&self, bytes: Range<u64>) {
+        if let Some(object) = &self.object {
+            return object.will_read(bytes);
+        }
         #[cfg(target_os = "linux")]
         if let Some(length) = std::num::NonZero::new(bytes.end.saturating_sub(bytes.start)) {
             use rustix::fs::{Advice, fadvise};
@@ -145,6 +174,9 @@ impl StoredFile {
 
     /// Fills `buffer` if the system has all its bytes in memory, and can say so.
     pub(crate) fn read_if_cached(&self, offset: u64, buffer: &mut [u8]) -> bool {
+        if self.is_remote() {
+            return false;
+        }
         #[cfg(target_os = "linux")]
         {
             use rustix::io::{ReadWriteFlags, preadv2};
@@ -163,6 +195,10 @@ impl StoredFile {
     /// Replacing the file is safe meanwhile. Cutting or overwriting it in place is not, so a
     /// format that promises an error for that must [read](Self::read_at) instead.
     pub fn lend(&self, bytes: Range<u64>) -> Result<Bytes, Error> {
+        if self.is_remote() {
+            let cause = "this kind of file must be on a local disk; copy it there";
+            return Err(io::Error::new(io::ErrorKind::Unsupported, cause)).at(&self.path, "map");
+        }
         if bytes.start > bytes.end || bytes.end > self.size {
             return Err(io::Error::from(io::ErrorKind::UnexpectedEof)).at(&self.path, "map");
         }
@@ -245,45 +281,5 @@ impl Descriptor {
 impl Drop for Descriptor {
     fn drop(&mut self) {
         KEPT_OPEN.fetch_sub(1, Ordering::Relaxed);
-    }
-}
-
-/// A file or a pipe that is read from its start, with no buffer.
-#[derive(Debug)]
-pub struct FileStream {
-    file: File,
-    size: Option<u64>,
-}
-
-impl FileStream {
-    /// Opens it.
-    pub fn open(path: &Path) -> Result<Self, Error> {
-        let file = File::open(path).at(path, "open")?;
-        let size = Entry::of(&file.metadata().at(path, "read")?).size();
-        Ok(Self { file, size })
-    }
-
-    /// Its size in bytes, unless it is a pipe.
-    pub fn size(&self) -> Option<u64> {
-        self.size
-    }
-
-    /// Its next bytes: `most`, or all that are left.
-    pub fn head(&mut self, most: u64) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::with_capacity(self.size.unwrap_or(0).min(most) as usize);
-        (&self.file).take(most).read_to_end(&mut bytes)?;
-        Ok(bytes)
-    }
-}
-
-impl Read for FileStream {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.file.read(buffer)
-    }
-}
-
-impl Seek for FileStream {
-    fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
-        self.file.seek(position)
     }
 }

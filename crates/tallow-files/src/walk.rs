@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use crate::{Error, PathContext};
+use crate::{Entry, Error, PathContext, is_url, remote};
 
 const UNFINISHED: &[&str] = &[".part", ".partial", ".crdownload", ".download", ".tmp", ".gstmp"];
 
@@ -32,6 +32,14 @@ pub fn list(folder: &Path) -> Result<Vec<PathBuf>, Error> {
 /// As [`list`], with the unfinished downloads: all entries that are not [hidden](is_hidden).
 pub fn entries(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     let mut paths = Vec::new();
+    if is_url(folder) {
+        for file in remote::files_under(folder)? {
+            let name = file.strip_prefix(folder).ok().and_then(|below| below.iter().next());
+            paths.extend(name.filter(|name| !is_hidden(name)).map(|name| folder.join(name)));
+        }
+        paths.dedup();
+        return Ok(paths);
+    }
     for entry in fs::read_dir(folder).at(folder, "list")? {
         let entry = entry.at(folder, "list")?;
         if !is_hidden(&entry.file_name()) {
@@ -45,7 +53,7 @@ pub fn entries(folder: &Path) -> Result<Vec<PathBuf>, Error> {
 /// The entry `name` of a folder, or else one that differs from it only in letter case.
 pub fn in_any_case(folder: &Path, name: &str) -> PathBuf {
     let exact = folder.join(name);
-    if exact.symlink_metadata().is_ok() {
+    if exact.symlink_metadata().is_ok() || (is_url(&exact) && Entry::at(&exact).is_ok()) {
         return exact;
     }
     let is_alike =
@@ -71,11 +79,19 @@ pub fn inventory(
     Ok(all.into_iter().partition(|path| is_finished(path) && wanted(path)))
 }
 
-fn walk_without(
+pub(crate) fn walk_without(
     is_unwanted: fn(&OsStr) -> bool,
     root: &Path,
     wanted: impl Fn(&Path) -> bool,
 ) -> Result<Vec<PathBuf>, Error> {
+    if is_url(root) {
+        let is_folder = Entry::at(root)? == Entry::Folder;
+        let mut files = if is_folder { remote::files_under(root)? } else { vec![root.into()] };
+        let is_shown =
+            |file: &Path| !file.strip_prefix(root).unwrap_or(file).iter().any(is_unwanted);
+        files.retain(|file| is_shown(file) && wanted(file));
+        return Ok(files);
+    }
     fs::metadata(root).at(root, "open")?;
     let mut entered = HashSet::new();
     let entries = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();

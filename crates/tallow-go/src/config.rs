@@ -38,7 +38,7 @@ pub struct GoConfig {
     pub pad_id: Option<u32>,
     /// Ids must be below this. Default: the vocabulary's size for packed games, else any `u32`.
     pub vocab_size: Option<u32>,
-    /// The kind of order. Default: the full shuffle.
+    /// The kind of order. Default: blocks from object storage, and else the full shuffle.
     pub order: Order,
     /// The block order's streams. Best a multiple of the number of ranks. Default 64.
     pub streams: usize,

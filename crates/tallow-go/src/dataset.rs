@@ -1,6 +1,7 @@
 use std::path::{Path, PathBuf};
 
-use tallow_loader::{Loader, LoaderConfig, Sequence, Source, fork_safe};
+use tallow_files::is_url;
+use tallow_loader::{Loader, LoaderConfig, Sequence, Source, opening};
 use tallow_tfrecord::{IndexCache, IndexedFile};
 use tallow_tokens::Records;
 
@@ -26,6 +27,7 @@ impl GoDataset {
         if config.shuffle_buffer == 0 {
             return Err(Error::setting("shuffle_buffer", "must be at least 1"));
         }
+        config.order = config.order.for_storage(is_url(&folder) && !config.sequential);
         let mut packed = None;
         if let Some(manifest) = Manifest::read(&pack_folder::current(&folder, manifest::FILE_NAME))?
         {
@@ -69,8 +71,8 @@ impl GoDataset {
         let paths = shards::in_folder(&folder, &self.config)?;
         let cache =
             self.config.index_dir.as_ref().map_or_else(IndexCache::default, IndexCache::in_folder);
-        let shards =
-            fork_safe(|| IndexedFile::open_all(&paths, &cache, self.config.max_record_bytes))?;
+        let open = || IndexedFile::open_all(&paths, &cache, self.config.max_record_bytes);
+        let shards = opening(is_url(&folder), open)?;
         let records = Records::new(shards, &self.config.feature, self.config.dtype);
 
         // A copy that lost a shard, or was cut between two records, is sound as TFRecord. Shards

@@ -46,7 +46,7 @@ impl Manifest {
 
     /// `None` if there is no such file, or it is another tool's vocabulary.
     pub(crate) fn read(path: &Path) -> Result<Option<Self>, Error> {
-        if tallow_files::Entry::at(path).is_err() {
+        if tallow_files::Entry::find(path)?.is_none() {
             return Ok(None);
         }
         let bad = |cause: serde_json::Error| Error::Manifest {

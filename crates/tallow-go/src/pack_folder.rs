@@ -33,6 +33,7 @@ pub(crate) struct PackFolder {
 
 impl PackFolder {
     pub(crate) fn begin(folder: &Path) -> Result<Self, Error> {
+        tallow_files::check_local(folder)?;
         fs::create_dir_all(folder).at(folder, "create the folder")?;
         refuse_foreign_files(folder)?;
         let lock = LockFile::acquire(&folder.join(LOCK), Duration::ZERO)?;

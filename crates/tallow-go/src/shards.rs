@@ -22,7 +22,7 @@ pub(crate) fn folder_of(dataset: &Path, split: Split) -> Result<PathBuf, Error> 
 /// In order of path, with warnings of the folder's other files.
 pub(crate) fn in_folder(folder: &Path, config: &GoConfig) -> Result<Vec<PathBuf>, Error> {
     let (mut shards, mut others) = tallow_files::inventory(folder, is_shard)?;
-    others.retain(|path| !path.ends_with("tallow.index"));
+    others.retain(|path| !tallow_files::is_shipped_index(path));
     warn_of_left_out(folder, "for being no TFRecord, a backup or an unfinished download", &others);
 
     let mut leave_out = |reason, is_left_out: &dyn Fn(&Path) -> bool| {

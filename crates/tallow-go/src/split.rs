@@ -28,7 +28,7 @@ impl GoSplit {
         packed: Option<&(Manifest, Vocabulary)>,
     ) -> Result<Self, Error> {
         let is_sequential =
-            (config.sequential || records.has_compressed()) && config.order == Order::Full;
+            (config.sequential || records.has_compressed()) && config.order != Order::Blocks;
         let rules = RecordRules::default()
             .with_seq_len(config.seq_len)
             .with_pad(config.pad)
@@ -95,6 +95,10 @@ impl Dataset for GoSplit {
             symmetries.apply(&mut batch, step);
         }
         Ok(batch)
+    }
+
+    fn is_remote(&self) -> bool {
+        self.rows.is_remote()
     }
 
     fn layout(&self) -> Layout<'_> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::prefetch::Prefetch;
-use crate::{Cursor, Dataset, Error, Job, LoaderConfig, Steps};
+use crate::{Cursor, Dataset, Error, Job, LoaderConfig, Order, Plan, Steps};
 
 /// Batches in order, loaded ahead on worker threads.
 ///
@@ -15,7 +15,7 @@ pub struct Batches<D: Dataset> {
     dataset: Arc<D>,
     /// Advances as batches are handed out, however far the workers are ahead.
     handed_out: Steps,
-    threads: usize,
+    config: LoaderConfig,
     depth: usize,
     running: Option<Running<D>>,
     ended: bool,
@@ -43,7 +43,7 @@ impl<D: Dataset> Batches<D> {
         Self {
             dataset,
             handed_out: steps,
-            threads: config.worker_threads(),
+            config: config.clone(),
             depth: config.prefetch_depth(),
             running: None,
             ended: false,
@@ -59,15 +59,28 @@ impl<D: Dataset> Batches<D> {
     /// Goes on from `cursor`, to the same end, on this loader's ranks and batch size. A cursor
     /// from other data, another seed or another order is refused.
     pub fn resume(self, cursor: &Cursor) -> Result<Self, Error> {
-        let upgrade_step = || self.dataset.upgrade_step().filter(|_| cursor.content.is_none());
         let renewed = self.handed_out.renewed(cursor, || self.dataset.first_fingerprint());
-        let handed_out = self.handed_out.resume(&renewed).map_err(|error| match error {
-            Error::ForeignCursor { .. } => {
-                upgrade_step().map_or(error, |step| Error::EarlierRelease { step })
+        match self.handed_out.clone().resume(&renewed) {
+            Ok(handed_out) => Ok(Self { handed_out, running: None, ended: false, ..self }),
+            Err(error @ Error::ForeignCursor { .. }) => {
+                Err(self.setting_for(cursor).unwrap_or(error))
             }
-            other => other,
-        })?;
-        Ok(Self { handed_out, running: None, ended: false, ..self })
+            Err(other) => Err(other),
+        }
+    }
+
+    /// The refusal that names the setting under which a foreign cursor may resume.
+    fn setting_for(&self, cursor: &Cursor) -> Option<Error> {
+        let (other, name) = match self.config.order {
+            Order::Blocks => (Order::Full, "full"),
+            _ => (Order::Blocks, "blocks"),
+        };
+        let plan = Plan::of_dataset(&*self.dataset, &self.config.clone().with_order(other));
+        if plan.is_ok_and(|plan| plan.epochs(..).cursor().fingerprint == cursor.fingerprint) {
+            return Some(Error::OtherOrder { order: name });
+        }
+        let step = cursor.content.is_none().then(|| self.dataset.upgrade_step())??;
+        Some(Error::EarlierRelease { step })
     }
 
     /// How long the caller has waited for batches so far.
@@ -94,7 +107,7 @@ impl<D: Dataset> Batches<D> {
             idle => idle.insert(Running {
                 ahead: self.handed_out.clone(),
                 job_for: Box::new(Arc::clone(&self.dataset).jobs()),
-                prefetch: Prefetch::start(self.threads)?,
+                prefetch: Prefetch::start(self.config.worker_threads())?,
             }),
         };
         if running.prefetch.is_forked() {

@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::Shard;
 
+const MOST_THREADS: usize = 16;
+
 /// How a dataset is cut into batches and loaded.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Setters)]
 #[setters(prefix = "with_", strip_option)]
@@ -17,7 +19,7 @@ pub struct LoaderConfig {
     pub seed: u64,
     /// Whether each epoch has its own random order. Default true.
     pub shuffle: bool,
-    /// What kind of order that is. Default: the full shuffle.
+    /// What kind of order that is. Default: blocks from object storage, and else the full shuffle.
     pub order: Order,
     /// The block order's streams. Best a multiple of the number of ranks. Default 64.
     pub streams: usize,
@@ -29,7 +31,7 @@ pub struct LoaderConfig {
     /// This process's part of each step. Default: all of it.
     #[serde(skip)]
     pub shard: Shard,
-    /// Worker threads. Default 0: one a core, up to 16.
+    /// Worker threads. Default 0: one a core, up to 16; from object storage, 16.
     pub threads: usize,
     /// The most batches loaded ahead of the caller. Default 0: four a thread.
     pub prefetch: usize,
@@ -41,7 +43,7 @@ impl Default for LoaderConfig {
             batch_size: 32,
             seed: 42,
             shuffle: true,
-            order: Order::Full,
+            order: Order::Auto,
             streams: 64,
             window_bytes: 256 << 20,
             keep_remainder: false,
@@ -56,9 +58,17 @@ impl LoaderConfig {
     /// The number of worker threads, with the default worked out.
     pub fn worker_threads(&self) -> usize {
         match self.threads {
-            0 => std::thread::available_parallelism().map_or(1, |cores| cores.get().min(16)),
+            0 => std::thread::available_parallelism()
+                .map_or(1, |cores| cores.get().min(MOST_THREADS)),
             threads => threads,
         }
+    }
+
+    /// With the defaults that depend on where the data are worked out. A worker that waits for the
+    /// network needs no core.
+    pub fn for_storage(self, is_remote: bool) -> Self {
+        let threads = if is_remote && self.threads == 0 { MOST_THREADS } else { self.threads };
+        Self { order: self.order.for_storage(is_remote), threads, ..self }
     }
 
     /// The most batches loaded ahead, with the default worked out.
@@ -86,12 +96,25 @@ macro_rules! loader_config {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Order {
-    /// Any sample may come anywhere. It mixes best, and reads each sample alone.
+    /// `Blocks` for data in object storage, and else `Full`.
     #[default]
+    Auto,
+    /// Any sample may come anywhere. It mixes best, and reads each sample alone.
     Full,
     /// Blocks of neighbours are shuffled, and samples within windows of a few blocks. Each rank
     /// reads about its share of the bytes, in long runs.
     Blocks,
+}
+
+impl Order {
+    /// `Full` or `Blocks`.
+    pub fn for_storage(self, is_remote: bool) -> Self {
+        match self {
+            Self::Auto if is_remote => Self::Blocks,
+            Self::Auto => Self::Full,
+            chosen => chosen,
+        }
+    }
 }
 
 impl FromStr for Order {
@@ -99,9 +122,10 @@ impl FromStr for Order {
 
     fn from_str(text: &str) -> Result<Self, String> {
         match text {
+            "auto" => Ok(Self::Auto),
             "full" => Ok(Self::Full),
             "blocks" => Ok(Self::Blocks),
-            _ => Err(format!("{text:?} is not full or blocks")),
+            _ => Err(format!("{text:?} is not auto, full or blocks")),
         }
     }
 }

@@ -49,6 +49,11 @@ pub trait Dataset: Send + Sync + 'static {
         Vec::new()
     }
 
+    /// Whether any of the data are in object storage, which changes [some defaults](crate::LoaderConfig::for_storage).
+    fn is_remote(&self) -> bool {
+        false
+    }
+
     /// How the samples lie in storage, for the block order.
     fn layout(&self) -> Layout<'_> {
         Layout::default()

@@ -63,6 +63,11 @@ pub enum Error {
         "the cursor was saved on other data, or with another seed or order; if it is from the first release, {step}"
     )]
     EarlierRelease { step: String },
+    /// The cursor is of these data in the other kind of order.
+    #[error(
+        "the cursor was saved in another order; set `order = \"{order}\"` (--order {order}) to resume it"
+    )]
+    OtherOrder { order: &'static str },
 }
 
 impl Error {

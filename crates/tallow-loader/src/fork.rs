@@ -10,3 +10,14 @@ pub fn fork_safe<T: Send>(work: impl FnOnce() -> T + Send) -> T {
         _ => work(),
     }
 }
+
+/// As [`fork_safe`], for opening many files. Where they are in object storage, `work` gets more
+/// threads than there are cores, since each mostly waits.
+pub fn opening<T: Send>(are_remote: bool, work: impl FnOnce() -> T + Send) -> T {
+    const THREADS: usize = 32;
+
+    match are_remote.then(|| rayon::ThreadPoolBuilder::new().num_threads(THREADS).build()) {
+        Some(Ok(pool)) => pool.install(work),
+        _ => fork_safe(work),
+    }
+}

@@ -52,7 +52,7 @@ pub use cursor::Cursor;
 pub use dataset::{Dataset, Job};
 pub use error::Error;
 pub use fingerprint::Fingerprint;
-pub use fork::fork_safe;
+pub use fork::{fork_safe, opening};
 pub use layout::Layout;
 pub use loader::Loader;
 pub use mapped::Mapped;

@@ -28,6 +28,7 @@ impl<D: Dataset> Loader<D> {
     }
 
     fn sharing(dataset: Arc<D>, config: LoaderConfig) -> Result<Self, Error> {
+        let config = config.for_storage(dataset.is_remote());
         for (setting, value, most) in
             [("threads", config.threads, MAX_THREADS), ("prefetch", config.prefetch, MAX_PREFETCH)]
         {
@@ -36,9 +37,7 @@ impl<D: Dataset> Loader<D> {
                 return Err(Error::BadSetting { setting, problem });
             }
         }
-        let plan =
-            Plan::with_layout(dataset.samples(), &dataset.buckets(), dataset.layout(), &config)?;
-        let plan = plan.for_data(dataset.fingerprint(), dataset.content_fingerprint());
+        let plan = Plan::of_dataset(&*dataset, &config)?;
         Ok(Self { plan, dataset, config })
     }
 

@@ -44,6 +44,10 @@ impl<D: Dataset, B: Send + 'static> Dataset for Mapped<D, B> {
         self.inner.buckets()
     }
 
+    fn is_remote(&self) -> bool {
+        self.inner.is_remote()
+    }
+
     fn layout(&self) -> Layout<'_> {
         self.inner.layout()
     }

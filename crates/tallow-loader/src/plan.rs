@@ -5,7 +5,7 @@ use crate::order::{Arrangement, EpochOrder, arrange};
 use crate::rng::Draw;
 use crate::run::Held;
 use crate::step::Epoch;
-use crate::{Cursor, Error, Fingerprint, Layout, LoaderConfig, Order, Rng, Shard, Step};
+use crate::{Cursor, Dataset, Error, Fingerprint, Layout, LoaderConfig, Order, Rng, Shard, Step};
 
 const MAX_BATCH_SIZE: usize = 1 << 24;
 const MAX_SAMPLES: u64 = 1 << 62;
@@ -94,9 +94,12 @@ impl Plan {
         Ok(plan)
     }
 
-    /// Ties this plan's cursors to the data.
-    pub(crate) fn for_data(self, fingerprint: u64, content: Option<u64>) -> Self {
-        Self { fingerprint: self.fingerprint_with(fingerprint), content, ..self }
+    /// One whose cursors are tied to the data.
+    pub(crate) fn of_dataset(dataset: &impl Dataset, config: &LoaderConfig) -> Result<Self, Error> {
+        let plan =
+            Self::with_layout(dataset.samples(), &dataset.buckets(), dataset.layout(), config)?;
+        let fingerprint = plan.fingerprint_with(dataset.fingerprint());
+        Ok(Self { fingerprint, content: dataset.content_fingerprint(), ..plan })
     }
 
     fn fingerprint_with(&self, of_data: u64) -> u64 {

@@ -144,6 +144,27 @@ impl Run {
         Self::with_journal(config.runs.reopen(id, step)?, config)
     }
 
+    /// As [`resume`](Self::resume), for a job that may have moved to a node without the run's journal.
+    /// There it starts a run whose tag `tallow.continues` is `id`.
+    pub fn resume_or_start(
+        id: &str,
+        step: u64,
+        experiment: &str,
+        name: &str,
+        config: RunConfig,
+    ) -> Result<Self, Error> {
+        let journal = match config.runs.reopen(id, step) {
+            Err(error @ tallow_runs::Error::NoSuchRun { .. }) => {
+                log::warn!("{error}, so a new run goes on from step {step}");
+                let run = Self::start(experiment, name, config)?;
+                run.tag("tallow.continues", id);
+                return Ok(run);
+            }
+            reopened => reopened?,
+        };
+        Self::with_journal(journal, config)
+    }
+
     /// A run that keeps nothing, for ranks other than 0.
     pub fn disabled() -> Self {
         Self {

@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use derive_setters::Setters;
@@ -20,7 +20,7 @@ pub struct SceneConfig {
     pub seed: u64,
     /// Whether each epoch has its own order of scenes. Default true.
     pub shuffle: bool,
-    /// The kind of order. Default: the full shuffle.
+    /// The kind of order. Default: blocks from object storage, and else the full shuffle.
     pub order: Order,
     /// The block order's streams. Best a multiple of the number of ranks. Default 64.
     pub streams: usize,
@@ -175,6 +175,11 @@ impl SceneConfig {
             return Err(Error::setting("validation", problem));
         }
         Ok(())
+    }
+
+    /// Object storage has done its own retries by the time that it fails.
+    pub(crate) fn for_storage(&self, path: &Path) -> Self {
+        Self { retries: if tallow_files::is_url(path) { 0 } else { self.retries }, ..self.clone() }
     }
 
     /// The settings that turn files into views.

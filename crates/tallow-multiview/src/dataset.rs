@@ -177,11 +177,10 @@ impl SceneDataset {
 
     /// The inner error is a fault of the scene, and the outer one of the storage.
     fn load_scene(&self, request: SceneRequest<'_>) -> Result<Result<Sample, String>, Error> {
-        let retries = self.config.retries;
+        let retries = if self.source.is_remote() { 0 } else { self.config.retries };
         let outcome = with_retries(retries, || Sample::load(&*self.source, request.clone()));
         let outcome = unless_passing(outcome).map_err(|cause| Error::Unreadable {
             scene: self.source.name(request.scene),
-            retries,
             cause: cause.to_string(),
         })?;
         Ok(outcome.map_err(|cause| cause.to_string()))
@@ -217,6 +216,10 @@ impl Dataset for SceneDataset {
         let scenes = self.scenes.iter().map(|&scene| scene as u64);
         let repeats = self.config.samples_per_scene.into();
         Fingerprint::new().number(of_source).number(repeats).numbers(scenes).finish()
+    }
+
+    fn is_remote(&self) -> bool {
+        self.source.is_remote()
     }
 
     fn upgrade_step(&self) -> Option<String> {

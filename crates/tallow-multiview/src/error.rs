@@ -26,8 +26,8 @@ pub enum Error {
     #[error("{path}: {cause}")]
     Changed { path: PathBuf, cause: String },
     /// Storage kept failing. No other scene takes the place, since the batch would depend on luck.
-    #[error("{scene} could not be read, with {retries} retries: {cause}")]
-    Unreadable { scene: String, retries: u32, cause: String },
+    #[error("{scene} could not be read: {cause}")]
+    Unreadable { scene: String, cause: String },
 }
 
 impl Error {

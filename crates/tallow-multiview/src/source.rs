@@ -44,6 +44,11 @@ pub trait SceneSource: Send + Sync + 'static {
         None
     }
 
+    /// See [`Dataset::is_remote`](tallow_loader::Dataset::is_remote). Such storage retries by itself.
+    fn is_remote(&self) -> bool {
+        false
+    }
+
     /// See [`Dataset::upgrade_step`](tallow_loader::Dataset::upgrade_step).
     fn upgrade_step(&self) -> Option<String> {
         None

@@ -1,4 +1,5 @@
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Once;
 
@@ -111,6 +112,13 @@ impl IndexedFile {
     pub fn will_read(&self, number: u64) {
         if let Some(entry) = self.index.entry(number) {
             self.file.will_read(entry.bytes());
+        }
+    }
+
+    /// Likewise a run of records. It does nothing in a compressed file.
+    pub fn will_read_run(&self, records: Range<u64>) {
+        if self.compression() == Compression::None {
+            self.file.will_read(self.bytes_before(records.start)..self.bytes_before(records.end));
         }
     }
 

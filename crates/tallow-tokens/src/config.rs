@@ -44,7 +44,7 @@ pub struct TokenConfig {
     pub seed: u64,
     /// Whether train has a new order each epoch. Default true.
     pub shuffle: bool,
-    /// The kind of order. Default: the full shuffle.
+    /// The kind of order. Default: blocks from object storage, and else the full shuffle.
     pub order: Order,
     /// The block order's streams. Best a multiple of the number of ranks. Default 64.
     pub streams: usize,
@@ -67,6 +67,10 @@ pub struct TokenConfig {
     pub index_dir: Option<PathBuf>,
     /// The longest TFRecord that is read. Default 1 GiB.
     pub max_record_bytes: u64,
+    /// Whether the tables are being made to be shipped, so that none is looked for and none warned of.
+    #[serde(skip)]
+    #[setters(skip)]
+    pub(crate) is_shipping: bool,
 }
 
 impl Default for TokenConfig {
@@ -96,13 +100,15 @@ impl Default for TokenConfig {
             prefetch: loader.prefetch,
             index_dir: None,
             max_record_bytes: ReadOptions::default().max_record_bytes,
+            is_shipping: false,
         }
     }
 }
 
 impl TokenConfig {
-    pub(crate) fn loader(&self) -> LoaderConfig {
+    pub(crate) fn loader(&self, is_remote: bool) -> LoaderConfig {
         let loader = loader_config!(self, batch_size, shuffle, order, streams, window_bytes);
+        let loader = loader.for_storage(is_remote);
         let by_default = loader.worker_threads().saturating_mul(8);
         if self.prefetch == 0 { loader.with_prefetch(by_default) } else { loader }
     }

@@ -60,7 +60,7 @@ impl TokenDataset {
         if let Some(part) = self.train.iter().filter(is_needed).find(|part| part.samples() == 0) {
             return Err(self.no_rows(part, "training"));
         }
-        self.loader(&self.train, self.weights.as_deref(), self.config.loader())
+        self.loader(&self.train, self.weights.as_deref(), self.config.loader(self.is_remote()))
     }
 
     /// The held-out share and the files named for validation, if there are any. They come
@@ -70,7 +70,8 @@ impl TokenDataset {
         if self.validation.iter().all(|part| part.samples() == 0) {
             return Err(self.no_rows(first, "validation"));
         }
-        let config = self.config.loader().with_shuffle(false).with_keep_remainder(true);
+        let config =
+            self.config.loader(self.is_remote()).with_shuffle(false).with_keep_remainder(true);
         self.loader(&self.validation, None, config).map(Some)
     }
 
@@ -102,6 +103,10 @@ impl TokenDataset {
             }
         };
         self.train.iter().map(summary).collect()
+    }
+
+    fn is_remote(&self) -> bool {
+        self.paths.iter().any(|path| tallow_files::is_url(path))
     }
 
     fn add(&mut self, path: PathBuf, budget: &MapBudget) -> Result<(), Error> {

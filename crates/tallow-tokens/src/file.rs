@@ -2,8 +2,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
-use tallow_files::Upcoming;
-use tallow_loader::{Fingerprint, fork_safe};
+use tallow_files::{Upcoming, is_url};
+use tallow_loader::{Fingerprint, opening};
 use tallow_tfrecord::IndexedFile;
 
 use crate::blob::MapBudget;
@@ -31,7 +31,7 @@ impl TokenFile {
         config: &TokenConfig,
         budget: &MapBudget,
     ) -> Result<Vec<Self>, Error> {
-        fork_safe(|| {
+        opening(paths.iter().any(|path| is_url(path)), || {
             let flat =
                 in_order(paths.par_iter().map(|path| formats::open(path, config.dtype, budget)))?;
             let others = paths.iter().zip(&flat).filter(|(_, contents)| contents.is_none());
@@ -93,6 +93,12 @@ impl TokenFile {
 
     pub(crate) fn ids(&self) -> &dyn Ids {
         &*self.0.ids
+    }
+
+    /// Asks for tokens that will be read soon, without waiting.
+    pub(crate) fn will_read(&self, tokens: Range<u64>) {
+        self.0.loss.iter().for_each(|loss| loss.will_read(tokens.clone()));
+        self.0.ids.will_read(tokens);
     }
 
     pub(crate) fn has_loss_mask(&self) -> bool {

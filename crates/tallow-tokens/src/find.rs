@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use tallow_files::{Entry, has_extension, warn_of_left_out};
+use tallow_files::{Entry, has_extension, is_shipped_index, warn_of_left_out};
 
 use crate::Error;
 use crate::formats::{megatron, needs_conversion, with_suffix};
@@ -12,7 +12,6 @@ use crate::formats::{megatron, needs_conversion, with_suffix};
 const SIDE_FILES: [&str; 5] = [".idx", ".index", ".metadata", ".loss", ".csv.gz"];
 /// Megatron caches its order beside the data, and others keep masks there. These would pass for ids.
 const NO_TOKENS: [&str; 5] = ["_idx.npy", "_index.npy", "mask.npy", "masks.npy", "lengths.npy"];
-const OUR_OWN: [&str; 2] = ["tallow.index", "vocabulary.json"];
 const VALIDATION_WORDS: [&str; 5] = ["val", "valid", "validation", "dev", "eval"];
 
 /// A folder's token files in order of path, with a warning of the others. Any other path is one
@@ -46,7 +45,10 @@ pub(crate) fn token_files(path: &Path) -> Result<Vec<PathBuf>, Error> {
 }
 
 fn holds_tokens(path: &Path) -> bool {
-    let is_other = NO_TOKENS.iter().any(|end| path.to_string_lossy().ends_with(end));
+    let name = path.to_string_lossy();
+    // By name, since a look into each of many files takes long in object storage.
+    let is_side_file = SIDE_FILES.iter().any(|end| name.ends_with(end)) || is_shipped_index(path);
+    let is_other = is_side_file || NO_TOKENS.iter().any(|end| name.ends_with(end));
     !is_other && (has_extension(path, &["bin", "ds", "npy"]) || tallow_tfrecord::is_shard(path))
 }
 
@@ -75,7 +77,7 @@ fn remove_side_files(files: &[PathBuf], others: &mut Vec<PathBuf>) {
     let owners = files.iter().flat_map(|file| [file.clone(), file.with_extension("")]);
     let side_files: HashSet<_> =
         owners.flat_map(|owner| SIDE_FILES.map(|suffix| with_suffix(&owner, suffix))).collect();
-    let is_our_own = |path: &Path| OUR_OWN.iter().any(|name| path.ends_with(name));
+    let is_our_own = |path: &Path| is_shipped_index(path) || path.ends_with("vocabulary.json");
     others.retain(|path| !side_files.contains(path) && !is_our_own(path));
 }
 

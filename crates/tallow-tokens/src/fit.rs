@@ -42,7 +42,7 @@ impl Packing {
         let row_tokens = config.seq_len as u64 + 1;
         let key = corpus.fingerprint_of_documents().text("fit");
         let key = key.numbers([row_tokens, tokens.start, tokens.end]).finish();
-        let table = Table::cached(config.cache().folder(), key, budget, |push| {
+        let table = Table::find_or_build(corpus.files[0].path(), config, key, budget, |push| {
             let mut packer = Packer::new(row_tokens, push);
             for_each_document(corpus, tokens, |document| packer.add(document))?;
             packer.finish()

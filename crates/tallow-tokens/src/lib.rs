@@ -41,6 +41,7 @@ mod part;
 mod record_rows;
 mod records;
 mod rows;
+mod ship;
 mod source;
 mod table;
 #[cfg(feature = "candle")]
@@ -58,6 +59,7 @@ pub use formats::Format;
 pub use record_rows::{RecordRows, RecordRules};
 pub use records::Records;
 pub use rows::TokenRows;
+pub use ship::ship_indexes;
 pub use source::{SourceSummary, TokenSource};
 #[cfg(feature = "candle")]
 pub use tensors::TokenTensors;

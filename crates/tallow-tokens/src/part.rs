@@ -109,11 +109,16 @@ impl Part {
 
     /// Asks for rows that will be read soon, without waiting.
     pub(crate) fn will_read(&self, rows: Range<u64>) {
-        if let Rows::Cut(tokens) = &self.rows {
-            self.corpus
-                .locate(self.cut(tokens, rows))
-                .for_each(|(file, own)| file.ids().will_read(own));
-        }
+        let stretches = match &self.rows {
+            Rows::Cut(tokens) => Vec::from([self.cut(tokens, rows)]),
+            Rows::Packed(packing) => rows.flat_map(|row| packing.pieces(row)).flatten().collect(),
+        };
+        let within = stretches
+            .into_iter()
+            .filter(|tokens| tokens.start < tokens.end && tokens.end <= self.corpus.tokens());
+        within
+            .flat_map(|tokens| self.corpus.locate(tokens))
+            .for_each(|(file, own)| file.will_read(own));
     }
 
     fn cut(&self, tokens: &Range<u64>, rows: Range<u64>) -> Range<u64> {

@@ -151,6 +151,10 @@ impl Dataset for RecordRows {
         }
     }
 
+    fn is_remote(&self) -> bool {
+        self.records.is_remote
+    }
+
     fn layout(&self) -> Layout<'_> {
         self.records.layout()
     }

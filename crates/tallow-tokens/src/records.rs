@@ -1,3 +1,4 @@
+use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -18,6 +19,7 @@ pub struct Records {
     /// The index of each shard's first record, and last the total.
     starts: Vec<u64>,
     pub(crate) feature: Feature,
+    pub(crate) is_remote: bool,
 }
 
 /// A run's records, by shard.
@@ -33,7 +35,8 @@ impl Records {
             starts.push(starts[before] + shard.records());
         }
         let feature = Feature { name: feature.into(), dtype };
-        Self { shards: shards.into_iter().map(Arc::new).collect(), starts, feature }
+        let is_remote = shards.iter().any(|shard| tallow_files::is_url(shard.path()));
+        Self { shards: shards.into_iter().map(Arc::new).collect(), starts, feature, is_remote }
     }
 
     /// Whether any shard is compressed.
@@ -58,6 +61,7 @@ impl Records {
         rows: &[Row],
         mut visit: impl FnMut(&Row, Record<'_>, Upcoming<'_>) -> Result<(), Error>,
     ) -> Result<(), Error> {
+        rows.iter().for_each(|row| self.ask_for_run(row));
         let alone = rows.iter().filter(|row| row.run().is_none()).map(|row| self.locate(row.index));
         let mut reads =
             RecordReads::new(alone.map(|(shard, record)| (&*self.shards[shard], record)))?;
@@ -100,17 +104,30 @@ impl Records {
         row.run()?.read_if_free(self, |records, open| self.read_run(records, open))
     }
 
-    fn read_run(&self, records: Range<u64>, open: &mut OpenShard) -> Result<Blocks, Error> {
-        let mut blocks = Vec::new();
-        for shard in self.locate(records.start).0..=self.locate(records.end - 1).0 {
-            open.take_if(|(other, _)| *other != shard);
-            let (_, stream) = open.get_or_insert_with(|| (shard, self.shards[shard].stream()));
+    /// Starts a remote run's download, once, so that a batch's runs come together.
+    fn ask_for_run(&self, row: &Row) {
+        let Some(run) = row.run().filter(|_| self.is_remote) else { return };
+        run.read_if_free(self, |records, _: &mut ()| {
+            self.by_shard(records).for_each(|(shard, own)| self.shards[shard].will_read_run(own));
+            Ok::<_, Infallible>(())
+        });
+    }
+
+    /// The shards that hold some records, each with its own numbers for them.
+    fn by_shard(&self, records: Range<u64>) -> impl Iterator<Item = (usize, Range<u64>)> {
+        (self.locate(records.start).0..=self.locate(records.end - 1).0).map(move |shard| {
             let start = self.starts[shard];
             let end = if shard + 1 < self.shards.len() { self.starts[shard + 1] } else { u64::MAX };
-            blocks.push((
-                shard,
-                stream.read(records.start.max(start) - start..records.end.min(end) - start)?,
-            ));
+            (shard, records.start.max(start) - start..records.end.min(end) - start)
+        })
+    }
+
+    fn read_run(&self, records: Range<u64>, open: &mut OpenShard) -> Result<Blocks, Error> {
+        let mut blocks = Vec::new();
+        for (shard, own) in self.by_shard(records) {
+            open.take_if(|(other, _)| *other != shard);
+            let (_, stream) = open.get_or_insert_with(|| (shard, self.shards[shard].stream()));
+            blocks.push((shard, stream.read(own)?));
         }
         Ok(blocks)
     }
@@ -149,6 +166,10 @@ impl Source for Records {
     }
 
     fn read_ahead(&self, row: &Row) {
+        let is_plain = || self.shards[self.locate(row.index).0].compression() == Compression::None;
+        if self.is_remote && is_plain() {
+            return self.ask_for_run(row);
+        }
         self.run_if_free(row);
     }
 }

@@ -2,7 +2,7 @@ use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::Arc;
 
-use tallow_files::Upcoming;
+use tallow_files::{Upcoming, is_url};
 use tallow_loader::{Dataset, Layout, Order, Row, Samples, Source, Step};
 
 use crate::batch::{BatchBuilder, BatchShape};
@@ -18,6 +18,7 @@ pub struct TokenRows {
     /// The same parts, joined or mixed.
     joined: Samples<Vec<u32>>,
     shape: BatchShape,
+    is_remote: bool,
 }
 
 #[derive(Debug)]
@@ -59,7 +60,8 @@ impl TokenRows {
         for (before, part) in parts.iter().enumerate() {
             starts.push(starts[before] + part.samples());
         }
-        Ok(Self { parts: Parts { parts, starts }.into(), joined, shape })
+        let is_remote = corpora().flat_map(|corpus| &corpus.files).any(|file| is_url(file.path()));
+        Ok(Self { parts: Parts { parts, starts }.into(), joined, shape, is_remote })
     }
 
     /// The length of a row.
@@ -94,15 +96,27 @@ impl Parts {
     fn ask_for_run(&self, row: &Row) {
         let Some(run) = row.run() else { return };
         run.read_if_free(self, |_, _: &mut ()| {
-            let rows = run.samples();
-            for (part, bounds) in self.parts.iter().zip(self.starts.windows(2)) {
-                let own = |index: u64| index.clamp(bounds[0], bounds[1]) - bounds[0];
-                if own(rows.start) < own(rows.end) {
-                    part.will_read(own(rows.start)..own(rows.end));
-                }
-            }
+            self.ask_for(run.samples());
             Ok::<_, Infallible>(())
         });
+    }
+
+    /// Asks for the rows that are in no run, neighbours together, so that none waits for another.
+    fn ask_for_lone_rows(&self, step: &Step) {
+        let lone =
+            Vec::from_iter(step.rows().filter(|row| row.run().is_none()).map(|row| row.index));
+        for neighbours in lone.chunk_by(|row, next| row + 1 == *next) {
+            self.ask_for(neighbours[0]..neighbours[0] + neighbours.len() as u64);
+        }
+    }
+
+    fn ask_for(&self, rows: Range<u64>) {
+        for (part, bounds) in self.parts.iter().zip(self.starts.windows(2)) {
+            let own = |index: u64| index.clamp(bounds[0], bounds[1]) - bounds[0];
+            if own(rows.start) < own(rows.end) {
+                part.will_read(own(rows.start)..own(rows.end));
+            }
+        }
     }
 }
 
@@ -125,6 +139,9 @@ impl Dataset for TokenRows {
             let parts = Arc::clone(&self.parts);
             step.read_ahead(move |row| parts.ask_for_run(row));
         }
+        if self.is_remote {
+            self.parts.ask_for_lone_rows(step);
+        }
         let indices: Vec<_> = step.rows().map(|row| row.index).collect();
         let mut rows = Vec::with_capacity(indices.len());
         for index in indices {
@@ -137,6 +154,10 @@ impl Dataset for TokenRows {
             batch.finish_row(part.source, index, upcoming);
         }
         Ok(batch.finish())
+    }
+
+    fn is_remote(&self) -> bool {
+        self.is_remote
     }
 
     fn layout(&self) -> Layout<'_> {

@@ -33,6 +33,7 @@ impl FromStr for TokenSource {
     /// A path that exists is taken whole, since folders are often named like `year=2024`.
     fn from_str(text: &str) -> Result<Self, String> {
         let exists = |path: &str| tallow_files::Entry::at(path.as_ref()).is_ok();
+        tallow_files::check_url(text.as_ref()).map_err(|error| error.to_string())?;
         let Some((path, weight)) = text.rsplit_once('=').filter(|_| !exists(text)) else {
             return Ok(Self::new(text));
         };

@@ -7,12 +7,17 @@ use std::fs;
 use std::io::Write;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 
-use tallow_files::{AtomicFile, Format, LockFile, PathContext};
+use tallow_files::{AtomicFile, Entry, Format, LockFile, PathContext, is_url};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::Error;
 use crate::blob::{Blob, MapBudget};
+use crate::{Error, TokenConfig};
+
+/// A folder of tables, beside remote data or up to this many levels above them.
+pub(crate) const SHIPPED_TABLES: &str = "tallow.tables";
+const SHIPPED_LEVELS: usize = 3;
 
 const FORMAT: Format = Format::new("token table", *b"TLWTABLE", 1);
 const HEADER_BYTES: u64 = Format::HEADER_BYTES as u64;
@@ -30,14 +35,48 @@ pub(crate) enum Table {
 pub(crate) type Push<'a> = &'a mut dyn FnMut(u64) -> Result<(), Error>;
 
 impl Table {
-    /// The table that `key` names. Of the processes that share `folder`, one calls `build`.
-    pub(crate) fn cached(
+    /// The table that `key` names: one that was shipped beside `data`, or else the cache's.
+    pub(crate) fn find_or_build(
+        data: &Path,
+        config: &TokenConfig,
+        key: u64,
+        budget: &MapBudget,
+        build: impl FnOnce(Push<'_>) -> Result<(), Error>,
+    ) -> Result<Self, Error> {
+        static WARNED: Once = Once::new();
+        let cache = config.cache();
+        if !is_url(data) || config.is_shipping {
+            return Self::cached(cache.folder(), key, budget, build);
+        }
+        let above = data.ancestors().skip(1).take(SHIPPED_LEVELS).filter(|folder| is_url(folder));
+        let mut shipped = above
+            .map(|folder| folder.join(SHIPPED_TABLES))
+            .filter(|folder| Entry::is_folder(folder));
+        if let Some(table) =
+            shipped.find_map(|folder| StoredTable::open(&file_of(&folder, key), key, budget).ok())
+        {
+            return Ok(Self::Stored(table));
+        }
+        Self::cached(cache.folder(), key, budget, |push| {
+            WARNED.call_once(|| {
+                log::warn!(
+                    "{}: these rows need a table, so this node passes over the data before the first batch; \
+                     `tallow tokens index` ships one",
+                    data.display()
+                );
+            });
+            build(push)
+        })
+    }
+
+    /// Of the processes that share `folder`, one calls `build`.
+    fn cached(
         folder: &Path,
         key: u64,
         budget: &MapBudget,
         build: impl FnOnce(Push<'_>) -> Result<(), Error>,
     ) -> Result<Self, Error> {
-        let path = folder.join(format!("{key:016x}.table"));
+        let path = file_of(folder, key);
         let open = || StoredTable::open(&path, key, budget).map(Self::Stored);
         if let Ok(table) = open() {
             return Ok(table);
@@ -98,6 +137,10 @@ impl Table {
     }
 }
 
+fn file_of(folder: &Path, key: u64) -> PathBuf {
+    folder.join(format!("{key:016x}.table"))
+}
+
 /// It depends on the key and the place, so a block is sound only where it was written.
 fn checksum(numbers: &[u8], key: u64, block: u64) -> [u8; 8] {
     xxh3_64_with_seed(numbers, key.wrapping_add(block)).to_le_bytes()
@@ -146,6 +189,11 @@ impl StoredTable {
     }
 
     fn damaged(&self) -> Error {
+        if is_url(self.blob.path()) {
+            return self.blob.invalid(
+                "this table is damaged or out of date; `tallow tokens index` writes it anew",
+            );
+        }
         fs::remove_file(self.blob.path()).ok();
         self.blob.invalid(
             "this cached table is damaged, or its data have changed; it has been removed, so open \

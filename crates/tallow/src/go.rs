@@ -81,7 +81,7 @@ pub struct Batches {
     /// The type of the ids, if the feature holds an array's raw bytes
     #[arg(long, value_name = "TYPE")]
     dtype: Option<Dtype>,
-    /// full, or blocks to read long runs and only this rank's share [default: full]
+    /// full, or blocks to read long runs and only this rank's share [default: blocks from a URL, else full]
     #[arg(long)]
     order: Option<Order>,
     /// Turn or mirror each game of train, in one of the board's eight ways

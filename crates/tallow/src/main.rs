@@ -18,6 +18,8 @@ mod delta;
 mod go;
 #[cfg(feature = "data")]
 mod interrupt;
+#[cfg(feature = "data")]
+mod list_files;
 mod output;
 #[cfg(feature = "data")]
 mod records;
@@ -85,6 +87,8 @@ enum Command {
     #[cfg(feature = "data")]
     Delta(delta::Command),
     #[cfg(feature = "data")]
+    ListFiles(list_files::Arguments),
+    #[cfg(feature = "data")]
     Runs(runs::Arguments),
     #[cfg(feature = "smi")]
     Smi(smi::Arguments),
@@ -100,6 +104,11 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    #[cfg(feature = "data")]
+    if let Some(error) = dataset_url_with_a_secret() {
+        stderr::line("error", format_args!("{error}"));
+        return ExitCode::from(2);
+    }
     let Arguments { command, json } = Arguments::parse();
     stderr::show_warnings();
     let mut output = Output::new(json);
@@ -115,6 +124,23 @@ fn main() -> ExitCode {
         }
         _ => ExitCode::SUCCESS,
     }
+}
+
+/// Looked for before the arguments are parsed, since a usage error quotes them and a report lists them.
+#[cfg(feature = "data")]
+fn dataset_url_with_a_secret() -> Option<tallow_files::Error> {
+    let arguments =
+        Vec::from_iter(std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()));
+    // MLflow's address may have a password, which its own client keeps out of messages.
+    let pairs = arguments
+        .array_windows()
+        .filter(|[before, own]| before != "--uri" && !own.starts_with("--uri="));
+    let mut values = pairs.map(|[_, own]| {
+        own.strip_prefix("--")
+            .and_then(|flag| flag.split_once('='))
+            .map_or(&**own, |(_, value)| value)
+    });
+    values.find_map(|value| tallow_files::check_url(value.as_ref()).err())
 }
 
 impl Command {
@@ -146,6 +172,8 @@ impl Command {
             Self::Cells(command) => command.run(output),
             #[cfg(feature = "data")]
             Self::Delta(command) => command.run(output),
+            #[cfg(feature = "data")]
+            Self::ListFiles(arguments) => arguments.run(output),
             #[cfg(feature = "data")]
             Self::Runs(arguments) => arguments.run(output),
             #[cfg(feature = "data")]

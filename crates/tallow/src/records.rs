@@ -121,6 +121,7 @@ fn index(dir: &Path, limit: &LengthLimit, output: &mut Output) -> Result<()> {
             bar.set_length(total as u64);
             bar.set_position(done as u64);
         })?;
+    crate::list_files::after_indexing(dir)?;
     let path = path.display().to_string();
     output.item(
         &json!({"path": path, "shards": shards, "records": records}),
@@ -132,7 +133,7 @@ fn index(dir: &Path, limit: &LengthLimit, output: &mut Output) -> Result<()> {
 fn for_each_file(paths: &[PathBuf], mut visit: impl FnMut(&Path) -> Result<bool>) -> Result<()> {
     let mut unsound = 0;
     for path in paths {
-        let files = if path.is_dir() {
+        let files = if tallow_files::Entry::is_folder(path) {
             tallow_files::walk(path, tallow_tfrecord::is_shard)?
         } else {
             vec![path.clone()]

@@ -12,6 +12,7 @@ use tallow_tokens::{
 };
 
 use crate::batches::{BatchFlags, nested};
+use crate::config_file::ConfigFile;
 use crate::output::Output;
 use crate::table::abridged;
 use crate::{Usage, stderr};
@@ -32,6 +33,19 @@ pub enum Command {
         feature: Option<String>,
     },
     Batches(Box<Batches>),
+    /// Put the tables of `--pack fit` and of TFRecord beside the data, for nodes that read them from a URL
+    #[command(
+        after_help = "Example:\n  tallow tokens index s3://data/web --pack fit --seq-len 2048"
+    )]
+    Index {
+        /// A token file or a folder of them
+        path: PathBuf,
+        #[command(flatten)]
+        rows: RowFlags,
+        /// TOML with the job's settings; flags win over it
+        #[arg(long, value_name = "FILE")]
+        config: Option<PathBuf>,
+    },
     /// Turn Parquet or Arrow into Megatron's .bin and .idx, each row a document
     #[command(after_help = "Example:\n  tallow tokens convert parquet/ --out data/web")]
     Convert {
@@ -73,7 +87,7 @@ pub struct Batches {
     /// Keep the stored order
     #[arg(long)]
     no_shuffle: bool,
-    /// full, or blocks to read long runs and only this rank's share [default: full]
+    /// full, or blocks to read long runs and only this rank's share [default: blocks from a URL, else full]
     #[arg(long)]
     order: Option<Order>,
     #[command(flatten)]
@@ -120,6 +134,13 @@ impl Command {
                 info(&paths, &config, output)
             }
             Self::Batches(batches) => batches.run(output),
+            Self::Index { path, rows, config } => {
+                let mut config = ConfigFile::read(config.as_deref())?.table("tokens")?;
+                rows.apply(&mut config);
+                let files = tallow_tokens::ship_indexes(&path, &config)?.len();
+                crate::list_files::after_indexing(&path)?;
+                output.item(&json!({"files": files}), [("files", files.to_string())])
+            }
             Self::Convert { paths, out, column } => convert(&paths, out, &column, output),
         }
     }

@@ -1,6 +1,7 @@
 //! Trains on packed Go games, with evaluation, metrics, telemetry and resume, on one rank or several.
 //!
-//! `train_go DATA CHECKPOINTS [EPOCHS]`. Stop it at any moment, and the same line goes on.
+//! `train_go DATA CHECKPOINTS [EPOCHS [COPIES]]`. Stop it at any moment, and the same line goes on.
+//! With COPIES, such as `s3://runs/go` under the feature `remote`, it goes on from another node too.
 
 use anyhow::{Context, Result, bail, ensure};
 use candle_core::{D, DType, Device, Module, Tensor};
@@ -19,7 +20,7 @@ fn main() -> Result<()> {
     env_logger::init_from_env(env_logger::Env::new().default_filter_or("info"));
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let [data, folder, rest @ ..] = &arguments[..] else {
-        bail!("usage: train_go DATA CHECKPOINTS [EPOCHS]")
+        bail!("usage: train_go DATA CHECKPOINTS [EPOCHS [COPIES]]")
     };
     let epochs = rest.first().map_or(Ok(3), |epochs| epochs.parse())?;
     let termination = Termination::watch()?;
@@ -27,7 +28,11 @@ fn main() -> Result<()> {
 
     let config = loader_settings(&group)?;
     let games = GoDataset::open(data, config.clone())?;
-    let mut trainer = Trainer::new(&games, config.seed, &group, folder)?;
+    let mut checkpoints = Checkpoints::new(folder, 2, &group);
+    if let Some(copies) = rest.get(1) {
+        checkpoints = checkpoints.copied_to(copies);
+    }
+    let mut trainer = Trainer::new(&games, config.seed, &group, checkpoints)?;
     let batches = trainer.resume(games.train()?.epochs(0..epochs))?;
     trainer.log.params(&config)?;
     let _telemetry = group.is_first().then(|| tallow_telemetry::record(trainer.log.recorder()));
@@ -37,6 +42,7 @@ fn main() -> Result<()> {
         trainer.evaluate(&games)?;
     }
     trainer.log.end_as(status)?;
+    trainer.checkpoints.wait_for_copies()?;
     group.finish();
     Ok(())
 }
@@ -62,7 +68,12 @@ struct Trainer<'a> {
 }
 
 impl<'a> Trainer<'a> {
-    fn new(games: &GoDataset, seed: u64, group: &'a Group, folder: &str) -> Result<Self> {
+    fn new(
+        games: &GoDataset,
+        seed: u64,
+        group: &'a Group,
+        checkpoints: Checkpoints<'a>,
+    ) -> Result<Self> {
         let tokens =
             games.vocabulary().context("DATA is not from `tallow go pack`")?.size() as usize;
         let device = group.device()?;
@@ -73,7 +84,6 @@ impl<'a> Trainer<'a> {
             .add(Activation::Silu)
             .add(linear(WIDTH, tokens, builder.pp("head"))?);
         let optimizer = AdamW::new_lr(parameters.vars(), 3e-3)?;
-        let checkpoints = Checkpoints::new(folder, 2, group);
         Ok(Self {
             group,
             device,
@@ -98,7 +108,9 @@ impl<'a> Trainer<'a> {
         }
         if self.group.is_first() {
             self.log = match run_id {
-                Some(id) => Run::resume(&id, self.step, RunConfig::from_env())?,
+                Some(id) => {
+                    Run::resume_or_start(&id, self.step, "go", "example", RunConfig::from_env())?
+                }
                 None => tallow_mlflow::start("go", "example")?,
             };
         }

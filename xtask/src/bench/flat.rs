@@ -1,3 +1,5 @@
+use std::path::PathBuf;
+
 use anyhow::{Result, ensure};
 use xshell::cmd;
 
@@ -5,12 +7,17 @@ use super::Bench;
 use super::comparison::{Case, Comparison, alternate, figures};
 use crate::peers;
 
+pub fn workload(bench @ Bench { sh, .. }: &Bench<'_>) -> Result<PathBuf> {
+    let python = peers::TORCH.python(sh)?;
+    bench.workload("flat", |folder| {
+        Ok(cmd!(sh, "{python} xtask/peers/flat_tokens.py make {folder}").run()?)
+    })
+}
+
 pub fn run(bench: &Bench<'_>) -> Result<Vec<Comparison>> {
     let Bench { sh, tallow, .. } = bench;
     let python = peers::TORCH.python(sh)?;
-    let folder = bench.workload("flat", |folder| {
-        Ok(cmd!(sh, "{python} xtask/peers/flat_tokens.py make {folder}").run()?)
-    })?;
+    let folder = workload(bench)?;
     let ours = || cmd!(sh, "{tallow} bench flat {folder} --json");
     let theirs = || cmd!(sh, "{python} xtask/peers/flat_tokens.py time {folder}");
     let [a, b] = [figures(&ours().arg("--checksum"))?, figures(&theirs().arg("--checksum"))?];

@@ -8,6 +8,7 @@ mod flat;
 mod gpt;
 mod log;
 mod page;
+mod remote;
 mod scaling;
 mod scenes;
 mod smi;
@@ -43,6 +44,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("gpt", Ratios(gpt::run)),
     ("flat", Ratios(flat::run)),
     ("tokens", Ratios(tokens::run)),
+    ("remote", Ratios(remote::run)),
     ("scenes", Ratios(scenes::run)),
     ("cells", Ratios(cells::run)),
     ("delta", Ratios(delta::run)),
@@ -65,7 +67,7 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
     let chosen = crate::chosen(BENCHMARKS, names)?;
     let bench = Bench {
         sh,
-        tallow: build::tallow(sh)?,
+        tallow: build::tallow_with(sh, &["check", "remote"])?,
         data: sh.current_dir().join("target/bench"),
         photos,
     };

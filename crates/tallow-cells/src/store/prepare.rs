@@ -187,6 +187,7 @@ fn inverse(order: Vec<u32>) -> Vec<u32> {
 
 /// Where the store goes, with links followed and its parent made. Nothing else is replaced.
 fn destination(out: &Path, data: &AnnData) -> Result<PathBuf, Error> {
+    tallow_files::check_local(out)?;
     let path = fs::canonicalize(out).or_else(|_| std::path::absolute(out)).at(out, "create")?;
     let is_input = |(input, _): (&Path, _)| {
         fs::canonicalize(input)

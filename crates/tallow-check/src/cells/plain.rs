@@ -49,9 +49,9 @@ pub(super) fn verify(batch: &GrnBatch, data: &AnnData, layer: Option<&str>) -> R
     Ok(pairs.len())
 }
 
-/// The file and the layer's name in it, unless it is Zarr or needs one of HDF5's plugins.
+/// The file and the layer's name in it, unless it is Zarr, or remote, or needs one of HDF5's plugins.
 fn open(path: &Path, layer: Option<&str>) -> Result<Option<(File, String)>> {
-    if path.is_dir() {
+    if path.is_dir() || tallow_files::is_url(path) {
         return Ok(None);
     }
     let file = File::open_streaming(path)?;

@@ -171,6 +171,15 @@ pub struct Loading {
     pub batches_per_second: f64,
     /// The most that the whole process held in memory meanwhile, if the system tells.
     pub peak_rss_bytes: Option<u64>,
+    /// From object storage: the requests meanwhile.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub requests: Option<u64>,
+    /// Their bytes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fetched_bytes: Option<u64>,
+    /// The share of the bytes read that took no request, from 0 to 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cache_hit_rate: Option<f64>,
 }
 
 /// The figures of one suite's training on batches from its loader.

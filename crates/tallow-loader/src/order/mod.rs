@@ -30,7 +30,7 @@ pub(crate) fn arrange(
     config: &LoaderConfig,
 ) -> Result<Arc<dyn Arrangement>, Error> {
     Ok(match (layout.0, config.order) {
-        (Kind::Stored(_), Order::Full) => Arc::new(Full { samples }),
+        (Kind::Stored(_), Order::Auto | Order::Full) => Arc::new(Full { samples }),
         (Kind::Stored(stored), Order::Blocks) => Arc::new(Blocks::new(samples, &stored, config)?),
         (Kind::Mixed(parts), _) => Arc::new(mix(samples, parts, config)?),
     })

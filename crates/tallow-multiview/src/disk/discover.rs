@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use tallow_files::{Entry, FileStream, PathContext, has_extension};
+use tallow_files::{Entry, FileStream, PathContext, has_extension, is_url};
 
 use super::colmap_choice::{chosen_model, first_model, has_images};
 use super::image_paths::{endings, is_folder, is_named};
@@ -79,7 +79,8 @@ impl Search<'_> {
     }
 
     fn in_folder(&mut self, folder: &Path) -> Result<(), Error> {
-        if !self.entered.insert(folder.canonicalize().at(folder, "open")?) {
+        let real = if is_url(folder) { Ok(folder.into()) } else { folder.canonicalize() };
+        if !self.entered.insert(real.at(folder, "open")?) {
             return Ok(());
         }
         let entries = tallow_files::list(folder)?;
@@ -116,7 +117,7 @@ impl Search<'_> {
     ) -> Result<(), Error> {
         let before = self.found.len();
         let dense = folder.join("dense");
-        let is_named_folder = |name: &String| folder.join(name).is_dir();
+        let is_named_folder = |name: &String| Entry::is_folder(&folder.join(name));
         let has_photos =
             has_images(entries)? || self.config.image_folder.iter().any(is_named_folder);
         if self.config.rules > 1 && !has_photos && is_folder(&dense)? {

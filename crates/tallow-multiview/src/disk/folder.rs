@@ -3,7 +3,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
-use tallow_loader::{Fingerprint, fork_safe};
+use tallow_files::is_url;
+use tallow_loader::{Fingerprint, fork_safe, opening};
 
 use super::fixed_frames::FixedFrames;
 use super::frame::{Frame, SceneInfo, TiePoint};
@@ -37,7 +38,7 @@ impl SceneFolder {
     /// reads only the index.
     pub fn open(path: impl AsRef<Path>, config: &SceneConfig) -> Result<Self, Error> {
         let path = path.as_ref();
-        let folder = fork_safe(|| Self::read(path, config))?;
+        let folder = opening(is_url(path), || Self::read(path, config))?;
         folder.check_maps()?;
         folder.check_sizes()?;
         Ok(folder)
@@ -45,6 +46,7 @@ impl SceneFolder {
 
     /// Without asking whether the scenes have what the config wants of them.
     pub(super) fn read(path: &Path, config: &SceneConfig) -> Result<Self, Error> {
+        let config = &config.for_storage(path);
         let fixed = config.frames.as_deref().map(FixedFrames::read).transpose()?;
         let is_wanted = |scene: &Path| fixed.as_ref().is_none_or(|fixed| fixed.of(scene).is_some());
         let mut scenes = scene::read_all(path, config, &is_wanted)?;
@@ -226,6 +228,9 @@ impl SceneSource for SceneFolder {
         let frames = self.frames(request.scene)?;
         let fixed = self.fixed(request.scene).cloned();
         let chosen = fixed.map_or_else(|| request.choose_frames(frames.len()), Ok)?;
+        if self.is_remote() {
+            chosen.iter().for_each(|&place| view::will_load(&frames[place], &self.config));
+        }
         let views: Vec<_> = chosen
             .par_iter()
             .map(|&place| self.load_frame(&frames[place], Fit::Cover(request.bucket.size)))
@@ -247,7 +252,11 @@ impl SceneSource for SceneFolder {
     }
 
     fn content_fingerprint(&self) -> Option<u64> {
-        Some(*self.content.get_or_init(|| fork_safe(|| self.hash_content())))
+        Some(*self.content.get_or_init(|| opening(self.is_remote(), || self.hash_content())))
+    }
+
+    fn is_remote(&self) -> bool {
+        is_url(&self.path)
     }
 
     fn upgrade_step(&self) -> Option<String> {

@@ -43,7 +43,7 @@ pub fn survey(
     path: impl AsRef<Path>,
     config: &SceneConfig,
 ) -> Result<Vec<Result<SceneInfo, Error>>, Error> {
-    let config = config.clone().with_depth(true).with_masks(true);
+    let config = config.for_storage(path.as_ref()).with_depth(true).with_masks(true);
     let scenes = read_all(path.as_ref(), &config, &|_| true)?;
     warn_of(&scenes);
     Ok(scenes.into_iter().map(|scene| scene.info).collect())

@@ -26,6 +26,17 @@ pub(super) fn load(frame: &Frame, fit: Fit, config: &SceneConfig) -> Result<View
     })
 }
 
+/// Asks a store for a view's bytes, without waiting.
+pub(super) fn will_load(frame: &Frame, config: &SceneConfig) {
+    let depth = frame.depth.as_deref().filter(|_| config.depth);
+    let mask = frame.mask.as_deref().filter(|_| config.masks);
+    for stored in [Some(&frame.image), depth, mask].into_iter().flatten() {
+        if let Place::Store(packed) = &stored.place {
+            packed.will_read();
+        }
+    }
+}
+
 fn wanted<'a>(
     is_wanted: bool,
     frame: &Frame,

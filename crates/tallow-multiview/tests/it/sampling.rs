@@ -140,7 +140,7 @@ fn a_passing_error_changes_no_batch_and_a_lasting_one_ends_the_epoch() {
         epoch(SceneDataset::new(named("data", 8, outages), config).unwrap().train())
     };
     assert_eq!(with(2).unwrap(), with(0).unwrap());
-    assert_fails(with(3), "could not be read, with 2 retries: Input/output error");
+    assert_fails(with(3), "could not be read: Input/output error");
 }
 
 #[test]

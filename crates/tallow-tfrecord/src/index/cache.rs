@@ -1,4 +1,3 @@
-use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::Once;
 
@@ -25,13 +24,7 @@ pub struct IndexCache {
 impl Default for IndexCache {
     /// `index` in `$TALLOW_CACHE`, else in `$XDG_CACHE_HOME/tallow` or `~/.cache/tallow`.
     fn default() -> Self {
-        let variable =
-            |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let cache = variable("TALLOW_CACHE").unwrap_or_else(|| {
-            let home = || env::home_dir().unwrap_or_else(env::temp_dir);
-            variable("XDG_CACHE_HOME").unwrap_or_else(|| home().join(".cache")).join("tallow")
-        });
-        Self::in_folder(cache.join("index"))
+        Self::in_folder(tallow_files::cache_folder().join("index"))
     }
 }
 
@@ -67,6 +60,7 @@ impl IndexCache {
                 fill_from(&other, shards, Matching::SignatureAndName, max_record_bytes)
             });
         }
+        warn_of_remote_pass(shards);
         let build = |shard: &mut &mut Wanted| {
             let earlier = version_1::find(&self.folder, &shard.path, max_record_bytes);
             shard.index = Some(earlier.map_or_else(|| shard.build(max_record_bytes), Ok)?);
@@ -115,6 +109,17 @@ fn fill_from(
         file.fill(shards, matching, max_record_bytes);
     }
     shards.iter().all(|shard| shard.index.is_some())
+}
+
+fn warn_of_remote_pass(shards: &[&mut Wanted]) {
+    let mut lacking = shards.iter().filter(|shard| shard.index.is_none());
+    if let Some(first) = lacking.find(|shard| tallow_files::is_url(&shard.path)) {
+        let folder = first.path.parent().unwrap_or(&first.path).display();
+        log::warn!(
+            "{folder}: its shards have no index, so this node reads them whole before the first batch; \
+             `tallow records index` ships one"
+        );
+    }
 }
 
 fn warn_once(error: tallow_files::Error) {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
-use tallow_files::Entry;
+use tallow_files::{Entry, StoredFile, Temporary, is_url};
 
 use super::file::{self, IndexFile, Matching};
 use super::signature::Wanted;
@@ -45,7 +45,14 @@ impl ShippedIndex {
         };
         let shards: Vec<Result<_, Error>> = paths.par_iter().map(build).collect();
         let shards = shards.into_iter().collect::<Result<Vec<_>, _>>()?;
-        file::write(&path, shards.iter())?;
+        if is_url(&path) {
+            let scratch = Temporary::folder()?;
+            let draft = scratch.path().join(FILE_NAME);
+            file::write(&draft, shards.iter())?;
+            tallow_files::copy(&StoredFile::open(&draft)?, &path)?;
+        } else {
+            file::write(&path, shards.iter())?;
+        }
         let records =
             shards.iter().flat_map(|shard| &shard.index).map(|index| index.records()).sum();
         Ok(Self { path, shards: shards.len(), records })
@@ -72,7 +79,9 @@ pub(crate) fn find_shipped(shards: &mut [Wanted], max_record_bytes: u64) {
         by_folder.entry(shard.path.with_file_name("")).or_default().push(shard);
     }
     for (folder, mut shards) in by_folder {
-        let folder = std::path::absolute(Path::new(".").join(&folder)).unwrap_or(folder);
+        let local =
+            (!is_url(&folder)).then(|| std::path::absolute(Path::new(".").join(&folder)).ok());
+        let folder = local.flatten().unwrap_or(folder);
         let mut places = folder.ancestors().take(2).map(|folder| folder.join(FILE_NAME));
         if let Some(path) = places.find(|path| Entry::file_size(path).is_some())
             && let Err(problem) = fill_from(&path, &mut shards, max_record_bytes)

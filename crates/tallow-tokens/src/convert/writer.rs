@@ -38,6 +38,7 @@ impl MegatronWriter {
         let prefix = if is_whole_name { prefix.with_extension("") } else { prefix.into() };
         let bin_path = with_suffix(&prefix, ".bin");
         let index_path = with_suffix(&prefix, ".idx");
+        tallow_files::check_local(&bin_path)?;
         if let Some(taken) = [&index_path, &bin_path].into_iter().find(|path| path.exists())
             && !megatron::is_index(&index_path)
         {

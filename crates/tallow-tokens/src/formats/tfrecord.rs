@@ -23,7 +23,7 @@ pub(crate) fn open(
     let feature = Feature { name: config.feature.clone(), dtype: config.dtype };
     let fingerprint = feature.fingerprint().number(file.fingerprint()).finish();
     let key = Fingerprint::new().text("record ends").number(fingerprint).finish();
-    let ends = Table::cached(config.cache().folder(), key, budget, |push| {
+    let ends = Table::find_or_build(file.path(), config, key, budget, |push| {
         let options = ReadOptions::default().with_max_record_bytes(config.max_record_bytes);
         let mut reader = Reader::with_options(file.path(), options)?;
         let mut ids = Vec::new();
@@ -91,6 +91,14 @@ impl Ids for Arc<Shard> {
         }
         ids.extend_from_slice(&whole_records[wanted]);
         Ok(())
+    }
+
+    fn will_read(&self, tokens: Range<u64>) {
+        let [first, last] =
+            [tokens.start, tokens.end - 1].map(|token| first_ending_after(self, token));
+        if let (Ok(first), Ok(last)) = (first, last) {
+            self.file.will_read_run(first..last + 1);
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Everything that a run needs to go on, saved whole or not at all.
 
+mod copies;
 mod files;
 mod folder;
 mod manifest;
@@ -38,6 +39,22 @@ impl<'a> Checkpoints<'a> {
     pub fn new(folder: impl Into<PathBuf>, keep: usize, group: &'a Group) -> Self {
         let path = folder.into();
         Self { writer: Writer::new(Folder::new(path.clone(), keep.max(1))), path, group }
+    }
+
+    /// Also copies each checkpoint to a URL or a second folder, in the background, and keeps as many
+    /// there. A load takes the newest of both places, so a job goes on from a node that has none.
+    ///
+    /// A copy that fails is a warning, and the next save tries again. Give each run a place of its own.
+    pub fn copied_to(self, place: impl Into<PathBuf>) -> Self {
+        self.writer.folder().place = Some(place.into());
+        self
+    }
+
+    /// Waits until all that was saved is [copied](Self::copied_to), and fails if it could not be.
+    /// Dropping this waits too.
+    pub fn wait_for_copies(&self) -> Result<(), Error> {
+        self.wait()?;
+        self.writer.folder().wait_for_copies()
     }
 
     /// Saves on rank 0, and gives the checkpoint's own folder there. On others it does nothing.
@@ -80,6 +97,8 @@ impl<'a> Checkpoints<'a> {
         states: &mut [&mut dyn State],
     ) -> Result<Option<Checkpoint<S>>, Error> {
         let written = self.wait();
+        // Ranks that see only the copies must find the newest there. A failure has had its warning.
+        let _ = self.writer.folder().wait_for_copies();
         // Waits for rank 0, which may still be saving.
         self.group.any(false)?;
         let found = written.and_then(|_| self.newest_whole());
@@ -137,7 +156,10 @@ impl<'a> Checkpoints<'a> {
     }
 
     fn newest_whole(&self) -> Result<Option<Stored>, Error> {
-        let paths = folder::list(&self.path)?.into_iter().rev().map(|(_, path)| path);
-        verify::first_whole(paths, Stored::read)
+        let mut all = self.writer.folder().whole_copies()?;
+        all.extend(folder::list(&self.path)?);
+        // The sort is stable, so of one number the local one is tried first.
+        all.sort_by_key(|(number, _)| *number);
+        verify::first_whole(all.into_iter().rev().map(|(_, path)| path), Stored::read)
     }
 }

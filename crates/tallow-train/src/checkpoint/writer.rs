@@ -19,6 +19,11 @@ impl Writer {
         Self { folder: Arc::new(Mutex::new(folder)), running: Mutex::default() }
     }
 
+    /// Waits while a save is using it.
+    pub(super) fn folder(&self) -> MutexGuard<'_, Folder> {
+        lock(&self.folder)
+    }
+
     pub(super) fn write(&mut self, snapshot: Snapshot) -> Result<PathBuf, Error> {
         self.wait()?;
         snapshot.write(&mut lock(&self.folder))

@@ -29,9 +29,12 @@ impl Contents {
         Ok(contents)
     }
 
-    /// Reads only what is looked at.
+    /// Of a local file, reads only what is looked at.
     pub(crate) fn map(path: &Path) -> Result<Self, Error> {
         let file = StoredFile::open(path)?;
+        if file.is_remote() {
+            return Self::read(path, None);
+        }
         Ok(Self { path: path.into(), bytes: file.lend(0..file.size())? })
     }
 

@@ -1,6 +1,7 @@
 //! The parts of a training loop.
 
 mod checkpoints;
+mod copies;
 mod fused_adamw;
 mod group;
 mod keeping;

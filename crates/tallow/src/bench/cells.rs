@@ -51,7 +51,11 @@ impl Arguments {
             .with_log1p(self.normalize);
         config.normalize_total = self.normalize.then_some(Total::Sum(1e4));
         let store = self.dir.join("screen.store");
-        let path = if store.exists() { store } else { self.dir.join("screen.h5ad") };
+        let path = if tallow_files::Entry::is_folder(&store) {
+            store
+        } else {
+            self.dir.join("screen.h5ad")
+        };
         let start = Instant::now();
         let train = GrnDataset::open(path, config)?.train()?;
         let open_s = start.elapsed().as_secs_f64();

@@ -50,7 +50,7 @@ pub struct Arguments {
     /// Write a contact sheet of each batch into this folder
     #[arg(long, value_name = "DIR")]
     png: Option<PathBuf>,
-    /// full, or blocks to read long runs and only this rank's share [default: full]
+    /// full, or blocks to read long runs and only this rank's share [default: blocks from a URL, else full]
     #[arg(long)]
     order: Option<Order>,
     #[command(flatten)]

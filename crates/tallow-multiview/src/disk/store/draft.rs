@@ -34,6 +34,7 @@ pub(super) struct Site {
 impl Site {
     /// Fails if writing there would destroy anything but a store.
     pub(super) fn claim(asked: &Path) -> Result<Self, Error> {
+        tallow_files::check_local(asked)?;
         let store =
             fs::canonicalize(asked).or_else(|_| std::path::absolute(asked)).at(asked, "open")?;
         let draft = draft_of(&store);

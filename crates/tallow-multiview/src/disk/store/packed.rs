@@ -51,6 +51,13 @@ impl Packed {
         self.store.read_part(&self.extent, source)
     }
 
+    pub(in crate::disk) fn will_read(&self) {
+        let Extent { part, offset, length, .. } = self.extent;
+        if let Some(part) = self.store.parts.get(part as usize) {
+            part.will_read(offset..offset.saturating_add(length));
+        }
+    }
+
     pub(in crate::disk) fn is_raw(&self) -> bool {
         self.store.is_raw
     }

@@ -26,7 +26,7 @@ pub(in crate::disk) struct Store {
     pub(super) is_raw: bool,
     pub(super) settings: String,
     cameras: StoredFile,
-    parts: Vec<StoredFile>,
+    pub(super) parts: Vec<StoredFile>,
 }
 
 /// Any two of its three kinds of file tell, so that one that is lost is reported as such.
@@ -43,7 +43,11 @@ pub(in crate::disk) fn open(
     path: &Path,
     config: &SceneConfig,
 ) -> Result<Option<Vec<Scene>>, Error> {
-    let draft = if Entry::find(path)?.is_some() { path.into() } else { draft_of(path) };
+    let draft = if tallow_files::is_url(path) || Entry::find(path)?.is_some() {
+        path.into()
+    } else {
+        draft_of(path)
+    };
     if file_size(&draft.join(PROGRESS))?.is_some() && is_store(&draft)? {
         let cause = "this store is not finished; run `tallow scenes prepare` again, and it goes on";
         return Err(Error::invalid(path, cause));

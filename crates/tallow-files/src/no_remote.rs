@@ -1,0 +1,51 @@
+//! What a URL meets in a build without the feature `remote`.
+
+use std::io;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use crate::{Entry, Error, PathContext, StoredFile, check_url};
+
+#[derive(Clone, Debug)]
+pub(crate) enum Object {}
+
+impl Object {
+    pub(crate) fn open(path: &Path) -> Result<Self, Error> {
+        refuse(path)
+    }
+
+    pub(crate) fn size(&self) -> u64 {
+        match *self {}
+    }
+
+    pub(crate) fn read_at(&self, _: u64, _: &mut [u8]) -> io::Result<()> {
+        match *self {}
+    }
+
+    pub(crate) fn will_read(&self, _: Range<u64>) {}
+}
+
+pub(crate) fn entry(path: &Path) -> Result<Entry, Error> {
+    refuse(path)
+}
+
+pub(crate) fn files_under(path: &Path) -> Result<Vec<PathBuf>, Error> {
+    refuse(path)
+}
+
+pub(crate) fn upload(_: &StoredFile, to: &Path) -> Result<(), Error> {
+    refuse(to)
+}
+
+pub(crate) fn remove(path: &Path) -> Result<(), Error> {
+    refuse(path)
+}
+
+pub(crate) fn forget(_: &Path) {}
+
+fn refuse<T>(path: &Path) -> Result<T, Error> {
+    check_url(path)?;
+    let cause =
+        "it is a URL, and this was built without the feature `remote` (of tallow or tallow-files)";
+    Err(io::Error::new(io::ErrorKind::Unsupported, cause)).at(path, "open")
+}

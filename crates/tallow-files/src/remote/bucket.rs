@@ -1,0 +1,223 @@
+//! One bucket, container or host, and the patience that its requests get.
+
+use std::hash::{BuildHasher, RandomState};
+use std::io::ErrorKind;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use futures_util::TryStreamExt;
+use object_store::path::Path as Key;
+use object_store::{Attribute, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
+
+use super::fault::credentials_advice;
+use super::location::{Location, Service};
+use super::{Fault, client, lock};
+use crate::traffic::{FETCHED_BYTES, REQUESTS};
+
+const FIRST_WAIT: Duration = Duration::from_millis(100);
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
+/// A server that has never answered is more likely a wrong address than an outage.
+const PATIENCE_AT_FIRST: Duration = Duration::from_secs(10);
+/// A server that has just come back may not yet know its objects.
+const RECOVERY: Duration = Duration::from_secs(15);
+/// Once a request has been given up, all fail at once for this long. So a caller that took the first
+/// failure for a missing file is stopped by the next.
+const GIVEN_UP_FOR: Duration = Duration::from_secs(30);
+const BETWEEN_WARNINGS: Duration = Duration::from_secs(20);
+
+/// What tells one state of an object from another.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Version {
+    pub(super) size: u64,
+    /// Its ETag, or else its time.
+    pub(super) tag: String,
+}
+
+impl From<&ObjectMeta> for Version {
+    fn from(meta: &ObjectMeta) -> Self {
+        // A listing and a reply may quote one tag differently.
+        let tag =
+            meta.e_tag.as_ref().map(|tag| tag.trim_start_matches("W/").trim_matches('"').into());
+        Self {
+            size: meta.size,
+            tag: tag.unwrap_or_else(|| meta.last_modified.timestamp().to_string()),
+        }
+    }
+}
+
+pub(super) struct Bucket {
+    root: String,
+    service: Service,
+    store: Arc<dyn ObjectStore>,
+    patience: Duration,
+    has_answered: AtomicBool,
+    trouble: Mutex<Trouble>,
+}
+
+#[derive(Default)]
+struct Trouble {
+    last_failure: Option<Instant>,
+    last_warning: Option<Instant>,
+    given_up: Option<(Instant, Fault)>,
+}
+
+impl Bucket {
+    pub(super) fn new(location: &Location, patience: Duration) -> Result<Self, Fault> {
+        // Retries are our own, since they must warn and outlast an outage.
+        let once = RetryConfig { max_retries: 0, ..RetryConfig::default() };
+        let store =
+            client::build(location, once).map_err(|error| Fault::of(&error, location.service))?;
+        Ok(Self {
+            root: location.root.clone(),
+            service: location.service,
+            store,
+            patience,
+            has_answered: false.into(),
+            trouble: Mutex::default(),
+        })
+    }
+
+    pub(super) fn fault(&self, error: &object_store::Error) -> Fault {
+        Fault::of(error, self.service)
+    }
+
+    pub(super) async fn head(&self, key: &Key) -> Result<Version, Fault> {
+        let head = || async {
+            let reply = self.store.get_opts(key, GetOptions::new().with_head(true)).await;
+            reply.map_err(|error| self.fault(&error))
+        };
+        let reply = self.patiently(head).await?;
+        // A web server may answer with a page of its own for a folder, or for what is missing.
+        let kind =
+            reply.attributes.get(&Attribute::ContentType).filter(|_| self.service == Service::Web);
+        if kind.is_some_and(|kind| kind.starts_with("text/html")) {
+            return Err(Fault::lasting(ErrorKind::NotFound, "it is a web page"));
+        }
+        Ok(Version::from(&reply.meta))
+    }
+
+    /// Every object below a prefix, at any depth.
+    pub(super) async fn list(&self, prefix: &Key) -> Result<Vec<ObjectMeta>, Fault> {
+        let list = || async {
+            self.store.list(Some(prefix)).try_collect().await.map_err(|error| self.fault(&error))
+        };
+        self.patiently(list).await
+    }
+
+    /// Bytes of that version, or an error.
+    pub(super) async fn get(
+        &self,
+        key: &Key,
+        version: &Version,
+        bytes: Range<u64>,
+    ) -> Result<Bytes, Fault> {
+        let get = || async {
+            match self.get_once(key, version, bytes.clone()).await {
+                Err(fault) if fault.kind != ErrorKind::NotFound => Err(fault),
+                Err(_) if self.is_recovering() => {
+                    Err(Fault { kind: ErrorKind::NotFound, ..Fault::passing("it is not there") })
+                }
+                Err(_) => Err(Fault::changed()),
+                found => found,
+            }
+        };
+        self.patiently(get).await
+    }
+
+    async fn get_once(
+        &self,
+        key: &Key,
+        version: &Version,
+        bytes: Range<u64>,
+    ) -> Result<Bytes, Fault> {
+        let length = bytes.end - bytes.start;
+        let options = GetOptions::new().with_range(Some(bytes).filter(|_| length < version.size));
+        let reply = self.store.get_opts(key, options).await.map_err(|error| self.fault(&error))?;
+        if Version::from(&reply.meta) != *version {
+            return Err(Fault::changed());
+        }
+        let body = reply.bytes().await.map_err(|error| self.fault(&error))?;
+        FETCHED_BYTES.fetch_add(body.len() as u64, Ordering::Relaxed);
+        if body.len() as u64 != length {
+            return Err(Fault::passing(format!("a reply had {} bytes of {length}", body.len())));
+        }
+        Ok(body)
+    }
+
+    pub(super) async fn delete(&self, key: &Key) -> Result<(), Fault> {
+        self.patiently(|| async {
+            self.store.delete(key).await.map_err(|error| self.fault(&error))
+        })
+        .await
+    }
+
+    /// Retries what may pass, with waits that double and are spread, so that ranks don't return at once.
+    pub(super) async fn patiently<T, F: Future<Output = Result<T, Fault>>>(
+        &self,
+        request: impl Fn() -> F,
+    ) -> Result<T, Fault> {
+        let start = Instant::now();
+        let mut wait = FIRST_WAIT;
+        loop {
+            self.check_not_given_up()?;
+            REQUESTS.fetch_add(1, Ordering::Relaxed);
+            match request().await {
+                Err(fault) if fault.may_pass => self.note_failure(fault, start.elapsed())?,
+                outcome => {
+                    self.has_answered.store(true, Ordering::Relaxed);
+                    return outcome;
+                }
+            }
+            let share = 0.5 + (RandomState::new().hash_one(start) % 512) as f64 / 1024.0;
+            tokio::time::sleep(wait.mul_f64(share)).await;
+            wait = LONGEST_WAIT.min(2 * wait);
+        }
+    }
+
+    pub(super) fn check_not_given_up(&self) -> Result<(), Fault> {
+        match &lock(&self.trouble).given_up {
+            Some((when, fault)) if when.elapsed() < GIVEN_UP_FOR => Err(fault.clone()),
+            _ => Ok(()),
+        }
+    }
+
+    fn is_recovering(&self) -> bool {
+        lock(&self.trouble).last_failure.is_some_and(|when| when.elapsed() < RECOVERY)
+    }
+
+    /// Warns now and then, and fails once the patience is spent.
+    fn note_failure(&self, fault: Fault, waited: Duration) -> Result<(), Fault> {
+        let is_reply = fault.kind == ErrorKind::ResourceBusy;
+        let has_answered = self.has_answered.fetch_or(is_reply, Ordering::Relaxed) || is_reply;
+        let patience =
+            if has_answered { self.patience } else { self.patience.min(PATIENCE_AT_FIRST) };
+        let mut trouble = lock(&self.trouble);
+        if fault.kind != ErrorKind::NotFound {
+            trouble.last_failure = Some(Instant::now());
+        }
+        if waited >= patience {
+            let advice = match self.service {
+                _ if has_answered => "TALLOW_REMOTE_PATIENCE sets how long to wait",
+                Service::Web => "check the address",
+                service => credentials_advice(service),
+            };
+            let text = format!("{}, for {} s; {advice}", fault.text, waited.as_secs());
+            let fault = Fault::lasting(ErrorKind::TimedOut, text);
+            trouble.given_up = Some((Instant::now(), fault.clone()));
+            return Err(fault);
+        }
+        if trouble.last_warning.is_none_or(|when| when.elapsed() >= BETWEEN_WARNINGS) {
+            trouble.last_warning = Some(Instant::now());
+            let left = (patience - waited).as_secs();
+            log::warn!(
+                "{}: {}; waiting, and trying again for up to {left} s",
+                self.root,
+                fault.text
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,111 @@
+use std::io::{self, ErrorKind};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use bytes::Bytes;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::bucket::Version;
+use super::disk::{Identity, PAGE_BYTES};
+use super::location::Location;
+use super::memory::Piece;
+use super::{Fault, Shared, at, catalog, lock};
+use crate::Error;
+use crate::traffic::READ_BYTES;
+
+/// A long read asks for this much at a time, so that it holds no second copy of itself.
+const LONGEST_READ_BYTES: usize = 64 << 20;
+
+/// One version of an object. Any other is never read in its place.
+#[derive(Clone, Debug)]
+pub(crate) struct Object(Arc<Pinned>);
+
+#[derive(Debug)]
+struct Pinned {
+    location: Location,
+    version: Version,
+    identity: Identity,
+}
+
+impl Object {
+    pub(crate) fn open(url: &Path) -> Result<Self, Error> {
+        let found = "a folder".into();
+        let folder = Error::WrongKind { path: url.into(), expected: "a file".into(), found };
+        let version = catalog::version_at(url)?.ok_or(folder)?;
+        let location = at(url, "open", Location::of(url))?;
+        let Version { size, tag } = &version;
+        let name = format!("{}/{} {size} {tag}", location.root, location.key);
+        let identity = Identity { hash: xxh3_128(name.as_bytes()), size: *size };
+        Ok(Self(Arc::new(Pinned { location, version, identity })))
+    }
+
+    pub(crate) fn size(&self) -> u64 {
+        self.0.version.size
+    }
+
+    pub(crate) fn will_read(&self, bytes: Range<u64>) {
+        // A failure is met again by the read.
+        let _ = self.pieces(bytes);
+    }
+
+    pub(crate) fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        if offset.saturating_add(buffer.len() as u64) > self.size() && !buffer.is_empty() {
+            return Err(ErrorKind::UnexpectedEof.into());
+        }
+        READ_BYTES.fetch_add(buffer.len() as u64, Ordering::Relaxed);
+        let mut next = offset;
+        for mut rest in buffer.chunks_mut(LONGEST_READ_BYTES) {
+            for piece in self.pieces(next..next + rest.len() as u64)? {
+                let bytes = piece.outcome.wait().as_ref().map_err(Fault::clone)?;
+                let length =
+                    io::Write::write(&mut rest, &bytes[(next - piece.bytes.start) as usize..])?;
+                next += length as u64;
+            }
+        }
+        Ok(())
+    }
+
+    /// Starts to load those that are not on their way.
+    fn pieces(&self, bytes: Range<u64>) -> Result<Vec<Arc<Piece>>, Fault> {
+        let end = bytes.end.min(self.size());
+        if bytes.start >= end {
+            return Ok(Vec::new());
+        }
+        let pages = bytes.start - bytes.start % PAGE_BYTES
+            ..end.next_multiple_of(PAGE_BYTES).min(self.size());
+        let shared = Shared::get()?;
+        Ok(lock(&shared.memory).cover(self.0.identity.hash, pages, |piece| {
+            let loading = shared.runtime.spawn(self.clone().load(shared, piece.bytes.clone()));
+            let piece = Arc::clone(piece);
+            shared.runtime.spawn(async move {
+                let _ = piece.outcome.set(loading.await.unwrap_or_else(|_| Err(Fault::panicked())));
+            });
+        }))
+    }
+
+    /// Whole pages, with one request for those from the first to the last that the disk lacks. They
+    /// are on the disk before anyone reads them, so a process that ends has cached all that it used.
+    async fn load(self, shared: &'static Shared, pages: Range<u64>) -> Result<Bytes, Fault> {
+        let _turn = shared.turns.acquire().await;
+        let Pinned { location, version, identity } = &*self.0;
+        let identity = *identity;
+        let wanted = pages.clone();
+        let (mut cached, lacking) = on_disk(move || shared.disk.read(identity, wanted)).await?;
+        let Some(lacking) = lacking else { return Ok(cached.into()) };
+
+        let fetched = shared.bucket(location)?.get(&location.key, version, lacking.clone()).await?;
+        let to_keep = fetched.clone();
+        on_disk(move || shared.disk.write(identity, lacking.start, &to_keep)).await?;
+        if lacking == pages {
+            return Ok(fetched);
+        }
+        cached[(lacking.start - pages.start) as usize..][..fetched.len()].copy_from_slice(&fetched);
+        Ok(cached.into())
+    }
+}
+
+async fn on_disk<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Fault> {
+    tokio::task::spawn_blocking(work).await.map_err(|_| Fault::panicked())
+}

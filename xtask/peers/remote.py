@@ -1,0 +1,75 @@
+"""Token files in object storage, with 30 ms added to each request.
+
+    remote.py serve DIR                   serves DIR as s3://data/flat, and prints the endpoint
+    remote.py time ENDPOINT FILE          downloads flat/train.bin into FILE
+
+`time` prints one JSON object. It is a plain parallel download: 16 connections, in ranges of 8 MiB.
+"""
+
+import argparse
+import http.client
+import json
+import os
+import sys
+import tempfile
+import threading
+import time
+import urllib.parse
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import boto3
+from s3_server import BUCKET, KEYS, Proxy, Seaweed
+
+DELAY_S = 0.03
+CONNECTIONS = 16
+RANGE_BYTES = 8 << 20
+KEY = "flat/train.bin"
+
+
+def serve(args: argparse.Namespace) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        server = Seaweed(Path(folder))
+        try:
+            server.client.upload_file(str(args.dir / "train.bin"), BUCKET, KEY)
+            print(Proxy(server.port, DELAY_S).endpoint, flush=True)
+            sys.stdin.read()
+        finally:
+            server.kill()
+
+
+def measure(args: argparse.Namespace) -> None:
+    keys = {name.lower(): value for name, value in KEYS.items()}
+    client = boto3.client("s3", endpoint_url=args.endpoint, region_name="us-east-1", **keys)
+    url = urllib.parse.urlsplit(client.generate_presigned_url("get_object", {"Bucket": BUCKET, "Key": KEY}))
+    size = client.head_object(Bucket=BUCKET, Key=KEY)["ContentLength"]
+    own = threading.local()
+
+    def connect() -> None:
+        own.connection = http.client.HTTPConnection(url.netloc)
+        own.buffer = memoryview(bytearray(RANGE_BYTES))
+
+    def fetch(start: int) -> int:
+        wanted = {"Range": f"bytes={start}-{min(start + RANGE_BYTES, size) - 1}"}
+        own.connection.request("GET", f"{url.path}?{url.query}", headers=wanted)
+        length = own.connection.getresponse().readinto(own.buffer)
+        return os.pwrite(file.fileno(), own.buffer[:length], start)
+
+    start = time.perf_counter()
+    with args.file.open("xb") as file, ThreadPoolExecutor(CONNECTIONS, initializer=connect) as pool:
+        fetched = sum(pool.map(fetch, range(0, size, RANGE_BYTES)))
+    seconds = time.perf_counter() - start
+    args.file.unlink()
+    assert fetched == size, f"{fetched} bytes of {size} came"
+    print(json.dumps({"tokens_per_s": size / 2 / seconds}))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    verbs = parser.add_subparsers(dest="verb", required=True)
+    verbs.add_parser("serve").add_argument("dir", type=Path)
+    timed = verbs.add_parser("time")
+    timed.add_argument("endpoint")
+    timed.add_argument("file", type=Path)
+    args = parser.parse_args()
+    {"serve": serve, "time": measure}[args.verb](args)
