@@ -56,3 +56,13 @@ pub(crate) fn files(input: &[u8], folder: &Path) -> Option<()> {
     assert_eq!(found, ids);
     file.verify_index().ok()
 }
+
+pub(crate) fn file_list_seeds() -> Vec<Vec<u8>> {
+    vec![b"tallow files 1\na.bin\nval/50%.bin\n".into()]
+}
+
+/// A list is read before it is replaced.
+pub(crate) fn file_list(input: &[u8], folder: &Path) -> Option<()> {
+    write(folder, "tallow.files", input);
+    tallow_files::write_file_list(folder).ok().map(drop)
+}

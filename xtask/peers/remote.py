@@ -1,12 +1,13 @@
 """Token files in object storage, with 30 ms added to each request.
 
-    remote.py serve DIR                   serves DIR as s3://data/flat, and prints the endpoint
-    remote.py time ENDPOINT FILE          downloads flat/train.bin into FILE
+    remote.py serve DIR...         serves each as s3://data/NAME, and prints the endpoint
+    remote.py time ENDPOINT FILE   downloads flat/train.bin into FILE
 
-`time` prints one JSON object. It is a plain parallel download: 16 connections, in ranges of 8 MiB.
+`time` prints one JSON object. It is a plain parallel download, by default over 16 connections in ranges of 8 MiB.
 """
 
 import argparse
+import functools
 import http.client
 import json
 import os
@@ -22,8 +23,6 @@ import boto3
 from s3_server import BUCKET, KEYS, Proxy, Seaweed
 
 DELAY_S = 0.03
-CONNECTIONS = 16
-RANGE_BYTES = 8 << 20
 KEY = "flat/train.bin"
 
 
@@ -31,7 +30,9 @@ def serve(args: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as folder:
         server = Seaweed(Path(folder))
         try:
-            server.client.upload_file(str(args.dir / "train.bin"), BUCKET, KEY)
+            for path in (path for served in args.dirs for path in served.iterdir()):
+                key = f"{path.parent.name}/{path.name}"
+                server.when_ready(functools.partial(server.client.upload_file, str(path), BUCKET, key))
             print(Proxy(server.port, DELAY_S).endpoint, flush=True)
             sys.stdin.read()
         finally:
@@ -47,17 +48,17 @@ def measure(args: argparse.Namespace) -> None:
 
     def connect() -> None:
         own.connection = http.client.HTTPConnection(url.netloc)
-        own.buffer = memoryview(bytearray(RANGE_BYTES))
+        own.buffer = memoryview(bytearray(args.range_bytes))
 
     def fetch(start: int) -> int:
-        wanted = {"Range": f"bytes={start}-{min(start + RANGE_BYTES, size) - 1}"}
+        wanted = {"Range": f"bytes={start}-{min(start + args.range_bytes, size) - 1}"}
         own.connection.request("GET", f"{url.path}?{url.query}", headers=wanted)
         length = own.connection.getresponse().readinto(own.buffer)
         return os.pwrite(file.fileno(), own.buffer[:length], start)
 
     start = time.perf_counter()
-    with args.file.open("xb") as file, ThreadPoolExecutor(CONNECTIONS, initializer=connect) as pool:
-        fetched = sum(pool.map(fetch, range(0, size, RANGE_BYTES)))
+    with args.file.open("xb") as file, ThreadPoolExecutor(args.connections, initializer=connect) as pool:
+        fetched = sum(pool.map(fetch, range(0, size, args.range_bytes)))
     seconds = time.perf_counter() - start
     args.file.unlink()
     assert fetched == size, f"{fetched} bytes of {size} came"
@@ -67,9 +68,11 @@ def measure(args: argparse.Namespace) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     verbs = parser.add_subparsers(dest="verb", required=True)
-    verbs.add_parser("serve").add_argument("dir", type=Path)
+    verbs.add_parser("serve").add_argument("dirs", type=Path, nargs="+")
     timed = verbs.add_parser("time")
     timed.add_argument("endpoint")
     timed.add_argument("file", type=Path)
+    timed.add_argument("--connections", type=int, default=16)
+    timed.add_argument("--range-bytes", type=int, default=8 << 20)
     args = parser.parse_args()
     {"serve": serve, "time": measure}[args.verb](args)

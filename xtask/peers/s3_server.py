@@ -13,12 +13,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import boto3
+import boto3.exceptions
 import botocore.config
 import botocore.exceptions
 
 KEYS = {"AWS_ACCESS_KEY_ID": "test-key-id", "AWS_SECRET_ACCESS_KEY": "test-secret-key"}
 BUCKET = "data"
 SERVICES = ("master", "volume", "filer", "s3")
+FAILURES = (botocore.exceptions.BotoCoreError, botocore.exceptions.ClientError, boto3.exceptions.Boto3Error)
 PIPE_BYTES = 1 << 20
 
 
@@ -61,7 +63,7 @@ class Seaweed:
 
     def when_ready(self, request: Callable[[], object]) -> None:
         for _ in range(600):
-            with contextlib.suppress(botocore.exceptions.BotoCoreError, botocore.exceptions.ClientError):
+            with contextlib.suppress(*FAILURES):
                 request()
                 return
             time.sleep(0.1)
@@ -71,7 +73,7 @@ class Seaweed:
         self.put("ready", bytes(4096))
 
     def put(self, key: str, data: bytes) -> None:
-        """A server that has just started may fail a write."""
+        """For its first 20 s the server may fail a write."""
         self.when_ready(lambda: self.client.put_object(Bucket=BUCKET, Key=key, Body=data))
 
     def upload(self, folder: Path, prefix: str) -> str:

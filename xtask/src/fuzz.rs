@@ -13,6 +13,7 @@ const TARGETS: &[(&str, ())] = &[
     ("sgf", ()),
     ("archive", ()),
     ("tokens", ()),
+    ("file-list", ()),
     ("cameras", ()),
     ("colmap", ()),
     ("image", ()),

@@ -41,6 +41,12 @@ pub const SEAWEEDFS: Environment = Environment {
     pip: &["boto3==1.*", "numpy==2.*", "trustme==1.*"],
 };
 
+pub const LITDATA: Environment = Environment {
+    name: "litdata",
+    conda: &["python=3.12", "pytorch-cpu=2.13", "torchvision", "pip"],
+    pip: &["litdata==0.2.*"],
+};
+
 pub const SGFMILL: Environment =
     Environment { name: "sgfmill", conda: &[], pip: &["sgfmill==1.1.*"] };
 

@@ -80,6 +80,25 @@ impl TokenRows {
         let Located { part, own, .. } = self.parts.locate(row)?;
         Ok(part.pieces(own)?.into_iter().flat_map(|piece| part.corpus.locate(piece)).collect())
     }
+
+    /// Asks storage for a step's rows and for the runs that come next, and gives the rows' indices.
+    fn ask_for_rows(&self, step: &Step) -> Vec<u64> {
+        if step.order() == Order::Blocks {
+            let parts = Arc::clone(&self.parts);
+            step.read_ahead(move |row| parts.ask_for_run(row));
+        }
+        let mut indices = Vec::with_capacity(step.batch_size());
+        let mut lone = Vec::new();
+        for row in step.rows() {
+            self.parts.ask_for_run(&row);
+            lone.extend(Some(row.index).filter(|_| self.is_remote && row.run().is_none()));
+            indices.push(row.index);
+        }
+        for neighbours in lone.chunk_by(|row, next| row + 1 == *next) {
+            self.parts.ask_for(neighbours[0]..neighbours[0] + neighbours.len() as u64);
+        }
+        indices
+    }
 }
 
 impl Parts {
@@ -92,22 +111,13 @@ impl Parts {
         Ok(Located { index, part, own, mapped: Upcoming(part.mapped(own)) })
     }
 
-    /// Asks the system for a row's whole run, once. The page cache then holds it for us.
+    /// Asks for a row's whole run, once. The page cache, or the memory of remote storage, then holds it.
     fn ask_for_run(&self, row: &Row) {
         let Some(run) = row.run() else { return };
         run.read_if_free(self, |_, _: &mut ()| {
             self.ask_for(run.samples());
             Ok::<_, Infallible>(())
         });
-    }
-
-    /// Asks for the rows that are in no run, neighbours together, so that none waits for another.
-    fn ask_for_lone_rows(&self, step: &Step) {
-        let lone =
-            Vec::from_iter(step.rows().filter(|row| row.run().is_none()).map(|row| row.index));
-        for neighbours in lone.chunk_by(|row, next| row + 1 == *next) {
-            self.ask_for(neighbours[0]..neighbours[0] + neighbours.len() as u64);
-        }
     }
 
     fn ask_for(&self, rows: Range<u64>) {
@@ -134,15 +144,7 @@ impl Dataset for TokenRows {
 
     fn load(&self, step: &Step) -> Result<TokenBatch, Error> {
         let mut batch = BatchBuilder::new(self.shape, step)?;
-        if step.order() == Order::Blocks {
-            step.rows().for_each(|row| self.parts.ask_for_run(&row));
-            let parts = Arc::clone(&self.parts);
-            step.read_ahead(move |row| parts.ask_for_run(row));
-        }
-        if self.is_remote {
-            self.parts.ask_for_lone_rows(step);
-        }
-        let indices: Vec<_> = step.rows().map(|row| row.index).collect();
+        let indices = self.ask_for_rows(step);
         let mut rows = Vec::with_capacity(indices.len());
         for index in indices {
             rows.push(self.parts.locate(index)?);

@@ -35,6 +35,7 @@ fn setting(sh: &Shell) -> Result<String> {
         (peers::TENSORFLOW, &["tensorflow-cpu"][..]),
         (peers::TORCH, &["torch", "numba", "pillow", "opencv-python-headless", "anndata"]),
         (peers::SCANPY, &["annbatch"]),
+        (peers::LITDATA, &["litdata"]),
         (peers::MLFLOW, &["mlflow"]),
         (peers::SGFMILL, &["sgfmill"]),
     ] {

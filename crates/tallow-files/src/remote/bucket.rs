@@ -36,6 +36,13 @@ pub(super) struct Version {
     pub(super) tag: String,
 }
 
+impl Version {
+    /// False where the server gave neither an ETag nor a time.
+    pub(super) fn is_stated(&self) -> bool {
+        self.tag != "0"
+    }
+}
+
 impl From<&ObjectMeta> for Version {
     fn from(meta: &ObjectMeta) -> Self {
         // A listing and a reply may quote one tag differently.

@@ -56,7 +56,7 @@ impl Memory {
     }
 
     /// One that has failed is dropped, so that a later read tries again.
-    fn holding(&mut self, object: u128, byte: u64) -> Option<Arc<Piece>> {
+    pub(super) fn holding(&mut self, object: u128, byte: u64) -> Option<Arc<Piece>> {
         let (&place, piece) = self.pieces.range((object, 0)..=(object, byte)).next_back()?;
         if let Some(Err(_)) = piece.outcome.get() {
             self.pieces.remove(&place);

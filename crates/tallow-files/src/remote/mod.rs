@@ -17,6 +17,7 @@ mod upload;
 use std::collections::HashMap;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
 
 use tokio::runtime::Runtime;
 use tokio::sync::Semaphore;
@@ -38,6 +39,7 @@ const MOST_THREADS: usize = 8;
 /// What all of a process's reads share.
 struct Shared {
     process: u32,
+    started: SystemTime,
     runtime: Runtime,
     settings: Settings,
     /// One for each piece that is being loaded.
@@ -74,6 +76,7 @@ impl Shared {
             .map_err(|cause| Fault::lasting(cause.kind(), cause))?;
         Ok(Self {
             process: std::process::id(),
+            started: SystemTime::now(),
             runtime,
             turns: Semaphore::new(settings.requests),
             buckets: Mutex::default(),

@@ -1,3 +1,4 @@
+use std::fmt;
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::path::Path;
@@ -19,11 +20,11 @@ use crate::traffic::READ_BYTES;
 const LONGEST_READ_BYTES: usize = 64 << 20;
 
 /// One version of an object. Any other is never read in its place.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct Object(Arc<Pinned>);
 
-#[derive(Debug)]
 struct Pinned {
+    opened_in: &'static Shared,
     location: Location,
     version: Version,
     identity: Identity,
@@ -36,9 +37,12 @@ impl Object {
         let version = catalog::version_at(url)?.ok_or(folder)?;
         let location = at(url, "open", Location::of(url))?;
         let Version { size, tag } = &version;
-        let name = format!("{}/{} {size} {tag}", location.root, location.key);
+        let opened_in = at(url, "open", Shared::get())?;
+        // With nothing to tell its versions apart, what an earlier process cached may be stale.
+        let reader = (!version.is_stated()).then_some(opened_in.started);
+        let name = format!("{}/{} {size} {tag} {reader:?}", location.root, location.key);
         let identity = Identity { hash: xxh3_128(name.as_bytes()), size: *size };
-        Ok(Self(Arc::new(Pinned { location, version, identity })))
+        Ok(Self(Arc::new(Pinned { opened_in, location, version, identity })))
     }
 
     pub(crate) fn size(&self) -> u64 {
@@ -55,6 +59,9 @@ impl Object {
             return Err(ErrorKind::UnexpectedEof.into());
         }
         READ_BYTES.fetch_add(buffer.len() as u64, Ordering::Relaxed);
+        if self.read_if_arrived(offset, buffer).is_some() {
+            return Ok(());
+        }
         let mut next = offset;
         for mut rest in buffer.chunks_mut(LONGEST_READ_BYTES) {
             for piece in self.pieces(next..next + rest.len() as u64)? {
@@ -65,6 +72,16 @@ impl Object {
             }
         }
         Ok(())
+    }
+
+    /// Most reads are of a row within a piece that was asked for long before.
+    fn read_if_arrived(&self, offset: u64, buffer: &mut [u8]) -> Option<()> {
+        // In a forked process the lock may be held for ever.
+        let piece =
+            self.0.opened_in.memory.try_lock().ok()?.holding(self.0.identity.hash, offset)?;
+        let bytes = piece.outcome.get()?.as_ref().ok()?;
+        buffer.copy_from_slice(bytes[(offset - piece.bytes.start) as usize..].get(..buffer.len())?);
+        Some(())
     }
 
     /// Starts to load those that are not on their way.
@@ -89,7 +106,7 @@ impl Object {
     /// are on the disk before anyone reads them, so a process that ends has cached all that it used.
     async fn load(self, shared: &'static Shared, pages: Range<u64>) -> Result<Bytes, Fault> {
         let _turn = shared.turns.acquire().await;
-        let Pinned { location, version, identity } = &*self.0;
+        let Pinned { location, version, identity, .. } = &*self.0;
         let identity = *identity;
         let wanted = pages.clone();
         let (mut cached, lacking) = on_disk(move || shared.disk.read(identity, wanted)).await?;
@@ -103,6 +120,12 @@ impl Object {
         }
         cached[(lacking.start - pages.start) as usize..][..fetched.len()].copy_from_slice(&fetched);
         Ok(cached.into())
+    }
+}
+
+impl fmt::Debug for Object {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Object").field(&self.0.location).field(&self.0.version).finish()
     }
 }
 

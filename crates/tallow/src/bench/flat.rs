@@ -26,6 +26,9 @@ pub struct Arguments {
     /// The most bytes that are mapped; a larger file takes a read call a row
     #[arg(long, value_name = "N", default_value_t = TokenConfig::default().map_bytes)]
     map_bytes: u64,
+    /// The block order's streams; fewer make longer blocks
+    #[arg(long, value_name = "N", default_value_t = TokenConfig::default().streams)]
+    streams: usize,
     /// Also give a sum of all rows' tokens, to compare with another loader's; this slows the run
     #[arg(long)]
     checksum: bool,
@@ -39,6 +42,7 @@ impl Arguments {
             .with_seq_len(self.seq_len)
             .with_threads(self.threads)
             .with_map_bytes(self.map_bytes)
+            .with_streams(self.streams)
             .with_keep_remainder(self.checksum);
         let start = Instant::now();
         let mut first_batch_s = None;
