@@ -65,39 +65,45 @@ impl<'a> Finder<'a> {
     ) -> Result<Located, Error> {
         let names = Vec::from_iter(names.iter().map(|name| name.replace('\\', "/")));
         let names = Vec::from_iter(names.iter().map(|name| name.trim_start_matches("./")));
+        let base = self.base;
         let usual = REDUCED.map(|reduced| format!("{}{reduced}", kind.folder));
         let folders =
             asked.map_or(usual.each_ref().map(String::as_str).into(), |folder| vec![folder]);
-        let paths_in = |base: &Path, folder: &str| {
+        let paths_in = |folder: &str| {
             let place = |name: &&str| base.join(within(name, kind, folder, asked.is_some()));
             Vec::from_iter(names.iter().map(place))
         };
-        let mut first_tried = Vec::new();
         for folder in &folders {
-            let paths = paths_in(self.base, folder);
-            if paths != first_tried
-                && let Some(files) = self.any_of(&paths)?
-            {
+            if let Some(files) = self.any_of(&paths_in(folder))? {
                 return Ok(Located { files, has_moved: false });
             }
-            if first_tried.is_empty() {
-                first_tried = paths;
-            }
         }
-        if self.rules > 1 && asked.is_none() {
-            for (root, parts) in self.other_places(&names, kind, &folders) {
-                let paths =
-                    Vec::from_iter(names.iter().map(|name| root.join(last_parts(name, parts))));
-                // With too few parts, the files of a rig's cameras would be taken for each other.
-                if distinct(&paths) == distinct(&names)
-                    && let Some(files) = self.any_of(&paths)?
-                {
-                    return Ok(Located { files, has_moved: true });
-                }
-            }
+        if self.rules > 1
+            && asked.is_none()
+            && let Some(files) = self.moved(&names, kind, &folders)?
+        {
+            return Ok(Located { files, has_moved: true });
         }
-        let files = first_tried.iter().map(|path| nowhere(path)).collect();
+        let files = paths_in(folders[0]).iter().map(|path| nowhere(path)).collect();
         Ok(Located { files, has_moved: false })
+    }
+
+    fn moved(
+        &mut self,
+        names: &[&str],
+        kind: &Kind,
+        folders: &[&str],
+    ) -> Result<Option<Vec<Stored>>, Error> {
+        for (root, parts) in self.other_places(names, kind, folders) {
+            let paths = Vec::from_iter(names.iter().map(|name| root.join(last_parts(name, parts))));
+            // With too few parts, the files of a rig's cameras would be taken for each other.
+            if distinct(&paths) == distinct(names)
+                && let Some(files) = self.any_of(&paths)?
+            {
+                return Ok(Some(files));
+            }
+        }
+        Ok(None)
     }
 
     /// Where else to look: a folder, and how many of a name's last parts lead on from it.

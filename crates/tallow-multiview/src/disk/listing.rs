@@ -28,32 +28,18 @@ pub(super) fn read(found: &Found, config: &SceneConfig) -> Result<Listing, Error
     let names = Vec::from_iter(listed.iter().map(|frame| frame.image.as_str()));
     let images = finder.locate(&names, &IMAGES, config.image_folder.as_deref())?;
     let first = listed.iter().zip(&images.files).find(|(_, image)| image.is_there());
-    let reduced = first.and_then(|(frame, image)| reduced_folder(frame, image, base));
-    if let Some(((frame, _), folder)) = first.zip(reduced)
-        && matches!(frame.camera, Camera { size: None, focal: Focal::Pixels(_), .. })
-    {
-        let cause =
-            format!("it has no `w` and `h`, so its focal length cannot be scaled to {folder}");
-        return Err(Error::invalid(&found.cameras, cause));
-    }
+    first
+        .map_or(Ok(()), |(frame, image)| check_scalable(frame, image, base))
+        .map_err(|cause| Error::invalid(&found.cameras, cause))?;
     let remark = first.filter(|_| images.has_moved).map(|(frame, image)| {
         Remark::MovedImages(format!("{} for {}", image.path.display(), frame.image))
     });
     let missing =
         images.files.iter().find(|image| !image.is_there()).map(|image| image.path.clone());
 
-    let mut maps = Maps { finder, base, listed: &listed };
-    let depths =
-        maps.find(config.depth, &DEPTHS, config.depth_path.as_deref(), |frame| &frame.depth)?;
-    let masks =
-        maps.find(config.masks, &MASKS, config.mask_path.as_deref(), |frame| &frame.mask)?;
     let count = listed.len();
-    let all = listed.into_iter().zip(images.files).zip(depths.into_iter().zip(masks));
-    let frames =
-        all.map(|((Listed { number, depth_scale, camera, c2w, .. }, image), (depth, mask))| {
-            Frame { number, image, depth, mask, depth_scale, camera, c2w }
-        });
-    let mut frames = Vec::from_iter(frames.filter(|frame| frame.image.is_there()));
+    let maps = Maps { finder, base, listed: &listed }.find_both(config)?;
+    let mut frames = frames_with_images(listed, images.files, maps);
     // nerfstudio and instant-ngp write frames in COLMAP's order, and sort them as they load.
     if matches!(layout, Layout::Transforms | Layout::Blender) {
         frames.sort_by_cached_key(|frame| natural_key(&frame.image.path.to_string_lossy()));
@@ -62,10 +48,35 @@ pub(super) fn read(found: &Found, config: &SceneConfig) -> Result<Listing, Error
     Ok(Listing { info, frames, remark })
 }
 
-/// A folder such as `images_4` that the image was found in, though its name does not say so.
-fn reduced_folder<'a>(frame: &Listed, image: &'a Stored, base: &Path) -> Option<&'a str> {
-    let folder = image.path.strip_prefix(base).ok()?.iter().next()?.to_str()?;
-    (folder.starts_with("images_") && !frame.image.contains(folder)).then_some(folder)
+/// A focal length in pixels needs its image's size, if the image was found in a folder such as
+/// `images_4` though its name does not say so.
+fn check_scalable(frame: &Listed, image: &Stored, base: &Path) -> Result<(), String> {
+    let folder = image.path.strip_prefix(base).ok().and_then(|below| below.iter().next()?.to_str());
+    let reduced =
+        folder.filter(|folder| folder.starts_with("images_") && !frame.image.contains(folder));
+    match (reduced, &frame.camera) {
+        (Some(folder), Camera { size: None, focal: Focal::Pixels(_), .. }) => {
+            Err(format!("it has no `w` and `h`, so its focal length cannot be scaled to {folder}"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn frames_with_images(
+    listed: Vec<Listed>,
+    images: Vec<Stored>,
+    [depths, masks]: [ForEachFrame; 2],
+) -> Vec<Frame> {
+    let mut frames = Vec::with_capacity(listed.len());
+    for ((listed, image), (depth, mask)) in
+        listed.into_iter().zip(images).zip(depths.into_iter().zip(masks))
+    {
+        let Listed { number, depth_scale, camera, c2w, .. } = listed;
+        if image.is_there() {
+            frames.push(Frame { number, image, depth, mask, depth_scale, camera, c2w });
+        }
+    }
+    frames
 }
 
 /// Finds depth maps and masks.
@@ -78,6 +89,13 @@ struct Maps<'a> {
 type ForEachFrame = Vec<Option<Box<Stored>>>;
 
 impl Maps<'_> {
+    fn find_both(mut self, config: &SceneConfig) -> Result<[ForEachFrame; 2], Error> {
+        Ok([
+            self.find(config.depth, &DEPTHS, config.depth_path.as_deref(), |frame| &frame.depth)?,
+            self.find(config.masks, &MASKS, config.mask_path.as_deref(), |frame| &frame.mask)?,
+        ])
+    }
+
     fn find(
         &mut self,
         is_wanted: bool,

@@ -30,7 +30,7 @@ fn batches(path: &Path, config: SceneConfig) -> Result<Vec<SceneBatch>, String> 
     batches.map_err(|error| error.to_string())
 }
 
-/// `fixtures/scenes.py` says what they hold.
+/// `fixtures/scene_files.py` says what they hold.
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures").join(name)
 }

@@ -6,7 +6,9 @@ mod prepare;
 mod reader;
 mod records;
 mod settings;
+mod site;
 mod steps;
+mod views;
 
 use tallow_files::Format;
 

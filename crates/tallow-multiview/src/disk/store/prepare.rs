@@ -1,28 +1,21 @@
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use rayon::prelude::*;
 use tallow_loader::Fingerprint;
 
-use super::draft::{Draft, Site};
-use super::packed::{pack_depth, pack_image, pack_mask};
-use super::records::{Extent, Header, ViewRecord};
+use super::draft::Draft;
+use super::records::Header;
 use super::settings::fixed_settings;
-use super::steps::{Step, Steps};
+use super::site::Site;
+use super::steps::Steps;
+use super::views::{self, MOST_NAMED_FAILURES};
 use super::{Pixels, PrepareConfig};
-use crate::disk::frame::Frame;
 use crate::disk::scene::Origin;
-use crate::disk::view;
-use crate::image::{Fit, Framing};
-use crate::retry::{unless_passing, with_retries};
 use crate::{Error, SceneConfig, SceneFolder, Size};
 
 /// Views are decoded in groups of this many for each thread, while the group before is written.
 const VIEWS_PER_THREAD: usize = 32;
 /// Unless a group would then have more pixels than this, or be smaller than the threads.
 const MOST_PIXELS_IN_A_GROUP: usize = 1 << 25;
-/// Failures past this many are only counted.
-const MOST_NAMED_FAILURES: u64 = 20;
 
 /// What [`prepare`] has written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,44 +61,57 @@ fn write_store(
     progress: &mut dyn FnMut(u64, u64),
 ) -> Result<Prepared, Error> {
     wanted.check()?;
-    if source
-        .canonicalize()
-        .is_ok_and(|source| store.canonicalize().is_ok_and(|store| store == source))
-    {
-        return Err(Error::invalid(
-            store,
-            "it is the source too; name another place for the new store",
-        ));
-    }
+    check_not_the_source(source, store)?;
     let site = Site::claim(store)?;
     let config =
         SceneConfig { depth: wanted.depth, masks: wanted.masks, frames: None, ..config.clone() };
     let folder = SceneFolder::read(source, &config)?;
     check_cameras(&folder)?;
     check_not_enlarged(source, &folder, wanted.size)?;
-    let (mut draft, mut steps) = begin_or_resume(site, &folder, wanted)?;
+    let (mut draft, steps) = begin_or_resume(site, &folder, wanted)?;
 
     let views = folder.scenes.iter().flat_map(|scene| scene.views()).sum::<usize>() as u64;
-    let group = group_size(wanted);
-    let mut made = Vec::new();
-    loop {
-        let (written, next) = rayon::join(
-            || write(&mut draft, made, config.strict),
-            || make(steps.take(group)?, &config, wanted),
-        );
-        written?;
-        progress(draft.progress.views, views);
-        made = next?;
-        if made.is_empty() {
-            break;
-        }
-    }
+    fill(&mut draft, steps, &config, wanted, &mut |done| progress(done, views))?;
     if draft.progress.failed_views == views {
         draft.abandon();
         return Err(Error::invalid(source, "none of its images could be read"));
     }
     let failed = draft.progress.failed_files;
     Ok(Prepared { scenes: folder.scenes.len(), views, bytes: draft.finish()?, failed })
+}
+
+fn fill(
+    draft: &mut Draft,
+    mut steps: Steps<'_>,
+    config: &SceneConfig,
+    wanted: &PrepareConfig,
+    progress: &mut dyn FnMut(u64),
+) -> Result<(), Error> {
+    let group = group_size(wanted);
+    let mut made = Vec::new();
+    loop {
+        let (written, next) = rayon::join(
+            || views::write(draft, made, config.strict),
+            || views::make(steps.take(group)?, config, wanted),
+        );
+        written?;
+        progress(draft.progress.views);
+        made = next?;
+        if made.is_empty() {
+            return Ok(());
+        }
+    }
+}
+
+fn check_not_the_source(source: &Path, store: &Path) -> Result<(), Error> {
+    let [source_place, store_place] = [source, store].map(|path| path.canonicalize().ok());
+    if source_place.is_some() && source_place == store_place {
+        return Err(Error::invalid(
+            store,
+            "it is the source too; name another place for the new store",
+        ));
+    }
+    Ok(())
 }
 
 fn check_not_enlarged(source: &Path, folder: &SceneFolder, size: Size) -> Result<(), Error> {
@@ -169,111 +175,4 @@ fn group_size(wanted: &PrepareConfig) -> usize {
     let threads = rayon::current_num_threads();
     let affordable = MOST_PIXELS_IN_A_GROUP / (wanted.size.height * wanted.size.width);
     affordable.clamp(threads, VIEWS_PER_THREAD * threads)
-}
-
-/// A file's bytes for the store, or why it could not be read.
-type Bytes = Result<Vec<u8>, Error>;
-
-/// A view that is ready to be written.
-struct Made {
-    record: ViewRecord,
-    image: Bytes,
-    depth: Option<Bytes>,
-    mask: Option<Bytes>,
-}
-
-fn make(
-    steps: Vec<Step<Frame>>,
-    config: &SceneConfig,
-    wanted: &PrepareConfig,
-) -> Result<Vec<Step<Made>>, Error> {
-    let one = |step| match step {
-        Step::Begin(record, hash) => Ok(Step::Begin(record, hash)),
-        Step::View(frame) => {
-            with_retries(config.retries, || make_view(&frame, config, wanted)).map(Step::View)
-        }
-        Step::End => Ok(Step::End),
-    };
-    steps.into_par_iter().with_max_len(1).map(one).collect()
-}
-
-/// Fails only where storage does.
-fn make_view(frame: &Frame, config: &SceneConfig, wanted: &PrepareConfig) -> Result<Made, Error> {
-    let record = |intrinsics: [f64; 4]| {
-        Ok::<_, Error>(ViewRecord {
-            frame: frame.number as u32,
-            path: frame.image.path.as_os_str().as_bytes().into(),
-            camera: [&intrinsics, frame.c2w.rows()[..3].as_flattened()].concat(),
-            excerpt_hash: frame.image.excerpt_hash()?,
-            ..ViewRecord::default()
-        })
-    };
-    let (image, framing) =
-        match unless_passing(view::image(frame, Fit::Cover(wanted.size), config))? {
-            Ok(delivered) => delivered,
-            Err(error) => {
-                return Ok(Made {
-                    record: record([0.0; 4])?,
-                    image: Err(error),
-                    depth: None,
-                    mask: None,
-                });
-            }
-        };
-    let [depth, mask] = make_maps(frame, &framing, config, wanted);
-    Ok(Made {
-        record: record(framing.delivered.intrinsics())?,
-        image: pack_image(image, wanted).map_err(|cause| Error::invalid(&frame.image.path, cause)),
-        depth: depth.map(unless_passing).transpose()?,
-        mask: mask.map(unless_passing).transpose()?,
-    })
-}
-
-fn make_maps(
-    frame: &Frame,
-    framing: &Framing,
-    config: &SceneConfig,
-    wanted: &PrepareConfig,
-) -> [Option<Bytes>; 2] {
-    let depth = frame.depth.as_ref().filter(|_| wanted.depth).map(|stored| {
-        view::depth(stored, frame.depth_scale, framing, config)
-            .map(|depth| pack_depth(&depth, wanted))
-    });
-    let mask = frame.mask.as_ref().filter(|_| wanted.masks);
-    [
-        depth,
-        mask.map(|stored| view::mask(stored, framing, config).map(|mask| pack_mask(&mask, wanted))),
-    ]
-}
-
-fn write(draft: &mut Draft, steps: Vec<Step<Made>>, is_strict: bool) -> Result<(), Error> {
-    for step in steps {
-        match step {
-            Step::Begin(record, hash) => draft.begin_scene(record, hash),
-            Step::View(made) => write_view(draft, made, is_strict)?,
-            Step::End => draft.end_scene()?,
-        }
-    }
-    draft.commit()
-}
-
-fn write_view(draft: &mut Draft, made: Made, is_strict: bool) -> Result<(), Error> {
-    draft.make_room()?;
-    let mut add = |bytes: Bytes| match bytes {
-        Ok(bytes) => draft.add_bytes(&bytes),
-        Err(error) if is_strict => Err(error),
-        Err(error) => {
-            if draft.progress.failed_files < MOST_NAMED_FAILURES {
-                log::warn!("{error}");
-            }
-            Ok(Extent::failed(&error))
-        }
-    };
-    let record = ViewRecord {
-        image: add(made.image)?,
-        depth: made.depth.map(&mut add).transpose()?,
-        mask: made.mask.map(&mut add).transpose()?,
-        ..made.record
-    };
-    draft.add_view(record)
 }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use prost::Message;
 use tallow_files::{Entry, PathContext, StoredFile};
 
-use super::draft::draft_of;
 use super::records::{Extent, Index, SceneRecord, ViewRecord, Views, damaged, unseal};
 use super::settings::check_agreement;
+use super::site::draft_of;
 use super::{CAMERAS, INDEX, INDEX_FORMAT, PROGRESS, Packed, part_name};
 use crate::camera::{Camera, Pinhole};
 use crate::disk::content::Hashes;
