@@ -53,7 +53,8 @@ impl Space {
             return Ok(Some(file));
         }
         self.charge(&ledger, cost_of(length))?;
-        let file = File::create(&path)?;
+        // A file that was cut short keeps its sound pages.
+        let file = File::options().write(true).create(true).truncate(false).open(&path)?;
         file.set_len(length)?;
         Ok(Some(file))
     }
