@@ -25,7 +25,7 @@ pub enum Entry {
     File(u64),
     /// A folder.
     Folder,
-    /// A pipe or a device, which can only be a [`FileStream`].
+    /// A pipe or a device, which can only be a [`crate::FileStream`].
     Stream,
 }
 
