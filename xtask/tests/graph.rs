@@ -6,20 +6,21 @@ use xshell::{Shell, cmd};
 
 /// Each library, and the others that it may use. `tallow-check`, `tallow-python`, `tallow` and the examples use any.
 const USES: &[(&str, &str)] = &[
-    ("dbg-log", ""),
+    ("dbg-log", "tallow-cuda"),
     ("tallow-cells", "tallow-delta tallow-files tallow-loader"),
+    ("tallow-cuda", ""),
     ("tallow-delta", "tallow-files"),
     ("tallow-files", ""),
     ("tallow-go", "tallow-files tallow-loader tallow-tfrecord tallow-tokens"),
-    ("tallow-loader", ""),
+    ("tallow-loader", "tallow-cuda"),
     ("tallow-mlflow", "dbg-log tallow-files tallow-runs"),
     ("tallow-multiview", "tallow-files tallow-loader"),
-    ("tallow-ops", ""),
+    ("tallow-ops", "tallow-cuda"),
     ("tallow-runs", "dbg-log tallow-files tallow-tfrecord"),
     ("tallow-telemetry", ""),
     ("tallow-tfrecord", "tallow-files"),
     ("tallow-tokens", "tallow-files tallow-loader tallow-tfrecord"),
-    ("tallow-train", "tallow-files tallow-loader tallow-ops"),
+    ("tallow-train", "tallow-cuda tallow-files tallow-loader tallow-ops"),
     ("xtask", ""),
 ];
 
@@ -63,7 +64,7 @@ fn heavy_dependencies_come_only_where_they_are_the_point() {
     };
     for (package, _) in USES {
         let expected: &[&str] = match *package {
-            "tallow-ops" | "tallow-train" => &["candle-core"],
+            "tallow-cuda" | "tallow-ops" | "tallow-train" => &["candle-core"],
             "tallow-mlflow" => &["ureq"],
             "tallow-cells" => &["hdf5-pure"],
             _ => &[],
@@ -75,4 +76,20 @@ fn heavy_dependencies_come_only_where_they_are_the_point() {
     assert_eq!(heavy("tallow-python", &["--all-features"]), ["ureq", "h2", "hdf5-pure", "pyo3"]);
     let of_the_check = heavy("tallow", &["--no-default-features", "--features=check"]);
     assert_eq!(of_the_check, ["candle-core", "ureq", "h2", "hdf5-pure"]);
+}
+
+#[test]
+fn the_feature_cuda_of_any_crate_turns_on_all_that_a_gpu_needs() {
+    let sh = Shell::new().unwrap();
+    let with_tensors = "dbg-log tallow tallow-cells tallow-check tallow-go tallow-loader \
+        tallow-mlflow tallow-multiview tallow-ops tallow-tokens tallow-train";
+    for package in with_tensors.split(' ') {
+        let format = "{lib} {f}";
+        let tree = cmd!(sh, "cargo tree --locked -p {package} -F cuda --prefix none -f {format}");
+        let tree = tree.read().unwrap();
+        for needed in ["tallow_cuda", "candle_core", "candle_nn"] {
+            let line = tree.lines().find(|line| line.starts_with(needed)).unwrap_or_default();
+            assert!(line.split([' ', ',']).any(|word| word == "cuda"), "{package}: {needed}");
+        }
+    }
 }

@@ -1,8 +1,6 @@
 //! Batches as candle's tensors.
 
 mod batches;
-#[cfg(feature = "cuda")]
-mod pinned;
 mod upload;
 
 pub use batches::{DeviceBatches, OnDevice};

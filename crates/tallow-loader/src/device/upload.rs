@@ -2,9 +2,7 @@ use std::fmt;
 
 use candle_core::{Device, Result, Tensor, WithDType};
 use ndarray::{Array, Dimension};
-
-#[cfg(feature = "cuda")]
-use super::pinned::Pinned;
+use tallow_cuda::Uploader;
 
 /// An array on a device, with one copy.
 pub fn to_tensor<T: WithDType, D: Dimension>(
@@ -42,27 +40,19 @@ impl<B: ToDevice> ToDevice for Option<B> {
 /// Copies arrays to one device.
 pub struct Upload {
     device: Device,
-    #[cfg(feature = "cuda")]
-    pinned: Option<Pinned>,
+    pinned: Option<Box<dyn Uploader>>,
 }
 
 impl Upload {
     /// Plain copies, in the order of the device's own work.
     pub fn new(device: &Device) -> Self {
-        Self {
-            device: device.clone(),
-            #[cfg(feature = "cuda")]
-            pinned: None,
-        }
+        Self { device: device.clone(), pinned: None }
     }
 
     /// Copies that overlap the device's work, where the build and the device allow it.
     pub(super) fn overlapping(device: &Device) -> Result<Self> {
-        Ok(Self {
-            device: device.clone(),
-            #[cfg(feature = "cuda")]
-            pinned: Pinned::for_device(device)?,
-        })
+        let pinned = tallow_cuda::gpu(device)?.map(|gpu| gpu.uploader()).transpose()?;
+        Ok(Self { device: device.clone(), pinned })
     }
 
     /// Where the arrays go.
@@ -74,18 +64,14 @@ impl Upload {
     pub fn array<T: WithDType, D: Dimension>(&mut self, array: &Array<T, D>) -> Result<Tensor> {
         let standard = array.as_standard_layout();
         let values = standard.as_slice().unwrap_or_default();
-        #[cfg(feature = "cuda")]
-        if let Some(tensor) =
-            self.pinned.as_mut().and_then(|pinned| pinned.copy(values, array.shape()))
-        {
-            return tensor;
+        match &mut self.pinned {
+            Some(pinned) => pinned.upload(T::cpu_storage_ref(values), array.shape()),
+            None => Tensor::from_slice(values, array.shape(), &self.device),
         }
-        Tensor::from_slice(values, array.shape(), &self.device)
     }
 
     /// Makes what was uploaded safe to use on another thread, which may have a stream of its own.
     pub(super) fn hand_over(&self) -> Result<()> {
-        #[cfg(feature = "cuda")]
         if self.pinned.is_some() {
             return Ok(());
         }

@@ -1,0 +1,17 @@
+use candle_core::Tensor;
+
+/// `output = left × right`, summed in `f32`.
+///
+/// Each is a matrix whose rows are contiguous, though they may lie further apart than their length.
+/// The factors may also be the transposes of such matrices.
+#[derive(Debug)]
+pub struct Product<'a> {
+    /// In `f32`, `bf16` or `f16`.
+    pub left: &'a Tensor,
+    /// Of the same type.
+    pub right: &'a Tensor,
+    /// Of the same type, or `f32`.
+    pub output: &'a Tensor,
+    /// Whether the product is added to what the output holds.
+    pub is_added: bool,
+}
