@@ -1,18 +1,46 @@
 //! The main job.
 
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use xshell::{Shell, cmd};
 
-use crate::build;
 use crate::cuda::{self, Toolkit};
+use crate::{build, emulate};
 
 pub fn run(sh: &Shell, arguments: &[String]) -> Result<ExitCode> {
-    let device = flag(arguments, "--device").unwrap_or("auto");
-    let reports = build::target_dir(sh).join("check");
-    let out =
-        if flag(arguments, "--out").is_none() { vec!["--out".into(), reports] } else { Vec::new() };
+    let is_emulated = arguments.iter().any(|argument| argument == "--emulate");
+    let mut arguments = arguments.to_vec();
+    arguments.retain(|argument| argument != "--emulate");
+    let device = flag(&arguments, "--device").unwrap_or("auto");
+    let feature = if is_emulated { enter_emulator(sh, device)? } else { enter_gpu(sh, device)? };
+
+    let mut features = vec![feature];
+    if flag(&arguments, "--cells").is_some() || flag(&arguments, "--scenes").is_some() {
+        features.push("codecs");
+    }
+    if arguments.iter().any(|argument| argument.contains("://")) {
+        features.push("remote");
+    }
+    let tallow = build::tallow_with(sh, &features)?;
+
+    let mut check = cmd!(sh, "{tallow} check").args(&arguments);
+    if flag(&arguments, "--out").is_none() {
+        check = check.arg("--out").arg(build::target_dir(sh).join("check"));
+    }
+    build::run_for_caller(check)
+}
+
+/// Gives the feature to build with.
+fn enter_emulator(sh: &Shell, device: &str) -> Result<&'static str> {
+    ensure!(device.starts_with("cuda"), "--emulate goes with --device cuda");
+    Toolkit::install(sh)?.enter(sh)?;
+    emulate::enter(sh)?;
+    Ok("cuda")
+}
+
+/// Enters the toolkit if CUDA can run here, and gives the feature to build with.
+fn enter_gpu(sh: &Shell, device: &str) -> Result<&'static str> {
     let usable = match (Toolkit::find(sh), cuda::gpu(sh)) {
         _ if device == "cpu" => Err("--device cpu was given"),
         (Some(toolkit), Some(gpu)) => Ok((toolkit, gpu)),
@@ -22,26 +50,20 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<ExitCode> {
         }
         (None, None) => Err("there is neither a GPU nor a CUDA toolkit"),
     };
-    let mut features = match usable {
+    match usable {
         Ok((toolkit, gpu)) => {
             eprintln!("building with CUDA: found {gpu} and {}", toolkit.prefix.display());
             toolkit.enter(sh)?;
-            vec!["cuda"]
+            Ok("cuda")
         }
-        Err(reason) if device.starts_with("cuda") => bail!("--device {device}, but {reason}"),
+        Err(reason) if device.starts_with("cuda") => {
+            bail!("--device {device}, but {reason}; --emulate runs it with no GPU")
+        }
         Err(reason) => {
             eprintln!("building without CUDA: {reason}");
-            vec!["check"]
+            Ok("check")
         }
-    };
-    features.extend(flag(arguments, "--cells").or(flag(arguments, "--scenes")).map(|_| "codecs"));
-    features.extend(arguments.iter().any(|argument| argument.contains("://")).then_some("remote"));
-    let tallow = build::tallow_with(sh, &features)?;
-    // Relative paths are the caller's, and so is the exit status.
-    let status = Command::from(cmd!(sh, "{tallow} check {arguments...} {out...}"))
-        .current_dir(std::env::current_dir()?)
-        .status()?;
-    Ok(ExitCode::from(status.code().map_or(1, |code| code as u8)))
+    }
 }
 
 fn flag<'a>(arguments: &'a [String], name: &str) -> Option<&'a str> {

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
-use crate::build::{find_program, tallow_with, target_dir};
-use crate::peers;
+use crate::build::{find_program, tallow_with};
+use crate::{peers, quick_nvcc};
 
 /// With no GPU to ask, kernels are compiled for an H100's generation.
 const FALLBACK_COMPUTE_CAP: &str = "90";
@@ -28,8 +28,19 @@ impl Toolkit {
         prefixes.find(|prefix| prefix.join("bin/nvcc").is_file()).map(|prefix| Self { prefix })
     }
 
-    /// Points this shell's builds and programs at the toolkit. The CUDA build has a target folder
-    /// of its own, so that switching never compiles candle's kernels again.
+    /// The machine's toolkit. Where it has none, ours is installed.
+    pub fn install(sh: &Shell) -> Result<Self> {
+        let own = peers::folder(sh, "cuda");
+        if Self::find(sh).is_none_or(|toolkit| toolkit.prefix == own) {
+            peers::CUDA
+                .install(sh)
+                .context("no CUDA toolkit was found, and none could be installed")?;
+        }
+        Self::find(sh).context("no CUDA toolkit was found; set CUDA_HOME")
+    }
+
+    /// Points this shell's builds and programs at the toolkit. The builds leave out candle's
+    /// quantised kernels.
     pub fn enter(&self, sh: &Shell) -> Result<()> {
         let by_target = self.prefix.join(format!("targets/{}-linux", env::consts::ARCH));
         let root = if by_target.is_dir() { by_target } else { self.prefix.clone() };
@@ -48,7 +59,7 @@ impl Toolkit {
         if gpu(sh).is_none() && sh.var_os("CUDA_COMPUTE_CAP").is_none() {
             sh.set_var("CUDA_COMPUTE_CAP", FALLBACK_COMPUTE_CAP);
         }
-        sh.set_var("CARGO_TARGET_DIR", target_dir(sh).join("cuda"));
+        sh.set_var("NVCC", quick_nvcc::install(sh)?);
         Ok(())
     }
 }
@@ -64,13 +75,7 @@ pub fn gpu(sh: &Shell) -> Option<String> {
 
 /// The build that `cargo xtask check` makes on a GPU has no `nccl`, so that is linted too.
 pub fn run(sh: &Shell) -> Result<()> {
-    let own = peers::folder(sh, "cuda");
-    if Toolkit::find(sh).is_none_or(|toolkit| toolkit.prefix == own) {
-        peers::CUDA
-            .install(sh)
-            .context("no CUDA toolkit was found, and none could be installed")?;
-    }
-    Toolkit::find(sh).context("no CUDA toolkit was found; set CUDA_HOME")?.enter(sh)?;
+    Toolkit::install(sh)?.enter(sh)?;
     let tallow = tallow_with(sh, &["nccl"]).context("the build needs NCCL beside the toolkit")?;
     for features in ["nccl", "cuda"] {
         cmd!(sh, "cargo clippy --release --locked --package tallow --no-default-features --features {features} -- -D warnings")
@@ -80,7 +85,8 @@ pub fn run(sh: &Shell) -> Result<()> {
     Ok(())
 }
 
-fn prepend(sh: &Shell, name: &str, folder: &Path) -> Result<()> {
+/// Puts a folder first in a search path.
+pub fn prepend(sh: &Shell, name: &str, folder: &Path) -> Result<()> {
     let rest = sh.var_os(name).filter(|rest| !rest.is_empty());
     sh.set_var(
         name,

@@ -6,8 +6,10 @@ mod check;
 mod ci;
 mod conformance;
 mod cuda;
+mod emulate;
 mod fuzz;
 mod peers;
+mod quick_nvcc;
 mod released;
 mod wheel;
 
@@ -19,6 +21,11 @@ use xshell::Shell;
 
 const HELP: &str = "\
 cargo xtask check [ARGUMENT…]    build tallow, with CUDA where it can run, and run `tallow check`
+cargo xtask check --device cuda --emulate [ARGUMENT…]
+                                 the same on the emulator, with no GPU
+cargo xtask emulate [--count] -- ARGUMENT…
+                                 run `tallow` on the emulator; or count what a training step asks of it
+cargo xtask emulate --env        print the variables that put any cargo command on the emulator
 cargo xtask ci [STAGE…]          format, lints, tests, docs, features, the released API, the check
 cargo xtask conformance [NAME…]  test against the real peers
 cargo xtask bench [NAME…]        measure beside the peers; a last `--photos DIR` gives real ones
@@ -38,11 +45,16 @@ fn main() -> ExitCode {
 fn run() -> Result<ExitCode> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let sh = Shell::new()?;
+    if quick_nvcc::is_called() {
+        quick_nvcc::run(&sh, &arguments)?;
+        return Ok(ExitCode::SUCCESS);
+    }
     // `cargo run` sets this afresh, so a moved checkout works without a rebuild.
     let xtask = std::env::var("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").into());
     sh.change_dir(Path::new(&xtask).parent().unwrap_or(Path::new(".")));
     match arguments.split_first().map(|(task, rest)| (task.as_str(), rest)) {
         Some(("check", rest)) => return check::run(&sh, rest),
+        Some(("emulate", rest)) => return emulate::run(&sh, rest),
         Some(("ci", rest)) => run_named(&sh, ci::STAGES, rest)?,
         Some(("conformance", rest)) => run_named(&sh, conformance::PEERS, rest)?,
         Some(("bench", rest)) => bench::run(&sh, rest)?,
