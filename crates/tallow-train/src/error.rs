@@ -60,6 +60,12 @@ pub enum Error {
     /// The ranks did not find each other at `MASTER_ADDR`.
     #[error("the ranks cannot meet at {address}: {problem}")]
     Meeting { address: String, problem: String },
+    /// A build for CUDA has no GPU to train on.
+    #[error(
+        "this build trains on CUDA, but the driver finds no GPU; see what `nvidia-smi` and \
+         CUDA_VISIBLE_DEVICES say, or build without the feature `cuda` to train on the CPU"
+    )]
+    NoGpu,
 }
 
 impl Error {

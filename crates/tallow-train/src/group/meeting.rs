@@ -6,14 +6,13 @@
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
-use std::str::FromStr;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use rustix::net::sockopt;
 use tallow_loader::{Fingerprint, Shard};
 
-use super::{first_number, variable};
+use super::{first_number, setting, variable};
 use crate::Error;
 use crate::error::first_few;
 
@@ -183,11 +182,4 @@ fn port() -> Result<u16, Error> {
         || Error::argument("MASTER_PORT", "or TALLOW_MASTER_PORT must be set beside MASTER_ADDR");
     let port: u16 = setting("MASTER_PORT")?.ok_or_else(missing)?;
     Ok(port.checked_add(PORT_OFFSET).unwrap_or_else(|| port - PORT_OFFSET))
-}
-
-fn setting<T: FromStr>(name: &'static str) -> Result<Option<T>, Error> {
-    let parse = |value: String| {
-        value.parse().map_err(|_| tallow_loader::Error::BadVariable { name, value })
-    };
-    Ok(variable(name).map(parse).transpose()?)
 }

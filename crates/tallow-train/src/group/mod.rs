@@ -1,6 +1,7 @@
 //! The processes that train one model together.
 
 mod cores;
+mod device;
 mod gradients;
 mod meeting;
 #[cfg(feature = "mpi")]
@@ -8,11 +9,16 @@ mod mpi;
 #[cfg(feature = "nccl")]
 mod nccl;
 mod star;
+#[cfg(not(feature = "nccl"))]
+mod through_host;
+#[cfg(any(test, feature = "nccl"))]
+mod watchdog;
 mod weights;
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashSet;
 use std::fmt;
+use std::str::FromStr;
 
 use candle_core::{DType, Device, Tensor, TensorId};
 use tallow_loader::Shard;
@@ -34,6 +40,11 @@ pub trait Collective {
     /// device that they came from. They are one-dimensional, `f32` or `f64`, on the CPU or the
     /// model's device.
     fn sum(&self, values: &Tensor) -> candle_core::Result<Tensor>;
+
+    /// For an engine whose sums are only queued: waits for them, and fails if one has failed.
+    fn synchronize(&self) -> candle_core::Result<()> {
+        Ok(())
+    }
 
     /// Leaves in good order. If it is dropped without this, its rank has failed, and it must not
     /// wait for the others.
@@ -84,25 +95,28 @@ impl Group {
         let of_mpirun = first_number(&["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"]);
         let ranks = shard.world_size().max(of_mpirun.unwrap_or(1));
         if ranks == 1 {
-            return Ok(Self::alone());
+            // NCCL runs with one rank too, so that one GPU is enough to try it out.
+            return if cfg!(feature = "nccl") { Self::over_host(Alone) } else { Ok(Self::alone()) };
         }
         let prefers_mpi = cfg!(feature = "mpi") && is_started_for_mpi();
         if shard.world_size() > 1
             && !prefers_mpi
             && let Some(meeting) = Meeting::from_env(shard)?
         {
-            return Ok(Self::over_host(Star::join(&meeting)?));
+            return Self::over_host(Star::join(&meeting)?);
         }
         #[cfg(feature = "mpi")]
-        return Ok(Self::over_host(mpi::World::join(shard.world_size())?));
+        return Self::over_host(mpi::World::join(shard.world_size())?);
         #[cfg(not(feature = "mpi"))]
         Err(Error::NoMpi { ranks })
     }
 
-    fn over_host(collective: impl Collective + 'static) -> Self {
+    fn over_host(collective: impl Collective + 'static) -> Result<Self, Error> {
         #[cfg(feature = "nccl")]
-        let collective = nccl::Nccl::over(Box::new(collective));
-        Self::new(collective)
+        let collective = nccl::Nccl::over(Box::new(collective))?;
+        #[cfg(not(feature = "nccl"))]
+        let collective = through_host::ThroughHost::over(collective);
+        Ok(Self::new(collective))
     }
 
     /// One rank, whatever started it.
@@ -130,7 +144,8 @@ impl Group {
     }
 
     /// This rank's own GPU in a build with CUDA or the feature `metal`, else the CPU. Ranks that
-    /// outnumber the GPUs that they see share them in turn. A GPU that does not open is an error.
+    /// outnumber the GPUs that they see share them in turn. A GPU that is missing or does
+    /// not open is an error.
     ///
     /// Every call gives the same device. It has one stream for all threads, so tensors may cross them.
     pub fn device(&self) -> Result<Device, Error> {
@@ -138,27 +153,13 @@ impl Group {
             return Ok(device.clone());
         }
         let device = if candle_core::utils::cuda_is_available() {
-            self.open_cuda()?
+            device::open_cuda(self.collective.local_rank())?
         } else if cfg!(feature = "metal") {
             Device::new_metal(0)?
         } else {
             Device::Cpu
         };
         Ok(self.device.get_or_init(|| device).clone())
-    }
-
-    fn open_cuda(&self) -> Result<Device, Error> {
-        let rank = self.collective.local_rank();
-        // candle does not tell how many GPUs there are, but the driver tells which are not there.
-        let is_missing = |ordinal| {
-            Device::new_cuda_with_stream(ordinal)
-                .is_err_and(|cause| cause.to_string().contains("CUDA_ERROR_INVALID_DEVICE"))
-        };
-        let count = (1..=rank + 1).rev().find(|&count| !is_missing(count - 1)).unwrap_or(1);
-        if count <= rank {
-            log::info!("local rank {rank} sees {count} GPU(s), and takes number {}", rank % count);
-        }
-        Ok(Device::new_cuda_with_stream(rank % count)?)
     }
 
     /// The sum of all ranks' `values`, element by element, on the device that they came from. They
@@ -191,6 +192,14 @@ impl Group {
         if is_same { Ok(()) } else { Err(Error::Disagreement { what: what.into() }) }
     }
 
+    /// Waits for the sums that NCCL has queued on this rank's GPU, and fails if one did not end in
+    /// time. Such a sum gives NaN, and fails every later call. The other ranks need not call this.
+    ///
+    /// A checkpoint does it by itself. Call it before the weights are kept in any other way.
+    pub fn synchronize(&self) -> Result<(), Error> {
+        Ok(self.collective.synchronize()?)
+    }
+
     /// Waits for the other ranks, and leaves in good order.
     pub fn finish(self) {
         self.collective.finish();
@@ -210,6 +219,13 @@ fn is_started_for_mpi() -> bool {
 fn variable(name: &str) -> Option<String> {
     let value = std::env::var(name).ok()?;
     Some(value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+fn setting<T: FromStr>(name: &'static str) -> Result<Option<T>, Error> {
+    let parse = |value: String| {
+        value.parse().map_err(|_| tallow_loader::Error::BadVariable { name, value })
+    };
+    Ok(variable(name).map(parse).transpose()?)
 }
 
 fn first_number(variables: &[&str]) -> Option<usize> {
