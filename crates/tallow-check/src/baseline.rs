@@ -1,6 +1,6 @@
 //! The check `baseline`: a suite trains no worse than it did in an earlier report.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use crate::session::Skip;
 use crate::{Report, Training};
@@ -26,6 +26,13 @@ impl Baseline {
     pub(crate) fn verify(&self, now: &Training) -> Result<String> {
         let then = self.report.trainings.iter().find(|then| then.suite == now.suite);
         let then = then.ok_or_else(|| Skip("the baseline did not train this suite".into()))?;
+        if then.model_version != now.model_version {
+            bail!(Skip(format!(
+                "the check's model or its training has changed since the baseline of {}, so the \
+                 losses do not compare; keep this run's report as the new baseline",
+                self.report.started
+            )));
+        }
         let is_held_out = then.held_out_loss.is_some() && now.held_out_loss.is_some();
         let [before, after] = [then, now].map(|training| match training.held_out_loss {
             Some([_, after]) if is_held_out => after,

@@ -11,6 +11,9 @@ pub enum Event<'a> {
     Progress(Progress),
     /// A check has ended, or is skipped. Only rank 0 gets it.
     Ended(&'a Check),
+    /// The device is Tallow's emulator of a GPU. It comes before any check has ended, and only
+    /// rank 0 gets it.
+    Emulated,
 }
 
 /// How far a check has come, for a progress bar.

@@ -2,10 +2,13 @@
 
 use candle_core::{D, Module, Result, Tensor};
 use candle_nn::{Init, VarBuilder};
-use tallow_ops::{Attention, Embedding, Linear, RmsNorm, silu, softmax};
+use tallow_ops::{Attention, Embedding, Linear, RmsNorm, gelu};
+
+use crate::fused::NormOfSum;
 
 /// Small weights, so that a model starts out close to a uniform guess.
 const SMALL: Init = Init::Randn { mean: 0.0, stdev: 0.05 };
+const NORM_EPS: f64 = 1e-5;
 
 pub(crate) fn linear(inputs: usize, outputs: usize, builder: VarBuilder<'_>) -> Result<Linear> {
     Ok(Linear::from_weights(builder.get_with_hints((outputs, inputs), "weight", SMALL)?, None))
@@ -15,54 +18,80 @@ pub(crate) fn embedding(count: usize, width: usize, builder: VarBuilder<'_>) -> 
     Ok(Embedding::from_weight(builder.get_with_hints((count, width), "weight", SMALL)?))
 }
 
+pub(crate) fn norm(width: usize, builder: VarBuilder<'_>) -> Result<RmsNorm> {
+    RmsNorm::new(width, NORM_EPS, builder)
+}
+
 /// An RMS norm with nothing to learn.
 pub(crate) fn normalise(x: &Tensor) -> Result<Tensor> {
     let ones = Tensor::ones(x.dim(D::Minus1)?, x.dtype(), x.device())?;
-    RmsNorm::from_weight(ones, 1e-5).forward(x)
+    RmsNorm::from_weight(ones, NORM_EPS).forward(x)
 }
 
-/// Attention and a feed-forward layer, each normalised first and added to its input. The activation
-/// is smooth, so that rounding on another device cannot make a gradient jump.
-pub(crate) struct Block {
+/// Transformer blocks, with a norm before each layer and after the last.
+pub(crate) struct Blocks {
+    first_norm: RmsNorm,
+    blocks: Vec<Block>,
+}
+
+impl Blocks {
+    pub(crate) fn new(
+        count: usize,
+        width: usize,
+        attention: &Attention,
+        builder: VarBuilder<'_>,
+    ) -> Result<Self> {
+        let mut blocks = Vec::new();
+        for number in 0..count {
+            blocks.push(Block::new(width, attention.clone(), builder.pp(number))?);
+        }
+        Ok(Self { first_norm: norm(width, builder.pp("first_norm"))?, blocks })
+    }
+}
+
+impl Module for Blocks {
+    /// `x` is (batch, length, width).
+    fn forward(&self, x: &Tensor) -> Result<Tensor> {
+        let mut sum = x.clone();
+        let mut normalised = self.first_norm.forward(x)?;
+        for block in &self.blocks {
+            (sum, normalised) =
+                block.after_attention.forward_sum(&sum, &block.attend(&normalised)?)?;
+            (sum, normalised) = block.after_mlp.forward_sum(&sum, &block.mlp(&normalised)?)?;
+        }
+        Ok(normalised)
+    }
+}
+
+struct Block {
+    qkv: Linear,
     attention: Attention,
-    query: Linear,
-    key: Linear,
-    value: Linear,
     merge: Linear,
+    after_attention: RmsNorm,
     widen: Linear,
     narrow: Linear,
+    after_mlp: RmsNorm,
 }
 
 impl Block {
-    pub(crate) fn new(width: usize, attention: Attention, builder: VarBuilder<'_>) -> Result<Self> {
-        let square = |name| linear(width, width, builder.pp(name));
+    fn new(width: usize, attention: Attention, builder: VarBuilder<'_>) -> Result<Self> {
         Ok(Self {
+            qkv: linear(width, 3 * width, builder.pp("qkv"))?,
             attention,
-            query: square("query")?,
-            key: square("key")?,
-            value: square("value")?,
-            merge: square("merge")?,
+            merge: linear(width, width, builder.pp("merge"))?,
+            after_attention: norm(width, builder.pp("after_attention"))?,
             widen: linear(width, 2 * width, builder.pp("widen"))?,
             narrow: linear(2 * width, width, builder.pp("narrow"))?,
+            after_mlp: norm(width, builder.pp("after_mlp"))?,
         })
     }
 
-    /// What one head of the whole width attends to, (batch, length, length), in a normalised input.
-    pub(crate) fn weights_of_one_head(&self, normal: &Tensor) -> Result<Tensor> {
-        let scale = (normal.dim(D::Minus1)? as f64).sqrt();
-        let queries = (normal.apply(&self.query)? / scale)?;
-        softmax(&queries.matmul(&normal.apply(&self.key)?.t()?)?)
+    fn attend(&self, x: &Tensor) -> Result<Tensor> {
+        self.attention.forward_packed(&x.apply(&self.qkv)?)?.apply(&self.merge)
     }
-}
 
-impl Module for Block {
-    /// `x` is (batch, length, width).
-    fn forward(&self, x: &Tensor) -> Result<Tensor> {
-        let normal = normalise(x)?;
-        let queries = normal.apply(&self.query)?;
-        let keys = normal.apply(&self.key)?;
-        let attended = self.attention.forward(&queries, &keys, &normal.apply(&self.value)?)?;
-        let x = (x + attended.apply(&self.merge)?)?;
-        &x + silu(&normalise(&x)?.apply(&self.widen)?)?.apply(&self.narrow)?
+    /// The activation is smooth, so that rounding on another device cannot make a gradient jump.
+    fn mlp(&self, x: &Tensor) -> Result<Tensor> {
+        gelu(&x.apply(&self.widen)?)?.apply(&self.narrow)
     }
 }

@@ -1,9 +1,11 @@
 //! The checks that every data suite ends with: its model gets gradients, trains, learns and resumes.
 
+mod bf16;
 mod gradients;
 mod train;
 
 use anyhow::{Context, Result, bail, ensure};
+use candle_core::DType;
 
 use crate::session::{Session, Skip};
 use crate::training::{Task, Trainer, first_batches};
@@ -16,7 +18,7 @@ const LEFT_OF_HELD_OUT: f64 = 0.5;
 const LEFT_OF_FIXED: f64 = 0.7;
 
 pub(crate) fn checks(config: &CheckConfig) -> Vec<&'static str> {
-    let always = ["gradients", "training", "learning", "resume", "parity"];
+    let always = ["gradients", "training", "learning", "resume", "parity", "bf16"];
     always.into_iter().chain(config.baseline.as_ref().map(|_| "baseline")).collect()
 }
 
@@ -32,6 +34,7 @@ pub(crate) fn run<T: Task>(session: &mut Session<'_>, task: &T) -> Option<()> {
     });
     session.check("resume", |session| resume::verify(session, task));
     session.check("parity", |session| parity::verify(session, task));
+    session.check("bf16", |session| bf16::verify(session, task));
     let baseline = session.config.baseline.as_ref()?;
     session.check("baseline", |session| {
         baseline.verify(session.report.trainings.last().context("nothing was trained")?)
@@ -42,8 +45,8 @@ pub(crate) fn run<T: Task>(session: &mut Session<'_>, task: &T) -> Option<()> {
 /// The inner result says whether it was.
 fn fit_fixed_batches<T: Task>(session: &mut Session<'_>, task: &T) -> Result<Result<String>> {
     let steps = session.config.steps.map_or(FIXED_STEPS, |steps| steps.min(FIXED_STEPS));
-    let batches = first_batches(&task.data().train, FIXED_BATCHES)?;
-    let mut trainer = Trainer::new(task, &session.device)?;
+    let batches = first_batches(&task.data().train, FIXED_BATCHES, &session.device)?;
+    let mut trainer = Trainer::new(task, DType::F32, &session.device)?;
     let before = trainer.evaluate(&batches)?;
     let log = session.log.scope(&session.suite.to_string());
     for (step, batch) in (1..=steps).zip(batches.iter().cycle()) {

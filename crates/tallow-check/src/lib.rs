@@ -25,6 +25,7 @@ mod device;
 mod error;
 mod event;
 mod finding;
+mod fused;
 mod go;
 mod layers;
 mod learning;
@@ -41,6 +42,7 @@ mod scenes;
 mod session;
 mod telemetry;
 mod tokens;
+mod tolerance;
 mod training;
 
 pub use baseline::Baseline;

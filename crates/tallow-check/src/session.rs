@@ -123,6 +123,13 @@ impl<'a> Session<'a> {
         (self.observe)(Event::Progress(progress));
     }
 
+    pub(crate) fn mark_as_emulated(&mut self) {
+        self.report.emulated = true;
+        if self.ranks.group.is_first() {
+            (self.observe)(Event::Emulated);
+        }
+    }
+
     pub(crate) fn skip(&mut self, name: &str, reason: &str) {
         self.to_come.retain(|&planned| planned != (self.suite, name));
         self.record(Check::new(self.suite, name, Status::Skipped, reason.into()));

@@ -6,10 +6,10 @@ use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use candle_core::{DType, DeviceLocation, Tensor};
+use candle_core::{DType, Device, DeviceLocation, Tensor};
 use tallow_telemetry::{DeviceType, Sampler, Server, TelemetryConfig};
 
-use crate::session::Session;
+use crate::session::{Session, Skip};
 
 pub(crate) const CHECKS: &[&str] = &["endpoint", "memory"];
 
@@ -38,31 +38,33 @@ pub(crate) fn run(session: &mut Session<'_>) -> Option<()> {
         session.skip("memory", reason);
         return None;
     };
-    session.check("memory", |session| {
-        let mut backends = sampler.snapshot().backends.into_iter();
-        if let Some(problem) = backends
-            .find(|backend| backend.kind == DeviceType::Cuda)
-            .and_then(|backend| backend.problem)
-        {
-            bail!(problem);
-        }
-        let device = sampler
-            .cuda_device(gpu_id)
-            .with_context(|| format!("NVML does not show cuda:{gpu_id}; see `tallow smi`"))?;
-        let allocate = || {
-            let tensor = Tensor::ones(ALLOCATION_BYTES, DType::U8, &session.device)?;
-            Ok(session.device.synchronize().map(|()| tensor)?)
-        };
-        let (name, used) =
-            (device.name.unwrap_or_default(), || sampler.cuda_device(gpu_id)?.memory_used_bytes);
-        if device.memory_total_bytes.is_none() {
-            return Err(crate::session::Skip(format!("{name} reports no memory of its own")).into());
-        }
-        // Lets the driver take back what training has freed, and a reading show that.
-        session.device.synchronize()?;
-        std::thread::sleep(Duration::from_millis(500));
-        Ok(format!("{name}: {}", memory_rises(used, allocate, PATIENCE)?))
-    })
+    session.check("memory", |session| verify_memory(&sampler, &session.device, gpu_id))
+}
+
+fn verify_memory(sampler: &Sampler, device: &Device, ordinal: usize) -> Result<String> {
+    let backends = sampler.snapshot().backends;
+    let nvml = backends.into_iter().find(|backend| backend.kind == DeviceType::Cuda);
+    if let Some(problem) = nvml.and_then(|backend| backend.problem) {
+        bail!(problem);
+    }
+    let card = sampler
+        .cuda_device(ordinal)
+        .with_context(|| format!("NVML does not show cuda:{ordinal}; see `tallow smi`"))?;
+    let name = card.name.unwrap_or_default();
+    if card.memory_total_bytes.is_none() {
+        bail!(Skip(format!("{name} reports no memory of its own")));
+    }
+    // The pool keeps what training has freed, and would serve the allocation unseen by NVML.
+    tallow_cuda::gpu(device)?.context("the device is no GPU")?.release_memory()?;
+    sampler.wait_for_new_readings();
+
+    let used = || sampler.cuda_device(ordinal)?.memory_used_bytes;
+    let allocate = || {
+        let tensor = Tensor::zeros(ALLOCATION_BYTES, DType::U8, device)?;
+        device.synchronize()?;
+        Ok(tensor)
+    };
+    Ok(format!("{name}: {}", memory_rises(used, allocate, PATIENCE)?))
 }
 
 fn scrape(sampler: Sampler) -> Result<String> {
@@ -151,6 +153,18 @@ mod tests {
         for rest in ["a 1\na 2", "b 1", "a one", "a", "# TYPE a gauge"] {
             assert!(parse(&format!("# TYPE a gauge\n{rest}")).is_err(), "{rest}");
         }
+    }
+
+    #[test]
+    #[cfg(feature = "cuda")]
+    fn memory_rises_though_the_pool_holds_more_than_is_asked_for() {
+        let device = tallow_cuda::open(0).unwrap();
+        drop(Tensor::zeros(2 * ALLOCATION_BYTES, DType::U8, &device).unwrap());
+        device.synchronize().unwrap();
+        let sampler = start_sampler().unwrap();
+        sampler.wait_for_readings();
+        let detail = verify_memory(&sampler, &device, 0).unwrap();
+        assert!(detail.contains("used memory rose by"), "{detail}");
     }
 
     #[test]

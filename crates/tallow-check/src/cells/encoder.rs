@@ -7,12 +7,13 @@ use candle_core::{DType, Module, Tensor};
 use ndarray::ArrayView2;
 use tallow_cells::Selection;
 use tallow_delta::{DeltaWriter, WriterConfig};
-use tallow_ops::Attention;
+use tallow_ops::softmax;
 use tallow_train::Parameters;
 
 use super::{MOST_GENES, Screen};
-use crate::layers::{Block, embedding, linear, normalise};
+use crate::layers::{embedding, linear, normalise};
 use crate::session::Session;
+use crate::training::numbers;
 
 const MOST_CELLS: usize = 256;
 const WIDTH: usize = 32;
@@ -23,11 +24,10 @@ pub(super) fn fill_cache(session: &mut Session<'_>, job: &Screen) -> Result<Scre
     let (cells, genes) = select(session, job)?;
     let (data, device) = (job.dataset.data(), session.device.clone());
     let builder = Parameters::new(job.config.seed).builder(DType::F32, &device);
-    let (of_gene, of_level) = (
-        embedding(genes.len(), WIDTH, builder.pp("genes"))?,
-        linear(1, WIDTH, builder.pp("level"))?,
-    );
-    let block = Block::new(WIDTH, Attention::new(1), builder.pp("block"))?;
+    let of_gene = embedding(genes.len(), WIDTH, builder.pp("genes"))?;
+    let of_level = linear(1, WIDTH, builder.pp("level"))?;
+    let query = linear(WIDTH, WIDTH, builder.pp("block.query"))?;
+    let key = linear(WIDTH, WIDTH, builder.pp("block.key"))?;
 
     let (path, mut config) = (session.scratch.join("attention.delta"), WriterConfig::default());
     config.top_k = Some(TOP_K);
@@ -40,7 +40,8 @@ pub(super) fn fill_cache(session: &mut Session<'_>, job: &Screen) -> Result<Scre
             genes.iter().map(|&gene| stored.get(&(gene as u32)).map_or(0.0, |level| level.asinh()));
         let levels = Tensor::from_iter(levels, &device)?.reshape((1, genes.len(), 1))?;
         let tokens = normalise(&of_level.forward(&levels)?.broadcast_add(of_gene.weight())?)?;
-        let attention = block.weights_of_one_head(&tokens)?.flatten_all()?.to_vec1::<f32>()?;
+        let queries = (tokens.apply(&query)? / (WIDTH as f64).sqrt())?;
+        let attention = numbers(&softmax(&queries.matmul(&tokens.apply(&key)?.t()?)?)?)?;
         writer.add_dense(
             data.cell_name(cell),
             ArrayView2::from_shape((genes.len(), genes.len()), &attention)?,

@@ -16,7 +16,7 @@ use tallow_loader::Dataset;
 use self::model::NextCell;
 use crate::finding::counted;
 use crate::session::Session;
-use crate::training::{Data, first_batches};
+use crate::training::Data;
 use crate::{coverage, learning, loading};
 
 pub(crate) const CHECKS: &[&str] = &["screen", "data", "ranks", "loading", "cache", "statistics"];
@@ -40,7 +40,7 @@ impl Screen {
     }
 
     fn first_batch(&self) -> Result<GrnBatch> {
-        first_batches(&self.dataset.train()?, 1)?.pop().context("there is no batch")
+        Ok(self.dataset.train()?.epoch(0).next().context("there is no batch")??)
     }
 }
 

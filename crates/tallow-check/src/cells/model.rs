@@ -1,13 +1,15 @@
 //! A small model that sums up a pair's source, statistics and condition, and gives each gene's target.
 
 use anyhow::{Context, Result};
-use candle_core::{Device, Module, Tensor};
+use candle_core::{Module, Tensor};
 use candle_nn::VarBuilder;
 use tallow_cells::{GrnBatch, GrnDataset, GrnSplit};
-use tallow_ops::{Embedding, Linear};
+use tallow_loader::Mapped;
+use tallow_ops::{Embedding, Linear, RmsNorm, silu};
 
-use crate::layers::{embedding, linear, normalise};
-use crate::training::{Data, Loss, Task};
+use crate::fused::NormOfSum;
+use crate::layers::{embedding, linear, norm, normalise};
+use crate::training::{Batch, Data, Loss, Task};
 
 const WIDTH: usize = 64;
 /// A gene's level in the source, and its four statistics.
@@ -15,8 +17,10 @@ const FEATURES: usize = 5;
 /// Genes and parts beyond this many share their embeddings.
 const MOST_IDS: usize = 1024;
 
+type Pairs = Mapped<GrnSplit, GrnBatch>;
+
 pub(super) struct NextCell {
-    data: Data<GrnSplit>,
+    data: Data<Pairs>,
     genes: usize,
     parts: usize,
     shape: (usize, usize),
@@ -24,28 +28,40 @@ pub(super) struct NextCell {
 
 impl NextCell {
     pub(super) fn new(data: Data<GrnSplit>, screen: &GrnDataset, example: &GrnBatch) -> Self {
-        let [genes, parts] = [screen.data().gene_names().len(), screen.conditions().parts().len()]
-            .map(|ids| ids.min(MOST_IDS));
+        let genes = screen.data().gene_names().len().min(MOST_IDS);
+        let parts = screen.conditions().parts().len().min(MOST_IDS);
+        let data = data.map(move |batch| fitted(batch, genes as u32, parts as u32));
         Self { data, genes, parts, shape: example.src_cell_data.dim() }
     }
+}
+
+/// Raw counts and scaled values alike come into a range that one learning rate suits, and the ids
+/// into the model's tables.
+fn fitted(mut batch: GrnBatch, genes: u32, parts: u32) -> GrnBatch {
+    batch.src_cell_data.mapv_inplace(f32::asinh);
+    batch.tgt_cell_data.mapv_inplace(f32::asinh);
+    batch.input_gene_ids %= genes;
+    batch.condition_id %= parts;
+    batch
 }
 
 pub(super) struct Model {
     genes_in: Embedding,
     features: Linear,
     parts: Embedding,
+    norm: RmsNorm,
     hidden: Linear,
     genes_out: Embedding,
 }
 
 impl Task for NextCell {
-    type Data = GrnSplit;
+    type Data = Pairs;
     type Model = Model;
 
     const UNIT: &str = "pairs";
     const LEARNING_RATE: f64 = 5e-3;
 
-    fn data(&self) -> &Data<GrnSplit> {
+    fn data(&self) -> &Data<Pairs> {
         &self.data
     }
 
@@ -65,36 +81,27 @@ impl Task for NextCell {
             genes_in: embedding(self.genes, WIDTH, builder.pp("genes_in"))?,
             features: linear(FEATURES * WIDTH, WIDTH, builder.pp("features"))?,
             parts: embedding(self.parts, WIDTH, builder.pp("parts"))?,
+            norm: norm(WIDTH, builder.pp("norm"))?,
             hidden: linear(WIDTH, WIDTH, builder.pp("hidden"))?,
             genes_out: embedding(self.genes, WIDTH, builder.pp("genes_out"))?,
         })
     }
 
-    fn loss(&self, model: &Model, batch: &GrnBatch, device: &Device) -> Result<Loss> {
-        // Raw counts and scaled values alike come into a range that one learning rate suits.
-        let mut batch = batch.clone();
-        batch.src_cell_data.mapv_inplace(f32::asinh);
-        batch.tgt_cell_data.mapv_inplace(f32::asinh);
-        batch.input_gene_ids %= self.genes as u32;
-        batch.condition_id %= self.parts as u32;
-        let batch = batch.to_device(device)?;
-
-        let stats = (batch.z_stats.context("the batch has no z_stats")?.transpose(1, 2)? * 1e3)?;
+    fn loss(&self, model: &Model, batch: &Batch<Self>) -> Result<Loss> {
+        let stats = batch.z_stats.as_ref().context("the batch has no z_stats")?;
+        let stats = (stats.transpose(1, 2)? * 1e3)?;
         let features = normalise(&Tensor::cat(&[&batch.src_cell_data.unsqueeze(1)?, &stats], 1)?)?;
         let (pairs, _, genes) = features.dims3()?;
-        let pooled = features
-            .flatten_to(1)?
-            .contiguous()?
-            .matmul(&model.genes_in.forward(&batch.input_gene_ids)?)?;
-        let pooled = (pooled.reshape((pairs, ()))? / (genes as f64).sqrt())?;
-        let pair = normalise(
-            &(pooled.apply(&model.features)?
-                + model.parts.forward(&batch.condition_id)?.sum(1)?)?,
-        )?;
-        let pair = (&pair + pair.apply(&model.hidden)?.silu()?)?;
+        let genes_in = model.genes_in.forward(&batch.input_gene_ids)?;
+        let features = features.flatten_to(1)?.to_dtype(genes_in.dtype())?.contiguous()?;
+        let pooled = (features.matmul(&genes_in)?.reshape((pairs, ()))? / (genes as f64).sqrt())?;
+
+        let condition = model.parts.forward(&batch.condition_id)?.sum(1)?;
+        let (_, pair) = model.norm.forward_sum(&pooled.apply(&model.features)?, &condition)?;
+        let pair = (&pair + silu(&pair.apply(&model.hidden)?)?)?;
+        let head = Linear::from_weights(model.genes_out.forward(&batch.input_gene_ids)?, None);
         // It starts out close to zero, so that what the loss loses has been learned.
-        let predicted =
-            (pair.matmul(&model.genes_out.forward(&batch.input_gene_ids)?.t()?)? * 0.2)?;
-        Loss::over_real_rows(&(predicted - batch.tgt_cell_data)?.sqr()?, batch.real_rows, 1)
+        let predicted = (pair.apply(&head)? * 0.2)?;
+        Loss::squared_error(&predicted, &batch.tgt_cell_data, batch.real_rows, 1)
     }
 }

@@ -50,11 +50,15 @@ impl DeviceChoice {
                 Err(cause) => (Device::Cpu, format!("since {cause:#}")),
             },
         };
-        multiply(&device)?;
-        run_kernel(&device).with_context(|| kernel_hint(&device))?;
         let detail = format!("{}, {reason}", name(&device));
         Ok((device, detail))
     }
+}
+
+/// Fails unless it runs both the vendor's code and candle's.
+pub(super) fn try_out(device: &Device) -> Result<()> {
+    multiply(device)?;
+    run_kernel(device).with_context(|| kernel_hint(device))
 }
 
 fn multiply(device: &Device) -> Result<()> {
@@ -96,7 +100,7 @@ fn open_cuda(ordinal: Option<usize>, group: &Group) -> Result<Device> {
         "this build has no CUDA (build with `--features cuda` where a toolkit is installed)"
     );
     match ordinal {
-        Some(ordinal) => Device::new_cuda_with_stream(ordinal)
+        Some(ordinal) => tallow_cuda::open(ordinal)
             .with_context(|| format!("CUDA device {ordinal} does not open")),
         None => group.device().context("no CUDA device opens"),
     }

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use candle_core::Tensor;
 
 use crate::Speed;
-use crate::finding::Finding;
+use crate::finding::{Finding, counted};
 use crate::session::{Session, Skip};
 
 const REPEATS: u32 = 5;
@@ -27,7 +27,8 @@ const OF_A_CPU: &[Figure] = &[("multiplies f32", |speed| Some(speed.f32_gflops),
 
 pub(super) fn verify(session: &mut Session<'_>) -> Result<String> {
     let ranks = session.ranks.count();
-    if ranks == 1 {
+    let has_nccl = cfg!(feature = "nccl") && session.device.is_cuda();
+    if ranks == 1 && !has_nccl {
         bail!(Skip("there is one rank".into()));
     }
     if session.ranks.group.is_first() {
@@ -37,12 +38,19 @@ pub(super) fn verify(session: &mut Session<'_>) -> Result<String> {
     }
     // The same on every rank, even where some have no GPU.
     let has_cpu = session.ranks.together(|group| group.any(session.device.is_cpu()))?;
-    let numbers = if has_cpu { 1 << 20 } else { 16 << 20 };
+    let numbers = if has_cpu || session.report.emulated { 1 << 20 } else { 16 << 20 };
     let time = time_all_reduce(session, numbers)?;
     let bytes = numbers * size_of::<f32>();
+    let exact =
+        format!("an all-reduce of {} MiB over {} is exact", bytes >> 20, counted(ranks, "rank"));
+    if ranks == 1 {
+        return Ok(format!("{exact}, through NCCL"));
+    }
+    if session.report.emulated {
+        return Ok(exact);
+    }
     Ok(format!(
-        "an all-reduce of {} MiB over {ranks} ranks is exact, and takes {:.1} ms ({:.2} GB/s)",
-        bytes >> 20,
+        "{exact}, and takes {:.1} ms ({:.2} GB/s)",
         time.as_secs_f64() * 1e3,
         bytes as f64 / time.as_secs_f64() / 1e9
     ))
@@ -55,12 +63,14 @@ fn time_all_reduce(session: &Session<'_>, numbers: usize) -> Result<Duration> {
     let (sums, time) = session.ranks.together(|group| {
         // The first one also connects the ranks.
         let mut sums = vec![group.sum(&own)?];
+        group.synchronize()?;
         own.device().synchronize()?;
         group.any(false)?;
         let start = Instant::now();
         for _ in 0..REPEATS {
             sums.push(group.sum(&own)?);
         }
+        group.synchronize()?;
         own.device().synchronize()?;
         Ok((sums, start.elapsed() / REPEATS))
     })?;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use tallow_telemetry::{Device as Card, DeviceType, Sampler, Snapshot};
 
 use super::symptoms::{self, Readings};
-use super::{DeviceChoice, card_name, cuda_ordinal, host_name};
+use super::{DeviceChoice, card_name, cuda_ordinal, host_name, unless_emulated};
 use crate::finding::{Finding, counted};
 use crate::session::{Session, Skip};
 use crate::{CheckConfig, Suite};
@@ -38,6 +38,7 @@ pub(super) fn examine(
     before: Option<Snapshot>,
     under_load: &[Snapshot],
 ) -> Result<String> {
+    unless_emulated(session, "has no hardware to examine")?;
     let own = match (&session.sampler, &before) {
         (Some(sampler), Some(before)) => examine_here(session, sampler, before, under_load),
         _ => Examination::default(),

@@ -7,14 +7,14 @@ mod products;
 mod speed;
 mod symptoms;
 
-use anyhow::{Result, ensure};
-use candle_core::{Device, DeviceLocation};
+use anyhow::{Result, bail, ensure};
+use candle_core::{DType, Device, DeviceLocation, Tensor};
 use tallow_telemetry::Snapshot;
 
 pub use self::choice::DeviceChoice;
 pub(crate) use self::health::first_readings;
 use crate::operations;
-use crate::session::Session;
+use crate::session::{Session, Skip};
 
 /// Those after `open`.
 pub(crate) const CHECKS: &[&str] = &["operations", "speed", "collective", "health"];
@@ -37,6 +37,11 @@ pub(crate) fn run(session: &mut Session<'_>, before: Option<Snapshot>) -> Option
 
 fn open(session: &mut Session<'_>) -> Result<(Device, String)> {
     let (device, detail) = session.config.device.open(&session.ranks.group)?;
+    let is_emulated = tallow_cuda::gpu(&device)?.is_some_and(|gpu| gpu.is_emulated());
+    if session.ranks.together(|group| group.any(is_emulated))? {
+        session.mark_as_emulated();
+    }
+    choice::try_out(&device)?;
     if cfg!(feature = "nccl") {
         let rank = session.ranks.group.shard().rank();
         let own =
@@ -52,6 +57,27 @@ fn refuse_mixed(on_cpu: &[Option<String>]) -> Result<()> {
     let is_mixed = !described.is_empty() && described.len() < on_cpu.len();
     ensure!(!is_mixed, "other ranks have GPUs, but {}", described.join("; "));
     Ok(())
+}
+
+/// Skips the running check, for this reason, on the emulator.
+fn unless_emulated(session: &Session<'_>, reason: &str) -> Result<()> {
+    if session.report.emulated {
+        bail!(Skip(format!("the device is an emulator, which {reason}")));
+    }
+    Ok(())
+}
+
+/// Whether it multiplies in `bf16`. Cards before Ampere do not, and a CPU only widens it.
+pub(crate) fn has_bf16(device: &Device) -> bool {
+    match tallow_cuda::gpu(device) {
+        Ok(Some(gpu)) => gpu.compute_capability() >= (8, 0),
+        _ => !device.is_cpu() && square_in_bf16(device).is_ok(),
+    }
+}
+
+fn square_in_bf16(device: &Device) -> candle_core::Result<Tensor> {
+    let ones = Tensor::new(&[[1f32; 8]; 8], device)?.to_dtype(DType::BF16)?;
+    ones.matmul(&ones)?.ne(&ones)
 }
 
 fn host_name() -> String {

@@ -7,8 +7,8 @@ use candle_core::{DType, Device, Tensor};
 use tallow_loader::Rng;
 use tallow_telemetry::Snapshot;
 
-use super::products::Factors;
-use super::{card_name, choice, cuda_ordinal, host_name};
+use super::products::Products;
+use super::{card_name, choice, cuda_ordinal, has_bf16, host_name, unless_emulated};
 use crate::Speed;
 use crate::finding::Finding;
 use crate::session::Session;
@@ -36,6 +36,7 @@ impl Workload {
 
 /// Adds to `under_load` what the sampler read during the products.
 pub(super) fn measure(session: &mut Session<'_>, under_load: &mut Vec<Snapshot>) -> Result<String> {
+    unless_emulated(session, "has no speed to measure")?;
     let card = card(session);
     let own = of_this_rank(session, &card, under_load);
     let own = own.with_context(|| format!("{card} on {} is not to be trusted", host_name()))?;
@@ -70,8 +71,10 @@ fn of_this_rank(
     let device = &session.device;
     let workload = Workload::of(session);
     let mut gflops = |dtype| -> Result<f64> {
-        let factors = Factors::new(workload.matrix_size, dtype);
-        let gflops = factors.time(device, workload.product_time, &Tensor::matmul)?;
+        let products =
+            Products { size: workload.matrix_size, dtype, device, multiply: &Tensor::matmul };
+        products.verify_exact()?;
+        let gflops = products.gflops(workload.product_time)?;
         under_load.extend(session.sampler.as_ref().map(|sampler| sampler.snapshot()));
         Ok(gflops)
     };
@@ -88,15 +91,6 @@ fn of_this_rank(
         to_device_bytes_per_second: to_device,
         from_device_bytes_per_second: from_device,
     })
-}
-
-/// Cards before Ampere have none, and a CPU only widens it.
-fn has_bf16(device: &Device) -> bool {
-    let square = || {
-        let ones = Tensor::new(&[[1f32; 8]; 8], device)?.to_dtype(DType::BF16)?;
-        ones.matmul(&ones)?.ne(&ones)
-    };
-    !device.is_cpu() && square().is_ok()
 }
 
 /// The best bytes a second to the device and back, from memory that is not pinned.

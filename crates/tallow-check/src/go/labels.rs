@@ -7,10 +7,9 @@ use tallow_tfrecord::{Reader, Record, Values};
 use super::shards::locate;
 use crate::finding::counted;
 use crate::rows::{Opened, Rows};
-use crate::training::first_batches;
 
 pub(super) fn verify(opened: &Opened<GoSplit>, config: &GoConfig) -> Result<String> {
-    let batch = first_batches(&opened.splits[0].1, 1)?.pop().context("there is no batch")?;
+    let batch = opened.splits[0].1.epoch(0).next().context("there is no batch")??;
     let batch = GoSplit::view(&batch);
     for (row, &number) in batch.real_numbers().iter().enumerate() {
         let ids = plain_ids(opened.data.train.dataset(), config, number)?;
@@ -59,7 +58,7 @@ mod tests {
         let (mut ids, mut batch) = crate::session::for_test(|session| {
             let ((opened, config), _) = open_and_verify(session)?;
             verify(&opened, &config)?;
-            let batch = first_batches(&opened.splits[0].1, 1)?.remove(0);
+            let batch = opened.splits[0].1.epoch(0).next().unwrap()?;
             anyhow::Ok((plain_ids(opened.data.train.dataset(), &config, 0)?, batch))
         })
         .unwrap();

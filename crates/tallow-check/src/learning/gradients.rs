@@ -1,25 +1,26 @@
 //! The check `gradients`: every parameter gets one that can move it.
 
 use anyhow::{Context, Result, ensure};
+use candle_core::DType;
 
 use crate::finding::Finding;
 use crate::session::Session;
-use crate::training::{Task, Trainer, first_batches};
+use crate::training::{Task, Trainer, first_batches, numbers};
 
 /// One batch may by chance give a tensor nothing.
 const BATCHES: usize = 2;
 
 pub(super) fn verify<T: Task>(session: &mut Session<'_>, task: &T) -> Result<String> {
-    let trainer = Trainer::new(task, &session.device)?;
+    let trainer = Trainer::new(task, DType::F32, &session.device)?;
     let named = trainer.parameters.named();
     let mut still: Vec<_> = named.iter().map(|(name, _)| name.as_str()).collect();
-    for batch in first_batches(&task.data().train, BATCHES)? {
+    for batch in first_batches(&task.data().train, BATCHES, &session.device)? {
         let (_, gradients) = trainer.gradients(&batch)?;
         let missing = trainer.parameters.without_gradient(&gradients);
         ensure!(missing.is_empty(), "no gradient reaches {}", missing.join(", "));
         for (name, var) in &named {
             let gradient = gradients.get(var).context("a gradient vanished")?;
-            let values = gradient.flatten_all()?.to_vec1::<f32>()?;
+            let values = numbers(gradient)?;
             ensure!(values.iter().all(|x| x.is_finite()), "the gradient of {name} is not finite");
             if values.iter().any(|&x| x != 0.0) {
                 still.retain(|other| other != name);

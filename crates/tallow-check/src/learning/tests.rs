@@ -2,16 +2,17 @@
 
 use candle_core::{Device, Tensor};
 use candle_nn::{Init, VarBuilder};
+use ndarray::{Array0, arr0};
 use tallow_loader::{Dataset, Loader, LoaderConfig, Step};
 
 use super::*;
-use crate::training::{Data, Loss};
+use crate::training::{Batch, Data, Loss};
 
 /// A batch is its epoch's number.
 struct Epochs;
 
 impl Dataset for Epochs {
-    type Batch = u64;
+    type Batch = Array0<u32>;
     type Error = anyhow::Error;
 
     fn samples(&self) -> u64 {
@@ -22,12 +23,12 @@ impl Dataset for Epochs {
         0
     }
 
-    fn load(&self, step: &Step) -> Result<u64> {
-        Ok(step.epoch())
+    fn load(&self, step: &Step) -> Result<Array0<u32>> {
+        Ok(arr0(step.epoch() as u32))
     }
 }
 
-type LossOf = fn(&Tensor, u64) -> candle_core::Result<Tensor>;
+type LossOf = fn(&Tensor, u32) -> candle_core::Result<Tensor>;
 
 /// One weight, which starts at 1.
 struct Planted(Data<Epochs>, LossOf);
@@ -55,8 +56,9 @@ impl Task for Planted {
         builder.get_with_hints(1, "weight", Init::Const(1.0))
     }
 
-    fn loss(&self, weight: &Tensor, &epoch: &u64, _: &Device) -> Result<Loss> {
-        Ok(Loss { mean: self.1(weight, epoch)?.sum_all()?, units: 1 })
+    fn loss(&self, weight: &Tensor, epoch: &Batch<Self>) -> Result<Loss> {
+        let loss = self.1(weight, epoch.to_scalar()?)?;
+        Ok(Loss { mean: loss.to_dtype(DType::F32)?.sum_all()?, units: 1 })
     }
 }
 
@@ -92,8 +94,10 @@ fn each_planted_fault_fails_its_own_check() {
 #[test]
 fn a_loss_that_is_not_a_function_of_its_batch_fails_resume() {
     static CALLS: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(0);
+    // Its gradient is too small to be clipped, which would undo the factor.
     let drifting: LossOf = |w, _| {
-        w.sqr()? * (2.0 + f64::from(CALLS.fetch_add(1, std::sync::atomic::Ordering::Relaxed) % 2))
+        let call = CALLS.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        w.sqr()? * (0.2 + 0.1 * f64::from(call % 2))
     };
     assert!(
         failures(true, drifting).contains("resume: 4 steps after the resume, the weights differ")
@@ -106,7 +110,7 @@ fn parity_fails_on_a_planted_error_and_passes_rounding() {
         let train = Loader::new(Epochs, LoaderConfig::default()).unwrap();
         parity::compute(
             &Planted(Data { held_out: None, train, is_synthetic: true }, loss),
-            &0,
+            DType::F32,
             &Device::Cpu,
         )
         .unwrap()
@@ -138,4 +142,36 @@ fn a_model_that_overfits_late_has_still_learned() {
     });
     let [before, after] = report.trainings[0].held_out_loss.unwrap();
     assert!(after > before && report.passed, "{report:?}");
+}
+
+/// The outcomes of `parity` and of `bf16`, with the CPU for a device that has that type.
+fn in_bf16(loss: LossOf) -> [String; 2] {
+    let train = Loader::new(Epochs, LoaderConfig::default()).unwrap();
+    let task = Planted(Data { held_out: None, train, is_synthetic: true }, loss);
+    let on_cpu = parity::compute(&task, DType::F32, &Device::Cpu).unwrap();
+    let parity = parity::compare_bf16(&task, &on_cpu, &Device::Cpu);
+    let training = crate::session::for_test(|session| {
+        train::run(session, &task).unwrap();
+        bf16::follow(session, &task)
+    });
+    [parity, training].map(|outcome| outcome.unwrap_or_else(|error| format!("failed: {error}")))
+}
+
+#[test]
+fn a_fault_in_bf16_alone_fails_and_its_rounding_passes() {
+    fn is_narrow(weight: &Tensor) -> bool {
+        weight.dtype() == DType::BF16
+    }
+
+    let [parity, training] = in_bf16(|w, _| (w * 1.3)?.sqr());
+    assert!(parity.starts_with(", and in bf16 within"), "{parity}");
+    assert!(training.starts_with("over 20 steps the loss in bf16 is 0."), "{training}");
+
+    let [parity, training] = in_bf16(|w, _| w.sqr()? * if is_narrow(w) { 1.1 } else { 1.0 });
+    assert!(parity.starts_with("failed: the loss is 1.0e-1 off"), "{parity}");
+    assert!(training.starts_with("failed: over 20 steps"), "{training}");
+
+    let overflowing: LossOf =
+        |w, epoch| w.sqr()? + if is_narrow(w) && epoch == 2 { f64::INFINITY } else { 0.0 };
+    assert_eq!(in_bf16(overflowing)[1], "failed: in bf16 the loss is inf at step 5");
 }

@@ -5,12 +5,13 @@ use std::sync::mpsc::channel;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use candle_core::Tensor;
+use candle_core::DType;
 use tallow_loader::{Dataset, Fingerprint, Loader};
+use tallow_train::Group;
 
 use crate::finding::counted;
 use crate::session::Session;
-use crate::training::{Batch, Task, Trainer, first_batches};
+use crate::training::{Batch, MODEL_VERSION, Task, Trainer, fetch_losses, first_batches};
 use crate::{Training, resume};
 
 const HELD_OUT_BATCHES: usize = 8;
@@ -31,9 +32,11 @@ pub(super) fn run<T: Task>(
     session: &mut Session<'_>,
     task: &T,
 ) -> Result<(Option<[f64; 2]>, String)> {
-    let mut trainer = Trainer::new(task, &session.device)?;
-    let held_out = task.data().held_out.as_ref();
-    let held_out = held_out.map(|loader| first_batches(loader, HELD_OUT_BATCHES)).transpose()?;
+    let mut trainer = Trainer::new(task, DType::F32, &session.device)?;
+    let held_out = match &task.data().held_out {
+        Some(loader) => Some(first_batches(loader, HELD_OUT_BATCHES, &session.device)?),
+        None => None,
+    };
     let held_out = held_out.as_deref();
     let before = evaluate(&trainer, held_out)?;
 
@@ -46,8 +49,9 @@ pub(super) fn run<T: Task>(
     session.ranks.together(|group| group.agree("the weights after training", weights))?;
 
     let after = evaluate(&trainer, held_out)?;
-    after
-        .inspect(|&loss| session.log.scope(&session.suite.to_string()).last("held_out_loss", loss));
+    if let Some(loss) = after {
+        session.log.scope(&session.suite.to_string()).last("held_out_loss", loss);
+    }
     session.log.flush()?;
     let held_out_loss = before.zip(after).map(<[f64; 2]>::from);
     let detail = describe(trained.losses.len(), session.ranks.count(), held_out_loss);
@@ -61,6 +65,7 @@ pub(super) fn run<T: Task>(
         waiting_share: trained.waited.as_secs_f64() / trained.seconds,
         fingerprint: format!("{fingerprint:016x}"),
         readings,
+        model_version: Some(MODEL_VERSION),
     });
     Ok((before.zip(lowest).map(<[f64; 2]>::from), detail))
 }
@@ -76,7 +81,10 @@ fn evaluate<T: Task>(
 }
 
 /// With a fingerprint of the data and the settings, on which all ranks agree.
-fn this_ranks_loader<T: Task>(session: &Session<'_>, task: &T) -> Result<(Loader<T::Data>, u64)> {
+pub(super) fn this_ranks_loader<T: Task>(
+    session: &Session<'_>,
+    task: &T,
+) -> Result<(Loader<T::Data>, u64)> {
     let train = &task.data().train;
     let ranks = session.ranks.count();
     let mut config = train.config().clone();
@@ -102,7 +110,7 @@ fn take_steps<T: Task>(
     let log = session.log.scope(&session.suite.to_string());
     let mut trained = Trained::default();
     let mut losses = Vec::new();
-    let mut batches = loader.epochs(..);
+    let mut batches = loader.epochs(..).on_device(&session.device)?;
     let mut start = Instant::now();
     for (step, batch) in (1..=steps).zip(&mut batches) {
         let loss = trainer.step_together(&batch.map_err(Into::into)?, &session.ranks)?;
@@ -117,7 +125,8 @@ fn take_steps<T: Task>(
             start += pause.elapsed();
         }
     }
-    trained.losses.extend(Tensor::stack(&losses, 0)?.to_vec1::<f32>()?.into_iter().map(f64::from));
+    trained.losses = fetch_losses(&losses)?;
+    session.ranks.together(Group::synchronize)?;
     trained.seconds = start.elapsed().as_secs_f64();
     trained.waited = batches.waited();
     if let Some(step) = trained.losses.iter().position(|loss| !loss.is_finite()) {

@@ -13,7 +13,8 @@ pub(super) fn render(report: &Report) -> String {
         )
     };
     format!(
-        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"tallow check\" {}>\n{}</testsuites>\n",
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"tallow check{}\" {}>\n{}</testsuites>\n",
+        report.caveat(),
         totals(&report.checks),
         String::from_iter(report.checks.chunk_by(|a, b| a.suite == b.suite).map(suite)),
     )

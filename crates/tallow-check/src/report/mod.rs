@@ -27,6 +27,9 @@ pub struct Report {
     pub passed: bool,
     /// `cpu`, `cuda:N`, `metal:N`, or `none` if the device did not open.
     pub device: String,
+    /// True if the device was Tallow's emulator of a GPU. Then no time or speed here means anything.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub emulated: bool,
     /// How many processes trained together.
     pub ranks: usize,
     /// The release of Tallow that ran.
@@ -56,6 +59,7 @@ impl Report {
             version: VERSION,
             passed: true,
             device: "none".into(),
+            emulated: false,
             ranks,
             tallow: env!("CARGO_PKG_VERSION").into(),
             started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
@@ -90,8 +94,14 @@ impl Report {
         counts.join(", ")
     }
 
-    fn verdict(&self) -> &'static str {
-        if self.passed { "tallow check passed" } else { "tallow check failed" }
+    fn verdict(&self) -> String {
+        let outcome = if self.passed { "passed" } else { "failed" };
+        format!("tallow check {outcome}{}", self.caveat())
+    }
+
+    /// For the end of a report's first line.
+    fn caveat(&self) -> &'static str {
+        if self.emulated { " on an emulator, not on a GPU" } else { "" }
     }
 
     fn summary(&self) -> String {
@@ -232,6 +242,9 @@ pub struct Training {
     pub fingerprint: String,
     /// Telemetry by its key in the run: the seconds since training began, and the value.
     pub readings: BTreeMap<String, Vec<[f64; 2]>>,
+    /// Which of the check's models and ways of training gave these losses. `None` is the first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model_version: Option<u32>,
 }
 
 impl Training {
@@ -239,5 +252,28 @@ impl Training {
     pub(crate) fn late_loss(&self) -> f64 {
         let count = self.losses.len().div_ceil(10);
         self.losses.iter().rev().take(count).sum::<f64>() / count as f64
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_form_of_an_emulated_report_opens_by_saying_so() {
+        let forms = |emulated| {
+            let report = Report { emulated, ..Report::begin(1) };
+            let json = serde_json::json!(report).to_string();
+            [report.to_markdown(), html::render(&report), junit::render(&report), json]
+        };
+        let [markdown, html, junit, json] = forms(true);
+        let verdict = "tallow check passed on an emulator, not on a GPU";
+        assert!(markdown.starts_with(&format!("## {verdict}\n")));
+        assert!(html.contains(&format!("</style>\n<h1 class=\"passed\">{verdict}</h1>")));
+        assert!(
+            junit.contains("?>\n<testsuites name=\"tallow check on an emulator, not on a GPU\"")
+        );
+        assert!(json.contains(r#""emulated":true"#));
+        assert!(forms(false).iter().all(|form| !form.contains("emulat")));
     }
 }

@@ -1,6 +1,7 @@
 //! What the suites `go` and `tokens` share: every check that needs only rows of ids.
 
 mod data;
+mod excerpt;
 mod model;
 mod opened;
 mod survey;

@@ -11,6 +11,7 @@ mod matching;
 mod model;
 mod picture;
 mod pose_fit;
+mod rays;
 mod sample;
 
 use crate::learning;

@@ -1,23 +1,29 @@
 //! A small transformer over patches: inputs bring pixels and rays, targets only rays.
 
 use anyhow::Result;
-use candle_core::{Device, Tensor};
+use candle_core::{DType, Tensor};
 use candle_nn::VarBuilder;
-use tallow_multiview::{Bucket, SceneBatch, SceneDataset, Views};
+use tallow_loader::Mapped;
+use tallow_multiview::{Bucket, SceneDataset};
 use tallow_ops::{Attention, Embedding, Linear};
 
-use crate::layers::{Block, embedding, linear, normalise};
-use crate::training::{Data, Loss, Task};
+use super::rays::WithRays;
+use crate::layers::{Blocks, embedding, linear};
+use crate::training::{Batch, Data, Loss, Task};
 
 pub(super) const SIDE: usize = 16;
 const PATCH: usize = 4;
 const PATCHES: usize = (SIDE / PATCH).pow(2);
 const WIDTH: usize = 64;
+/// Heads of 32 are the narrowest that take flash attention.
+const HEADS: usize = 2;
 const MOST_VIEWS: usize = 2;
 const STEPS: u64 = 200;
 
+type Scenes = Mapped<SceneDataset, WithRays>;
+
 pub(super) struct NextView {
-    data: Data<SceneDataset>,
+    data: Data<Scenes>,
     bucket: Bucket,
     steps: u64,
 }
@@ -27,7 +33,7 @@ impl NextView {
         let steps = (affordable_views
             / (bucket.batch_size * (bucket.inputs + bucket.targets)) as u64)
             .clamp(10, STEPS);
-        Self { data, bucket, steps }
+        Self { data: data.map(WithRays::of), bucket, steps }
     }
 }
 
@@ -36,7 +42,7 @@ pub(super) struct Model {
     input_rays: Linear,
     target_rays: Linear,
     places: Embedding,
-    block: Block,
+    blocks: Blocks,
     head: Linear,
 }
 
@@ -49,13 +55,13 @@ fn patches(views: &Tensor) -> candle_core::Result<Tensor> {
 }
 
 impl Task for NextView {
-    type Data = SceneDataset;
+    type Data = Scenes;
     type Model = Model;
 
     const UNIT: &str = "views";
     const LEARNING_RATE: f64 = 3e-3;
 
-    fn data(&self) -> &Data<SceneDataset> {
+    fn data(&self) -> &Data<Scenes> {
         &self.data
     }
 
@@ -75,35 +81,24 @@ impl Task for NextView {
             input_rays: from_patch(6, "input_rays")?,
             target_rays: from_patch(6, "target_rays")?,
             places: embedding(PATCHES, WIDTH, builder.pp("places"))?,
-            block: Block::new(WIDTH, Attention::new(4), builder.pp("block"))?,
+            blocks: Blocks::new(1, WIDTH, &Attention::new(HEADS), builder.pp("blocks"))?,
             head: linear(WIDTH, 3 * PATCH * PATCH, builder.pp("head"))?,
         })
     }
 
-    fn loss(&self, model: &Model, batch: &SceneBatch, device: &Device) -> Result<Loss> {
-        let tensors = batch.to_device(device)?;
-        // Where the frames are fixed and have no target, it predicts its inputs.
-        let (targets, target_images) = match self.bucket.targets {
-            0 => (&batch.inputs, tensors.inputs.images.clone()),
-            _ => (&batch.targets, tensors.targets.images),
-        };
-        // Bounded, since with one input nothing scales a target's distance.
-        let rays = |views: &Views| {
-            let rays = views.rays();
-            patches(
-                &Tensor::from_iter(rays.iter().map(|x| x.tanh() / 4.0), device)?
-                    .reshape(rays.shape())?,
-            )
-        };
-        let seen = (patches(&(tensors.inputs.images - 0.5)?)?.apply(&model.pixels)?
-            + rays(&batch.inputs)?.apply(&model.input_rays)?)?;
-        let asked = rays(targets)?.apply(&model.target_rays)?;
+    fn loss(&self, model: &Model, batch: &Batch<Self>) -> Result<Loss> {
+        let dtype = model.head.weight().dtype();
+        let embed = |views: &Tensor, layer: &Linear| patches(views)?.to_dtype(dtype)?.apply(layer);
+        let pixels = embed(&(&batch.inputs.images - 0.5)?, &model.pixels)?;
+        let seen = (pixels + embed(&batch.inputs.rays, &model.input_rays)?)?;
+        let asked = embed(&batch.targets.rays, &model.target_rays)?;
         let tokens = Tensor::cat(&[&seen, &asked], 1)?.broadcast_add(model.places.weight())?;
-        let hidden = tokens.flatten(1, 2)?.apply(&model.block)?.reshape(tokens.shape())?;
+        let hidden = tokens.flatten(1, 2)?.apply(&model.blocks)?.reshape(tokens.shape())?;
         let hidden = hidden.narrow(1, seen.dim(1)?, asked.dim(1)?)?.contiguous()?;
         // It starts out close to mid-grey, so that what the loss loses has been learned.
-        let predicted = normalise(&hidden)?.apply(&model.head)?.affine(0.1, 0.5)?;
-        let errors = (predicted - patches(&target_images)?)?.sqr()?;
-        Loss::over_real_rows(&errors, batch.real_rows, self.bucket.inputs + self.bucket.targets)
+        let predicted = hidden.apply(&model.head)?.to_dtype(DType::F32)?.affine(0.1, 0.5)?;
+        let views = self.bucket.inputs + self.bucket.targets;
+        let target = patches(&batch.targets.images)?;
+        Loss::squared_error(&predicted, &target, batch.host.batch.real_rows, views)
     }
 }

@@ -6,10 +6,9 @@ use tallow_tokens::{Format, Pack, TokenBatch, TokenConfig, TokenRows};
 
 use crate::finding::counted;
 use crate::rows::Rows;
-use crate::training::first_batches;
 
 pub(super) fn verify(loader: &Loader<TokenRows>, config: &TokenConfig) -> Result<String> {
-    let batch = first_batches(loader, 1)?.pop().context("there is no batch")?;
+    let batch = loader.epoch(0).next().context("there is no batch")??;
     let view = TokenRows::view(&batch);
     for (row, &number) in view.real_numbers().iter().enumerate() {
         let stretches = loader.dataset().locate(number)?;

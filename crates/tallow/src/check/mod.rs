@@ -97,6 +97,7 @@ impl Arguments {
         let report = tallow_check::run_with_events(&config, &mut |event| match event {
             Event::Began(unfinished) => reports.write_ahead(unfinished),
             Event::Ended(check) => print::check(check, output),
+            Event::Emulated => print::emulated(output),
             Event::Progress(progress) => {
                 bar.set_message(format!("{} {}", progress.suite, progress.check));
                 bar.set_length(progress.total);

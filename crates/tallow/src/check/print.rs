@@ -10,7 +10,10 @@ use crate::output::Output;
 use crate::stderr;
 use crate::table::{Table, printable, scaled};
 
-/// With `--json`, on standard error. A failure to print shows again in [`summary`].
+pub(super) fn emulated(output: &mut Output) {
+    at_once("This check runs on an emulator, not on a GPU. Its times mean nothing.\n", output);
+}
+
 pub(super) fn check(check: &Check, output: &mut Output) {
     let line = |status: &str, text: &str| {
         format!("{:10} {:11} {status:8} {}\n", check.suite, check.name, printable(text))
@@ -18,9 +21,14 @@ pub(super) fn check(check: &Check, output: &mut Output) {
     let status = if check.status == Status::Failed { "FAILED" } else { check.status.name() };
     let mut text = String::from_iter(check.detail.split('\n').map(|part| line(status, part)));
     text.extend(check.warnings.iter().map(|warning| line("warning", warning)));
+    at_once(&text, output);
+}
+
+/// With `--json`, on standard error. A failure to print shows again in [`summary`].
+fn at_once(text: &str, output: &mut Output) {
     stderr::without_bars(|| match output.is_json() {
         true => drop(std::io::stderr().write_all(text.as_bytes())),
-        false => drop(output.text(&text).and_then(|()| output.finish())),
+        false => drop(output.text(text).and_then(|()| output.finish())),
     });
 }
 

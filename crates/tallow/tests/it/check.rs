@@ -125,7 +125,27 @@ fn a_baseline_gates_the_loss_and_the_throughput_only_when_asked() {
     folder.fails(&format!("{line} --baseline better.json"), 1, "(+20.0%)");
     folder.json(&format!("{line} --baseline better.json --loss-margin 0.25"));
 
+    report["trainings"][0].as_object_mut().unwrap().remove("model_version").unwrap();
+    folder.write("older.json", report.to_string());
+    let newer = &folder.json(&format!("{line} --baseline older.json"))[0];
+    assert_eq!(outcome(newer, "go", "baseline").0, "skipped");
+
     folder.write("newer.json", r#"{"version": 2}"#);
     folder.fails("check --baseline newer.json", 1, "upgrade Tallow");
     folder.fails("check --baseline out/junit.xml", 1, "junit.xml: ");
+}
+
+#[test]
+fn a_released_baseline_opens_and_is_not_compared_with_another_model() {
+    let folder = Folder::new();
+    folder.write("first.json", include_str!("../../../../fixtures/v1/report.json"));
+    folder.write("released.json", include_str!("../../../../fixtures/release-1/report.json"));
+    for baseline in ["first.json", "released.json"] {
+        let report = &folder.json(&format!("check go --steps 2 --baseline {baseline}"))[0];
+        let (status, reason) = outcome(report, "go", "baseline");
+        assert!(
+            status == "skipped" && reason.contains("model or its training has changed"),
+            "{reason}"
+        );
+    }
 }
