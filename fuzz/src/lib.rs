@@ -4,6 +4,7 @@
 //! panicking, hanging or taking too much memory, or where a second way of reading disagrees.
 
 mod delta;
+mod ptx;
 mod records;
 mod runs;
 mod scenes;
@@ -44,6 +45,7 @@ pub const TARGETS: &[Target] = &[
     Target { name: "zarr", seeds: screens::zarr_seeds, read: screens::zarr },
     Target { name: "labels", seeds: screens::label_seeds, read: screens::labels },
     Target { name: "journal", seeds: runs::journal_seeds, read: runs::journal },
+    Target { name: "ptx", seeds: ptx::seeds, read: ptx::kernels },
 ];
 
 impl Target {

@@ -27,6 +27,7 @@ const TARGETS: &[(&str, ())] = &[
     ("zarr", ()),
     ("labels", ()),
     ("journal", ()),
+    ("ptx", ()),
 ];
 
 /// Coverage for libFuzzer on stable Rust, with overflow as a panic.

@@ -1,7 +1,7 @@
 //! A kernel as the machine runs it: no names, no calls, and few kinds of instruction.
 
 use crate::ptx::{Space, Type};
-use crate::registers::{Mask, Registers, Row};
+use crate::registers::{Row, StepFunction};
 
 /// Where each kind of memory lies among generic addresses. Device memory lies above them all.
 /// Only shared memory has addresses of its own, which count from its window.
@@ -103,8 +103,6 @@ pub(crate) struct Step {
     pub function: Box<StepFunction>,
 }
 
-pub(crate) type StepFunction = dyn Fn(&mut Registers, Row, Mask) + Send + Sync;
-
 #[derive(Clone, Copy)]
 pub(crate) struct Address {
     /// With none, the address is generic.
@@ -119,6 +117,13 @@ pub(crate) struct Transfer {
     pub address: Address,
     pub element_bytes: usize,
     pub rows: Box<[Row]>,
+}
+
+impl Transfer {
+    /// For one lane.
+    pub fn bytes(&self) -> usize {
+        self.element_bytes * self.rows.len()
+    }
 }
 
 pub(crate) struct Atomic {

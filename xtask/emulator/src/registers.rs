@@ -34,22 +34,19 @@ impl Registers {
 
     #[inline(always)]
     pub fn set_words(&mut self, row: Row, words: &[u32; LANES], mask: Mask) {
-        if mask == ALL_LANES {
-            self.0[row].0 = *words;
-        } else {
-            self.blend(row, words, mask);
-        }
-    }
-
-    #[inline(never)]
-    fn blend(&mut self, row: Row, words: &[u32; LANES], mask: Mask) {
         let target = &mut self.0[row].0;
+        if mask == ALL_LANES {
+            *target = *words;
+            return;
+        }
         for lane in 0..LANES {
-            target[lane] = if mask & (1 << lane) != 0 { words[lane] } else { target[lane] };
+            let taken = (mask >> lane & 1).wrapping_neg();
+            target[lane] = words[lane] & taken | target[lane] & !taken;
         }
     }
 
     /// Gives every lane the same word.
+    #[inline(always)]
     pub fn fill(&mut self, row: Row, word: u32) {
         self.0[row].0 = [word; LANES];
     }
@@ -57,8 +54,11 @@ impl Registers {
     /// The lanes in which a predicate holds.
     #[inline(always)]
     pub fn mask(&self, row: Row) -> Mask {
-        let words = self.words(row);
-        mask_of(|lane| words[lane] != 0)
+        let mut mask = 0;
+        for (lane, word) in self.words(row).iter().enumerate() {
+            mask |= (word & 1) << lane;
+        }
+        mask
     }
 
     /// A function from a lane to its value.
@@ -110,11 +110,16 @@ pub(crate) fn lanes_of(mut mask: Mask) -> impl Iterator<Item = usize> {
     })
 }
 
+#[cfg(target_arch = "x86_64")]
+fn has_avx2() -> bool {
+    is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")
+}
+
 /// Runs `work` with the processor's vector instructions. That reaches only what is inlined into it.
 #[inline(always)]
 pub(crate) fn vectorised<T>(work: impl FnOnce() -> T) -> T {
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
+    if has_avx2() {
         #[target_feature(enable = "avx2,fma")]
         fn with_avx2<T>(work: impl FnOnce() -> T) -> T {
             work()
@@ -123,6 +128,30 @@ pub(crate) fn vectorised<T>(work: impl FnOnce() -> T) -> T {
         return unsafe { with_avx2(work) };
     }
     work()
+}
+
+/// Fills a row, in the lanes of a mask, from other rows.
+pub(crate) type StepFunction = dyn Fn(&mut Registers, Row, Mask) + Send + Sync;
+
+/// As [`vectorised`], but the choice is made once and not at each call.
+pub(crate) fn vectorised_step<F>(step: F) -> Box<StepFunction>
+where
+    F: Fn(&mut Registers, Row, Mask) + Send + Sync + 'static,
+{
+    #[cfg(target_arch = "x86_64")]
+    if has_avx2() {
+        #[target_feature(enable = "avx2,fma")]
+        fn with_avx2<F>(step: F) -> Box<StepFunction>
+        where
+            F: Fn(&mut Registers, Row, Mask) + Send + Sync + 'static,
+        {
+            // A closure has the features of the function that it is written in.
+            Box::new(move |registers, output, mask| step(registers, output, mask))
+        }
+        // SAFETY: the processor has both features.
+        return unsafe { with_avx2(step) };
+    }
+    Box::new(step)
 }
 
 /// A type that instructions compute in.

@@ -2,7 +2,7 @@
 
 use super::{Decoder, Value};
 use crate::program::{Action, Step};
-use crate::registers::{LANES, Lane, Mask, Registers, Row, each_lane, vectorised};
+use crate::registers::{LANES, Lane, Mask, Registers, Row, each_lane, vectorised_step};
 
 /// Evaluates the expression with `$T` as `u32` or `u64`, for what ignores the sign.
 macro_rules! by_width {
@@ -108,16 +108,14 @@ impl Decoder<'_> {
         compute: impl Fn(&Registers) -> [R; LANES] + Send + Sync + 'static,
     ) -> Value {
         let result = self.temporary(R::IS_WIDE);
-        let function = move |registers: &mut Registers, output: Row, mask: Mask| {
-            vectorised(
-                #[inline(always)]
-                || {
-                    let values = compute(registers);
-                    registers.write(output, &values, mask);
-                },
-            );
-        };
-        self.emit(Action::Compute(Step { output: result.row, function: Box::new(function) }));
+        let function = vectorised_step(
+            #[inline(always)]
+            move |registers: &mut Registers, output: Row, mask: Mask| {
+                let values = compute(registers);
+                registers.write(output, &values, mask);
+            },
+        );
+        self.emit(Action::Compute(Step { output: result.row, function }));
         self.last_result = Some(result);
         result
     }

@@ -1,10 +1,10 @@
-//! Finds the host memory behind a warp's addresses, checks the access, and loads or stores.
+//! Finds the host memory behind a warp's addresses, and checks the access.
 
 use super::shared::Use;
 use super::warp::Warp;
 use super::{Machine, Region, banks};
 use crate::error::{Error, Result, Status, fail};
-use crate::program::{Address, SHARED_START, Transfer, window};
+use crate::program::{Address, SHARED_START, window};
 use crate::ptx::Space;
 use crate::registers::{LANES, Lane, Mask, each_lane, lanes_of, mask_of};
 
@@ -13,44 +13,6 @@ use crate::registers::{LANES, Lane, Mask, each_lane, lanes_of, mask_of};
 pub(super) type Pointers = [usize; LANES];
 
 impl Machine<'_> {
-    #[inline(always)]
-    pub(super) fn load(&mut self, warp: &mut Warp, transfer: &Transfer, mask: Mask) -> Result<()> {
-        let Transfer { address, element_bytes, rows } = transfer;
-        let pointers = self.locate(warp, address, element_bytes * rows.len(), Use::Read, mask)?;
-        for (index, &row) in rows.iter().enumerate() {
-            // SAFETY: each pointer is good for all the rows' elements.
-            let words = unsafe {
-                match element_bytes {
-                    1 => each_lane(|lane| read::<u8>(pointers[lane], index).into()),
-                    2 => each_lane(|lane| read::<u16>(pointers[lane], index).into()),
-                    _ => each_lane(|lane| read::<u32>(pointers[lane], index)),
-                }
-            };
-            warp.registers.set_words(row, &words, mask);
-        }
-        Ok(())
-    }
-
-    #[inline(always)]
-    pub(super) fn store(&mut self, warp: &mut Warp, transfer: &Transfer, mask: Mask) -> Result<()> {
-        let Transfer { address, element_bytes, rows } = transfer;
-        let pointers = self.locate(warp, address, element_bytes * rows.len(), Use::Write, mask)?;
-        for (index, &row) in rows.iter().enumerate() {
-            let words = warp.registers.words(row);
-            for lane in lanes_of(mask) {
-                // SAFETY: each pointer is good for all the rows' elements.
-                unsafe {
-                    match element_bytes {
-                        1 => write(pointers[lane], index, words[lane] as u8),
-                        2 => write(pointers[lane], index, words[lane] as u16),
-                        _ => write(pointers[lane], index, words[lane]),
-                    }
-                }
-            }
-        }
-        Ok(())
-    }
-
     /// Checks an access of `bytes`, a power of two, by the lanes of a mask that is not empty.
     #[inline(always)]
     pub(super) fn locate(
@@ -112,7 +74,7 @@ impl Machine<'_> {
     }
 
     /// For local memory, this is the first lane's.
-    fn region(
+    pub(super) fn region(
         &mut self,
         warp: &mut Warp,
         space: Option<Space>,
@@ -209,22 +171,4 @@ fn out_of_bounds(thread: usize, address: u64, bytes: usize, usage: Use, region: 
     let access = format!("{usage} of {bytes} bytes by thread {thread}");
     let place = format!("byte {offset} of {memory} of {} bytes", region.bytes);
     Error::new(Status::IllegalAddress, format!("out of bounds: {access}, at {place}"))
-}
-
-/// # Safety
-///
-/// The pointer must be good for the element of that index.
-#[inline(always)]
-pub(super) unsafe fn read<T>(pointer: usize, index: usize) -> T {
-    // SAFETY: the caller's promise.
-    unsafe { std::ptr::with_exposed_provenance::<T>(pointer).add(index).read_unaligned() }
-}
-
-/// # Safety
-///
-/// The pointer must be good for the element of that index.
-#[inline(always)]
-pub(super) unsafe fn write<T>(pointer: usize, index: usize, value: T) {
-    // SAFETY: the caller's promise.
-    unsafe { std::ptr::with_exposed_provenance_mut::<T>(pointer).add(index).write_unaligned(value) }
 }

@@ -4,8 +4,8 @@
 //! holds that row's columns `2 × pair` and `2 × pair + 1`.
 
 use super::Machine;
-use super::access::read;
 use super::shared::Use;
+use super::transfer::read;
 use super::warp::Warp;
 use crate::error::Result;
 use crate::program::{Address, MatrixProduct};
@@ -33,7 +33,7 @@ impl Machine<'_> {
         for (rows, &result) in pointers.chunks_exact(SIDE).zip(results) {
             // SAFETY: each pointer is good for a row.
             let matrix: [[u16; SIDE]; SIDE] =
-                std::array::from_fn(|row| unsafe { read(rows[row], 0) });
+                std::array::from_fn(|row| unsafe { read((rows[row], 0)) });
             let join = |low: u16, high: u16| u32::from(high) << 16 | u32::from(low);
             let words = if is_transposed {
                 each_lane(|lane| {

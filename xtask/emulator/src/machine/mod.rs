@@ -11,6 +11,7 @@ mod collective;
 mod matrix;
 mod paths;
 mod shared;
+mod transfer;
 mod warp;
 
 use self::shared::SharedMemory;

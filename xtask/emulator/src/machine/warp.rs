@@ -35,7 +35,9 @@ impl Warp {
     pub fn start(&mut self, seat: &Seat, block_index: [u32; 3]) {
         self.number = seat.warp;
         self.paths.start(seat.lanes);
-        self.local.fill(UNSET_BYTE);
+        if !self.local.is_empty() {
+            self.local.fill(UNSET_BYTE);
+        }
         self.copies.clear();
         for (axis, thread_index) in seat.thread_index.iter().enumerate() {
             self.registers.set_words(special::THREAD_INDEX + axis, thread_index, ALL_LANES);
