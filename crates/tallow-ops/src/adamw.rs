@@ -3,27 +3,32 @@
 use candle_core::{DType, Device, Result, Tensor, Var, bail};
 use candle_nn::ParamsAdamW;
 
-use crate::cpu::{math, threads, vectorised, with_floats, with_floats_mut};
-use crate::operation::{check_same_device, is_fused, wide_type, widen};
+use crate::cpu;
+use crate::path::Path;
+use crate::tensors::{check_same_device, share_storage, wide_type, widen};
+
+/// Added to the norm that clipping divides by, as in PyTorch.
+pub(crate) const CLIPPING_EPS: f64 = 1e-6;
+
+/// One parameter's part in [`adamw_step_all`]. All its tensors have one shape.
+#[derive(Clone, Copy, Debug)]
+pub struct AdamWParameter<'a> {
+    /// Of any float type.
+    pub weight: &'a Var,
+    /// For a weight in half precision, its copy in `f32`. The step moves that, and rounds it into the
+    /// weight. Wherever the weight is not the master rounded, it has been set from outside, and leads.
+    pub master: Option<&'a Var>,
+    /// The first and the second, in `f32`, or in `f64` for such a weight.
+    pub moments: [&'a Var; 2],
+    /// Of any float type.
+    pub gradient: &'a Tensor,
+    /// Whether the weight decay applies to it.
+    pub is_decayed: bool,
+}
 
 /// The norm of all the tensors' numbers together: a scalar on the first one's device, in `f32` at least.
 pub fn joint_norm(tensors: &[&Tensor]) -> Result<Tensor> {
-    let Some(first) = tensors.first() else { return Tensor::new(0f32, &Device::Cpu) };
-    if tensors.iter().all(|tensor| is_fused(tensor)) {
-        let squares = tensors.iter().map(|&tensor| with_floats([tensor], |all| squares(all[0])));
-        return Tensor::new(squares.sum::<Result<f64>>()?.sqrt() as f32, &Device::Cpu);
-    }
-    let squares = tensors.iter().map(|tensor| {
-        let sum = widen(&tensor.detach())?.sqr()?.sum_all()?;
-        sum.to_dtype(wide_type(first.dtype()))?.to_device(first.device())
-    });
-    Tensor::stack(&squares.collect::<Result<Vec<_>>>()?, 0)?.sum_all()?.sqrt()
-}
-
-fn squares(values: &[f32]) -> f64 {
-    let sums =
-        threads::map(values.chunks(threads::TASK), |part| vectorised!(math::dot(part, part)));
-    sums.into_iter().map(f64::from).sum()
+    Ok(norm_and_clipping(tensors, None)?.0)
 }
 
 /// AdamW's step number `step`, from 1, in place on a weight and its first and second moments.
@@ -38,49 +43,108 @@ pub fn adamw_step(
     params: &ParamsAdamW,
     step: u64,
 ) -> Result<()> {
-    check(weight, moments, gradient, step)?;
-    let update = Update::new(params, step);
-    if !is_fused(weight) {
-        return update.plain(weight, moments, gradient, scale);
-    }
-    let scale = scale.map_or(Ok(1.0), |scale| scale.to_dtype(DType::F32)?.to_scalar())?;
-    with_floats([gradient], |gradient| {
-        with_floats_mut(weight, |weight| {
-            with_floats_mut(moments[0], |first| {
-                with_floats_mut(moments[1], |second| {
-                    update.fused([weight, first, second], gradient[0], scale);
-                    Ok(())
-                })
-            })
-        })
-    })?
+    let parameter = AdamWParameter { weight, master: None, moments, gradient, is_decayed: true };
+    parameter.check(step)?;
+    Update::new(params, step).apply(&[parameter], scale)
 }
 
-fn check(weight: &Var, moments: [&Var; 2], gradient: &Tensor, step: u64) -> Result<()> {
-    let dtype = wide_type(weight.dtype());
-    if step == 0 || [weight, moments[0], moments[1]].iter().any(|var| var.dtype() != dtype) {
-        bail!("AdamW: needs a step from 1, and a weight and moments that are all f32 or all f64");
+/// AdamW's step number `step`, from 1, in place on all parameters. On CUDA it is a few launches,
+/// however many they are.
+///
+/// Gives the gradients' [`joint_norm`]. With `max_norm`, they count as scaled to that norm at most.
+pub fn adamw_step_all(
+    parameters: &[AdamWParameter<'_>],
+    max_norm: Option<f64>,
+    params: &ParamsAdamW,
+    step: u64,
+) -> Result<Tensor> {
+    for parameter in parameters {
+        parameter.check(step)?;
     }
-    let all = [weight.as_tensor(), moments[0], moments[1], gradient];
-    let storages = all.map(|tensor| std::ptr::from_ref(&*tensor.storage_and_layout().0));
-    for (place, tensor) in all.into_iter().enumerate() {
-        check_same_device("AdamW", weight, tensor)?;
-        if tensor.shape() != weight.shape() || storages[..place].contains(&storages[place]) {
+    let gradients: Vec<_> = parameters.iter().map(|parameter| parameter.gradient).collect();
+    let (norm, scale) = norm_and_clipping(&gradients, max_norm)?;
+    Update::new(params, step).apply(parameters, scale.as_ref())?;
+    Ok(norm)
+}
+
+/// The path that takes all these tensors, which is the plain one if they differ.
+fn common_path(tensors: &[&Tensor]) -> Result<Path> {
+    let device = tensors[0].device();
+    let is_alike = |tensor: &&Tensor| {
+        let has_kernels = [DType::F32, DType::BF16, DType::F16].contains(&tensor.dtype());
+        has_kernels && tensor.device().same_device(device)
+    };
+    if tensors.iter().all(is_alike) { Path::of(device, DType::F32) } else { Ok(Path::Plain) }
+}
+
+/// The joint norm and, with `max_norm`, the factor that clips to it.
+fn norm_and_clipping(
+    tensors: &[&Tensor],
+    max_norm: Option<f64>,
+) -> Result<(Tensor, Option<Tensor>)> {
+    if tensors.is_empty() {
+        return Ok((Tensor::new(0f32, &Device::Cpu)?, None));
+    }
+    let norm = match common_path(tensors)? {
+        Path::Cuda(cuda) => return cuda.norm_and_clipping(tensors, max_norm),
+        Path::Cpu => cpu::joint_norm(tensors)?,
+        Path::Plain => plain_joint_norm(tensors)?,
+    };
+    let clipping = |max_norm: f64| ((&norm + CLIPPING_EPS)?.recip()? * max_norm)?.minimum(1.0);
+    let scale = max_norm.map(clipping).transpose()?;
+    Ok((norm, scale))
+}
+
+fn plain_joint_norm(tensors: &[&Tensor]) -> Result<Tensor> {
+    let first = tensors[0];
+    let mut squares = vec![Tensor::zeros((), wide_type(first.dtype()), first.device())?];
+    for tensor in tensors.iter().filter(|tensor| tensor.elem_count() > 0) {
+        let sum = widen(&tensor.detach())?.sqr()?.sum_all()?;
+        squares.push(sum.to_dtype(wide_type(first.dtype()))?.to_device(first.device())?);
+    }
+    Tensor::stack(&squares, 0)?.sum_all()?.sqrt()
+}
+
+impl AdamWParameter<'_> {
+    /// What the step moves: the master, or else the weight.
+    pub(crate) fn wide_weight(&self) -> &Var {
+        self.master.unwrap_or(self.weight)
+    }
+
+    fn check(&self, step: u64) -> Result<()> {
+        let dtype = wide_type(self.weight.dtype());
+        let [first, second] = self.moments;
+        if step == 0 || [self.wide_weight(), first, second].iter().any(|var| var.dtype() != dtype) {
             bail!(
-                "AdamW: a weight, its moments and its gradient must be four tensors of one shape"
+                "AdamW: needs a step from 1, and a weight and moments that are all f32 or all f64"
             );
         }
+        if self.master.is_some() && ![DType::BF16, DType::F16].contains(&self.weight.dtype()) {
+            bail!("AdamW: only a weight in half precision has a master");
+        }
+        let mut tensors = vec![self.weight.as_tensor(), first, second, self.gradient];
+        tensors.extend(self.master.map(Var::as_tensor));
+        for (place, tensor) in tensors.iter().enumerate() {
+            check_same_device("AdamW", self.weight, tensor)?;
+            let is_shared = tensors[..place].iter().any(|other| share_storage(tensor, other));
+            if tensor.shape() != self.weight.shape() || is_shared {
+                bail!(
+                    "AdamW: a weight, its moments and its gradient must be four tensors of one shape"
+                );
+            }
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 /// One step's factors, in the order of PyTorch's arithmetic.
-struct Update {
-    betas: [f64; 2],
-    kept: f64,
-    rate: f64,
-    root_correction: f64,
-    eps: f64,
+pub(crate) struct Update {
+    pub(crate) betas: [f64; 2],
+    /// The share of a decayed weight that is kept.
+    pub(crate) kept: f64,
+    pub(crate) rate: f64,
+    pub(crate) root_correction: f64,
+    pub(crate) eps: f64,
 }
 
 impl Update {
@@ -95,54 +159,60 @@ impl Update {
         }
     }
 
-    fn fused(&self, state: [&mut [f32]; 3], gradient: &[f32], scale: f32) {
-        let [weight, first, second] = state.map(|values| values.chunks_mut(threads::TASK));
-        let tasks = weight.zip(first).zip(second).zip(gradient.chunks(threads::TASK));
-        threads::map(tasks, |(((weight, first), second), gradient)| {
-            vectorised!(self.kernel(weight, [first, second], gradient, scale));
-        });
+    pub(crate) fn kept_share(&self, parameter: &AdamWParameter<'_>) -> f64 {
+        if parameter.is_decayed { self.kept } else { 1.0 }
     }
 
-    #[inline(always)]
-    fn kernel(
-        &self,
-        weight: &mut [f32],
-        [first, second]: [&mut [f32]; 2],
-        gradient: &[f32],
-        scale: f32,
-    ) {
-        let old = self.betas.map(|beta| beta as f32);
-        let new = self.betas.map(|beta| (1.0 - beta) as f32);
-        let [kept, rate, root_correction, eps] =
-            [self.kept, self.rate, self.root_correction, self.eps].map(|factor| factor as f32);
-        let moments = first.iter_mut().zip(second);
-        for ((weight, gradient), (first, second)) in weight.iter_mut().zip(gradient).zip(moments) {
-            let gradient = gradient * scale;
-            *first = old[0] * *first + new[0] * gradient;
-            *second = old[1] * *second + new[1] * gradient * gradient;
-            *weight = kept * *weight - rate * *first / (second.sqrt() * root_correction + eps);
+    fn apply(&self, parameters: &[AdamWParameter<'_>], scale: Option<&Tensor>) -> Result<()> {
+        let mut parameters = parameters.to_vec();
+        parameters.retain(|parameter| parameter.weight.elem_count() > 0);
+        let is_alike = |one: &AdamWParameter<'_>, other: &AdamWParameter<'_>| {
+            one.weight.dtype() == other.weight.dtype()
+                && one.weight.device().same_device(other.weight.device())
+        };
+        while let Some(&first) = parameters.first() {
+            let alike: Vec<_> =
+                parameters.extract_if(.., |other| is_alike(&first, other)).collect();
+            let device = first.weight.device();
+            let wide = wide_type(first.weight.dtype());
+            let scale = scale.map(|scale| scale.detach().to_dtype(wide)?.to_device(device));
+            let scale = scale.transpose()?;
+            let scale = scale.as_ref();
+            match Path::of(device, wide)? {
+                Path::Cuda(cuda) => cuda.adamw(self, &alike, scale)?,
+                Path::Cpu => alike.iter().try_for_each(|one| cpu::adamw(self, one, scale))?,
+                Path::Plain => alike.iter().try_for_each(|one| self.apply_plainly(one, scale))?,
+            }
         }
+        Ok(())
     }
 
-    fn plain(
-        &self,
-        weight: &Var,
-        moments: [&Var; 2],
-        gradient: &Tensor,
-        scale: Option<&Tensor>,
-    ) -> Result<()> {
-        let mut gradient = gradient.detach().to_dtype(weight.dtype())?;
+    fn apply_plainly(&self, parameter: &AdamWParameter<'_>, scale: Option<&Tensor>) -> Result<()> {
+        let wide = parameter.wide_weight();
+        let mut old = wide.detach();
+        if parameter.master.is_some() {
+            let weight = parameter.weight.detach();
+            let is_current = old.to_dtype(weight.dtype())?.eq(&weight)?;
+            old = is_current.where_cond(&old, &widen(&weight)?)?;
+        }
+        let mut gradient = parameter.gradient.detach().to_dtype(wide.dtype())?;
         if let Some(scale) = scale {
-            let scale = scale.detach().to_dtype(weight.dtype())?.to_device(weight.device())?;
-            gradient = gradient.broadcast_mul(&scale)?;
+            gradient = gradient.broadcast_mul(scale)?;
         }
-        for ((moment, beta), new) in
-            moments.into_iter().zip(self.betas).zip([&gradient, &gradient.sqr()?])
-        {
-            moment.set(&((moment.detach() * beta)? + (new * (1.0 - beta))?)?)?;
+        let [first, second] = parameter.moments;
+        move_average(first, self.betas[0], &gradient)?;
+        move_average(second, self.betas[1], &gradient.sqr()?)?;
+        let spread = second.detach().sqrt()?.affine(self.root_correction, self.eps)?;
+        let change = ((first.detach() * self.rate)? / spread)?;
+        let new = ((old * self.kept_share(parameter))? - change)?;
+        wide.set(&new)?;
+        if parameter.master.is_some() {
+            parameter.weight.set(&new.to_dtype(parameter.weight.dtype())?)?;
         }
-        let spread = moments[1].detach().sqrt()?.affine(self.root_correction, self.eps)?;
-        let change = ((moments[0].detach() * self.rate)? / spread)?;
-        weight.set(&((weight.detach() * self.kept)? - change)?)
+        Ok(())
     }
+}
+
+fn move_average(average: &Var, beta: f64, new: &Tensor) -> Result<()> {
+    average.set(&((average.detach() * beta)? + (new * (1.0 - beta))?)?)
 }

@@ -1,20 +1,20 @@
-use candle_core::{D, DType, Result, Tensor, bail};
+use candle_core::{D, DType, Result, Shape, Tensor, bail};
 
-use crate::cpu::{math, threads, vectorised};
-use crate::operation::{
-    Operation, Pass, apply, as_rows, check_same_device, flat_indices, indices_below, wide_type,
-    widen, width_of,
-};
+use crate::graph::{Forward, Gradients, Pass};
+use crate::indices::{Indices, Role};
+use crate::operation::{Backend, Operation, Plain, apply};
+use crate::softmax;
+use crate::tensors::{as_rows, wide_type, widen, width_of};
 
 const NAME: &str = "cross-entropy";
 
 /// The mean of the [`cross_entropies`] that the mask keeps: a scalar, which is 0 if it keeps none.
+///
+/// Where the logits come from a linear layer, [`Linear::cross_entropy`](crate::Linear::cross_entropy)
+/// takes less memory.
 pub fn cross_entropy(logits: &Tensor, labels: &Tensor, mask: Option<&Tensor>) -> Result<Tensor> {
-    let sum = cross_entropies(logits, labels, mask)?.sum_all()?;
-    match mask {
-        Some(mask) => &sum / mask.ne(0.0)?.to_dtype(sum.dtype())?.sum_all()?.maximum(1.0)?,
-        None => sum / labels.elem_count().max(1) as f64,
-    }
+    let loss = CrossEntropy::new(logits, width_of(NAME, logits)?, labels, mask)?;
+    apply(loss, &[logits], Shape::from(()))
 }
 
 /// The negative log-likelihood of each label, in `f32` at least.
@@ -22,48 +22,37 @@ pub fn cross_entropy(logits: &Tensor, labels: &Tensor, mask: Option<&Tensor>) ->
 /// `logits` have the shape of the labels and a last axis of classes. Where `mask` is 0 the result
 /// is 0, whatever the label and the logits are.
 pub fn cross_entropies(logits: &Tensor, labels: &Tensor, mask: Option<&Tensor>) -> Result<Tensor> {
-    let classes = width_of(NAME, logits)?;
-    for other in [labels].into_iter().chain(mask) {
-        check_same_device(NAME, logits, other)?;
-        if other.dims() != &logits.dims()[..logits.rank() - 1] {
-            bail!(
-                "{NAME}: logits of shape {:?} do not fit labels or a mask of {:?}",
-                logits.shape(),
-                other.shape()
-            );
-        }
-    }
-    apply(CrossEntropy::new(classes, labels, mask)?, &[logits], labels.shape().clone())
+    let loss = CrossEntropy::new(logits, width_of(NAME, logits)?, labels, mask)?;
+    apply(CrossEntropy { is_mean: false, ..loss }, &[logits], labels.shape().clone())
 }
 
-struct CrossEntropy {
-    classes: usize,
-    /// Flat, and 0 where they are masked.
-    labels: Tensor,
-    is_kept: Tensor,
-    /// On the CPU, each row's label unless it is masked.
-    targets: Vec<Option<usize>>,
+pub(crate) struct CrossEntropy {
+    pub(crate) classes: usize,
+    /// One for each row of logits.
+    pub(crate) labels: Indices,
+    /// Otherwise it gives each row's loss.
+    pub(crate) is_mean: bool,
 }
 
 impl CrossEntropy {
-    fn new(classes: usize, labels: &Tensor, mask: Option<&Tensor>) -> Result<Self> {
-        let labels = flat_indices(NAME, "labels", labels)?;
-        let is_kept = match mask {
-            Some(mask) => mask.detach().flatten_all()?.ne(0.0)?,
-            None => Tensor::ones(labels.shape(), DType::U8, labels.device())?,
-        };
-        let labels = is_kept.where_cond(&labels, &labels.zeros_like()?)?;
-        let numbers = indices_below(NAME, "labels", &labels, classes)?;
-        let flags: Vec<u8> = if numbers.is_empty() { Vec::new() } else { is_kept.to_vec1()? };
-        let targets =
-            numbers.into_iter().zip(flags).map(|(label, kept)| (kept != 0).then_some(label));
-        Ok(Self { classes, labels, is_kept, targets: targets.collect() })
-    }
-
-    /// Rows with zeros where they are masked.
-    fn kept(&self, rows: &Tensor) -> Result<Tensor> {
-        let is_kept = self.is_kept.unsqueeze(1)?.broadcast_as(rows.shape())?;
-        is_kept.where_cond(rows, &rows.zeros_like()?)
+    /// The mean. `rows` has a row for each label: of logits, or of what they will be made from.
+    pub(crate) fn new(
+        rows: &Tensor,
+        classes: usize,
+        labels: &Tensor,
+        mask: Option<&Tensor>,
+    ) -> Result<Self> {
+        let leading = &rows.dims()[..rows.rank() - 1];
+        if let Some(other) = [labels].into_iter().chain(mask).find(|other| other.dims() != leading)
+        {
+            bail!(
+                "{NAME}: logits of shape {:?} do not fit labels or a mask of {:?}",
+                [leading, &[classes]].concat(),
+                other.shape()
+            );
+        }
+        let labels = Indices::new(Role::Labels, labels, mask, classes, rows)?;
+        Ok(Self { classes, labels, is_mean: true })
     }
 }
 
@@ -75,49 +64,60 @@ impl Operation for CrossEntropy {
     fn output_type(&self, input: DType) -> DType {
         wide_type(input)
     }
+}
 
-    fn fused(&self, inputs: &[&[f32]]) -> Vec<f32> {
-        let classes = self.classes;
-        threads::fill(self.targets.len(), threads::TASK.div_ceil(classes), |first, losses| {
-            let mut scratch = vec![0.0; classes];
-            vectorised!(for (row, loss) in (first..).zip(losses) {
-                let Some(label) = self.targets[row] else { continue };
-                let logits = &inputs[0][row * classes..][..classes];
-                scratch.copy_from_slice(logits);
-                let (shift, total) = math::exponentiate(&mut scratch);
-                *loss = shift - logits[label] + total.ln();
-            });
-        })
+impl Backend<Plain> for CrossEntropy {
+    fn forward(&self, _: &Plain, inputs: &[Tensor]) -> Result<Forward> {
+        Ok(Forward::new(self.plain_loss(&inputs[0])?).saving(inputs))
     }
 
-    fn fused_backward(&self, pass: &Pass<'_, &[f32]>) -> Vec<Option<Vec<f32>>> {
-        let classes = self.classes;
-        let logits = pass.inputs[0];
-        let of_logits = threads::fill(logits.len(), threads::rows_task(classes), |start, rows| {
-            vectorised!(for (row, values) in (start / classes..).zip(rows.chunks_mut(classes)) {
-                let Some(label) = self.targets[row] else { continue };
-                values.copy_from_slice(&logits[row * classes..][..classes]);
-                let (_, total) = math::exponentiate(values);
-                values[label] -= total;
-                math::scale(values, pass.gradient[row] / total);
-            });
-        });
-        vec![Some(of_logits)]
+    fn backward(&self, _: &Plain, pass: &Pass<'_>) -> Result<Gradients> {
+        Ok(vec![Some(self.plain_logit_gradient(&pass.saved[0], pass.gradient()?)?)])
     }
+}
 
-    fn plain(&self, inputs: &[Tensor]) -> Result<Tensor> {
-        let logits = widen(&as_rows(&inputs[0])?)?;
+impl CrossEntropy {
+    pub(crate) fn plain_loss(&self, logits: &Tensor) -> Result<Tensor> {
+        let (labels, is_kept) = self.label_column()?;
+        let logits = widen(&as_rows(logits)?)?;
         let shifted = logits.broadcast_sub(&logits.max_keepdim(D::Minus1)?)?;
-        let of_labels = shifted.gather(&self.labels.unsqueeze(1)?, 1)?;
-        self.kept(&(shifted.exp()?.sum_keepdim(D::Minus1)?.log()? - of_labels)?)
+        let log_totals = shifted.exp()?.sum_keepdim(D::Minus1)?.log()?;
+        let losses = zero_unless(&is_kept, &(log_totals - shifted.gather(&labels, 1)?)?)?;
+        if self.is_mean {
+            return losses.sum_all()? / divisor(&is_kept, losses.dtype())?;
+        }
+        Ok(losses)
     }
 
-    fn plain_backward(&self, pass: &Pass<'_, &Tensor>) -> Result<Vec<Option<Tensor>>> {
-        let likelihoods = candle_nn::ops::softmax_last_dim(&widen(&as_rows(pass.inputs[0])?)?)?;
-        let classes = Tensor::arange(0, self.classes as i64, self.labels.device())?;
-        let is_label = self.labels.to_dtype(DType::I64)?.unsqueeze(1)?.broadcast_eq(&classes)?;
-        let errors = (&likelihoods - is_label.to_dtype(likelihoods.dtype())?)?;
-        let of_logits = errors.broadcast_mul(&pass.gradient.flatten_all()?.unsqueeze(1)?)?;
-        Ok(vec![Some(self.kept(&of_logits)?)])
+    pub(crate) fn plain_logit_gradient(
+        &self,
+        logits: &Tensor,
+        gradient: &Tensor,
+    ) -> Result<Tensor> {
+        let (labels, is_kept) = self.label_column()?;
+        let likelihoods = softmax::plain_weights(&as_rows(logits)?)?;
+        let minus_ones = labels.ones_like()?.to_dtype(likelihoods.dtype())?.neg()?;
+        let errors = likelihoods.scatter_add(&labels, &minus_ones, 1)?;
+        let factors = match self.is_mean {
+            true => (gradient / divisor(&is_kept, gradient.dtype())?)?,
+            false => gradient.reshape(labels.shape())?,
+        };
+        zero_unless(&is_kept, &errors.broadcast_mul(&factors)?)
     }
+
+    /// The labels, which are 0 where they are masked, and whether each is kept.
+    fn label_column(&self) -> Result<(Tensor, Tensor)> {
+        let labels = self.labels.values.unsqueeze(1)?;
+        let is_kept = labels.ne(Indices::MASKED)?;
+        Ok((zero_unless(&is_kept, &labels)?, is_kept))
+    }
+}
+
+fn zero_unless(is_kept: &Tensor, rows: &Tensor) -> Result<Tensor> {
+    is_kept.broadcast_as(rows.shape())?.where_cond(rows, &rows.zeros_like()?)
+}
+
+/// The number of kept rows, or 1 if there is none.
+fn divisor(is_kept: &Tensor, dtype: DType) -> Result<Tensor> {
+    is_kept.to_dtype(dtype)?.sum_all()?.maximum(1.0)
 }

@@ -1,11 +1,10 @@
 use candle_core::{Module, Result, Tensor};
 use candle_nn::VarBuilder;
 
-use crate::cpu::{math, threads, vectorised};
-use crate::operation::{
-    Operation, Pass, apply, as_rows, check_same_device, flat_indices, indices_below, widen,
-    width_of,
-};
+use crate::graph::{Forward, Gradients, Pass};
+use crate::indices::{Indices, Role};
+use crate::operation::{Backend, Operation, Plain, apply};
+use crate::tensors::{as_rows, widen, width_of};
 
 const NAME: &str = "embedding";
 
@@ -34,60 +33,36 @@ impl Embedding {
 
 impl Module for Embedding {
     fn forward(&self, ids: &Tensor) -> Result<Tensor> {
-        check_same_device(NAME, &self.weight, ids)?;
         let (count, _) = self.weight.dims2()?;
         let width = width_of(NAME, &self.weight)?;
-        let flat = flat_indices(NAME, "ids", ids)?;
-        let lookup = Lookup { rows: indices_below(NAME, "ids", &flat, count)?, ids: flat, width };
-        apply(lookup, &[&self.weight], [ids.dims(), &[width]].concat().into())
+        let shape = [ids.dims(), &[width]].concat();
+        let ids = Indices::new(Role::Ids, ids, None, count, &self.weight)?;
+        apply(Lookup { ids, count, width }, &[&self.weight], shape.into())
     }
 }
 
-struct Lookup {
-    ids: Tensor,
-    /// The same, on the CPU.
-    rows: Vec<usize>,
-    width: usize,
+/// Its input is the table. No back end saves anything.
+pub(crate) struct Lookup {
+    pub(crate) ids: Indices,
+    /// The table's rows.
+    pub(crate) count: usize,
+    pub(crate) width: usize,
 }
 
 impl Operation for Lookup {
     fn name(&self) -> &'static str {
         NAME
     }
+}
 
-    fn fused(&self, inputs: &[&[f32]]) -> Vec<f32> {
-        let width = self.width;
-        threads::fill(self.rows.len() * width, threads::rows_task(width), |start, found| {
-            for (found, row) in found.chunks_mut(width).zip(&self.rows[start / width..]) {
-                found.copy_from_slice(&inputs[0][row * width..][..width]);
-            }
-        })
+impl Backend<Plain> for Lookup {
+    fn forward(&self, _: &Plain, inputs: &[Tensor]) -> Result<Forward> {
+        Ok(Forward::new(inputs[0].contiguous()?.index_select(&self.ids.values, 0)?))
     }
 
-    /// Each task has some rows of the table, and adds their uses in order.
-    fn fused_backward(&self, pass: &Pass<'_, &[f32]>) -> Vec<Option<Vec<f32>>> {
-        let width = self.width;
-        let mut uses: Vec<(usize, usize)> = self.rows.iter().copied().zip(0..).collect();
-        uses.sort_unstable();
-        let table =
-            threads::fill(pass.inputs[0].len(), threads::rows_task(width), |start, sums| {
-                let [first, end] = [start, start + sums.len()]
-                    .map(|number| uses.partition_point(|&(row, _)| row < number / width));
-                vectorised!(for (row, place) in &uses[first..end] {
-                    let gradient = &pass.gradient[place * width..][..width];
-                    math::add_to(&mut sums[row * width - start..], gradient);
-                });
-            });
-        vec![Some(table)]
-    }
-
-    fn plain(&self, inputs: &[Tensor]) -> Result<Tensor> {
-        inputs[0].contiguous()?.index_select(&self.ids, 0)
-    }
-
-    fn plain_backward(&self, pass: &Pass<'_, &Tensor>) -> Result<Vec<Option<Tensor>>> {
-        let gradient = widen(&as_rows(pass.gradient)?)?;
-        let zeros = Tensor::zeros(pass.inputs[0].shape(), gradient.dtype(), gradient.device())?;
-        Ok(vec![Some(zeros.index_add(&self.ids, &gradient, 0)?)])
+    fn backward(&self, _: &Plain, pass: &Pass<'_>) -> Result<Gradients> {
+        let gradient = widen(&as_rows(pass.gradient()?)?)?;
+        let zeros = Tensor::zeros((self.count, self.width), gradient.dtype(), gradient.device())?;
+        Ok(vec![Some(zeros.index_add(&self.ids.values, &gradient, 0)?)])
     }
 }

@@ -6,7 +6,7 @@
 //! ```
 //! use candle_core::{DType, Device, Module, Tensor};
 //! use candle_nn::{VarBuilder, VarMap};
-//! use tallow_ops::{Attention, Embedding, Linear, RmsNorm, Rotary, cross_entropy};
+//! use tallow_ops::{Attention, Embedding, Linear, RmsNorm, Rotary, backward};
 //!
 //! let (weights, device) = (VarMap::new(), Device::Cpu);
 //! let builder = VarBuilder::from_varmap(&weights, DType::F32, &device);
@@ -19,38 +19,46 @@
 //! let inputs = Tensor::new(&[[5u32, 6, 7]], &device)?;
 //! let labels = Tensor::new(&[[6u32, 7, 8]], &device)?;
 //! let x = attention.forward_packed(&tokens.forward(&inputs)?.apply(&norm)?.apply(&qkv)?)?;
-//! let gradients = cross_entropy(&head.forward(&x)?, &labels, None)?.backward()?;
+//! let gradients = backward(&head.cross_entropy(&x, &labels, None)?)?;
 //! assert!(weights.all_vars().iter().all(|var| gradients.get(var).is_some()));
 //! # Ok::<(), candle_core::Error>(())
 //! ```
 //!
-//! On the CPU they compute in `f32` on candle's threads, with the same bits for any number of
-//! those. On other devices, and for `f64`, they take the [plain path](on_plain_path).
+//! On the CPU and, with the feature `cuda`, on NVIDIA's GPUs they run on Tallow's own kernels, which
+//! sum in `f32` and repeat bit for bit. On other devices, and for `f64`, they take the
+//! [plain path](on_plain_path).
 
 mod activation;
 mod adamw;
 mod attention;
 mod cpu;
 mod cross_entropy;
+mod cuda;
 mod embedding;
 mod graph;
 mod heap;
+mod indices;
 mod linear;
 mod norm;
 mod operation;
+mod output_loss;
+mod path;
 mod recompute;
 mod rotary;
 mod softmax;
+mod tensors;
 
 pub use activation::{gelu, gelu_erf, silu, swiglu};
-pub use adamw::{adamw_step, joint_norm};
+pub use adamw::{AdamWParameter, adamw_step, adamw_step_all, joint_norm};
 pub use attention::Attention;
 pub use cross_entropy::{cross_entropies, cross_entropy};
+pub use cuda::synchronize;
 pub use embedding::Embedding;
+pub use graph::backward;
 pub use heap::keep_freed_memory;
 pub use linear::Linear;
 pub use norm::{LayerNorm, RmsNorm};
-pub use operation::on_plain_path;
+pub use path::on_plain_path;
 pub use recompute::recompute;
 pub use rotary::Rotary;
 pub use softmax::softmax;

@@ -1,8 +1,11 @@
-use candle_core::{Module, Result, Tensor, bail};
+use candle_core::{Module, Result, Shape, Tensor, bail};
 use candle_nn::VarBuilder;
 
-use crate::cpu::{Matrix, math, multiply, threads, vectorised};
-use crate::operation::{Operation, Pass, apply, as_rows, widen, width_of};
+use crate::cross_entropy::CrossEntropy;
+use crate::graph::{Forward, Gradients, Pass};
+use crate::operation::{Backend, Operation, Plain, apply};
+use crate::output_loss::OutputLoss;
+use crate::tensors::{as_rows, widen, width_of};
 
 /// `x · weightᵀ + bias` along the last axis. A frozen weight costs no product in the backward pass.
 #[derive(Clone, Debug)]
@@ -33,10 +36,26 @@ impl Linear {
     pub fn bias(&self) -> Option<&Tensor> {
         self.0.bias()
     }
-}
 
-impl Module for Linear {
-    fn forward(&self, x: &Tensor) -> Result<Tensor> {
+    /// [`cross_entropy`](crate::cross_entropy()) of this layer's output, without ever holding all of
+    /// those logits. With a large vocabulary they would be most of a step's memory.
+    ///
+    /// It computes the gradients along with the loss, for every tensor that tracks one. So evaluate
+    /// with weights that track none, or it takes three times as long.
+    pub fn cross_entropy(
+        &self,
+        x: &Tensor,
+        labels: &Tensor,
+        mask: Option<&Tensor>,
+    ) -> Result<Tensor> {
+        let projection = self.projection_of(x)?;
+        let loss = CrossEntropy::new(x, projection.outputs, labels, mask)?;
+        let inputs = self.inputs_with(x);
+        let wanted = [0, 1, 2].map(|input| inputs.get(input).is_some_and(|input| input.track_op()));
+        apply(OutputLoss { projection, loss, dtype: x.dtype(), wanted }, &inputs, Shape::from(()))
+    }
+
+    fn projection_of(&self, x: &Tensor) -> Result<Projection> {
         let (outputs, inputs) = self.weight().dims2()?;
         let fits_bias = self.bias().is_none_or(|bias| bias.dims() == [outputs]);
         if width_of("linear", x)? != inputs || outputs == 0 || !fits_bias {
@@ -47,69 +66,49 @@ impl Module for Linear {
                 self.bias().map(Tensor::shape)
             );
         }
-        let shape = [&x.dims()[..x.rank() - 1], &[outputs]].concat();
-        let tensors: Vec<_> = [x, self.weight()].into_iter().chain(self.bias()).collect();
-        apply(Projection { inputs, outputs }, &tensors, shape.into())
+        Ok(Projection { inputs, outputs })
+    }
+
+    fn inputs_with<'a>(&'a self, x: &'a Tensor) -> Vec<&'a Tensor> {
+        [x, self.weight()].into_iter().chain(self.bias()).collect()
     }
 }
 
-struct Projection {
-    inputs: usize,
-    outputs: usize,
+impl Module for Linear {
+    fn forward(&self, x: &Tensor) -> Result<Tensor> {
+        let projection = self.projection_of(x)?;
+        let shape = [&x.dims()[..x.rank() - 1], &[projection.outputs]].concat();
+        apply(projection, &self.inputs_with(x), shape.into())
+    }
+}
+
+/// Its inputs are `x`, the weight, and perhaps a bias. Every back end saves the first two.
+pub(crate) struct Projection {
+    pub(crate) inputs: usize,
+    pub(crate) outputs: usize,
 }
 
 impl Operation for Projection {
     fn name(&self) -> &'static str {
         "linear"
     }
-
-    fn fused(&self, inputs: &[&[f32]]) -> Vec<f32> {
-        let x = Matrix::new(inputs[0], self.inputs);
-        let weight = Matrix::new(inputs[1], self.inputs);
-        multiply(x, weight.transposed(), |_, rows| {
-            if let Some(bias) = inputs.get(2) {
-                rows.chunks_mut(self.outputs).for_each(|row| row.copy_from_slice(bias));
-            }
-        })
-    }
-
-    fn fused_backward(&self, pass: &Pass<'_, &[f32]>) -> Vec<Option<Vec<f32>>> {
-        let x = Matrix::new(pass.inputs[0], self.inputs);
-        let weight = Matrix::new(pass.inputs[1], self.inputs);
-        let gradient = Matrix::new(pass.gradient, self.outputs);
-        // The input's comes last, so that it is still in the cache when it is used.
-        let of_bias = pass.gradient_of(2, || column_sums(pass.gradient, self.outputs));
-        let of_weight = pass.gradient_of(1, || multiply(gradient.transposed(), x, |_, _| {}));
-        vec![pass.gradient_of(0, || multiply(gradient, weight, |_, _| {})), of_weight, of_bias]
-    }
-
-    fn plain(&self, inputs: &[Tensor]) -> Result<Tensor> {
-        let product = as_rows(&inputs[0])?.matmul(&inputs[1].contiguous()?.t()?)?;
-        match inputs.get(2) {
-            Some(bias) => product.broadcast_add(bias),
-            None => Ok(product),
-        }
-    }
-
-    fn plain_backward(&self, pass: &Pass<'_, &Tensor>) -> Result<Vec<Option<Tensor>>> {
-        let gradient = as_rows(pass.gradient)?;
-        let gradients = [
-            pass.gradient_of(0, || gradient.matmul(&pass.inputs[1].contiguous()?)),
-            pass.gradient_of(1, || gradient.t()?.matmul(&as_rows(pass.inputs[0])?)),
-            pass.gradient_of(2, || widen(&gradient)?.sum(0)),
-        ];
-        gradients.into_iter().map(Option::transpose).collect()
-    }
 }
 
-fn column_sums(rows: &[f32], width: usize) -> Vec<f32> {
-    const TASK_ROWS: usize = 64;
-    let parts = threads::map(rows.chunks(TASK_ROWS * width), |rows| {
-        let mut sums = vec![0.0; width];
-        vectorised!(for row in rows.chunks(width) {
-            math::add_to(&mut sums, row);
-        });
-        sums
-    });
-    threads::sum_in_order(width, parts.iter().map(Vec::as_slice))
+impl Backend<Plain> for Projection {
+    fn forward(&self, _: &Plain, inputs: &[Tensor]) -> Result<Forward> {
+        let mut output = as_rows(&inputs[0])?.matmul(&inputs[1].contiguous()?.t()?)?;
+        if let Some(bias) = inputs.get(2) {
+            output = output.broadcast_add(bias)?;
+        }
+        Ok(Forward::new(output).saving(&inputs[..2]))
+    }
+
+    fn backward(&self, _: &Plain, pass: &Pass<'_>) -> Result<Gradients> {
+        let gradient = as_rows(pass.gradient()?)?;
+        Ok(vec![
+            pass.if_wanted(0, || gradient.matmul(&pass.saved[1].contiguous()?))?,
+            pass.if_wanted(1, || gradient.t()?.matmul(&as_rows(&pass.saved[0])?))?,
+            pass.if_wanted(2, || widen(&gradient)?.sum(0))?,
+        ])
+    }
 }

@@ -1,188 +1,163 @@
-//! What every operation has: a fused path for the CPU, and a plain twin for all other devices.
-
-use std::cell::Cell;
+//! Runs an operation on the right back end, and records it for the backward pass.
 
 use candle_core::{DType, Device, Result, Shape, Tensor, bail};
 
-use crate::cpu::with_floats;
-use crate::graph::{self, Output};
+use crate::cpu::{self, Cpu};
+use crate::cuda::{Cuda, Tried};
+use crate::graph::{self, Forward, Gradients, Pass};
+use crate::path::{Path, is_on_plain_path, on_path};
+use crate::tensors::{check_alike, share_storage};
 
-thread_local! {
-    static IS_PLAIN: Cell<bool> = const { Cell::new(false) };
+/// candle's kernels for GPUs index with 32 bits, some of them with a sign.
+pub(crate) const MOST_PLAIN_NUMBERS: usize = i32::MAX as usize;
+
+/// An operation's kernels on one back end: [`Cpu`], [`Cuda`] or [`Plain`].
+///
+/// The inputs are detached, not empty, and of shapes that have been checked. Outputs and gradients
+/// may be of any float type and shape, if they have the right numbers.
+pub(crate) trait Backend<On>: Send + Sync + 'static {
+    fn forward(&self, on: &On, inputs: &[Tensor]) -> Result<Forward>;
+
+    /// The first output always has a gradient here.
+    fn backward(&self, on: &On, pass: &Pass<'_>) -> Result<Gradients>;
 }
 
-/// Makes the operations that `work` calls on this thread take the path that they take on a GPU:
-/// candle's kernels forward, and its plain operations backward. That is how it is tested on a CPU.
-pub fn on_plain_path<T>(work: impl FnOnce() -> T) -> T {
-    on_path(true, work)
-}
+/// The back end that is made of candle's operations. It runs anywhere, and the others are held
+/// against it.
+pub(crate) struct Plain;
 
-pub(crate) fn on_path<T>(is_plain: bool, work: impl FnOnce() -> T) -> T {
-    struct Restore(bool);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            IS_PLAIN.set(self.0);
-        }
-    }
-    let _restore = Restore(IS_PLAIN.replace(is_plain));
-    work()
-}
-
-pub(crate) fn is_on_plain_path() -> bool {
-    IS_PLAIN.get()
-}
-
-pub(crate) fn is_fused(tensor: &Tensor) -> bool {
-    tensor.device().is_cpu() && tensor.dtype() != DType::F64 && !is_on_plain_path()
-}
-
-/// The type that sums and statistics are kept in.
-pub(crate) fn wide_type(dtype: DType) -> DType {
-    if dtype == DType::F64 { DType::F64 } else { DType::F32 }
-}
-
-pub(crate) fn widen(tensor: &Tensor) -> Result<Tensor> {
-    tensor.to_dtype(wide_type(tensor.dtype()))
-}
-
-/// The size of the last axis, which an operation works along.
-pub(crate) fn width_of(name: &str, tensor: &Tensor) -> Result<usize> {
-    match tensor.dims().last() {
-        Some(&width) if width > 0 => Ok(width),
-        _ => bail!("{name}: the last axis of shape {:?} has nothing in it", tensor.shape()),
-    }
-}
-
-/// `tensor` as a matrix with the same last axis.
-pub(crate) fn as_rows(tensor: &Tensor) -> Result<Tensor> {
-    let width = width_of("a matrix", tensor)?;
-    tensor.reshape((tensor.elem_count() / width, width))
-}
-
-/// What a backward pass starts from.
-pub(crate) struct Pass<'a, T> {
-    pub(crate) inputs: &'a [T],
-    pub(crate) output: T,
-    /// Of the output.
-    pub(crate) gradient: T,
-    /// For each input, whether it needs a gradient.
-    pub(crate) wanted: &'a [bool],
-}
-
-impl<T> Pass<'_, T> {
-    /// `compute` for an input that there is, and that needs its gradient.
-    pub(crate) fn gradient_of<G>(&self, input: usize, compute: impl FnOnce() -> G) -> Option<G> {
-        self.wanted.get(input).is_some_and(|&wanted| wanted).then(compute)
-    }
-}
-
-/// The fused path sees contiguous `f32`, and the plain one detached tensors. Results may be of any
-/// float type and shape with the right elements. Shapes have been checked.
-pub(crate) trait Operation: Send + Sync + 'static {
+pub(crate) trait Operation: Backend<Plain> + Backend<Cpu> + Backend<Cuda> + Tried {
     fn name(&self) -> &'static str;
 
     fn output_type(&self, input: DType) -> DType {
         input
     }
-
-    fn fused(&self, inputs: &[&[f32]]) -> Vec<f32>;
-    fn fused_backward(&self, pass: &Pass<'_, &[f32]>) -> Vec<Option<Vec<f32>>>;
-    fn plain(&self, inputs: &[Tensor]) -> Result<Tensor>;
-    fn plain_backward(&self, pass: &Pass<'_, &Tensor>) -> Result<Vec<Option<Tensor>>>;
 }
 
-/// Runs an operation whose result has `shape`, and records it for the backward pass.
+/// For an operation with one output, of this shape.
 pub(crate) fn apply(operation: impl Operation, inputs: &[&Tensor], shape: Shape) -> Result<Tensor> {
+    let [result] = apply_with_outputs(operation, inputs, [shape])?;
+    Ok(result)
+}
+
+pub(crate) fn apply_with_outputs<const OUTPUTS: usize>(
+    operation: impl Operation,
+    inputs: &[&Tensor],
+    shapes: [Shape; OUTPUTS],
+) -> Result<[Tensor; OUTPUTS]> {
     let name = operation.name();
     check_alike(name, inputs)?;
-    let dtype = operation.output_type(inputs[0].dtype());
-    let detached: Vec<_> = inputs.iter().map(|input| input.detach()).collect();
-    let wanted: Vec<_> = inputs.iter().map(|input| input.track_op()).collect();
-    if is_fused(inputs[0]) {
-        let values = with_floats(&detached, |inputs| operation.fused(inputs))?;
-        let backward = move |output: &Tensor, gradient: &Tensor| {
-            fused_gradients(&operation, &detached, [output, gradient], &wanted)
-        };
-        return graph::record(name, inputs, Output::from_floats(values, shape, dtype)?, backward);
-    }
-    let output = operation.plain(&detached)?.reshape(shape)?.to_dtype(dtype)?;
-    graph::record_tensor(name, inputs, output, move |output: &Tensor, gradient: &Tensor| {
-        let pass = Pass { inputs: &Vec::from_iter(&detached), output, gradient, wanted: &wanted };
-        shaped_as(operation.plain_backward(&pass)?, &detached)
-    })
-}
-
-fn fused_gradients(
-    operation: &impl Operation,
-    inputs: &[Tensor],
-    output_and_gradient: [&Tensor; 2],
-    wanted: &[bool],
-) -> Result<Vec<Option<Tensor>>> {
-    let gradients = with_floats(output_and_gradient.into_iter().chain(inputs), |all| {
-        let pass = Pass { output: all[0], gradient: all[1], inputs: &all[2..], wanted };
-        operation.fused_backward(&pass)
-    })?;
-    let flat = |values: Vec<f32>| {
-        let length = values.len();
-        Tensor::from_vec(values, length, &Device::Cpu)
-    };
-    let gradients = gradients.into_iter().map(|values| values.map(flat).transpose());
-    shaped_as(gradients.collect::<Result<_>>()?, inputs)
-}
-
-fn shaped_as(gradients: Vec<Option<Tensor>>, inputs: &[Tensor]) -> Result<Vec<Option<Tensor>>> {
-    let shaped = |(gradient, input): (Option<Tensor>, &Tensor)| {
-        gradient
-            .map(|gradient| gradient.reshape(input.shape())?.to_dtype(input.dtype()))
-            .transpose()
-    };
-    gradients.into_iter().zip(inputs).map(shaped).collect()
-}
-
-fn check_alike(name: &str, inputs: &[&Tensor]) -> Result<()> {
     let dtype = inputs[0].dtype();
-    if ![DType::F32, DType::BF16, DType::F16, DType::F64].contains(&dtype) {
-        bail!("{name}: takes f32, bf16, f16 or f64, not {}", dtype.as_str());
-    }
-    for other in inputs {
-        if other.dtype() != dtype {
-            bail!("{name}: its tensors are {} and {}", dtype.as_str(), other.dtype().as_str());
-        }
-        check_same_device(name, inputs[0], other)?;
-    }
-    Ok(())
-}
-
-pub(crate) fn check_same_device(name: &str, one: &Tensor, other: &Tensor) -> Result<()> {
-    if !one.device().same_device(other.device()) {
-        bail!("{name}: its tensors are on {:?} and {:?}", one.device(), other.device());
-    }
-    Ok(())
-}
-
-/// Ids, labels or positions, as a flat tensor of a type that candle indexes with.
-pub(crate) fn flat_indices(name: &str, what: &str, indices: &Tensor) -> Result<Tensor> {
-    match indices.dtype() {
-        DType::U32 | DType::I64 => indices.flatten_all()?.contiguous(),
-        other if other.is_int() => indices.flatten_all()?.to_dtype(DType::I64),
-        other => bail!("{name}: {what} must be integers, not {}", other.as_str()),
-    }
-}
-
-/// Flat indices as numbers below `count`. None are read from another device, where that would wait
-/// for it, and where candle's kernels check them.
-pub(crate) fn indices_below(
-    name: &str,
-    what: &str,
-    indices: &Tensor,
-    count: usize,
-) -> Result<Vec<usize>> {
-    if !indices.device().is_cpu() {
-        return Ok(Vec::new());
-    }
-    let checked = |(place, index): (usize, i64)| match usize::try_from(index) {
-        Ok(index) if index < count => Ok(index),
-        _ => bail!("{name}: {what} must be from 0 to below {count}, but number {place} is {index}"),
+    let output_type = operation.output_type(dtype);
+    let call = Call {
+        name,
+        device: inputs[0].device().clone(),
+        inputs: inputs.iter().map(|input| Form::of(input)).collect(),
+        outputs: shapes.map(|shape| Form { shape, dtype: output_type }).into(),
     };
-    indices.to_dtype(DType::I64)?.to_vec1()?.into_iter().enumerate().map(checked).collect()
+    let results = match Path::of(&call.device, dtype)? {
+        _ if call.sizes().any(|size| size == 0) => call.give_zeros(inputs)?,
+        Path::Cpu => call.run(Cpu, operation, inputs)?,
+        Path::Cuda(cuda) if cuda.takes(&operation, dtype)? => call.run(cuda, operation, inputs)?,
+        _ => {
+            check_fits_candle(name, call.sizes().max().unwrap_or_default(), &call.device)?;
+            call.run(Plain, operation, inputs)?
+        }
+    };
+    Ok(std::array::from_fn(|output| results[output].clone()))
+}
+
+/// For the largest tensor of a plain twin.
+pub(crate) fn check_fits_candle(name: &str, numbers: usize, device: &Device) -> Result<()> {
+    if numbers > MOST_PLAIN_NUMBERS && !device.is_cpu() {
+        bail!(
+            "{name}: on a GPU the plain path takes tensors of under 2³¹ numbers, and one has \
+             {numbers}; use a smaller batch"
+        );
+    }
+    Ok(())
+}
+
+/// A tensor's shape and type, which do not keep its numbers alive.
+struct Form {
+    shape: Shape,
+    dtype: DType,
+}
+
+impl Form {
+    fn of(tensor: &Tensor) -> Self {
+        Self { shape: tensor.shape().clone(), dtype: tensor.dtype() }
+    }
+
+    fn zeros(&self, device: &Device) -> Result<Tensor> {
+        Tensor::zeros(&self.shape, self.dtype, device)
+    }
+
+    fn impose_on(&self, tensor: &Tensor) -> Result<Tensor> {
+        let tensor = tensor.reshape(&self.shape)?;
+        if tensor.device().is_cpu() {
+            cpu::converted(&tensor, self.dtype)
+        } else {
+            tensor.to_dtype(self.dtype)
+        }
+    }
+}
+
+struct Call {
+    name: &'static str,
+    device: Device,
+    inputs: Vec<Form>,
+    outputs: Vec<Form>,
+}
+
+impl Call {
+    fn sizes(&self) -> impl Iterator<Item = usize> {
+        self.inputs.iter().chain(&self.outputs).map(|form| form.shape.elem_count())
+    }
+
+    /// An empty batch has no sums to take, and a GPU refuses an empty launch.
+    fn give_zeros(self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
+        let outputs = self.outputs.iter().map(|form| form.zeros(&self.device));
+        let outputs = outputs.collect::<Result<_>>()?;
+        let forward = Forward { outputs, saved: Vec::new(), saved_output: None };
+        graph::record(self.name, inputs, forward, move |_| {
+            self.inputs.iter().map(|form| form.zeros(&self.device).map(Some)).collect()
+        })
+    }
+
+    fn run<On: Send + Sync + 'static>(
+        self,
+        on: On,
+        operation: impl Backend<On>,
+        inputs: &[&Tensor],
+    ) -> Result<Vec<Tensor>> {
+        let detached: Vec<_> = inputs.iter().map(|input| input.detach()).collect();
+        let mut forward = operation.forward(&on, &detached)?;
+        for (output, form) in forward.outputs.iter_mut().zip(&self.outputs) {
+            *output = form.impose_on(output)?;
+            // One of candle's operations may give a view of its input.
+            let is_view = output.layout().start_offset() > 0
+                || detached.iter().chain(&forward.saved).any(|other| share_storage(output, other));
+            if is_view {
+                *output = output.force_contiguous()?;
+            }
+        }
+        let is_plain = is_on_plain_path();
+        graph::record(self.name, inputs, forward, move |pass| {
+            let mut gradients = pass.gradients.to_vec();
+            if gradients[0].is_none() {
+                gradients[0] = Some(self.outputs[0].zeros(&self.device)?);
+            }
+            let pass = Pass { gradients: &gradients, ..*pass };
+            self.in_form_of_inputs(on_path(is_plain, || operation.backward(&on, &pass))?)
+        })
+    }
+
+    fn in_form_of_inputs(&self, gradients: Gradients) -> Result<Gradients> {
+        let mut formed = Vec::new();
+        for (gradient, form) in gradients.iter().zip(&self.inputs) {
+            formed.push(gradient.as_ref().map(|gradient| form.impose_on(gradient)).transpose()?);
+        }
+        Ok(formed)
+    }
 }

@@ -1,7 +1,7 @@
 use candle_core::{Result, Tensor, Var, bail};
 
-use crate::graph;
-use crate::operation::{is_on_plain_path, on_path};
+use crate::graph::{self, Forward, Gradients};
+use crate::path::{is_on_plain_path, on_path};
 
 /// Gives `block(x)`, but keeps none of its activations: the backward pass runs the block again.
 ///
@@ -28,6 +28,8 @@ pub fn recompute(
     let with_graph = block(&input)?;
     let variables = with_graph.sorted_nodes().into_iter().filter(|node| node.is_variable());
     let variables: Vec<_> = variables.cloned().collect();
+    // The second run goes back through any activation that the block has captured.
+    graph::keep_for_another_pass(&with_graph);
     let output = with_graph.detach();
     drop(with_graph);
 
@@ -39,9 +41,15 @@ pub fn recompute(
         is_plain: is_on_plain_path(),
     };
     let inputs: Vec<_> = rerun.wants_x.then_some(x).into_iter().chain(&variables).collect();
-    graph::record_tensor("recompute", &inputs, output, move |output: &Tensor, gradient: &Tensor| {
-        rerun.gradients(output, gradient)
-    })
+    if inputs.is_empty() {
+        return Ok(output);
+    }
+    // The graph takes its result's storage, and the block may have kept its own result.
+    let forward = Forward::new(output.force_contiguous()?).saving_output(0);
+    let mut results = graph::record("recompute", &inputs, forward, move |pass| {
+        rerun.gradients(&pass.saved[0], pass.gradient()?)
+    })?;
+    Ok(results.remove(0))
 }
 
 struct Rerun<F> {
@@ -53,7 +61,7 @@ struct Rerun<F> {
 }
 
 impl<F: Fn(&Tensor) -> Result<Tensor>> Rerun<F> {
-    fn gradients(&self, output: &Tensor, gradient: &Tensor) -> Result<Vec<Option<Tensor>>> {
+    fn gradients(&self, output: &Tensor, gradient: &Tensor) -> Result<Gradients> {
         let x = if self.wants_x { Var::from_tensor(&self.x)?.into_inner() } else { self.x.clone() };
         let again = on_path(self.is_plain, || (self.block)(&x))?;
         if output.device().is_cpu() && differ(output, &again.detach())? {
@@ -62,7 +70,7 @@ impl<F: Fn(&Tensor) -> Result<Tensor>> Rerun<F> {
                  numbers outside it, and change no weight before the backward pass"
             );
         }
-        let mut gradients = (again * gradient)?.backward()?;
+        let mut gradients = graph::backward_from(&again, gradient)?;
         let inputs = self.wants_x.then_some(&x).into_iter().chain(&self.variables);
         let gradient_of = |input: &Tensor| match gradients.remove(input) {
             Some(gradient) => Ok(Some(gradient.detach())),

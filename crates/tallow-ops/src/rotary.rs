@@ -2,10 +2,10 @@ use std::sync::Arc;
 
 use candle_core::{Device, Result, Tensor, bail};
 
-use crate::cpu::{threads, vectorised};
-use crate::operation::{
-    Operation, Pass, apply, check_same_device, flat_indices, indices_below, wide_type,
-};
+use crate::graph::{Forward, Gradients, Pass};
+use crate::indices::{Indices, Role};
+use crate::operation::{Backend, Operation, Plain, apply};
+use crate::tensors::{check_same_device, wide_type};
 
 const NAME: &str = "rotary";
 
@@ -14,12 +14,12 @@ const NAME: &str = "rotary";
 #[derive(Clone, Debug)]
 pub struct Rotary {
     /// (positions, half a head), in `f32`.
-    cos: Tensor,
-    sin: Tensor,
-    /// For each position its cosines, then its sines.
-    table: Arc<[f32]>,
+    pub(crate) cos: Tensor,
+    pub(crate) sin: Tensor,
+    /// For the CPU's kernels: for each position its cosines, then its sines.
+    pub(crate) table: Arc<[f32]>,
     positions: usize,
-    head_width: usize,
+    pub(crate) head_width: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -84,19 +84,20 @@ impl Rotary {
             ),
         };
         let positions = match positions {
-            Some(positions) if positions.dims() == [batch, length] => positions.clone(),
+            Some(positions) if positions.dims() == [batch, length] => {
+                check_same_device(NAME, &self.cos, x)?;
+                Some(Indices::new(Role::Positions, positions, None, self.positions, x)?)
+            }
             Some(other) => {
                 bail!("{NAME}: positions of shape {:?} do not fit {:?}", other.shape(), x.shape())
             }
             None => {
                 self.check_fit(self.head_width, length, x)?;
-                Tensor::arange(0, length as u32, x.device())?.broadcast_as((batch, length))?
+                None
             }
         };
-        check_same_device(NAME, x, &positions)?;
-        let positions = flat_indices(NAME, "positions", &positions)?;
-        let on_host = indices_below(NAME, "positions", &positions, self.positions)?;
-        apply(Rotation { rotary: self.clone(), positions, on_host, width }, &[x], x.shape().clone())
+        let rotation = Rotation { rotary: self.clone(), positions, length, width };
+        apply(rotation, &[x], x.shape().clone())
     }
 
     pub(crate) fn check_fit(&self, head_width: usize, length: usize, x: &Tensor) -> Result<()> {
@@ -110,68 +111,62 @@ impl Rotary {
         check_same_device(NAME, &self.cos, x)
     }
 
-    #[inline(always)]
-    pub(crate) fn turn_head(&self, head: &mut [f32], position: usize, turn: Turn) {
-        let half = self.head_width / 2;
-        let (cos, sin) = self.table[position * self.head_width..][..self.head_width].split_at(half);
-        let (first, second) = head.split_at_mut(half);
-        let sign = if let Turn::Back = turn { -1.0 } else { 1.0 };
-        for ((a, b), (cos, sin)) in first.iter_mut().zip(second).zip(cos.iter().zip(sin)) {
-            let sin = sign * sin;
-            (*a, *b) = (*a * cos - *b * sin, *b * cos + *a * sin);
-        }
-    }
-
-    /// `x` is (batch, length, heads, head width). `positions` are flat, for one row or for all.
+    /// `x` is (batch, length, heads, head width). The result is in `f32` at least, since half
+    /// precision would blur neighbouring positions.
     pub(crate) fn turn_plainly(
         &self,
         x: &Tensor,
-        positions: &Tensor,
+        positions: Positions<'_>,
         turn: Turn,
     ) -> Result<Tensor> {
         let (batch, length, ..) = x.dims4()?;
-        // Half precision would blur neighbouring positions.
         let wide = wide_type(x.dtype());
         let rows_of = |table: &Tensor| {
-            let rows = table.index_select(positions, 0)?.to_dtype(wide)?;
-            if positions.elem_count() == length {
-                Ok(rows)
-            } else {
-                rows.reshape((batch, length, ()))
-            }
+            let rows = match positions {
+                Positions::From(first) => table.narrow(0, first, length)?,
+                Positions::Given(given) => {
+                    table.index_select(&given.values, 0)?.reshape((batch, length, ()))?
+                }
+            };
+            rows.to_dtype(wide)
         };
-        let sin = rows_of(&self.sin)?;
-        let sin = if let Turn::Back = turn { sin.neg()? } else { sin };
-        let wide_x = x.to_dtype(wide)?.contiguous()?;
-        candle_nn::rotary_emb::rope_thd(&wide_x, &rows_of(&self.cos)?, &sin)?.to_dtype(x.dtype())
+        let sin = match turn {
+            Turn::Forward => rows_of(&self.sin)?,
+            Turn::Back => rows_of(&self.sin)?.neg()?,
+        };
+        let x = x.to_dtype(wide)?.contiguous()?;
+        candle_nn::rotary_emb::rope_thd(&x, &rows_of(&self.cos)?, &sin)
     }
 }
 
-struct Rotation {
-    rotary: Rotary,
-    positions: Tensor,
-    on_host: Vec<usize>,
+/// Of the tokens of a batch.
+#[derive(Clone, Copy)]
+pub(crate) enum Positions<'a> {
+    /// Each row counts up from this one.
+    From(usize),
+    /// One for each token.
+    Given(&'a Indices),
+}
+
+/// No back end saves anything: the gradient is the turn back.
+pub(crate) struct Rotation {
+    pub(crate) rotary: Rotary,
+    positions: Option<Indices>,
+    /// Tokens in a row.
+    pub(crate) length: usize,
     /// Of all of a token's heads.
-    width: usize,
+    pub(crate) width: usize,
 }
 
 impl Rotation {
-    fn turn(&self, x: &[f32], turn: Turn) -> Vec<f32> {
-        threads::fill(x.len(), threads::rows_task(self.width), |start, rows| {
-            rows.copy_from_slice(&x[start..start + rows.len()]);
-            let positions = &self.on_host[start / self.width..];
-            vectorised!(for (row, &position) in rows.chunks_mut(self.width).zip(positions) {
-                for head in row.chunks_mut(self.rotary.head_width) {
-                    self.rotary.turn_head(head, position, turn);
-                }
-            });
-        })
+    pub(crate) fn positions(&self) -> Positions<'_> {
+        self.positions.as_ref().map_or(Positions::From(0), Positions::Given)
     }
 
     fn turn_plainly(&self, x: &Tensor, turn: Turn) -> Result<Tensor> {
         let head_width = self.rotary.head_width;
-        let heads = x.reshape((x.dim(0)?, x.dim(1)?, self.width / head_width, head_width))?;
-        self.rotary.turn_plainly(&heads, &self.positions, turn)
+        let heads = x.reshape(((), self.length, self.width / head_width, head_width))?;
+        self.rotary.turn_plainly(&heads, self.positions(), turn)
     }
 }
 
@@ -179,20 +174,14 @@ impl Operation for Rotation {
     fn name(&self) -> &'static str {
         NAME
     }
+}
 
-    fn fused(&self, inputs: &[&[f32]]) -> Vec<f32> {
-        self.turn(inputs[0], Turn::Forward)
+impl Backend<Plain> for Rotation {
+    fn forward(&self, _: &Plain, inputs: &[Tensor]) -> Result<Forward> {
+        Ok(Forward::new(self.turn_plainly(&inputs[0], Turn::Forward)?))
     }
 
-    fn fused_backward(&self, pass: &Pass<'_, &[f32]>) -> Vec<Option<Vec<f32>>> {
-        vec![Some(self.turn(pass.gradient, Turn::Back))]
-    }
-
-    fn plain(&self, inputs: &[Tensor]) -> Result<Tensor> {
-        self.turn_plainly(&inputs[0], Turn::Forward)
-    }
-
-    fn plain_backward(&self, pass: &Pass<'_, &Tensor>) -> Result<Vec<Option<Tensor>>> {
-        Ok(vec![Some(self.turn_plainly(pass.gradient, Turn::Back)?)])
+    fn backward(&self, _: &Plain, pass: &Pass<'_>) -> Result<Gradients> {
+        Ok(vec![Some(self.turn_plainly(pass.gradient()?, Turn::Back)?)])
     }
 }

@@ -4,12 +4,12 @@ use candle_core::backprop::GradStore;
 use candle_core::{Tensor, Var};
 use candle_nn::ParamsAdamW;
 use serde_json::Value;
-use tallow_ops::{adamw_step, joint_norm};
+use tallow_ops::{AdamWParameter, adamw_step_all};
 
 use crate::moments::{KIND, Moments, Settings};
 use crate::{Error, Parameters, Schedule, State, StateError};
 
-/// AdamW with a schedule and clipping, in one pass over each weight on the CPU.
+/// AdamW with a schedule and clipping, in one pass over each weight. On CUDA a step is a few launches.
 ///
 /// The defaults are PyTorch's. Weights in half precision have a master copy in `f32`. A checkpoint
 /// restores the moments and the step count; the settings are always the program's.
@@ -101,20 +101,19 @@ impl FusedAdamW {
     pub fn step(&mut self, gradients: &GradStore) -> Result<Tensor, Error> {
         self.check_settings()?;
         let found = self.gradients_of_all(gradients)?;
-        let norm = joint_norm(&Vec::from_iter(found.iter().map(|&(_, gradient)| gradient)))?;
-        let scale = |max_norm: f64| ((&norm + 1e-6)?.recip()? * max_norm)?.minimum(1.0);
-        let scale = self.max_norm.map(scale).transpose()?;
-        for (name, gradient) in found {
-            let mut params = self.params_now();
-            if self.undecayed.contains(&name) {
-                params.weight_decay = 0.0;
+        let parameters = found.iter().map(|(name, gradient)| {
+            let Moments { weight, master, first, second } = &self.moments[name];
+            let is_decayed = !self.undecayed.contains(name);
+            AdamWParameter {
+                weight,
+                master: master.as_ref(),
+                moments: [first, second],
+                gradient,
+                is_decayed,
             }
-            let moments = &self.moments[&name];
-            let both = [&moments.first, &moments.second];
-            moments.update(|weight| {
-                adamw_step(weight, both, gradient, scale.as_ref(), &params, self.steps + 1)
-            })?;
-        }
+        });
+        let parameters = Vec::from_iter(parameters);
+        let norm = adamw_step_all(&parameters, self.max_norm, &self.params_now(), self.steps + 1)?;
         self.steps += 1;
         Ok(norm)
     }

@@ -29,7 +29,7 @@ pub(crate) struct Moments {
     pub(crate) first: Var,
     pub(crate) second: Var,
     /// A weight in half precision is this, rounded.
-    master: Option<Var>,
+    pub(crate) master: Option<Var>,
 }
 
 impl Moments {

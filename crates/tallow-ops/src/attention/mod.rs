@@ -1,15 +1,14 @@
 //! Attention, a block of queries at a time. The backward pass computes their weights again.
 
-mod fused;
-mod mask;
 mod plain;
-mod problem;
+pub(crate) mod problem;
 
-use candle_core::{Result, Tensor, bail};
+use candle_core::{DType, Device, Result, Tensor, bail};
 
 use self::problem::{Place, Problem, Settings};
 use crate::Rotary;
-use crate::operation::{Operation, Pass, apply};
+use crate::operation::{Operation, apply};
+use crate::path::Path;
 
 /// Scaled dot-product attention that never holds the whole matrix of weights. It has no parameters,
 /// and clones are cheap.
@@ -55,6 +54,18 @@ impl Attention {
     /// As [`with_segments`](Self::with_segments), where queries and keys have ids of their own.
     pub fn with_cross_segments(self, of_queries: &Tensor, of_keys: &Tensor) -> Self {
         Self(Settings { segments: Some([of_queries.clone(), of_keys.clone()]), ..self.0 })
+    }
+
+    /// Whether Tallow's own kernels compute it for such tensors. Otherwise the plain twin does, which
+    /// gives the same results more slowly.
+    ///
+    /// On CUDA the kernels need `bf16` or `f16`, heads of 32, 64 or 128, and compute capability 8.0.
+    pub fn has_kernels(device: &Device, dtype: DType, head_width: usize) -> bool {
+        match Path::of(device, dtype) {
+            Ok(Path::Cpu) => true,
+            Ok(Path::Cuda(cuda)) => cuda.has_attention(dtype, head_width),
+            _ => false,
+        }
     }
 
     /// The result has the shape of the queries. Keys and values have one shape, and any length.
@@ -105,21 +116,5 @@ impl Attention {
 impl Operation for Problem {
     fn name(&self) -> &'static str {
         "attention"
-    }
-
-    fn fused(&self, inputs: &[&[f32]]) -> Vec<f32> {
-        fused::forward(self, inputs)
-    }
-
-    fn fused_backward(&self, pass: &Pass<'_, &[f32]>) -> Vec<Option<Vec<f32>>> {
-        fused::backward(self, pass.inputs, pass.gradient).into_iter().map(Some).collect()
-    }
-
-    fn plain(&self, inputs: &[Tensor]) -> Result<Tensor> {
-        plain::forward(self, &Vec::from_iter(inputs))
-    }
-
-    fn plain_backward(&self, pass: &Pass<'_, &Tensor>) -> Result<Vec<Option<Tensor>>> {
-        Ok(plain::backward(self, pass.inputs, pass.gradient)?.into_iter().map(Some).collect())
     }
 }

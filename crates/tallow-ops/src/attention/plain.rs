@@ -1,68 +1,89 @@
-//! Attention from candle's operations. Products are in the inputs' type, and sums in `f32` at least.
+//! Attention from candle's operations, in `f32` at least: rounded to half precision, a large score
+//! would change its weight by a tenth.
 
 use std::ops::Range;
 
 use candle_core::{Result, Tensor};
 
 use super::problem::{KEYS, Problem, QUERIES, VALUES};
-use crate::operation::widen;
-use crate::rotary::Turn;
-use crate::softmax;
+use crate::graph::{Forward, Gradients, Pass};
+use crate::indices::count_up;
+use crate::operation::{Backend, MOST_PLAIN_NUMBERS, Plain, check_fits_candle};
+use crate::rotary::{Positions, Turn};
+use crate::softmax::{plain_score_gradient, softmax};
+use crate::tensors::widen;
 
 /// Queries whose weights are held at once.
-const BLOCK: usize = 256;
+const MOST_BLOCK_QUERIES: usize = 256;
 
-pub(super) fn forward(problem: &Problem, inputs: &[&Tensor]) -> Result<Tensor> {
-    let heads = Heads::new(problem, inputs)?;
-    let of_block = |block: Range<usize>| {
-        let weights = heads.weights(&block)?.to_dtype(heads.values.dtype())?;
-        weights.matmul(&heads.seen_by(&heads.values, &block)?)
-    };
-    let blocks = problem.query_blocks(BLOCK).map(of_block).collect::<Result<Vec<_>>>()?;
-    Tensor::cat(&blocks, 2)?.transpose(1, 2)
-}
-
-pub(super) fn backward(
-    problem: &Problem,
-    inputs: &[&Tensor],
-    gradient: &Tensor,
-) -> Result<Vec<Tensor>> {
-    let heads = Heads::new(problem, inputs)?;
-    let dtype = gradient.dtype();
-    let gradient = by_token(problem, gradient)?.transpose(1, 2)?;
-    let mut of_queries = Vec::new();
-    let mut of_keys = widen(&heads.keys.zeros_like()?)?;
-    let mut of_values = of_keys.clone();
-    for block in problem.query_blocks(BLOCK) {
-        let gradient = part(&gradient, block.clone())?;
-        let weights = heads.weights(&block)?;
-        let of_weights = gradient.matmul(&heads.seen_by(&heads.values, &block)?.t()?)?;
-        let of_scores =
-            (softmax::plain_backward(&of_weights, &weights)? * problem.scale())?.to_dtype(dtype)?;
-        of_queries.push(of_scores.matmul(&heads.seen_by(&heads.keys, &block)?)?);
-        of_keys = add_to_first(of_keys, &of_scores.t()?.matmul(&part(&heads.queries, block)?)?)?;
-        of_values = add_to_first(of_values, &weights.to_dtype(dtype)?.t()?.matmul(&gradient)?)?;
+impl Backend<Plain> for Problem {
+    fn forward(&self, _: &Plain, inputs: &[Tensor]) -> Result<Forward> {
+        let heads = Heads::new(self, inputs)?;
+        let mut blocks = Vec::new();
+        for block in heads.blocks() {
+            blocks.push(heads.weights(&block)?.matmul(&heads.seen_by(&heads.values, &block)?)?);
+        }
+        Ok(Forward::new(Tensor::cat(&blocks, 2)?.transpose(1, 2)?).saving(inputs))
     }
-    let of_queries = widen(&Tensor::cat(&of_queries, 2)?)?;
-    let gradients = [(QUERIES, of_queries), (KEYS, of_keys), (VALUES, of_values)];
-    let gradients = gradients.map(|(role, gradient)| leave(problem, role, &gradient));
-    let gradients = gradients.into_iter().collect::<Result<Vec<_>>>()?;
-    if inputs.len() == 1 { Ok(vec![Tensor::cat(&gradients, 2)?]) } else { Ok(gradients) }
+
+    fn backward(&self, _: &Plain, pass: &Pass<'_>) -> Result<Gradients> {
+        let heads = Heads::new(self, pass.saved)?;
+        let gradient = by_token(self, &widen(pass.gradient()?)?)?.transpose(1, 2)?;
+        let mut query_blocks = Vec::new();
+        let mut key_gradient = heads.keys.zeros_like()?;
+        let mut value_gradient = key_gradient.clone();
+        for block in heads.blocks() {
+            let gradient = part(&gradient, block.clone())?;
+            let queries = part(&heads.queries, block.clone())?;
+            let weights = heads.weights(&block)?;
+            let weight_gradient = gradient.matmul(&heads.seen_by(&heads.values, &block)?.t()?)?;
+            let score_gradient =
+                (plain_score_gradient(&weight_gradient, &weights)? * self.scale())?;
+            query_blocks.push(score_gradient.matmul(&heads.seen_by(&heads.keys, &block)?)?);
+            key_gradient = add_to_first(key_gradient, &score_gradient.t()?.matmul(&queries)?)?;
+            value_gradient = add_to_first(value_gradient, &weights.t()?.matmul(&gradient)?)?;
+        }
+        let gradients = [
+            leave(self, QUERIES, &Tensor::cat(&query_blocks, 2)?)?,
+            leave(self, KEYS, &key_gradient)?,
+            leave(self, VALUES, &value_gradient)?,
+        ];
+        let is_packed = pass.saved.len() == 1;
+        if is_packed {
+            return Ok(vec![Some(Tensor::cat(&gradients, 2)?)]);
+        }
+        Ok(gradients.map(Some).into())
+    }
 }
 
-/// Each is (batch, query heads, length, head width), and rotated.
 struct Heads<'a> {
     problem: &'a Problem,
+    /// Each of these is (batch, query heads, length, head width), and rotated.
     queries: Tensor,
     keys: Tensor,
     values: Tensor,
+    /// For a causal mask: 0, 1, 2 and so on, as many as there are queries and keys together.
+    counting: Option<Tensor>,
 }
 
 impl<'a> Heads<'a> {
-    fn new(problem: &'a Problem, inputs: &[&Tensor]) -> Result<Self> {
-        let [queries, keys, values] =
-            [QUERIES, KEYS, VALUES].map(|role| enter(problem, role, inputs));
-        Ok(Self { problem, queries: queries?, keys: keys?, values: values? })
+    fn new(problem: &'a Problem, inputs: &[Tensor]) -> Result<Self> {
+        let repeated_keys = problem.batch * problem.settings.heads * problem.keys;
+        check_fits_candle("attention", repeated_keys * problem.head_width, inputs[0].device())?;
+        let counting = || count_up(problem.queries + problem.keys, &inputs[0]);
+        Ok(Self {
+            problem,
+            queries: enter(problem, QUERIES, inputs)?,
+            keys: enter(problem, KEYS, inputs)?,
+            values: enter(problem, VALUES, inputs)?,
+            counting: problem.settings.is_causal.then(counting).transpose()?,
+        })
+    }
+
+    fn blocks(&self) -> impl Iterator<Item = Range<usize>> {
+        let Problem { batch, keys, settings, .. } = self.problem;
+        let most_queries = MOST_PLAIN_NUMBERS / (batch * settings.heads * keys);
+        self.problem.query_blocks(most_queries.clamp(1, MOST_BLOCK_QUERIES))
     }
 
     /// One at least, so that no product is empty.
@@ -77,29 +98,29 @@ impl<'a> Heads<'a> {
     fn weights(&self, block: &Range<usize>) -> Result<Tensor> {
         let keys = self.seen_by(&self.keys, block)?;
         let products = part(&self.queries, block.clone())?.matmul(&keys.t()?)?;
-        let mut scores = (widen(&products)? * self.problem.scale())?;
+        let mut scores = (products * self.problem.scale())?;
         for is_seen in self.masks(block)? {
-            let hidden =
-                Tensor::new(f32::NEG_INFINITY, scores.device())?.to_dtype(scores.dtype())?;
-            let is_seen = is_seen.broadcast_as(scores.shape())?;
-            scores = is_seen.where_cond(&scores, &hidden.broadcast_as(scores.shape())?)?;
+            let hidden = Tensor::full(f32::NEG_INFINITY, (), scores.device())?;
+            let hidden = hidden.to_dtype(scores.dtype())?.broadcast_as(scores.shape())?;
+            scores = is_seen.broadcast_as(scores.shape())?.where_cond(&scores, &hidden)?;
         }
-        softmax::plain(&scores)
+        softmax(&scores)
     }
 
     fn masks(&self, block: &Range<usize>) -> Result<Vec<Tensor>> {
-        let device = self.queries.device();
         let keys = self.keys_seen(block);
         let mut masks = Vec::new();
-        if self.problem.settings.is_causal {
-            let ends = block.clone().map(|query| self.problem.keys_seen_by(query) as u32);
-            let ends = Tensor::from_iter(ends, device)?.unsqueeze(1)?;
-            masks.push(Tensor::arange(0, keys as u32, device)?.broadcast_lt(&ends)?);
+        if let Some(counting) = &self.counting {
+            // Each side is shifted by the other's length, so that the last query is at the last key.
+            let query_positions =
+                counting.narrow(0, self.problem.keys + block.start, block.len())?;
+            let key_positions = counting.narrow(0, self.problem.queries, keys)?;
+            masks.push(key_positions.broadcast_le(&query_positions.unsqueeze(1)?)?);
         }
-        if let Some([of_queries, of_keys]) = &self.problem.settings.segments {
-            let of_queries = of_queries.narrow(1, block.start, block.len())?.unsqueeze(2)?;
-            let of_keys = of_keys.narrow(1, 0, keys)?.unsqueeze(1)?;
-            masks.push(of_queries.broadcast_eq(&of_keys)?.unsqueeze(1)?);
+        if let Some([query_ids, key_ids]) = &self.problem.settings.segments {
+            let query_ids = query_ids.narrow(1, block.start, block.len())?.unsqueeze(2)?;
+            let key_ids = key_ids.narrow(1, 0, keys)?.unsqueeze(1)?;
+            masks.push(query_ids.broadcast_eq(&key_ids)?.unsqueeze(1)?);
         }
         Ok(masks)
     }
@@ -112,12 +133,10 @@ fn by_token(problem: &Problem, x: &Tensor) -> Result<Tensor> {
 }
 
 /// From the inputs to one of [`Heads`].
-fn enter(problem: &Problem, role: usize, inputs: &[&Tensor]) -> Result<Tensor> {
-    let place = problem.places[role];
-    let count = if role == QUERIES { problem.settings.heads } else { problem.settings.kv_heads };
-    let own = by_token(problem, inputs[place.input])?.narrow(2, place.first_head, count)?;
+fn enter(problem: &Problem, role: usize, inputs: &[Tensor]) -> Result<Tensor> {
+    let own = by_token(problem, &widen(&problem.view(role, inputs)?)?)?;
     let own = turn(problem, role, own, Turn::Forward)?.transpose(1, 2)?;
-    let (batch, _, length, width) = own.dims4()?;
+    let (batch, count, length, width) = own.dims4()?;
     let heads = problem.settings.heads;
     let repeated = own.unsqueeze(2)?.broadcast_as((batch, count, heads / count, length, width))?;
     repeated.reshape((batch, heads, length, width))
@@ -126,7 +145,7 @@ fn enter(problem: &Problem, role: usize, inputs: &[&Tensor]) -> Result<Tensor> {
 /// The backward pass of [`enter`], to (batch, length, heads, head width).
 fn leave(problem: &Problem, role: usize, gradient: &Tensor) -> Result<Tensor> {
     let (batch, heads, length, width) = gradient.dims4()?;
-    let group = if role == QUERIES { 1 } else { problem.group() };
+    let group = heads / problem.heads(role);
     let own = match group {
         1 => gradient.clone(),
         _ => gradient.reshape((batch, heads / group, group, length, width))?.sum(2)?,
@@ -135,12 +154,12 @@ fn leave(problem: &Problem, role: usize, gradient: &Tensor) -> Result<Tensor> {
 }
 
 fn turn(problem: &Problem, role: usize, x: Tensor, turn: Turn) -> Result<Tensor> {
-    let Some(rotary) = problem.settings.rotary.as_ref().filter(|_| role != VALUES) else {
-        return Ok(x);
-    };
-    let first = problem.first_position(role) as u32;
-    let positions = Tensor::arange(first, first + problem.length(role) as u32, x.device())?;
-    rotary.turn_plainly(&x, &positions, turn)
+    match &problem.settings.rotary {
+        Some(rotary) if role != VALUES => {
+            rotary.turn_plainly(&x, Positions::From(problem.first_position(role)), turn)
+        }
+        _ => Ok(x),
+    }
 }
 
 fn part(heads: &Tensor, tokens: Range<usize>) -> Result<Tensor> {
@@ -149,5 +168,5 @@ fn part(heads: &Tensor, tokens: Range<usize>) -> Result<Tensor> {
 
 fn add_to_first(sums: Tensor, of_first_keys: &Tensor) -> Result<Tensor> {
     let rest = sums.dim(2)? - of_first_keys.dim(2)?;
-    sums + widen(of_first_keys)?.pad_with_zeros(2, 0, rest)?
+    sums + of_first_keys.pad_with_zeros(2, 0, rest)?
 }

@@ -1,17 +1,32 @@
-//! What the fused kernels are made of. Nothing here knows of gradients.
+//! The CPU's kernels: a file for each operation, and what they are made of.
+//!
+//! They compute in `f32`, on contiguous copies of whatever is of another type or strided.
 
-pub(crate) mod cache;
-pub(crate) mod math;
+mod activation;
+mod adamw;
+mod attention;
+mod attention_mask;
+mod cache;
+mod cross_entropy;
+mod embedding;
+mod half_precision;
+mod linear;
+mod math;
 mod matrix;
+mod norm;
+mod output_loss;
 mod product;
+mod rotary;
 mod slices;
-pub(crate) mod threads;
+mod softmax;
+mod threads;
 mod tile;
 
-pub(crate) use self::matrix::{Matrix, Packed};
-pub(crate) use self::product::multiply;
-pub(crate) use self::slices::{with_floats, with_floats_mut};
-pub(crate) use self::tile::{Write, multiply_packed};
+pub(crate) use self::adamw::{adamw, joint_norm};
+pub(crate) use self::half_precision::converted;
+
+/// The back end.
+pub(crate) struct Cpu;
 
 /// Compiles an expression once for each set of vector instructions, and runs the processor's best.
 /// That reaches only the functions that are inlined, so kernels are `#[inline(always)]`.
@@ -23,11 +38,11 @@ macro_rules! vectorised {
         )
     };
 }
-pub(crate) use vectorised;
+use vectorised;
 
 /// The bound makes the closure one that runs once. Any other is called through a shim, which is not
 /// inlined and so gets no vectors.
 #[inline(always)]
-pub(crate) fn dispatch<T>(work: impl FnOnce() -> T) -> T {
+fn dispatch<T>(work: impl FnOnce() -> T) -> T {
     pulp::Arch::new().dispatch(work)
 }

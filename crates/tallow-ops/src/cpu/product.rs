@@ -28,10 +28,20 @@ pub(crate) fn multiply(
     right: Matrix<'_>,
     start: impl Fn(usize, &mut [f32]) + Sync,
 ) -> Vec<f32> {
+    multiply_onto(None, left, right, start)
+}
+
+/// `left` × `right`, added to `sums` if they are given, and else as [`multiply`].
+pub(crate) fn multiply_onto(
+    sums: Option<Vec<f32>>,
+    left: Matrix<'_>,
+    right: Matrix<'_>,
+    start: impl Fn(usize, &mut [f32]) + Sync,
+) -> Vec<f32> {
     let width = right.columns;
     let task = task_rows(left.rows, right) * width;
     let slab_rows = (SLAB / width.min(SLAB_COLUMNS) / BLOCK) * BLOCK;
-    let mut result: Option<Vec<f32>> = None;
+    let mut result = sums;
     SLAB_BUFFER.with_borrow_mut(|packed| {
         for columns in pieces(width, SLAB_COLUMNS) {
             for depth in pieces(right.rows, slab_rows) {

@@ -2,15 +2,35 @@
 
 use std::cell::Cell;
 
-use candle_core::{Context, CpuStorage, DType, InplaceOp1, Layout, Result, Storage, Tensor, bail};
+use candle_core::{
+    Context, CpuStorage, DType, Device, InplaceOp1, Layout, Result, Storage, Tensor, WithDType,
+    bail,
+};
+use half::{bf16, f16};
+
+use super::converted;
+
+/// A kernel's numbers as a flat tensor.
+pub(super) fn flat<T: WithDType>(values: Vec<T>) -> Result<Tensor> {
+    let length = values.len();
+    Tensor::from_vec(values, length, &Device::Cpu)
+}
 
 /// Those that are strided or of another type are copied for the call.
-pub(crate) fn with_floats<'a, T>(
+pub(super) fn with_floats<'a, T>(
     tensors: impl IntoIterator<Item = &'a Tensor>,
     read: impl FnOnce(&[&[f32]]) -> T,
 ) -> Result<T> {
-    let plain = |tensor: &Tensor| tensor.detach().to_dtype(DType::F32)?.contiguous();
-    let tensors = tensors.into_iter().map(plain).collect::<Result<Vec<_>>>()?;
+    let widened = tensors.into_iter().map(|tensor| converted(&tensor.detach(), DType::F32));
+    with_slices(&widened.collect::<Result<Vec<_>>>()?, read)
+}
+
+/// For tensors of this type. Those that are strided are copied for the call.
+pub(super) fn with_slices<'a, N: WithDType, T>(
+    tensors: impl IntoIterator<Item = &'a Tensor>,
+    read: impl FnOnce(&[&[N]]) -> T,
+) -> Result<T> {
+    let tensors = tensors.into_iter().map(Tensor::contiguous).collect::<Result<Vec<_>>>()?;
     let locked: Vec<_> = tensors.iter().map(Tensor::storage_and_layout).collect();
     let mut slices = Vec::new();
     for (storage, layout) in &locked {
@@ -21,23 +41,46 @@ pub(crate) fn with_floats<'a, T>(
 }
 
 /// For a contiguous `f32` tensor whose storage this thread is not reading.
-pub(crate) fn with_floats_mut(
+pub(super) fn with_floats_mut(
     tensor: &Tensor,
     change: impl FnOnce(&mut [f32]) -> Result<()>,
+) -> Result<()> {
+    with_numbers_mut(tensor, |numbers| match numbers {
+        NumbersMut::F32(values) => change(values),
+        _ => bail!("a tensor is not f32"),
+    })
+}
+
+pub(super) enum NumbersMut<'a> {
+    F32(&'a mut [f32]),
+    BF16(&'a mut [bf16]),
+    F16(&'a mut [f16]),
+}
+
+/// For a contiguous tensor whose storage this thread is not reading.
+pub(super) fn with_numbers_mut(
+    tensor: &Tensor,
+    change: impl FnOnce(NumbersMut<'_>) -> Result<()>,
 ) -> Result<()> {
     tensor.inplace_op1(&Change(Cell::new(Some(change))))
 }
 
 struct Change<F>(Cell<Option<F>>);
 
-impl<F: FnOnce(&mut [f32]) -> Result<()>> InplaceOp1 for Change<F> {
+impl<F: FnOnce(NumbersMut<'_>) -> Result<()>> InplaceOp1 for Change<F> {
     fn name(&self) -> &'static str {
         "change"
     }
 
     fn cpu_fwd(&self, storage: &mut CpuStorage, layout: &Layout) -> Result<()> {
-        let CpuStorage::F32(values) = storage else { bail!("a tensor is not f32") };
-        self.0.take().context("a change runs once")?(&mut values[elements(layout)?])
+        let range = elements(layout)?;
+        let numbers = match storage {
+            CpuStorage::F32(values) => NumbersMut::F32(&mut values[range]),
+            CpuStorage::BF16(values) => NumbersMut::BF16(&mut values[range]),
+            CpuStorage::F16(values) => NumbersMut::F16(&mut values[range]),
+            _ => bail!("a tensor is not f32, bf16 or f16"),
+        };
+        self.0.take().context("a change runs once")?(numbers)
     }
 }
 

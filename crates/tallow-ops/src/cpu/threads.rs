@@ -44,25 +44,25 @@ pub(crate) fn map<T, R: Send>(
 }
 
 /// A new array. `work` is given the start of each chunk, and the chunk, which holds zeros.
-pub(crate) fn fill(
+pub(crate) fn fill<N: Copy + Default + Send>(
     length: usize,
     chunk: usize,
-    work: impl Fn(usize, &mut [f32]) + Sync,
-) -> Vec<f32> {
+    work: impl Fn(usize, &mut [N]) + Sync,
+) -> Vec<N> {
     fill_and_collect(length, chunk, work).0
 }
 
 /// As [`fill`], with what each chunk's work gave.
 #[allow(unsafe_code, reason = "zeroing the array first would be a pass over it on one thread")]
-pub(crate) fn fill_and_collect<R: Send>(
+pub(crate) fn fill_and_collect<N: Copy + Default + Send, R: Send>(
     length: usize,
     chunk: usize,
-    work: impl Fn(usize, &mut [f32]) -> R + Sync,
-) -> (Vec<f32>, Vec<R>) {
+    work: impl Fn(usize, &mut [N]) -> R + Sync,
+) -> (Vec<N>, Vec<R>) {
     let mut values = Vec::with_capacity(length);
     let chunks = values.spare_capacity_mut()[..length].chunks_mut(chunk.max(1)).enumerate();
     let results = map(chunks, |(number, numbers)| {
-        numbers.fill(MaybeUninit::new(0.0));
+        numbers.fill(MaybeUninit::new(N::default()));
         // SAFETY: every number of the chunk has just been written.
         work(number * chunk, unsafe { numbers.assume_init_mut() })
     });

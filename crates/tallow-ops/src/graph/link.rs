@@ -1,112 +1,118 @@
-//! The custom operation that candle sees.
+//! The custom operation that makes a handle depend on an operation's inputs.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use candle_core::{
-    Context, CpuStorage, CudaStorage, CustomOp2, Layout, MetalStorage, Result, Shape, Storage,
-    Tensor, bail,
+    CpuStorage, CudaStorage, CustomOp3, Layout, MetalStorage, Result, Shape, Tensor,
 };
 
+use super::inbox::{Delivery, Moment};
 use super::node::Node;
-use super::{Output, forget, lock};
+use super::result::empty_beside;
+use super::{Entry, pass};
 
-/// Its first argument is the link before it.
-pub(super) struct Link {
-    node: Arc<Node>,
-    role: Role,
-    output: Mutex<Option<Output>>,
+/// What one of a link's arguments stands for.
+pub(super) enum Edge {
+    /// An input that candle made, or a variable.
+    Input,
+    /// The handle of the operation that made an input, and which of its outputs that is.
+    Producer(Arc<Node>, usize),
+    /// The link that holds the inputs before these.
+    EarlierLink,
 }
 
-pub(super) enum Role {
-    /// The second argument is an input, or else the handle of that input's producer.
-    Input { is_handle: bool, producer: Option<Arc<Node>> },
-    /// The second argument is a constant.
-    Result,
+pub(super) struct Link {
+    node: Arc<Node>,
+    edges: Vec<Edge>,
+    /// Only the last link of a chain, which is the handle, has one.
+    entry: Option<Arc<Entry>>,
 }
 
 impl Link {
-    pub(super) fn new(node: &Arc<Node>, role: Role, output: Output) -> Self {
-        Self { node: Arc::clone(node), role, output: Mutex::new(Some(output)) }
-    }
+    pub(super) const EDGES: usize = 3;
 
-    fn take_output<T>(&self, on_device: impl FnOnce(Storage) -> Option<T>) -> Result<(T, Shape)> {
-        let Output { storage, shape } = lock(&self.output).take().context("a link runs once")?;
-        match on_device(storage) {
-            Some(storage) => Ok((storage, shape)),
-            None => bail!("{}: the result is on another device than the inputs", self.name()),
-        }
+    /// An empty tensor that depends on one, two or three arguments.
+    pub(super) fn join(
+        node: &Arc<Node>,
+        arguments: Vec<(Tensor, Edge)>,
+        entry: Option<&Arc<Entry>>,
+    ) -> Result<Tensor> {
+        let (tensors, edges): (Vec<_>, Vec<_>) = arguments.into_iter().unzip();
+        let link = Self { node: node.clone(), edges, entry: entry.cloned() };
+        // The first argument also fills the places that have no edge.
+        let argument = |place: usize| tensors.get(place).unwrap_or(&tensors[0]);
+        tensors[0].apply_op3(argument(1), argument(2), link)
     }
 }
 
-impl CustomOp2 for Link {
+impl CustomOp3 for Link {
     fn name(&self) -> &'static str {
         self.node.name
     }
 
     fn cpu_fwd(
         &self,
+        first: &CpuStorage,
+        _: &Layout,
         _: &CpuStorage,
         _: &Layout,
         _: &CpuStorage,
         _: &Layout,
     ) -> Result<(CpuStorage, Shape)> {
-        self.take_output(|storage| if let Storage::Cpu(own) = storage { Some(own) } else { None })
+        Ok((empty_beside(first)?, 0.into()))
     }
 
     fn cuda_fwd(
         &self,
+        first: &CudaStorage,
+        _: &Layout,
         _: &CudaStorage,
         _: &Layout,
         _: &CudaStorage,
         _: &Layout,
     ) -> Result<(CudaStorage, Shape)> {
-        self.take_output(|storage| if let Storage::Cuda(own) = storage { Some(own) } else { None })
+        Ok((empty_beside(first)?, 0.into()))
     }
 
     fn metal_fwd(
         &self,
+        first: &MetalStorage,
+        _: &Layout,
         _: &MetalStorage,
         _: &Layout,
         _: &MetalStorage,
         _: &Layout,
     ) -> Result<(MetalStorage, Shape)> {
-        self.take_output(|storage| if let Storage::Metal(own) = storage { Some(own) } else { None })
+        Ok((empty_beside(first)?, 0.into()))
     }
 
     fn bwd(
         &self,
-        before: &Tensor,
-        held: &Tensor,
-        _output: &Tensor,
-        gradient: &Tensor,
-    ) -> Result<(Option<Tensor>, Option<Tensor>)> {
-        let Role::Input { is_handle, producer } = &self.role else {
-            return Ok((Some(leave(gradient, &self.node, before)?), None));
-        };
-        if *is_handle {
-            let is_counted = gradient.device().is_cpu();
-            let parts = if is_counted { gradient.to_scalar::<f32>()? as usize } else { 1 };
-            self.node.run_backward(parts)?;
+        first: &Tensor,
+        second: &Tensor,
+        third: &Tensor,
+        link: &Tensor,
+        link_gradient: &Tensor,
+    ) -> Result<(Option<Tensor>, Option<Tensor>, Option<Tensor>)> {
+        if self.entry.is_some() {
+            self.node.run_backward(link_gradient)?;
         }
-        let mut of_held = self.node.outbox.pop()?;
-        if let Some(producer) = producer {
-            of_held = leave(&of_held, producer, held)?;
+        // candle visits only what it has a gradient for, so handles and links get an empty one.
+        let empty = link.detach();
+        let moment = Moment::of_making(&empty);
+        let arguments = [first, second, third];
+        let mut for_candle = [None, None, None];
+        for (place, edge) in self.edges.iter().enumerate().rev() {
+            for_candle[place] = match edge {
+                Edge::EarlierLink => Some(empty.clone()),
+                Edge::Input => pass::intercept(arguments[place], self.node.next_input_gradient()?)?,
+                Edge::Producer(producer, output) => {
+                    let gradient = self.node.next_input_gradient()?;
+                    producer.inbox.deliver(Delivery { moment, output: *output, gradient });
+                    Some(empty.clone())
+                }
+            };
         }
-        // candle visits only what has a gradient.
-        Ok((before.track_op().then(|| before.detach()), Some(of_held)))
-    }
-}
-
-/// Puts a gradient into a node's inbox, and gives its handle's: a count of one.
-fn leave(gradient: &Tensor, node: &Node, handle: &Tensor) -> Result<Tensor> {
-    node.inbox.push(gradient);
-    handle.ones_like()
-}
-
-impl Drop for Link {
-    fn drop(&mut self) {
-        if let (Role::Result, Some(id)) = (&self.role, self.node.result_id()) {
-            forget(id);
-        }
+        Ok(for_candle.into())
     }
 }

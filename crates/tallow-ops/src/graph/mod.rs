@@ -1,91 +1,151 @@
-//! Joins a result that is already computed to candle's graph, with any number of inputs.
+//! Joins results that are already computed to candle's graph, with any number of inputs.
 //!
-//! A custom operation has at most three inputs, so each input gets a link of a chain of scalars. The
-//! last link is the operation's *handle*, and the result hangs on that.
+//! Each recorded operation has a *handle*: an empty tensor that depends on the inputs, and on which
+//! the results depend. candle's backward pass visits the handles in the right order, and does no
+//! arithmetic for them.
 //!
-//! candle adds each gradient to a tensor of zeros, which would be a tenth of a step. So where an input
-//! is the result of another of these operations, its link holds that one's handle, and leaves the
-//! gradient in that one's inbox. A handle's own gradient counts how many were left in this pass.
+//! candle adds every gradient that it is given to a tensor of zeros. So gradients go around it where
+//! they can. If an input is the result of another recorded operation, the handle depends on that
+//! one's handle, and the gradient goes into that one's inbox. Under [`backward`], the gradients of
+//! variables go straight to the caller.
 
+mod inbox;
 mod link;
 mod node;
-mod output;
+mod pass;
+mod result;
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 
+use candle_core::backprop::GradStore;
 use candle_core::{DType, Result, Tensor, TensorId};
 
-use self::link::{Link, Role};
+use self::link::{Edge, Link};
 use self::node::Node;
-pub(crate) use self::output::Output;
-use crate::operation::is_on_plain_path;
+pub(crate) use self::node::Pass;
+pub use self::pass::backward;
+use self::result::Handover;
 
-/// From the result and its gradient, the gradient of each input that [tracks](Tensor::track_op) one.
-pub(crate) trait Backward:
-    Fn(&Tensor, &Tensor) -> Result<Vec<Option<Tensor>>> + Send + Sync + 'static
-{
+/// What a forward pass gives.
+pub(crate) struct Forward {
+    /// Each must be alone in its storage, which the graph takes from it.
+    pub(crate) outputs: Vec<Tensor>,
+    /// For the backward pass. None may share storage with an output.
+    pub(crate) saved: Vec<Tensor>,
+    /// The number of an output that the backward pass gets too, after the other saved tensors.
+    pub(crate) saved_output: Option<usize>,
 }
 
-impl<F> Backward for F where
-    F: Fn(&Tensor, &Tensor) -> Result<Vec<Option<Tensor>>> + Send + Sync + 'static
-{
-}
-
-#[derive(Clone)]
-struct Producer {
-    handle: Tensor,
-    node: Arc<Node>,
-}
-
-/// Of each result on the CPU that is alive. Elsewhere, reading a count would wait for the device.
-static PRODUCERS: LazyLock<Mutex<HashMap<TensorId, Producer>>> = LazyLock::new(Mutex::default);
-
-/// As [`record`], for a result that was computed from detached tensors.
-pub(crate) fn record_tensor(
-    name: &'static str,
-    inputs: &[&Tensor],
-    output: Tensor,
-    backward: impl Backward,
-) -> Result<Tensor> {
-    if !inputs.iter().any(|input| input.track_op()) {
-        return Ok(output);
+impl Forward {
+    pub(crate) fn new(output: Tensor) -> Self {
+        Self { outputs: vec![output], saved: Vec::new(), saved_output: None }
     }
-    record(name, inputs, Output::copy_of(&output)?, backward)
+
+    pub(crate) fn saving<'a>(mut self, tensors: impl IntoIterator<Item = &'a Tensor>) -> Self {
+        self.saved.extend(tensors.into_iter().cloned());
+        self
+    }
+
+    pub(crate) fn saving_output(self, output: usize) -> Self {
+        Self { saved_output: Some(output), ..self }
+    }
 }
 
+/// For each input, its gradient if that is wanted.
+pub(crate) type Gradients = Vec<Option<Tensor>>;
+
+/// The operation that a result or a handle belongs to.
+#[derive(Clone)]
+enum Origin {
+    Result { node: Arc<Node>, handle: Tensor, output: usize },
+    Handle(Arc<Node>),
+}
+
+/// Of each result and handle that is alive.
+static ORIGINS: LazyLock<Mutex<HashMap<TensorId, Origin>>> = LazyLock::new(Mutex::default);
+
+/// Gives the outputs as tensors whose backward pass calls `backward`.
 pub(crate) fn record(
     name: &'static str,
     inputs: &[&Tensor],
-    output: Output,
-    backward: impl Backward,
-) -> Result<Tensor> {
-    let tracked: Vec<_> = (0..inputs.len()).filter(|&at| inputs[at].track_op()).collect();
-    let Some(&last) = tracked.last() else { return Ok(output.into_constant()) };
-    let node = Arc::new(Node::new(name, tracked.clone(), backward));
-    let zero = Tensor::zeros((), DType::F32, inputs[last].device())?;
-    let mut handle = zero.clone();
-    for input in tracked {
-        let producer = lock(&PRODUCERS).get(&inputs[input].id()).cloned();
-        let (held, inbox) = match producer {
-            Some(Producer { handle, node }) => (handle, Some(node)),
-            None => (inputs[input].clone(), None),
-        };
-        let role = Role::Input { is_handle: input == last, producer: inbox };
-        handle = handle.apply_op2(&held, Link::new(&node, role, Output::copy_of(&zero)?))?;
+    forward: Forward,
+    backward: impl Fn(&Pass<'_>) -> Result<Gradients> + Send + Sync + 'static,
+) -> Result<Vec<Tensor>> {
+    let Forward { outputs, mut saved, saved_output } = forward;
+    let wanted: Vec<_> = inputs.iter().map(|input| input.track_op()).collect();
+    if !wanted.contains(&true) {
+        return Ok(outputs);
     }
-    let result = handle.apply_op2(&zero, Link::new(&node, Role::Result, output))?;
-    node.set_result(&result);
-    if result.device().is_cpu() && !is_on_plain_path() {
-        lock(&PRODUCERS).insert(result.id(), Producer { handle, node });
+    let node = Arc::new(Node::new(name, wanted, outputs.len(), Box::new(backward)));
+    let handle = link_inputs(&node, inputs)?;
+    let mut results = Vec::new();
+    for (output, values) in outputs.into_iter().enumerate() {
+        let entry = Arc::new(Entry::default());
+        let result = handle.apply_op1(Handover::new(&node, output, values, &entry))?;
+        entry.fill(&result, Origin::Result { node: node.clone(), handle: handle.clone(), output });
+        results.push(result);
     }
-    Ok(result)
+    saved.extend(saved_output.map(|output| results[output].detach()));
+    node.save(saved);
+    Ok(results)
 }
 
-fn forget(result: TensorId) {
-    let producer = lock(&PRODUCERS).remove(&result);
-    // Only now that the lock is free, since this may drop further results.
-    drop(producer);
+/// Gives the handle. One of candle's custom operations takes three tensors, so more make a chain.
+fn link_inputs(node: &Arc<Node>, inputs: &[&Tensor]) -> Result<Tensor> {
+    let mut unlinked = Vec::new();
+    for &input in inputs.iter().filter(|input| input.track_op()) {
+        unlinked.push(match lock(&ORIGINS).get(&input.id()).cloned() {
+            Some(Origin::Result { node, handle, output }) => (handle, Edge::Producer(node, output)),
+            _ => (input.clone(), Edge::Input),
+        });
+    }
+    while unlinked.len() > Link::EDGES {
+        let first = unlinked.drain(..Link::EDGES).collect();
+        unlinked.insert(0, (Link::join(node, first, None)?, Edge::EarlierLink));
+    }
+    let entry = Arc::new(Entry::default());
+    let handle = Link::join(node, unlinked, Some(&entry))?;
+    entry.fill(&handle, Origin::Handle(node.clone()));
+    Ok(handle)
+}
+
+/// As [`backward`], from a result whose own gradient is given.
+pub(crate) fn backward_from(result: &Tensor, gradient: &Tensor) -> Result<GradStore> {
+    let root = Forward::new(Tensor::zeros((), DType::F32, result.device())?).saving([gradient]);
+    let roots =
+        record("a given gradient", &[result], root, |pass| Ok(vec![Some(pass.saved[0].clone())]))?;
+    backward(&roots[0])
+}
+
+/// Has the operations that led to `result` keep what they saved, even under [`backward`].
+pub(crate) fn keep_for_another_pass(result: &Tensor) {
+    let tensors = result.sorted_nodes();
+    let origins = lock(&ORIGINS);
+    for tensor in tensors {
+        if let Some(Origin::Handle(node)) = origins.get(&tensor.id()) {
+            node.keep_saved();
+        }
+    }
+}
+
+/// A tensor's entry in [`ORIGINS`]. The tensor's custom operation owns it, so they end together.
+#[derive(Default)]
+struct Entry(OnceLock<TensorId>);
+
+impl Entry {
+    fn fill(&self, tensor: &Tensor, origin: Origin) {
+        lock(&ORIGINS).insert(*self.0.get_or_init(|| tensor.id()), origin);
+    }
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        let Some(id) = self.0.get() else { return };
+        let origin = lock(&ORIGINS).remove(id);
+        // Only now that the lock is free, since this may drop further entries.
+        drop(origin);
+    }
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -1,73 +1,128 @@
-//! What the links of one recorded operation share.
+//! One recorded operation.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, OnceLock};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, ThreadId};
 
-use candle_core::{Context, Result, Tensor, TensorId};
+use candle_core::{Context, Result, Tensor, bail};
 
-use super::{Backward, lock};
+use super::inbox::Inbox;
+use super::{Gradients, lock, pass};
+
+/// What an operation's backward pass starts from.
+pub(crate) struct Pass<'a> {
+    /// What the forward pass saved.
+    pub(crate) saved: &'a [Tensor],
+    /// For each output, its gradient if it was used. At least one was.
+    pub(crate) gradients: &'a [Option<Tensor>],
+    /// For each input, whether it needs a gradient.
+    pub(crate) wanted: &'a [bool],
+}
+
+impl Pass<'_> {
+    /// That of the first output.
+    pub(crate) fn gradient(&self) -> Result<&Tensor> {
+        self.gradients[0].as_ref().context("an operation's result has no gradient")
+    }
+
+    /// False for an input that the operation was not given.
+    pub(crate) fn wants(&self, input: usize) -> bool {
+        self.wanted.get(input) == Some(&true)
+    }
+
+    /// Calls `compute` only if this input needs its gradient.
+    pub(crate) fn if_wanted(
+        &self,
+        input: usize,
+        compute: impl FnOnce() -> Result<Tensor>,
+    ) -> Result<Option<Tensor>> {
+        self.wants(input).then(compute).transpose()
+    }
+}
+
+type Backward = Box<dyn Fn(&Pass<'_>) -> Result<Gradients> + Send + Sync>;
 
 pub(super) struct Node {
     pub(super) name: &'static str,
-    /// The inputs that have a link.
-    tracked: Vec<usize>,
-    backward: Box<dyn Backward>,
-    /// The result's id, and its values without a graph.
-    result: OnceLock<(TensorId, Tensor)>,
-    /// The result's gradient, a part from each use.
-    pub(super) inbox: Stack,
-    /// The gradients of the inputs whose links are still to come.
-    pub(super) outbox: Stack,
+    pub(super) inbox: Inbox,
+    wanted: Vec<bool>,
+    outputs: usize,
+    backward: Backward,
+    /// `None` once a pass has freed them.
+    saved: Mutex<Option<Vec<Tensor>>>,
+    keeps_saved: AtomicBool,
+    /// For each thread, the gradients of the inputs whose links candle has yet to visit. The running
+    /// pass's are on top of any that another has left.
+    outbox: Mutex<HashMap<ThreadId, Vec<Tensor>>>,
 }
 
 impl Node {
-    pub(super) fn new(name: &'static str, tracked: Vec<usize>, backward: impl Backward) -> Self {
+    pub(super) fn new(
+        name: &'static str,
+        wanted: Vec<bool>,
+        outputs: usize,
+        backward: Backward,
+    ) -> Self {
         Self {
             name,
-            tracked,
-            backward: Box::new(backward),
-            result: OnceLock::new(),
-            inbox: Stack::default(),
-            outbox: Stack::default(),
+            inbox: Inbox::default(),
+            wanted,
+            outputs,
+            backward,
+            saved: Mutex::default(),
+            keeps_saved: AtomicBool::new(false),
+            outbox: Mutex::default(),
         }
     }
 
-    pub(super) fn set_result(&self, result: &Tensor) {
-        self.result.get_or_init(|| (result.id(), result.detach()));
+    pub(super) fn save(&self, tensors: Vec<Tensor>) {
+        *lock(&self.saved) = Some(tensors);
     }
 
-    pub(super) fn result_id(&self) -> Option<TensorId> {
-        self.result.get().map(|&(id, _)| id)
+    pub(super) fn keep_saved(&self) {
+        self.keeps_saved.store(true, Ordering::Relaxed);
     }
 
-    /// From the inbox's last `parts` to the outbox.
-    pub(super) fn run_backward(&self, parts: usize) -> Result<()> {
-        let mut gradient = self.inbox.pop()?;
-        for _ in 1..parts {
-            gradient = (gradient + self.inbox.pop()?)?;
+    /// Takes the outputs' gradients from the inbox, and puts the inputs' into the outbox.
+    pub(super) fn run_backward(&self, handle_gradient: &Tensor) -> Result<()> {
+        let mut gradients: Gradients = vec![None; self.outputs];
+        for delivery in self.inbox.take(handle_gradient)? {
+            let sum = &mut gradients[delivery.output];
+            *sum = Some(match sum.take() {
+                Some(earlier) => (earlier + delivery.gradient)?,
+                None => delivery.gradient,
+            });
         }
-        let (_, result) = self.result.get().context("an operation has no result")?;
-        let mut gradients = (self.backward)(result, &gradient)?;
-        for &input in &self.tracked {
-            self.outbox.push(&gradients[input].take().context("an input got no gradient")?);
+        let saved = self.saved_for_this_pass()?;
+        let pass = Pass { saved: &saved, gradients: &gradients, wanted: &self.wanted };
+        let mut input_gradients = (self.backward)(&pass)?;
+
+        let mut by_thread = lock(&self.outbox);
+        let outbox = by_thread.entry(thread::current().id()).or_default();
+        for input in (0..self.wanted.len()).filter(|&input| self.wanted[input]) {
+            let gradient = input_gradients.get_mut(input).and_then(Option::take);
+            outbox.push(gradient.context("an input got no gradient")?.detach());
         }
         Ok(())
     }
-}
 
-/// One for each thread. A recomputation runs one backward pass within another, and a pass that failed
-/// leaves its gradients behind: either way, those of the running pass are on top.
-#[derive(Default)]
-pub(super) struct Stack(Mutex<HashMap<ThreadId, Vec<Tensor>>>);
-
-impl Stack {
-    pub(super) fn push(&self, gradient: &Tensor) {
-        lock(&self.0).entry(thread::current().id()).or_default().push(gradient.detach());
+    /// They come last input first.
+    pub(super) fn next_input_gradient(&self) -> Result<Tensor> {
+        let gradient = lock(&self.outbox).get_mut(&thread::current().id()).and_then(Vec::pop);
+        gradient.context("a gradient is missing")
     }
 
-    pub(super) fn pop(&self) -> Result<Tensor> {
-        let gradient = lock(&self.0).get_mut(&thread::current().id()).and_then(Vec::pop);
-        gradient.context("a gradient is missing")
+    fn saved_for_this_pass(&self) -> Result<Vec<Tensor>> {
+        let mut saved = lock(&self.saved);
+        let is_last_pass = pass::is_running() && !self.keeps_saved.load(Ordering::Relaxed);
+        match if is_last_pass { saved.take() } else { saved.clone() } {
+            Some(tensors) => Ok(tensors),
+            None => bail!(
+                "{}: `tallow_ops::backward` has freed what this pass needs; to go through one \
+                 forward pass twice, call `loss.backward()` the first time",
+                self.name
+            ),
+        }
     }
 }

@@ -2,7 +2,7 @@ use candle_core::{D, DType, Device, Result, Tensor};
 use tallow_ops::{Attention, Rotary};
 
 use crate::layers::rotated;
-use crate::{assert_equals_formula, flat, ids, inputs};
+use crate::{assert_equals_formula, device, flat, ids, inputs, on_device};
 
 const BATCH: usize = 2;
 
@@ -47,11 +47,12 @@ impl Case {
             attention = attention.causal();
         }
         if self.is_rotated {
-            attention = attention
-                .with_rotary(Rotary::new(self.head_width, 300, 100.0, &Device::Cpu).unwrap());
+            attention =
+                attention.with_rotary(Rotary::new(self.head_width, 300, 100.0, &device()).unwrap());
         }
         if let Some([of_queries, of_keys]) = self.ids() {
-            attention = attention.with_cross_segments(&of_queries, &of_keys);
+            attention =
+                attention.with_cross_segments(&on_device(&of_queries), &on_device(&of_keys));
         }
         self.scale.into_iter().fold(attention, Attention::with_scale)
     }
@@ -155,10 +156,61 @@ fn a_query_that_sees_no_key_gives_zeros() {
 
 #[test]
 fn huge_scores_pick_one_value() -> Result<()> {
-    let keys = Tensor::new(&[[[1e4f32], [-1e4], [3e4]]], &Device::Cpu)?;
-    let values = Tensor::arange(1f32, 4.0, &Device::Cpu)?.reshape((1, 3, 1))?;
+    let keys = Tensor::new(&[[[1e4f32], [-1e4], [3e4]]], &device())?;
+    let values = Tensor::arange(1f32, 4.0, &device())?.reshape((1, 3, 1))?;
     let attend = || Attention::new(1).forward(&keys, &keys, &values)?.to_dtype(DType::F64);
     assert_eq!(flat(&attend()?), [3.0, 2.0, 3.0]);
     assert_eq!(flat(&tallow_ops::on_plain_path(attend)?), [3.0, 2.0, 3.0]);
+    Ok(())
+}
+
+/// The head widths that CUDA has kernels for, at lengths that end within a tile.
+#[test]
+fn heads_for_tensor_cores_equal_the_formula_with_every_setting() {
+    let runs: Option<[IdAt; 2]> = Some([|at| at / 53 * 7919 % 101; 2]);
+    for head_width in [32, 64, 128] {
+        let base = Case { head_width, heads: 1, kv_heads: 1, queries: 131, keys: 131, ..SMALL };
+        Case { is_causal: true, is_rotated: true, segments: runs, ..base }.verify();
+        Case { heads: 4, kv_heads: 2, queries: 17, keys: 17, scale: Some(-0.1), ..base }.verify();
+        Case { queries: 3, is_causal: true, is_rotated: true, ..base }.verify();
+        Case { keys: 35, is_causal: true, ..base }.verify();
+        Case { queries: 70, keys: 9, segments: Some([|at| at / 30, |at| at % 3]), ..base }.verify();
+    }
+}
+
+#[test]
+fn the_filled_part_of_a_cache_of_keys_serves_as_it_lies() {
+    let case =
+        Case { head_width: 32, queries: 2, keys: 67, is_causal: true, is_rotated: true, ..SMALL };
+    let x = inputs(&[&[BATCH, 2, 64], &[BATCH, 90, 64], &[BATCH, 90, 64]]);
+    let filled =
+        |x: &[Tensor]| Result::Ok([x[0].clone(), x[1].narrow(1, 0, 67)?, x[2].narrow(1, 0, 67)?]);
+    let ours = |x: &[Tensor]| {
+        let [queries, keys, values] = filled(x)?;
+        case.ours().forward(&queries, &keys, &values)
+    };
+    assert_equals_formula(&x, &ours, &|x| case.dense(&filled(x)?));
+}
+
+#[test]
+fn scores_are_not_rounded_to_half_precision_before_the_softmax() -> Result<()> {
+    // The scores are 256 and 257, which bf16 cannot tell apart.
+    let expected = 1.0 / (1.0 + (-1f64).exp());
+    for head_width in [2, 32] {
+        let tokens = |numbers: &[[f32; 2]]| {
+            let tokens =
+                Tensor::from_slice(numbers.as_flattened(), (1, numbers.len(), 2), &Device::Cpu)?;
+            Result::Ok(on_device(
+                &tokens.pad_with_zeros(2, 0, head_width - 2)?.to_dtype(DType::BF16)?,
+            ))
+        };
+        let queries = tokens(&[[16.0, 1.0]])?;
+        let keys = tokens(&[[16.0, 0.0], [16.0, 1.0]])?;
+        let values = tokens(&[[0.0, 0.0], [1.0, 0.0]])?;
+        let attend = || Attention::new(1).with_scale(1.0).forward(&queries, &keys, &values);
+        for found in [attend()?, tallow_ops::on_plain_path(attend)?] {
+            assert!((flat(&found)[0] - expected).abs() < 0.005, "{found}");
+        }
+    }
     Ok(())
 }

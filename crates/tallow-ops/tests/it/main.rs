@@ -1,13 +1,33 @@
 //! Each operation against its formula, written out in `f64` and differentiated by candle.
+//!
+//! With the feature `cuda` the operations run on the first GPU, and the formulas still on the CPU.
 
 mod attention;
+#[cfg(feature = "cuda")]
+mod cuda;
+#[cfg(feature = "cuda")]
+mod emulator;
 mod graph;
 mod layers;
+mod optimizer;
 mod refusals;
 mod threads;
 
 use candle_core::{DType, Device, Result, Tensor, Var};
 use tallow_ops::on_plain_path;
+
+/// The one under test. Each test has an opening of its own, so that none sees another's faults.
+fn device() -> Device {
+    thread_local! {
+        static DEVICE: Device =
+            if cfg!(feature = "cuda") { tallow_cuda::open(0).unwrap() } else { Device::Cpu };
+    }
+    DEVICE.with(Device::clone)
+}
+
+fn on_device(tensor: &Tensor) -> Tensor {
+    tensor.to_device(&device()).unwrap()
+}
 
 /// Numbers from −2 to 2 that every float type holds exactly. `salt` makes others.
 fn numbers(shape: &[usize], salt: u64) -> Tensor {
@@ -30,6 +50,7 @@ fn ids(shape: &[usize], id_at: impl Fn(u32) -> u32) -> Tensor {
 }
 
 fn flat(tensor: &Tensor) -> Vec<f64> {
+    let tensor = tensor.detach().to_device(&Device::Cpu).unwrap();
     tensor.flatten_all().unwrap().to_dtype(DType::F64).unwrap().to_vec1().unwrap()
 }
 
@@ -43,13 +64,23 @@ const VIEWS: [View; 3] = [
     |x| Tensor::stack(&[&x.neg()?, x], x.rank())?.contiguous()?.get_on_dim(x.rank(), 1),
 ];
 
-/// The result, then each input's gradient.
+/// The result, then each input's gradient, on the device under test.
 fn run(inputs: &[Tensor], dtype: DType, view: View, formula: Formula<'_>) -> Result<Vec<Tensor>> {
-    let variable = |input: &Tensor| Var::from_tensor(&input.to_dtype(dtype)?);
+    run_on(&device(), inputs, dtype, view, formula)
+}
+
+fn run_on(
+    device: &Device,
+    inputs: &[Tensor],
+    dtype: DType,
+    view: View,
+    formula: Formula<'_>,
+) -> Result<Vec<Tensor>> {
+    let variable = |input: &Tensor| Var::from_tensor(&input.to_dtype(dtype)?.to_device(device)?);
     let variables = inputs.iter().map(variable).collect::<Result<Vec<_>>>()?;
     let views = variables.iter().map(|input| view(input)).collect::<Result<Vec<_>>>()?;
     let result = formula(&views)?;
-    let factors = numbers(result.dims(), 99).to_dtype(result.dtype())?;
+    let factors = numbers(result.dims(), 99).to_dtype(result.dtype())?.to_device(device)?;
     let mut gradients = (&result * factors)?.backward()?;
     let gradients = variables.iter().map(|input| gradients.remove(input).expect("a gradient"));
     Ok([result].into_iter().chain(gradients).collect())
@@ -58,7 +89,7 @@ fn run(inputs: &[Tensor], dtype: DType, view: View, formula: Formula<'_>) -> Res
 /// On both paths, for every type and view.
 #[track_caller]
 fn assert_equals_formula(inputs: &[Tensor], ours: Formula<'_>, formula: Formula<'_>) {
-    let expected = run(inputs, DType::F64, VIEWS[0], formula).unwrap();
+    let expected = run_on(&Device::Cpu, inputs, DType::F64, VIEWS[0], formula).unwrap();
     let strided = VIEWS.map(|view| (DType::F32, view, 1e-5));
     let types = [(DType::F64, 1e-6), (DType::F16, 5e-3), (DType::BF16, 4e-2)];
     for (dtype, view, tolerance) in strided.into_iter().chain(types.map(|(a, b)| (a, VIEWS[0], b)))

@@ -9,7 +9,7 @@ use tallow_ops::{
     softmax, swiglu,
 };
 
-use crate::{VIEWS, flat, ids, inputs, run};
+use crate::{VIEWS, flat, ids, inputs, run_on};
 
 const IN_CHILD: &str = "TALLOW_TEST_PRINT_BITS";
 
@@ -21,13 +21,15 @@ fn every_operation(x: &[Tensor]) -> Result<Tensor> {
     let qkv = (Linear::from_weights(x[2].clone(), Some(x[3].clone())).forward(&h)? * 0.1)?;
     let attended = Attention::new(4).causal().with_rotary(rotary.clone()).forward_packed(&qkv)?;
     let h = swiglu(&rotary.forward(&gelu(&attended)?, None)?, &softmax(&h)?)?;
-    let h = RmsNorm::from_weight(x[1].clone(), 1e-5).forward(&h)?;
-    cross_entropies(&Linear::from_weights(x[0].clone(), None).forward(&h)?, &ids, None)
+    let (_, h) = RmsNorm::from_weight(x[1].clone(), 1e-5).forward_sum(&h, &attended)?;
+    let head = Linear::from_weights(x[0].clone(), None);
+    cross_entropies(&head.forward(&h)?, &ids, None)?
+        .broadcast_add(&head.cross_entropy(&h, &ids, None)?)
 }
 
 fn bits() -> Result<u64> {
     let x = inputs(&[&[300, 96], &[96], &[288, 96], &[288]]);
-    let mut tensors = run(&x, DType::F32, VIEWS[0], &every_operation)?;
+    let mut tensors = run_on(&Device::Cpu, &x, DType::F32, VIEWS[0], &every_operation)?;
     tensors.push(joint_norm(&Vec::from_iter(&tensors))?);
     let mut hasher = DefaultHasher::new();
     for number in tensors.iter().flat_map(flat) {

@@ -14,6 +14,7 @@ mod writer;
 
 use std::path::PathBuf;
 
+use candle_core::DType;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -141,6 +142,7 @@ impl<'a> Checkpoints<'a> {
         states: &[&dyn State],
         checkpoint: &Checkpoint<S>,
     ) -> Result<Option<Snapshot>, Error> {
+        self.refuse_spoiled(parameters)?;
         let of_one_rank = states.iter().find(|state| state.is_of_one_rank());
         if let Some(state) = of_one_rank.filter(|_| self.group.shard().world_size() > 1) {
             let problem = format!(
@@ -153,6 +155,24 @@ impl<'a> Checkpoints<'a> {
             .is_first()
             .then(|| Snapshot::new(parameters, states, checkpoint, &self.path))
             .transpose()
+    }
+
+    /// A GPU reports a bad id or label late, and only to the rank that had it. Other ranks see just
+    /// the NaN that its gradients have brought into their weights.
+    fn refuse_spoiled(&self, parameters: &Parameters) -> Result<(), Error> {
+        let trained = parameters.trained();
+        let on_gpu = trained.iter().map(|(_, var)| var.as_tensor());
+        let on_gpu: Vec<_> = on_gpu.filter(|weight| weight.device().is_cuda()).collect();
+        for alike in on_gpu.chunk_by(|one, other| one.device().same_device(other.device())) {
+            tallow_ops::synchronize(alike[0].device())?;
+            let norm = tallow_ops::joint_norm(alike)?.to_dtype(DType::F64)?.to_scalar::<f64>()?;
+            if norm.is_nan() {
+                let problem = "cannot be saved: the weights hold NaN; training has diverged, or a \
+                    rank has met an id or label out of range";
+                return Err(Error::State { path: self.path.clone(), problem: problem.into() });
+            }
+        }
+        Ok(())
     }
 
     fn newest_whole(&self) -> Result<Option<Stored>, Error> {

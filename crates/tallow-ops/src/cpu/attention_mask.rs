@@ -3,8 +3,20 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::problem::Problem;
-use crate::cpu::Packed;
+use candle_core::Result;
+
+use super::matrix::Packed;
+use crate::attention::problem::Problem;
+
+/// The segment ids of all the batch's queries, and of its keys.
+pub(super) struct Segments([Vec<i64>; 2]);
+
+impl Segments {
+    pub(super) fn of(problem: &Problem) -> Result<Option<Self>> {
+        let Some([query_ids, key_ids]) = &problem.settings.segments else { return Ok(None) };
+        Ok(Some(Self([query_ids.flatten_all()?.to_vec1()?, key_ids.flatten_all()?.to_vec1()?])))
+    }
+}
 
 pub(super) struct Mask<'a> {
     problem: &'a Problem,
@@ -15,9 +27,9 @@ pub(super) struct Mask<'a> {
 }
 
 impl<'a> Mask<'a> {
-    pub(super) fn new(problem: &'a Problem, row: usize) -> Self {
+    pub(super) fn new(problem: &'a Problem, segments: Option<&'a Segments>, row: usize) -> Self {
         let of_row = |ids: &'a [i64], length| &ids[row * length..][..length];
-        let segments = problem.segments_on_host.as_ref().map(|[of_queries, of_keys]| {
+        let segments = segments.map(|Segments([of_queries, of_keys])| {
             [of_row(of_queries, problem.queries), of_row(of_keys, problem.keys)]
         });
         let mut extents = HashMap::<_, Range<usize>>::new();

@@ -2,9 +2,17 @@
 
 use std::ops::Range;
 
-use super::mask::Mask;
-use super::problem::{KEYS, Problem, QUERIES, VALUES};
-use crate::cpu::{Matrix, Packed, Write, cache, math, multiply_packed, threads, vectorised};
+use candle_core::{Result, Tensor};
+
+use super::attention_mask::{Mask, Segments};
+use super::matrix::{Matrix, Packed};
+use super::rotary::turn_head;
+use super::slices::{flat, with_floats};
+use super::tile::{Write, multiply_packed};
+use super::{Cpu, cache, math, threads, vectorised};
+use crate::attention::problem::{KEYS, Problem, QUERIES, VALUES};
+use crate::graph::{Forward, Gradients, Pass};
+use crate::operation::Backend;
 use crate::rotary::Turn;
 
 /// Queries whose weights are held at once: whole tiles of the product, and whole vectors.
@@ -13,21 +21,42 @@ const BLOCK: usize = 48;
 /// One head's part of each token of a row.
 type HeadRows<'a> = Vec<&'a mut [f32]>;
 
-pub(super) fn forward(problem: &Problem, inputs: &[&[f32]]) -> Vec<f32> {
+impl Backend<Cpu> for Problem {
+    fn forward(&self, _: &Cpu, inputs: &[Tensor]) -> Result<Forward> {
+        let segments = Segments::of(self)?;
+        let output = with_floats(inputs, |inputs| forward(self, segments.as_ref(), inputs))?;
+        Ok(Forward::new(flat(output)?).saving(inputs))
+    }
+
+    fn backward(&self, _: &Cpu, pass: &Pass<'_>) -> Result<Gradients> {
+        let segments = Segments::of(self)?;
+        let gradients = with_floats([pass.gradient()?].into_iter().chain(pass.saved), |all| {
+            backward(self, segments.as_ref(), &all[1..], all[0])
+        })?;
+        gradients.into_iter().map(|gradient| flat(gradient).map(Some)).collect()
+    }
+}
+
+fn forward(problem: &Problem, segments: Option<&Segments>, inputs: &[&[f32]]) -> Vec<f32> {
     let heads = problem.settings.heads;
     let mut output = zeros(problem.batch * problem.queries * heads * problem.head_width);
     let mut by_head = split_by_head(&mut output, problem.queries, heads, problem.head_width);
     threads::map(by_head.chunks_mut(problem.group()).enumerate(), |(task, outputs)| {
-        Task::new(problem, inputs, task).forward(outputs);
+        Task::new(problem, segments, inputs, task).forward(outputs);
     });
     output
 }
 
-pub(super) fn backward(problem: &Problem, inputs: &[&[f32]], gradient: &[f32]) -> Vec<Vec<f32>> {
+fn backward(
+    problem: &Problem,
+    segments: Option<&Segments>,
+    inputs: &[&[f32]],
+    gradient: &[f32],
+) -> Vec<Vec<f32>> {
     let mut gradients: Vec<_> = inputs.iter().map(|input| zeros(input.len())).collect();
     let tasks = deal_out(problem, &mut gradients);
     threads::map(tasks.into_iter().enumerate(), |(task, mut gradients)| {
-        Task::new(problem, inputs, task).backward(gradient, &mut gradients);
+        Task::new(problem, segments, inputs, task).backward(gradient, &mut gradients);
     });
     gradients
 }
@@ -100,9 +129,14 @@ struct Backward {
 }
 
 impl<'a> Task<'a> {
-    fn new(problem: &'a Problem, inputs: &'a [&'a [f32]], number: usize) -> Self {
+    fn new(
+        problem: &'a Problem,
+        segments: Option<&'a Segments>,
+        inputs: &'a [&'a [f32]],
+        number: usize,
+    ) -> Self {
         let row = number / problem.settings.kv_heads;
-        Self { problem, inputs, number, row, mask: Mask::new(problem, row) }
+        Self { problem, inputs, number, row, mask: Mask::new(problem, segments, row) }
     }
 
     fn forward(&self, outputs: &mut [HeadRows<'_>]) {
@@ -291,7 +325,7 @@ impl<'a> Task<'a> {
             if let Some(rotary) = rotary {
                 let positions = self.problem.first_position(role)..;
                 for (position, row) in positions.zip(head.chunks_mut(self.problem.head_width)) {
-                    rotary.turn_head(row, position, turn);
+                    turn_head(rotary, row, position, turn);
                 }
             }
         });

@@ -1,0 +1,84 @@
+//! Between `f32` and half precision, on all threads. candle's own conversion takes one.
+
+use candle_core::{DType, Result, Tensor, WithDType};
+use half::slice::HalfFloatSliceExt;
+use half::{bf16, f16};
+
+use super::slices::{flat, with_slices};
+use super::{threads, vectorised};
+
+/// As `to_dtype`, for a detached tensor on the CPU.
+pub(crate) fn converted(tensor: &Tensor, dtype: DType) -> Result<Tensor> {
+    let numbers = match (tensor.dtype(), dtype) {
+        (DType::BF16, DType::F32) => convert(tensor, bf16::widen)?,
+        (DType::F16, DType::F32) => convert(tensor, f16::widen)?,
+        (DType::F32, DType::BF16) => convert(tensor, bf16::round)?,
+        (DType::F32, DType::F16) => convert(tensor, f16::round)?,
+        _ => return tensor.to_dtype(dtype),
+    };
+    numbers.reshape(tensor.shape())
+}
+
+fn convert<From: WithDType, To: WithDType + Default>(
+    tensor: &Tensor,
+    convert_part: impl Fn(&[From], &mut [To]) + Sync,
+) -> Result<Tensor> {
+    flat(with_slices([tensor], |all| {
+        threads::fill(all[0].len(), threads::TASK, |start, part| {
+            convert_part(&all[0][start..start + part.len()], part);
+        })
+    })?)
+}
+
+/// A float of 16 bits. The two slices of each call are of one length.
+pub(super) trait Half: WithDType + Default {
+    fn widen(narrow: &[Self], wide: &mut [f32]);
+    /// To the nearest, and of two to the even one.
+    fn round(wide: &[f32], narrow: &mut [Self]);
+}
+
+/// It is the upper half of an `f32`. The `half` crate's conversions branch, and so get no vectors.
+impl Half for bf16 {
+    fn widen(narrow: &[Self], wide: &mut [f32]) {
+        vectorised!(for (wide, narrow) in wide.iter_mut().zip(narrow) {
+            *wide = f32::from_bits(u32::from(narrow.to_bits()) << 16);
+        });
+    }
+
+    fn round(wide: &[f32], narrow: &mut [Self]) {
+        vectorised!(for (narrow, wide) in narrow.iter_mut().zip(wide) {
+            let bits = wide.to_bits();
+            let is_odd = bits >> 16 & 1;
+            let rounded = (bits.wrapping_add(0x7fff + is_odd) >> 16) as u16;
+            *narrow = if wide.is_nan() { Self::NAN } else { Self::from_bits(rounded) };
+        });
+    }
+}
+
+impl Half for f16 {
+    fn widen(narrow: &[Self], wide: &mut [f32]) {
+        narrow.convert_to_f32_slice(wide);
+    }
+
+    fn round(wide: &[f32], narrow: &mut [Self]) {
+        narrow.convert_from_f32_slice(wide);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bf16_rounds_as_the_half_crate_does() {
+        let low_halves = [0, 1, 0x7fff, 0x8000, 0x8001, 0xffff];
+        let bits = (0..=0xffff).flat_map(|high| low_halves.map(|low| high << 16 | low));
+        let wide: Vec<_> = bits.map(f32::from_bits).collect();
+        let mut narrow = vec![bf16::ZERO; wide.len()];
+        bf16::round(&wide, &mut narrow);
+        for (wide, narrow) in wide.into_iter().zip(narrow) {
+            let is_same = narrow.to_bits() == bf16::from_f32(wide).to_bits();
+            assert!(is_same || (wide.is_nan() && narrow.is_nan()), "{wide:e}");
+        }
+    }
+}

@@ -1,0 +1,220 @@
+// Attention's backward pass: one kernel whose blocks own queries, and one whose blocks own keys. Each
+// warp computes its rows' weights again, a tile at a time. problem.cuh has the design.
+//
+// With p a query's weights, and dp the dot products of its output's gradient with the values, the
+// scores' gradient is p (dp - mean), where `mean` is dp's under p. That mean is also the dot product
+// of the output with its gradient.
+
+// From sums over the scores' gradient to the gradient of queries or keys as they were given.
+INLINE void scale_and_turn_back(Sums<HEAD_WIDTH> &sums, const Tokens &tokens, int first_token,
+                                float scale) {
+  constexpr int HALF = HEAD_WIDTH / 2;
+  constexpr int HALF_COLUMNS = Sums<HEAD_WIDTH>::LANE_COLUMNS / 2;
+  FOR_EACH(row, LANE_ROWS) {
+    i64 token = min(first_token + row_in_warp(row), (int)tokens.length - 1);
+    FOR_EACH(column, HALF_COLUMNS) {
+      float first = sums.at(row, column) * scale;
+      float second = sums.at(row, column + HALF_COLUMNS) * scale;
+      float cos = tokens.cos ? tokens.cos[token * HALF + column_in_tile(column)] : 1;
+      float sin = tokens.cos ? tokens.sin[token * HALF + column_in_tile(column)] : 0;
+      sums.at(row, column) = first * cos + second * sin;
+      sums.at(row, column + HALF_COLUMNS) = second * cos - first * sin;
+    }
+  }
+}
+
+// The four lanes of a row each take a quarter.
+INLINE float dot_product_of_row(const Element *one, const Element *other) {
+  float sum = 0;
+  FOR_EACH(pack, ROW_PACKS / 4) {
+    int column = (pack * 4 + lane_index() % 4) * PACK;
+    Pack ones = load_aligned(one + column);
+    Pack others = load_aligned(other + column);
+    FOR_EACH(i, PACK) sum += ones[i] * others[i];
+  }
+  return reduce_row<Sum>(sum);
+}
+
+struct QueryTiles {
+  TileRow queries[BLOCK_ROWS];
+  TileRow gradients[BLOCK_ROWS];
+  // Keys, and values.
+  Stream<BACKWARD_TOKENS> stream;
+};
+
+// It also leaves each query's mean, for `attention_backward_keys`.
+KERNEL(THREADS, 2)
+attention_backward_queries(const __grid_constant__ Problem problem, Heads output, Heads gradient,
+                           const float *log_totals, float *means, Heads query_gradient,
+                           float scale) {
+  QueryTiles &tiles = *(QueryTiles *)shared_memory;
+  Owned owned = owned_by_block(problem.queries, true);
+  Visibility<true> visibility = {problem.queries.side(owned.batch_row),
+                                 problem.keys.side(owned.batch_row), problem.is_causal != 0};
+  int queries = visibility.own.length;
+  Head keys = problem.k.head(owned.batch_row, owned.head / problem.group(), visibility.other.length);
+  Head values = problem.v.head(owned.batch_row, owned.head / problem.group(), keys.length);
+  Head outputs = output.head(owned.batch_row, owned.head, queries);
+  Head gradients = gradient.head(owned.batch_row, owned.head, queries);
+  Range seen = visibility.partners<BLOCK_ROWS>(owned.first_of_block);
+  Range seen_by_warp = visibility.partners<WARP_ROWS>(owned.first_of_warp);
+  TileRow *own_queries = tiles.queries + warp_index() * WARP_ROWS;
+  TileRow *own_gradients = tiles.gradients + warp_index() * WARP_ROWS;
+
+  start_tile<BLOCK_ROWS>(tiles.queries, problem.q.head(owned.batch_row, owned.head, queries),
+                         owned.first_of_block);
+  start_tile<BLOCK_ROWS>(tiles.gradients, gradients, owned.first_of_block);
+  tiles.stream.start(0, keys, values, seen.start);
+
+  i64 first_query = problem.first_query(owned.batch_row, owned.head);
+  float own_log_totals[LANE_ROWS];
+  float own_means[LANE_ROWS];
+  FOR_EACH(row, LANE_ROWS) {
+    int query = owned.first_of_warp + row_in_warp(row);
+    int nearest = min(query, queries - 1);
+    own_log_totals[row] = log_totals[first_query + nearest];
+    own_means[row] = dot_product_of_row(outputs.token(nearest), gradients.token(nearest));
+    if (lane_index() % 4 == 0 && query < queries) means[first_query + query] = own_means[row];
+  }
+  finish_copies();
+
+  Sums<HEAD_WIDTH> sums;
+  int buffer = 0;
+  for (int key = seen.start; key < seen.end; key += BACKWARD_TOKENS) {
+    int next_key = key + BACKWARD_TOKENS;
+    if (next_key < seen.end) tiles.stream.start(1 - buffer, keys, values, next_key);
+    if (overlaps(seen_by_warp, key, BACKWARD_TOKENS)) {
+      Sums<BACKWARD_TOKENS> scores = scores_of<BACKWARD_TOKENS>(
+          own_queries, tiles.stream.first[buffer], scale, visibility, owned.first_of_warp, key);
+      Sums<BACKWARD_TOKENS> terms =
+          dot_products<BACKWARD_TOKENS>(own_gradients, tiles.stream.second[buffer]);
+      FOR_EACH(row, LANE_ROWS) {
+        FOR_EACH(column, terms.LANE_COLUMNS) {
+          float weight = exp2_fast(scores.at(row, column) - own_log_totals[row]);
+          terms.at(row, column) = weight * (terms.at(row, column) - own_means[row]);
+        }
+      }
+      add_weighted_rows(sums, terms, tiles.stream.first[buffer]);
+    }
+    finish_copies();
+    buffer = 1 - buffer;
+  }
+
+  scale_and_turn_back(sums, problem.queries, owned.first_of_warp, scale);
+  store_rows(sums, own_queries, query_gradient.head(owned.batch_row, owned.head, queries),
+             owned.first_of_warp);
+}
+
+struct KeyTiles {
+  TileRow keys[BLOCK_ROWS];
+  TileRow values[BLOCK_ROWS];
+  // Queries, and their outputs' gradients. Each buffer has those queries' two numbers as well.
+  Stream<BACKWARD_TOKENS> stream;
+  float log_totals[2][BACKWARD_TOKENS];
+  float means[2][BACKWARD_TOKENS];
+};
+
+// One query head, as the block that owns its keys streams it.
+struct StreamedQueries {
+  Head queries;
+  Head gradients;
+  const float *log_totals;
+  const float *means;
+
+  INLINE void start(KeyTiles &tiles, int buffer, int first_query) const {
+    tiles.stream.start(buffer, queries, gradients, first_query);
+    if (threadIdx.x >= BACKWARD_TOKENS) return;
+    int query = min(first_query + (int)threadIdx.x, queries.length - 1);
+    start_copy<4>(&tiles.log_totals[buffer][threadIdx.x], log_totals + query, true);
+    start_copy<4>(&tiles.means[buffer][threadIdx.x], means + query, true);
+  }
+};
+
+// The queries of a streamed tile that a warp takes at once. With heads of 64 its sums are largest, and
+// leave registers for no more than 16.
+constexpr int BAND_QUERIES = HEAD_WIDTH == 64 ? 16 : BACKWARD_TOKENS;
+
+// The gradients of a warp's keys and values, over the queries so far.
+struct KeySums {
+  Sums<HEAD_WIDTH> keys;
+  Sums<HEAD_WIDTH> values;
+
+  // `scores` are those of the queries from row `band` of the buffer on.
+  INLINE void add(Sums<BAND_QUERIES> &scores, const TileRow *own_values, const KeyTiles &tiles,
+                  int buffer, int band) {
+    const TileRow *queries = tiles.stream.first[buffer] + band;
+    const TileRow *gradients = tiles.stream.second[buffer] + band;
+
+    Sums<BAND_QUERIES> weights;
+    FOR_EACH(column, weights.LANE_COLUMNS) {
+      float log_total = tiles.log_totals[buffer][band + column_in_tile(column)];
+      FOR_EACH(row, LANE_ROWS) weights.at(row, column) = exp2_fast(scores.at(row, column) - log_total);
+    }
+    add_weighted_rows(values, weights, gradients);
+
+    Sums<BAND_QUERIES> terms = dot_products<BAND_QUERIES>(own_values, gradients);
+    FOR_EACH(column, terms.LANE_COLUMNS) {
+      float mean = tiles.means[buffer][band + column_in_tile(column)];
+      FOR_EACH(row, LANE_ROWS) {
+        terms.at(row, column) = weights.at(row, column) * (terms.at(row, column) - mean);
+      }
+    }
+    add_weighted_rows(keys, terms, queries);
+  }
+};
+
+// A block owns keys and values, and takes the query heads of their group one after the other. All is
+// transposed here: a row is a key, and a column a query.
+KERNEL(THREADS, 2)
+attention_backward_keys(const __grid_constant__ Problem problem, Heads gradient,
+                        const float *log_totals, const float *means, Heads key_gradient,
+                        Heads value_gradient, float scale) {
+  KeyTiles &tiles = *(KeyTiles *)shared_memory;
+  Owned owned = owned_by_block(problem.keys, false);
+  Visibility<false> visibility = {problem.keys.side(owned.batch_row),
+                                  problem.queries.side(owned.batch_row), problem.is_causal != 0};
+  int keys = visibility.own.length;
+  int queries = visibility.other.length;
+  Range seeing = visibility.partners<BLOCK_ROWS>(owned.first_of_block);
+  Range seeing_warp = visibility.partners<WARP_ROWS>(owned.first_of_warp);
+  TileRow *own_keys = tiles.keys + warp_index() * WARP_ROWS;
+  TileRow *own_values = tiles.values + warp_index() * WARP_ROWS;
+
+  start_tile<BLOCK_ROWS>(tiles.keys, problem.k.head(owned.batch_row, owned.head, keys),
+                         owned.first_of_block);
+  start_tile<BLOCK_ROWS>(tiles.values, problem.v.head(owned.batch_row, owned.head, keys),
+                         owned.first_of_block);
+
+  KeySums sums;
+  int end_head = (owned.head + 1) * problem.group();
+  for (int head = owned.head * problem.group(); head < end_head; head++) {
+    i64 first_query = problem.first_query(owned.batch_row, head);
+    StreamedQueries streamed = {problem.q.head(owned.batch_row, head, queries),
+                                gradient.head(owned.batch_row, head, queries),
+                                log_totals + first_query, means + first_query};
+    streamed.start(tiles, 0, seeing.start);
+    finish_copies();
+
+    int buffer = 0;
+    for (int query = seeing.start; query < seeing.end; query += BACKWARD_TOKENS) {
+      int next_query = query + BACKWARD_TOKENS;
+      if (next_query < seeing.end) streamed.start(tiles, 1 - buffer, next_query);
+#pragma unroll 1
+      for (int band = 0; band < BACKWARD_TOKENS; band += BAND_QUERIES) {
+        if (!overlaps(seeing_warp, query + band, BAND_QUERIES)) continue;
+        Sums<BAND_QUERIES> scores =
+            scores_of<BAND_QUERIES>(own_keys, tiles.stream.first[buffer] + band, scale, visibility,
+                                    owned.first_of_warp, query + band);
+        sums.add(scores, own_values, tiles, buffer, band);
+      }
+      finish_copies();
+      buffer = 1 - buffer;
+    }
+  }
+
+  scale_and_turn_back(sums.keys, problem.keys, owned.first_of_warp, scale);
+  store_rows(sums.keys, own_keys, key_gradient.head(owned.batch_row, owned.head, keys),
+             owned.first_of_warp);
+  store_rows(sums.values, own_values, value_gradient.head(owned.batch_row, owned.head, keys),
+             owned.first_of_warp);
+}
