@@ -9,6 +9,7 @@ pub(crate) enum Count {
     DriverCalls,
     Waits,
     PageableUploads,
+    PageableBytes,
     PinnedUploads,
     EventRecords,
     AllocatedBytes,
@@ -19,11 +20,12 @@ pub(crate) enum Count {
     BankConflicts,
 }
 
-const NAMES: [(&str, Count); 12] = [
+const NAMES: [(&str, Count); 13] = [
     ("launches", Count::Launches),
     ("driver_calls", Count::DriverCalls),
     ("waits", Count::Waits),
     ("pageable_uploads", Count::PageableUploads),
+    ("pageable_bytes", Count::PageableBytes),
     ("pinned_uploads", Count::PinnedUploads),
     ("event_records", Count::EventRecords),
     ("allocated_bytes", Count::AllocatedBytes),

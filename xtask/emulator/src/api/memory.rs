@@ -115,9 +115,12 @@ unsafe extern "C" fn cuMemcpyHtoDAsync_v2(
         on_stream("an upload", stream, |work| {
             let pinned = work.driver.pinned.find(from.addr(), bytes)?;
             let pinned = pinned.map(|(buffer, offset)| buffer.read(offset, bytes));
-            let count =
-                if pinned.is_some() { Count::PinnedUploads } else { Count::PageableUploads };
-            counts::add(count, 1);
+            if pinned.is_some() {
+                counts::add(Count::PinnedUploads, 1);
+            } else {
+                counts::add(Count::PageableUploads, 1);
+                counts::add(Count::PageableBytes, bytes as u64);
+            }
             let data = match &pinned {
                 Some(data) => data,
                 // SAFETY: the call's contract.
