@@ -3,7 +3,7 @@
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::{Task, peers, released};
+use crate::{Task, cuda_stage, peers, released};
 
 pub const STAGES: &[Task] = &[
     ("format", |sh| Ok(cmd!(sh, "cargo fmt --all --check").run()?)),
@@ -18,6 +18,7 @@ pub const STAGES: &[Task] = &[
     ("features", features),
     ("released", released::run),
     ("check", |sh| Ok(cmd!(sh, "cargo xtask check").run()?)),
+    ("cuda", cuda_stage::run),
 ];
 
 /// Each library alone with no feature, and with each that needs nothing installed.

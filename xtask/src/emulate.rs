@@ -48,9 +48,15 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<ExitCode> {
     }
 }
 
-/// Builds the emulator, and gives the folder that holds it under NVIDIA's names.
-pub fn libraries(sh: &Shell) -> Result<PathBuf> {
+/// Builds the emulator, and makes this shell's programs run on it. Enter the toolkit first, so that
+/// the emulator comes ahead of its libraries.
+pub fn enter(sh: &Shell) -> Result<()> {
     cmd!(sh, "cargo build --locked --package tallow-emulator").quiet().run()?;
+    enter_as_built(sh)
+}
+
+/// As [`enter`], after a debug build that had the emulator in it.
+pub fn enter_as_built(sh: &Shell) -> Result<()> {
     let file = "libtallow_emulator.so";
     let folder = target_dir(sh).join("cuda/emulator");
     copy_aside(sh, &target_dir(sh).join("debug").join(file), &folder.join(file))?;
@@ -59,13 +65,7 @@ pub fn libraries(sh: &Shell) -> Result<PathBuf> {
             std::os::unix::fs::symlink(file, folder.join(name))?;
         }
     }
-    Ok(folder)
-}
-
-/// Makes this shell's programs run on the emulator. Enter the toolkit first, so that the emulator
-/// comes ahead of its libraries.
-pub fn enter(sh: &Shell) -> Result<()> {
-    cuda::prepend(sh, "LD_LIBRARY_PATH", &libraries(sh)?)
+    cuda::prepend(sh, "LD_LIBRARY_PATH", &folder)
 }
 
 /// Enters the toolkit and the emulator, and builds the same program as for a card.

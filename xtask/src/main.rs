@@ -6,6 +6,7 @@ mod check;
 mod ci;
 mod conformance;
 mod cuda;
+mod cuda_stage;
 mod emulate;
 mod fuzz;
 mod peers;
@@ -26,7 +27,7 @@ cargo xtask check --device cuda --emulate [ARGUMENT…]
 cargo xtask emulate [--count] -- ARGUMENT…
                                  run `tallow` on the emulator; or count what a training step asks of it
 cargo xtask emulate --env        print the variables that put any cargo command on the emulator
-cargo xtask ci [STAGE…]          format, lints, tests, docs, features, the released API, the check
+cargo xtask ci [STAGE…]          format, lints, tests, docs, features, the released API, the check, CUDA
 cargo xtask conformance [NAME…]  test against the real peers
 cargo xtask bench [NAME…]        measure beside the peers; a last `--photos DIR` gives real ones
 cargo xtask cuda                 compile and lint the build for CUDA and NCCL, with no GPU
@@ -52,6 +53,7 @@ fn run() -> Result<ExitCode> {
     // `cargo run` sets this afresh, so a moved checkout works without a rebuild.
     let xtask = std::env::var("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").into());
     sh.change_dir(Path::new(&xtask).parent().unwrap_or(Path::new(".")));
+    forget_own_package();
     match arguments.split_first().map(|(task, rest)| (task.as_str(), rest)) {
         Some(("check", rest)) => return check::run(&sh, rest),
         Some(("emulate", rest)) => return emulate::run(&sh, rest),
@@ -70,6 +72,19 @@ fn run() -> Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// `cargo run` describes this package in variables that ring's build script watches. Handed on, they
+/// would have ring and all that uses it compiled again after each build by hand, and before the next.
+#[allow(unsafe_code, reason = "a shell can set a variable, but not remove one")]
+fn forget_own_package() {
+    for (name, _) in std::env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            // SAFETY: there is no other thread yet.
+            unsafe { std::env::remove_var(&name) };
+        }
+    }
 }
 
 type Task = (&'static str, fn(&Shell) -> Result<()>);
