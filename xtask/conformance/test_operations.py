@@ -1,5 +1,6 @@
 """The operations, the optimizer and a whole GPT against PyTorch's."""
 
+import functools
 import itertools
 import json
 import subprocess
@@ -14,17 +15,28 @@ from torch.optim import lr_scheduler, swa_utils
 
 SHAPES = [(1, 1), (3, 5, 67), (131, 257)]
 # Each type with whether its input is strided, and the largest error as a share of the largest number.
-KINDS = [(torch.float32, False, 1e-5), (torch.float32, True, 1e-5), (torch.bfloat16, False, 4e-2)]
+KINDS = [
+    (torch.float32, False, 1e-5),
+    (torch.float32, True, 1e-5),
+    (torch.bfloat16, False, 4e-2),
+    (torch.float16, False, 5e-3),
+]
 
 
 class Driven(Scratch):
+    programs = DEBUG
+
     def setUp(self):
         super().setUp()
         torch.manual_seed(0)
+        command = [self.programs / "conformance-driver", self.dir / "in", self.dir / "out"]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        self.driver = self.enterContext(subprocess.Popen(command, text=True, **pipes))
 
     def assert_gives(self, case, given, expected, tolerance):
         save_file({name: tensor.contiguous() for name, tensor in given.items()}, self.dir / "in")
-        subprocess.run([DEBUG / "conformance-driver", json.dumps(case), self.dir / "in", self.dir / "out"], check=True)
+        print(json.dumps(case), file=self.driver.stdin, flush=True)
+        self.assertEqual(self.driver.stdout.readline(), "done\n", case)
         found = load_file(self.dir / "out")
         for path, (name, tensor) in itertools.product(("fused", "plain"), expected.items()):
             with self.subTest(case=case, path=path, name=name, shape=tensor.shape):
@@ -39,9 +51,9 @@ def rotated(x, head_width, positions):
 
 
 class Operations(Driven):
-    def verify(self, operation, theirs, shapes, scale=1.0, change=lambda x: x, **integers):
+    def verify(self, operation, theirs, shapes, scale=1.0, change=lambda x: x, kinds=KINDS, **integers):
         """PyTorch computes in f64, on the numbers that we get."""
-        for dtype, is_strided, tolerance in KINDS:
+        for dtype, is_strided, tolerance in kinds:
             drawn = [torch.randn(*shape[:-1], shape[-1] * (1 + is_strided)) * scale for shape in shapes]
             given = {f"x{place}": change(x).to(dtype) for place, x in enumerate(drawn)}
             inputs = {name: x.double().requires_grad_() for name, x in given.items()}
@@ -70,6 +82,25 @@ class Operations(Driven):
             self.verify({"name": "rms_norm", "eps": 1e-2}, rms_norm, [shape, shape[-1:]])
             for vectors in (1, 2):
                 self.verify({"name": "layer_norm", "eps": 1e-2}, layer_norm, [shape, *[shape[-1:]] * vectors])
+
+    def test_a_norm_of_a_sum(self):
+        def theirs(x, branch, weight, bias):
+            return torch.cat([x + branch, functional.layer_norm(x + branch, weight.shape, weight, bias, 1e-2)], -1)
+
+        for shape in SHAPES:
+            self.verify({"name": "layer_norm_of_sum", "eps": 1e-2}, theirs, [shape, shape, shape[-1:], shape[-1:]])
+
+    def test_an_output_layer_with_its_loss(self):
+        for shape, classes in zip(SHAPES, (1, 65, 1031), strict=True):
+            mask = torch.rand(shape[:-1]) < 0.7
+            labels = torch.randint(classes, shape[:-1]).masked_fill(~mask, -100)
+
+            def theirs(*layer, labels=labels, mask=mask):
+                logits = functional.linear(*layer).flatten(0, -2)
+                return functional.cross_entropy(logits, labels.flatten(), reduction="sum") / mask.sum().clamp(1)
+
+            shapes = [shape, (classes, shape[-1]), (classes,)]
+            self.verify({"name": "linear_cross_entropy"}, theirs, shapes, 0.5, labels=labels.int(), mask=mask.byte())
 
     def test_linear_and_embedding(self):
         for shape, outputs in zip(SHAPES, (1, 65, 1031), strict=True):
@@ -107,23 +138,36 @@ class Operations(Driven):
                 operation = {"name": "rotary", "head_width": head_width}
                 self.verify(operation, lambda x, a=head_width, b=used: rotated(x, a, b), [shape], **given)
 
-    def verify_attention(self, heads, kv_heads, head_width, length, is_causal, scale=1.0, **ids):
-        seen = torch.ones(2, length, length, dtype=torch.bool)
-        seen = seen.tril() if is_causal else seen
-        if ids:
-            seen &= ids["query_ids"][:, :, None] == ids["key_ids"][:, None]
-        is_rotated = head_width % 2 == 0
+    def verify_attention(self, heads, kv_heads, head_width, length, is_causal, keys=None, scale=None, **others):
+        keys = keys or length
+        seen = torch.ones(2, length, keys, dtype=torch.bool)
+        # Our last query is at the last key.
+        seen = seen.tril(keys - length) if is_causal else seen
+        if "query_ids" in others:
+            seen &= others["query_ids"][:, :, None] == others["key_ids"][:, None]
+        is_rotated = others.pop("is_rotated", head_width % 2 == 0)
 
         def theirs(q, k, v):
             if is_rotated:
-                q, k = (rotated(x, head_width, torch.arange(length)) for x in (q, k))
+                positions = torch.arange(max(length, keys))
+                q, k = (rotated(x, head_width, positions[-x.shape[1] :]) for x in (q, k))
             q, k, v = (x.unflatten(-1, (-1, head_width)).transpose(1, 2) for x in (q, k, v))
-            attended = functional.scaled_dot_product_attention(q, k, v, seen[:, None], enable_gqa=True)
+            attended = functional.scaled_dot_product_attention(q, k, v, seen[:, None], scale=scale, enable_gqa=True)
             return attended.transpose(1, 2).flatten(2)
 
         settings = {"heads": heads, "kv_heads": kv_heads, "is_causal": is_causal, "is_rotated": is_rotated}
-        shapes = [(2, length, count * head_width) for count in (heads, kv_heads, kv_heads)]
-        self.verify({"name": "attention"} | settings, theirs, shapes, scale, **ids)
+        shapes = [(2, length, heads * head_width), *[(2, keys, kv_heads * head_width)] * 2]
+        self.verify({"name": "attention", "scale": scale} | settings, theirs, shapes, **others)
+
+    def test_attention_on_heads_for_tensor_cores(self):
+        """In half precision, at lengths that are no multiple of any tile."""
+        games = (torch.rand(2, 203) < 0.02).cumsum(1)
+        for width, is_causal in itertools.product((32, 64, 128), (False, True)):
+            verify = functools.partial(self.verify_attention, head_width=width, is_causal=is_causal, kinds=KINDS[2:])
+            verify(4, 2, length=77, scale=0.2, is_rotated=False)
+            verify(1, 1, length=203, query_ids=games, key_ids=games.int())
+            verify(2, 1, length=1, keys=141)
+            verify(1, 1, length=139, keys=37, query_ids=games[:, :139].clone(), key_ids=games[:, 50:87].clone())
 
     def test_attention(self):
         for sizes, is_causal in itertools.product([(1, 1, 1, 1), (6, 2, 7, 53), (2, 1, 66, 301)], (False, True)):
@@ -180,6 +224,8 @@ class Training(Driven):
             given |= {f"{name}.gradients": each for name, each in gradients.items()}
             self.assert_gives({"training": case}, given, self.train(model.float(), gradients, case), tolerance)
 
+
+class Gpt(Scratch):
     def test_a_gpt_s_loss_follows_for_50_steps(self):
         flags = ["--steps", "48", "--start", str(self.dir / "start")]
         peer = subprocess.run([sys.executable, gpt.__file__, *flags], check=True, stdout=subprocess.PIPE)

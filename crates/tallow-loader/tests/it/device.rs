@@ -104,3 +104,18 @@ fn a_failure_comes_in_its_turn_and_leaves_the_cursor_at_its_batch() {
         assert_eq!(batches.cursor().place(), 4 * before as u64);
     }
 }
+
+/// On the emulator, a copy that nothing orders before the sum is an error.
+#[cfg(feature = "cuda")]
+#[test]
+fn batches_reach_a_gpu_beside_its_work_whoever_opened_it() {
+    let loader = loader(Fault::None);
+    let opened = [tallow_cuda::open(0), Device::new_cuda_with_stream(0), Device::new_cuda(0)];
+    for device in opened.map(Result::unwrap) {
+        let mut sums = Tensor::zeros(4, candle_core::DType::U32, &device).unwrap();
+        for batch in loader.epochs(0..2).on_device(&device).unwrap() {
+            sums = (sums + &*batch.unwrap()).unwrap();
+        }
+        assert_eq!(sums.to_vec1::<u32>().unwrap().iter().sum::<u32>(), 2 * (0..40).sum::<u32>());
+    }
+}

@@ -145,9 +145,7 @@ fn a_step_neither_waits_nor_uploads_nor_copies_nor_adds_to_zeros() -> Result<()>
     ];
     let [waits, uploads, events, copied, zeroed, additions, updates] =
         emulator.rise(names, || drop(model.step(&ids, &ids).unwrap()));
-    assert_eq!([waits, uploads, events, copied], [0; 4]);
-    // The loss's own gradient, which candle's pass starts from.
-    assert_eq!(zeroed, 0);
+    assert_eq!([waits, uploads, events, copied, zeroed], [0; 5]);
     // The embedding's output and its table are each used twice.
     assert_eq!(additions, 2);
     assert_eq!(updates, 1);

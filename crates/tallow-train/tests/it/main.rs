@@ -2,6 +2,8 @@
 
 mod checkpoints;
 mod copies;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod fused_adamw;
 mod group;
 mod keeping;

@@ -5,6 +5,8 @@ mod delta;
 mod flat;
 #[cfg(feature = "check")]
 mod gpt;
+#[cfg(feature = "check")]
+mod kernels;
 mod log;
 mod scenes;
 #[cfg(feature = "smi")]
@@ -31,6 +33,8 @@ pub enum Command {
     Delta(delta::Arguments),
     #[cfg(feature = "check")]
     Gpt(gpt::Arguments),
+    #[cfg(feature = "check")]
+    Kernels(kernels::Arguments),
     Log(log::Arguments),
     #[cfg(feature = "smi")]
     Smi(smi::Arguments),
@@ -68,6 +72,8 @@ impl Command {
             Self::Delta(arguments) => arguments.measure()?,
             #[cfg(feature = "check")]
             Self::Gpt(arguments) => arguments.measure()?,
+            #[cfg(feature = "check")]
+            Self::Kernels(arguments) => return arguments.run(output),
             Self::Log(arguments) => arguments.measure()?,
             #[cfg(feature = "smi")]
             Self::Smi(arguments) => arguments.measure()?,
@@ -84,6 +90,15 @@ impl Command {
             figures.iter().map(|(key, value)| (key.to_string(), value.clone())).collect();
         output.item(&json, figures.iter().map(|(key, value)| (*key, shown(value))))
     }
+}
+
+#[cfg(feature = "check")]
+fn first_gpu() -> Result<candle_core::Device> {
+    anyhow::ensure!(
+        candle_core::utils::cuda_is_available(),
+        "--cuda needs a build with CUDA: build with `--features cuda`"
+    );
+    Ok(tallow_train::Group::alone().device()?)
 }
 
 /// One of the kernel's figures for this process.

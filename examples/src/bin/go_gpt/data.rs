@@ -17,9 +17,6 @@ const HELD_OUT: f64 = 0.05;
 pub struct Source {
     /// A folder from `tallow go pack`, or a token file or folder
     data: PathBuf,
-    /// For token files: the type of their ids, if they don't state it
-    #[arg(long)]
-    dtype: Option<Dtype>,
     /// For token files: the id that ends a document
     #[arg(long)]
     eos: Option<u32>,
@@ -55,13 +52,14 @@ impl Source {
         Ok(Some((Data { train, validation, vocab_size: vocabulary.size() }, vocabulary)))
     }
 
-    pub fn tokens(&self, shard: Shard) -> Result<Data<TokenRows>> {
+    /// `id_type` is for files that don't state theirs.
+    pub fn tokens(&self, id_type: Option<Dtype>, shard: Shard) -> Result<Data<TokenRows>> {
         let mut config = TokenConfig::default()
             .with_shard(shard)
             .with_batch_size(batch_size(shard)?)
             .with_seq_len(self.seq_len)
             .with_keep_remainder(true);
-        config.dtype = self.dtype;
+        config.dtype = id_type;
         config.eos = self.eos;
         config.vocab_size = self.vocab_size;
         let mut tokens = TokenDataset::open(&self.data, config.clone())?;

@@ -2,17 +2,19 @@
 //! prints its likeliest next moves. Stop it at any moment, and the same command line goes on.
 
 mod data;
+mod dtypes;
 mod model;
 mod suggest;
 
 use anyhow::Result;
-use candle_core::{DType, Device};
+use candle_core::Device;
 use clap::{Args, Parser};
 use tallow_loader::Loader;
 use tallow_mlflow::{Run, RunConfig, Status};
 use tallow_train::{Checkpoint, Checkpoints, FusedAdamW, Group, Parameters, Schedule, Termination};
 
 use crate::data::{Data, Source, Tokens};
+use crate::dtypes::Dtypes;
 use crate::model::Gpt;
 
 const SAVE_EVERY: u64 = 50;
@@ -41,6 +43,8 @@ struct Job {
     /// The run's name, for `tallow runs`
     #[arg(long, default_value = "gpt")]
     name: String,
+    #[command(flatten)]
+    dtypes: Dtypes,
 }
 
 fn main() -> Result<()> {
@@ -54,7 +58,7 @@ fn main() -> Result<()> {
             suggest::print_next_moves(&job.checkpoints, vocabulary, game.as_ref())?;
         }
     } else {
-        train(&source.tokens(group.shard())?, &job, &group)?;
+        train(&source.tokens(job.dtypes.of_ids(), group.shard())?, &job, &group)?;
     }
     group.finish();
     Ok(())
@@ -64,9 +68,10 @@ fn train(data: &Data<impl Tokens>, job: &Job, group: &Group) -> Result<Status> {
     let tokens = data.vocab_size as usize;
     let termination = Termination::watch()?;
     let device = group.device()?;
+    let dtype = job.dtypes.of_model();
     let parameters = Parameters::new(0);
-    let model = Gpt::new(tokens, parameters.builder(DType::F32, &device))?;
-    let without_graph = Gpt::new(tokens, parameters.inference_builder(DType::F32, &device))?;
+    let model = Gpt::new(tokens, parameters.builder(dtype, &device))?;
+    let without_graph = Gpt::new(tokens, parameters.inference_builder(dtype, &device))?;
     let loader = &data.train;
     let mut optimizer = optimizer(&parameters, job.lr, job.epochs * loader.steps_per_epoch())?;
 
@@ -84,7 +89,7 @@ fn train(data: &Data<impl Tokens>, job: &Job, group: &Group) -> Result<Status> {
         && let Some(batch) = batches.next().transpose()?
     {
         let loss = model.loss(&batch)?;
-        let mut gradients = loss.backward()?;
+        let mut gradients = tallow_ops::backward(&loss)?;
         group.average_gradients(&parameters, &mut gradients, batch.host.real_tokens() as f64)?;
         log.add("train/gradient_norm", optimizer.step(&gradients)?);
         log.add("train/loss", &loss);

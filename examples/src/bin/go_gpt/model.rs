@@ -2,7 +2,7 @@
 
 use candle_core::{Module, Result, Tensor};
 use candle_nn::{Init, VarBuilder};
-use tallow_ops::{Attention, Embedding, Linear, RmsNorm, Rotary, cross_entropy, swiglu};
+use tallow_ops::{Attention, Embedding, Linear, RmsNorm, Rotary, swiglu};
 use tallow_tokens::TokenTensors;
 
 const LAYERS: usize = 3;
@@ -36,18 +36,28 @@ impl Gpt {
 
     /// The mean over the tokens that are neither padding nor filler.
     pub fn loss(&self, batch: &TokenTensors) -> Result<Tensor> {
-        let logits = self.logits(&batch.inputs, batch.segments.as_ref())?;
-        cross_entropy(&logits, &batch.labels, batch.mask.as_ref())
+        let features = self.features(&batch.inputs, batch.segments.as_ref())?;
+        self.head.cross_entropy(&features, &batch.labels, batch.mask.as_ref())
     }
 
-    /// From (batch, length) ids to those of each next token. With segments, no document sees another.
-    pub fn logits(&self, ids: &Tensor, segments: Option<&Tensor>) -> Result<Tensor> {
+    /// From (batch, length) ids to those of each next token.
+    pub fn logits(&self, ids: &Tensor) -> Result<Tensor> {
+        self.features(ids, None)?.apply(&self.head)
+    }
+
+    /// What the output layer takes. With segments, no document sees another.
+    fn features(&self, ids: &Tensor, segments: Option<&Tensor>) -> Result<Tensor> {
         let attention = segments.into_iter().fold(self.attention.clone(), Attention::with_segments);
         let mut x = self.tokens.forward(ids)?;
-        for block in &self.blocks {
-            x = block.forward(&x, &attention)?;
+        let mut normal = x.apply(&self.blocks[0].before_attention)?;
+        // Each branch is added to `x` by the norm that comes after it, in the same pass.
+        for (layer, block) in self.blocks.iter().enumerate() {
+            let next = self.blocks.get(layer + 1);
+            let next_norm = next.map_or(&self.norm, |next| &next.before_attention);
+            (x, normal) = block.before_mlp.forward_sum(&x, &block.attend(&normal, &attention)?)?;
+            (x, normal) = next_norm.forward_sum(&x, &block.mlp(&normal)?)?;
         }
-        x.apply(&self.norm)?.apply(&self.head)
+        Ok(normal)
     }
 }
 
@@ -74,11 +84,12 @@ impl Block {
         })
     }
 
-    fn forward(&self, x: &Tensor, attention: &Attention) -> Result<Tensor> {
-        let qkv = x.apply(&self.before_attention)?.apply(&self.qkv)?;
-        let x = (x + attention.forward_packed(&qkv)?.apply(&self.merge)?)?;
-        let normal = x.apply(&self.before_mlp)?;
-        x + swiglu(&normal.apply(&self.gate)?, &normal.apply(&self.up)?)?.apply(&self.down)?
+    fn attend(&self, normal: &Tensor, attention: &Attention) -> Result<Tensor> {
+        attention.forward_packed(&normal.apply(&self.qkv)?)?.apply(&self.merge)
+    }
+
+    fn mlp(&self, normal: &Tensor) -> Result<Tensor> {
+        swiglu(&normal.apply(&self.gate)?, &normal.apply(&self.up)?)?.apply(&self.down)
     }
 }
 

@@ -20,7 +20,7 @@ pub fn print_next_moves(folder: &str, vocabulary: Vocabulary, sgf: Option<&Strin
 
     let best = Saved::best(folder)?;
     let model = Gpt::new(vocabulary.size() as usize, best.builder(DType::F32, &Device::Cpu)?)?;
-    let logits = model.logits(&Tensor::new(&ids[..], &Device::Cpu)?.unsqueeze(0)?, None)?;
+    let logits = model.logits(&Tensor::new(&ids[..], &Device::Cpu)?.unsqueeze(0)?)?;
     let chances = tallow_ops::softmax(&logits.get(0)?.get(ids.len() - 1)?)?.to_vec1::<f32>()?;
     let mut ranked: Vec<_> = (0..).zip(chances).collect();
     ranked.sort_by(|a, b| b.1.total_cmp(&a.1));

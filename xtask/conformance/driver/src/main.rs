@@ -1,6 +1,8 @@
-//! `conformance-driver CASE INPUT OUTPUT`: the case is JSON, and the two files are safetensors.
+//! `conformance-driver INPUT OUTPUT`: for each line of standard input, which is a case in JSON, it
+//! reads the one safetensors file, writes the other, and prints a line.
 //!
-//! Each result is written for both paths, as `fused.NAME` and `plain.NAME`.
+//! Each result is written for both paths, as `fused.NAME` and `plain.NAME`. With the feature `cuda`
+//! they are computed on the first GPU.
 
 mod operation;
 mod training;
@@ -22,18 +24,29 @@ enum Case {
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let [case, input, output] = &arguments[..] else {
-        bail!("usage: conformance-driver CASE INPUT OUTPUT")
-    };
-    let case: Case = serde_json::from_str(case)?;
-    let given = safetensors::load(input, &Device::Cpu)?;
-    let run = || match &case {
-        Case::Operation(case) => case.run(&given),
-        Case::Training(case) => case.run(&given),
-    };
-    let mut results = Tensors::new();
-    for (path, found) in [("fused", run()?), ("plain", tallow_ops::on_plain_path(run)?)] {
-        results.extend(found.into_iter().map(|(name, tensor)| (format!("{path}.{name}"), tensor)));
+    let [input, output] = &arguments[..] else { bail!("usage: conformance-driver INPUT OUTPUT") };
+    let device = if cfg!(feature = "cuda") { tallow_cuda::open(0)? } else { Device::Cpu };
+    for line in std::io::stdin().lines() {
+        let case: Case = serde_json::from_str(&line?)?;
+        let results = case.on_both_paths(&safetensors::load(input, &device)?)?;
+        tallow_ops::synchronize(&device)?;
+        safetensors::save(&results, output)?;
+        println!("done");
     }
-    Ok(safetensors::save(&results, output)?)
+    Ok(())
+}
+
+impl Case {
+    fn on_both_paths(&self, given: &Tensors) -> Result<Tensors> {
+        let run = || match self {
+            Self::Operation(case) => case.run(given),
+            Self::Training(case) => case.run(given),
+        };
+        let mut results = Tensors::new();
+        for (path, found) in [("fused", run()?), ("plain", tallow_ops::on_plain_path(run)?)] {
+            results
+                .extend(found.into_iter().map(|(name, tensor)| (format!("{path}.{name}"), tensor)));
+        }
+        Ok(results)
+    }
 }

@@ -1,7 +1,7 @@
 //! One operation on `x0`, `x1` and so on, and its backward pass from `gradient`.
 
 use anyhow::{Context, Result};
-use candle_core::{D, Device, Module, Tensor, Var};
+use candle_core::{D, Module, Tensor, Var};
 use serde::Deserialize;
 use tallow_ops::{Attention, Embedding, LayerNorm, Linear, RmsNorm, Rotary};
 
@@ -23,13 +23,30 @@ enum Operation {
     Silu,
     Swiglu,
     Softmax,
-    RmsNorm { eps: f64 },
-    LayerNorm { eps: f64 },
+    RmsNorm {
+        eps: f64,
+    },
+    LayerNorm {
+        eps: f64,
+    },
+    /// The sum and its norm, side by side.
+    LayerNormOfSum {
+        eps: f64,
+    },
     Linear,
+    LinearCrossEntropy,
     Embedding,
     CrossEntropy,
-    Rotary { head_width: usize },
-    Attention { heads: usize, kv_heads: usize, is_causal: bool, is_rotated: bool },
+    Rotary {
+        head_width: usize,
+    },
+    Attention {
+        heads: usize,
+        kv_heads: usize,
+        is_causal: bool,
+        is_rotated: bool,
+        scale: Option<f64>,
+    },
 }
 
 impl Case {
@@ -57,7 +74,7 @@ fn every_other(x: &Tensor) -> candle_core::Result<Tensor> {
 
 impl Operation {
     fn apply(&self, x: &[Tensor], given: &Tensors) -> candle_core::Result<Tensor> {
-        let rotary = |head_width| Rotary::new(head_width, 1000, 10_000.0, &Device::Cpu);
+        let rotary = |head_width| Rotary::new(head_width, 1000, 10_000.0, x[0].device());
         let bias = x.get(2).cloned();
         match *self {
             Self::Gelu => tallow_ops::gelu(&x[0]),
@@ -70,6 +87,15 @@ impl Operation {
                 LayerNorm::from_weights(x[1].clone(), bias, eps).forward(&x[0])
             }
             Self::Linear => Linear::from_weights(x[1].clone(), bias).forward(&x[0]),
+            Self::LayerNormOfSum { eps } => {
+                let layer = LayerNorm::from_weights(x[2].clone(), Some(x[3].clone()), eps);
+                let (sum, normal) = layer.forward_sum(&x[0], &x[1])?;
+                Tensor::cat(&[sum, normal], D::Minus1)
+            }
+            Self::LinearCrossEntropy => {
+                let layer = Linear::from_weights(x[1].clone(), bias);
+                layer.cross_entropy(&x[0], &given["labels"], given.get("mask"))
+            }
             Self::Embedding => Embedding::from_weight(x[0].clone()).forward(&given["ids"]),
             Self::CrossEntropy => {
                 tallow_ops::cross_entropy(&x[0], &given["labels"], given.get("mask"))
@@ -77,13 +103,16 @@ impl Operation {
             Self::Rotary { head_width } => {
                 rotary(head_width)?.forward(&x[0], given.get("positions"))
             }
-            Self::Attention { heads, kv_heads, is_causal, is_rotated } => {
+            Self::Attention { heads, kv_heads, is_causal, is_rotated, scale } => {
                 let mut attention = Attention::new(heads).with_kv_heads(kv_heads);
                 if is_causal {
                     attention = attention.causal();
                 }
                 if is_rotated {
                     attention = attention.with_rotary(rotary(x[0].dim(2)? / heads)?);
+                }
+                if let Some(scale) = scale {
+                    attention = attention.with_scale(scale);
                 }
                 if let Some(of_queries) = given.get("query_ids") {
                     attention = attention.with_cross_segments(of_queries, &given["key_ids"]);

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use candle_core::backprop::GradStore;
-use candle_core::{DType, Device, Var};
+use candle_core::{DType, Var};
 use serde::Deserialize;
 use tallow_train::{Accumulator, Ema, FusedAdamW, Parameters, Schedule};
 
@@ -42,7 +42,7 @@ impl Case {
                 ema.update()?;
             }
         }
-        let averages = ema.builder(DType::F32, &Device::Cpu);
+        let averages = ema.builder(DType::F32, given[NAMES[0]].device());
         let mut found = Tensors::new();
         for (name, var) in parameters.named() {
             found.insert(format!("{name}.ema"), averages.get(var.shape(), &name)?);

@@ -2,7 +2,7 @@
 
 use candle_core::{Module, Result, Tensor};
 use candle_nn::VarBuilder;
-use tallow_ops::{Attention, Embedding, Linear, RmsNorm, Rotary, cross_entropy, gelu, recompute};
+use tallow_ops::{Attention, Embedding, Linear, RmsNorm, Rotary, backward, gelu, recompute};
 use tallow_train::{FusedAdamW, Parameters, Schedule};
 
 use super::{LEARNING_RATE, MAX_NORM, NORM_EPS, ROTARY_BASE, Sizes, Step};
@@ -25,17 +25,39 @@ pub(super) fn step(
     let mut optimizer = FusedAdamW::new(parameters, schedule)?.with_max_norm(MAX_NORM);
 
     Ok(Box::new(move |inputs, labels| {
-        let mut x = embed.forward(inputs)?;
+        let mut stream = Stream { x: embed.forward(inputs)?, branch: None };
         for block in blocks.clone() {
-            x = match is_recomputed {
-                true => recompute(&x, move |x| block.forward(x))?,
-                false => block.forward(&x)?,
-            };
+            stream =
+                if is_recomputed { block.recomputed(stream)? } else { block.forward(stream)? };
         }
-        let loss = cross_entropy(&x.apply(&norm)?.apply(&head)?, labels, None)?;
-        optimizer.step(&loss.backward()?)?;
+        let (_, normal) = stream.normalised_by(&norm)?;
+        let loss = head.cross_entropy(&normal, labels, None)?;
+        optimizer.step(&backward(&loss)?)?;
         Ok(loss.detach())
     }))
+}
+
+/// The residual stream. The last branch is added to it by the next norm, in the same pass.
+struct Stream {
+    x: Tensor,
+    branch: Option<Tensor>,
+}
+
+impl Stream {
+    /// The stream with its branch added, and the norm of that.
+    fn normalised_by(self, norm: &RmsNorm) -> Result<(Tensor, Tensor)> {
+        match &self.branch {
+            Some(branch) => norm.forward_sum(&self.x, branch),
+            None => Ok((self.x.clone(), norm.forward(&self.x)?)),
+        }
+    }
+
+    fn summed(self) -> Result<Tensor> {
+        match self.branch {
+            Some(branch) => self.x + branch,
+            None => Ok(self.x),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -61,12 +83,18 @@ impl Block {
             narrow: Linear::without_bias(4 * width, width, builder.pp("narrow"))?,
         })
     }
-}
 
-impl Module for Block {
-    fn forward(&self, x: &Tensor) -> Result<Tensor> {
-        let qkv = x.apply(&self.before_attention)?.apply(&self.qkv)?;
-        let x = (x + self.attention.forward_packed(&qkv)?.apply(&self.merge)?)?;
-        &x + gelu(&x.apply(&self.before_mlp)?.apply(&self.widen)?)?.apply(&self.narrow)?
+    fn forward(&self, stream: Stream) -> Result<Stream> {
+        let (x, normal) = stream.normalised_by(&self.before_attention)?;
+        let attended = self.attention.forward_packed(&normal.apply(&self.qkv)?)?;
+        let (x, normal) = self.before_mlp.forward_sum(&x, &attended.apply(&self.merge)?)?;
+        let branch = gelu(&normal.apply(&self.widen)?)?.apply(&self.narrow)?;
+        Ok(Stream { x, branch: Some(branch) })
+    }
+
+    /// A recomputed block takes and gives one tensor.
+    fn recomputed(self, stream: Stream) -> Result<Stream> {
+        let whole = move |x: &Tensor| self.forward(Stream { x: x.clone(), branch: None })?.summed();
+        Ok(Stream { x: recompute(&stream.summed()?, whole)?, branch: None })
     }
 }

@@ -8,8 +8,8 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use candle_core::{DType, Device, Tensor};
-use clap::Args;
 use clap::builder::RangedU64ValueParser;
+use clap::{Args, ValueEnum};
 use tallow_loader::Rng;
 use tallow_train::Parameters;
 
@@ -42,9 +42,18 @@ pub struct Arguments {
     /// Run on the first GPU, in a build with CUDA
     #[arg(long)]
     cuda: bool,
+    /// The type of the weights and activations; the optimizer's state is always f32
+    #[arg(long, value_enum, default_value = "f32", conflicts_with = "plain")]
+    dtype: Precision,
     /// The first weights and the batches, as the peer's script writes them; also gives each loss
     #[arg(long, value_name = "FILE", hide = true)]
     start: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Precision {
+    F32,
+    Bf16,
 }
 
 #[derive(Args, Clone, Copy)]
@@ -77,9 +86,13 @@ impl Arguments {
     pub fn measure(self) -> Result<Figures> {
         let Sizes { width, heads, seq_len, .. } = self.sizes;
         ensure!(width.is_multiple_of(2 * heads), "--width must be a multiple of twice --heads");
-        let device = if self.cuda { Device::new_cuda_with_stream(0)? } else { Device::Cpu };
+        let device = if self.cuda { super::first_gpu()? } else { Device::Cpu };
         let parameters = Parameters::new(0);
-        let builder = parameters.builder(DType::F32, &device);
+        let dtype = match self.dtype {
+            Precision::F32 => DType::F32,
+            Precision::Bf16 => DType::BF16,
+        };
+        let builder = parameters.builder(dtype, &device);
         let mut step = match self.plain {
             true => plain::step(self.sizes, &parameters, builder)?,
             false => fused::step(self.sizes, self.recompute, &parameters, builder)?,
@@ -91,18 +104,24 @@ impl Arguments {
         let mut losses = Vec::new();
         for number in 0..WARM_UP_STEPS + self.steps {
             if number == WARM_UP_STEPS {
+                device.synchronize()?;
                 start = Instant::now();
             }
             let ids = batches.get(number)?;
-            let loss = step(&ids.narrow(1, 0, seq_len)?, &ids.narrow(1, 1, seq_len)?)?;
-            losses.push(loss.to_scalar::<f32>()?);
+            losses.push(step(&ids.narrow(1, 0, seq_len)?, &ids.narrow(1, 1, seq_len)?)?);
         }
+        tallow_ops::synchronize(&device)?;
         let tokens = self.steps * self.batch_size * seq_len;
         let tokens_per_s = tokens as f64 / start.elapsed().as_secs_f64();
         let added = memory_bytes("VmHWM:").zip(memory_before).map(|(now, before)| now - before);
         let mut figures =
             vec![("tokens_per_s", tokens_per_s.into()), ("step_rss_bytes", added.into())];
-        figures.extend(self.start.map(|_| ("losses", losses.into())));
+        if let Some(gpu) = tallow_cuda::gpu(&device)? {
+            figures.push(("peak_device_bytes", gpu.peak_bytes()?.into()));
+        }
+        if self.start.is_some() {
+            figures.push(("losses", Tensor::stack(&losses, 0)?.to_vec1::<f32>()?.into()));
+        }
         Ok(figures)
     }
 
