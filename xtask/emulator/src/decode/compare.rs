@@ -67,9 +67,10 @@ impl Decoder<'_> {
                 *value = self.flush(*value, element);
             }
         }
-        let mut holds = match element.is_float() {
-            true => by_float!(element, T => self.test::<T>(pair, test)),
-            false => by_integer!(element, T => self.test::<T>(pair, test)),
+        let mut holds = if element.is_float() {
+            by_float!(element, T => self.test::<T>(pair, test))
+        } else {
+            by_integer!(element, T => self.test::<T>(pair, test))
         };
         if let Some((logic, predicate)) = joined_with {
             holds = self.logic(logic, [holds, predicate], Type::Predicate);

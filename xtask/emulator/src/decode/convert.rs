@@ -167,9 +167,10 @@ impl Decoder<'_> {
         to: Type,
         direction: Option<Direction>,
     ) -> Value {
-        let value = match from.is_float() {
-            true => self.extend_to_f64(value),
-            false => by_integer!(from, T => self.map1(value, |a: T| a as f64)),
+        let value = if from.is_float() {
+            self.extend_to_f64(value)
+        } else {
+            by_integer!(from, T => self.map1(value, |a: T| a as f64))
         };
         match (to, direction) {
             (Type::F64, _) => value,

@@ -122,16 +122,18 @@ impl Decoder<'_> {
         let takes_carry = name.ends_with('c');
         let element = Type::Unsigned(if a.is_wide { 64 } else { 32 });
         if !takes_carry && !sets_carry {
-            return by_width!(element, T => match subtracts {
-                true => self.map2([a, b], T::wrapping_sub),
-                false => self.map2([a, b], T::wrapping_add),
+            return by_width!(element, T => if subtracts {
+                self.map2([a, b], T::wrapping_sub)
+            } else {
+                self.map2([a, b], T::wrapping_add)
             });
         }
         let carry = if takes_carry { self.carry } else { self.constant(0) };
         by_width!(element, T => {
-            let with_carry = move |a: T, b: T, carry: u32| match subtracts {
-                true => a.borrowing_sub(b, carry != 0),
-                false => a.carrying_add(b, carry != 0),
+            let with_carry = move |a: T, b: T, carry: u32| if subtracts {
+                a.borrowing_sub(b, carry != 0)
+            } else {
+                a.carrying_add(b, carry != 0)
             };
             let sum = self.map3([a, b, carry], move |a, b, carry| with_carry(a, b, carry).0);
             if sets_carry {
