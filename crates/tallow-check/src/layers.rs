@@ -4,8 +4,6 @@ use candle_core::{D, Module, Result, Tensor};
 use candle_nn::{Init, VarBuilder};
 use tallow_ops::{Attention, Embedding, Linear, RmsNorm, gelu};
 
-use crate::fused::NormOfSum;
-
 /// Small weights, so that a model starts out close to a uniform guess.
 const SMALL: Init = Init::Randn { mean: 0.0, stdev: 0.05 };
 const NORM_EPS: f64 = 1e-5;

@@ -25,7 +25,6 @@ mod device;
 mod error;
 mod event;
 mod finding;
-mod fused;
 mod go;
 mod layers;
 mod learning;

@@ -101,7 +101,7 @@ impl<'a, T: Task> Trainer<'a, T> {
 
     pub(crate) fn gradients(&self, batch: &Batch<T>) -> Result<(Loss, GradStore)> {
         let loss = self.task.loss(&self.model, batch)?;
-        let gradients = crate::fused::backward(&loss.mean)?;
+        let gradients = tallow_ops::backward(&loss.mean)?;
         Ok((Loss { mean: loss.mean.detach(), ..loss }, gradients))
     }
 
@@ -153,7 +153,7 @@ pub(crate) fn fetch_losses(losses: &[Tensor]) -> Result<Vec<f64>> {
 
 /// A tensor's values on the host. A fault in the work that led to them is an error.
 pub(crate) fn numbers(tensor: &Tensor) -> Result<Vec<f32>> {
-    crate::fused::synchronize(tensor.device())?;
+    tallow_ops::synchronize(tensor.device())?;
     Ok(tensor.detach().flatten_all()?.to_dtype(DType::F32)?.to_vec1()?)
 }
 

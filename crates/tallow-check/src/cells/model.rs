@@ -7,7 +7,6 @@ use tallow_cells::{GrnBatch, GrnDataset, GrnSplit};
 use tallow_loader::Mapped;
 use tallow_ops::{Embedding, Linear, RmsNorm, silu};
 
-use crate::fused::NormOfSum;
 use crate::layers::{embedding, linear, norm, normalise};
 use crate::training::{Batch, Data, Loss, Task};
 

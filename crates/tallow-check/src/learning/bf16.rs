@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use candle_core::DType;
+use tallow_train::Group;
 
 use super::train::this_ranks_loader;
 use crate::device::has_bf16;
@@ -39,6 +40,7 @@ pub(super) fn follow<T: Task>(session: &mut Session<'_>, task: &T) -> Result<Str
         losses.push(trainer.step_together(&batch.map_err(Into::into)?, &session.ranks)?.mean);
         session.progress(step, steps);
     }
+    session.ranks.together(Group::synchronize)?;
     compare(&in_f32, &fetch_losses(&losses)?)
 }
 

@@ -6,8 +6,6 @@ use tallow_ops::{
     recompute, silu, softmax, swiglu,
 };
 
-use crate::fused::{LossOfLinear, NormOfSum};
-
 const LENGTH: usize = 19;
 /// No kernel for tensor cores takes it.
 const HEAD_WIDTH: usize = 6;

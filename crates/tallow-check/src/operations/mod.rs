@@ -5,12 +5,11 @@ mod cases;
 use anyhow::{Context, Result};
 use candle_core::{DType, Device, Tensor};
 use candle_nn::Init;
-use tallow_ops::on_plain_path;
+use tallow_ops::{Attention, backward, on_plain_path};
 use tallow_train::{FusedAdamW, Parameters, Schedule};
 
 use self::cases::{CASES, Case, FLASH_HEAD_WIDTHS};
 use crate::device::has_bf16;
-use crate::fused::{backward, has_kernels};
 use crate::tolerance::{Tensors, Tolerance};
 use crate::training::numbers;
 
@@ -40,7 +39,7 @@ fn attention_paths(device: &Device) -> String {
     let mut flash = Vec::new();
     let mut plain = Vec::new();
     for dtype in [DType::F32, DType::BF16, DType::F16] {
-        if FLASH_HEAD_WIDTHS.iter().all(|&width| has_kernels(device, dtype, width)) {
+        if FLASH_HEAD_WIDTHS.iter().all(|&width| Attention::has_kernels(device, dtype, width)) {
             flash.push(dtype.as_str());
         } else {
             plain.push(dtype.as_str());

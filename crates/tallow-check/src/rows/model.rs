@@ -8,7 +8,6 @@ use tallow_ops::{Attention, Embedding, Linear, Rotary};
 
 use super::excerpt::{Excerpt, MOST_ROWS};
 use super::{Opened, Rows};
-use crate::fused::LossOfLinear;
 use crate::layers::{Blocks, embedding, linear};
 use crate::training::{Batch, Data, Loss, Task};
 

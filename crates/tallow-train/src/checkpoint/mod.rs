@@ -142,6 +142,7 @@ impl<'a> Checkpoints<'a> {
         states: &[&dyn State],
         checkpoint: &Checkpoint<S>,
     ) -> Result<Option<Snapshot>, Error> {
+        self.group.synchronize()?;
         self.refuse_spoiled(parameters)?;
         let of_one_rank = states.iter().find(|state| state.is_of_one_rank());
         if let Some(state) = of_one_rank.filter(|_| self.group.shard().world_size() > 1) {

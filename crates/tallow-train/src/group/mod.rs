@@ -9,7 +9,7 @@ mod mpi;
 #[cfg(feature = "nccl")]
 mod nccl;
 mod star;
-#[cfg(not(feature = "nccl"))]
+#[cfg(any(test, not(feature = "nccl")))]
 mod through_host;
 #[cfg(any(test, feature = "nccl"))]
 mod watchdog;

@@ -42,3 +42,43 @@ impl<C: Collective> Collective for ThroughHost<C> {
         Box::new(self.host).finish();
     }
 }
+
+#[cfg(all(test, feature = "cuda"))]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use candle_core::Device;
+
+    use super::*;
+    use crate::group::Alone;
+
+    static WARNINGS: AtomicUsize = AtomicUsize::new(0);
+
+    struct Counter;
+
+    impl log::Log for Counter {
+        fn enabled(&self, _: &log::Metadata<'_>) -> bool {
+            true
+        }
+
+        fn log(&self, record: &log::Record<'_>) {
+            if record.args().to_string().contains("turn on the feature `nccl`") {
+                WARNINGS.fetch_add(1, Ordering::SeqCst);
+            }
+        }
+
+        fn flush(&self) {}
+    }
+
+    #[test]
+    fn the_first_sum_from_a_gpu_says_what_to_turn_on() {
+        log::set_logger(&Counter).unwrap();
+        log::set_max_level(log::LevelFilter::Warn);
+        let collective = ThroughHost::over(Alone);
+        let gpu = tallow_cuda::open(0).unwrap();
+        for (device, warnings) in [(&Device::Cpu, 0), (&gpu, 1), (&gpu, 1)] {
+            collective.sum(&Tensor::new(&[1f32], device).unwrap()).unwrap();
+            assert_eq!(WARNINGS.load(Ordering::SeqCst), warnings);
+        }
+    }
+}

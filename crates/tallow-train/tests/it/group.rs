@@ -1,3 +1,6 @@
+#[cfg(feature = "cuda")]
+mod gpus;
+
 use std::sync::{Arc, Barrier, Mutex};
 
 use candle_core::{DType, Device, Tensor};
@@ -140,4 +143,40 @@ fn a_rank_with_only_filler_gets_the_same_accumulated_half_precision_gradients() 
         numbers(gradients.get(&parameters.vars()[1]).unwrap())
     });
     assert!(found[0] == found[1] && found[1] == found[2], "{found:?}");
+}
+
+/// One rank, whose last sum has turned out to have failed.
+struct Stalled;
+
+impl Collective for Stalled {
+    fn shard(&self) -> Shard {
+        Shard::default()
+    }
+
+    fn local_rank(&self) -> usize {
+        0
+    }
+
+    fn sum(&self, values: &Tensor) -> candle_core::Result<Tensor> {
+        Ok(values.clone())
+    }
+
+    fn synchronize(&self) -> candle_core::Result<()> {
+        candle_core::bail!("the sum did not end")
+    }
+}
+
+#[test]
+fn weights_from_a_sum_that_failed_are_not_saved() {
+    let folder = tempfile::tempdir().unwrap();
+    let group = Group::new(Stalled);
+    let (parameters, _) = model(1, 2, DType::F32);
+    let mut checkpoints = Checkpoints::new(folder.path(), 1, &group);
+    let checkpoint = Checkpoint::new(1, crate::checkpoints::cursor(), None, ());
+    let at_once = checkpoints.save_with(&parameters, &[], &checkpoint).unwrap_err();
+    let later = checkpoints.save_in_background(&parameters, &[], &checkpoint).unwrap_err();
+    for error in [at_once, later] {
+        assert!(error.to_string().starts_with("the sum did not end"), "{error}");
+    }
+    assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 0);
 }
