@@ -6,7 +6,7 @@ use anyhow::Result;
 use xshell::{Shell, cmd};
 
 use crate::peers::{self, Environment};
-use crate::{Task, build, wheel};
+use crate::{Task, build, cuda_stage, gpu_kit, wheel};
 
 pub const PEERS: &[Task] = &[
     ("tensorflow", |sh| unittest(sh, &peers::TENSORFLOW, "test_tensorflow")),
@@ -44,6 +44,8 @@ pub const PEERS: &[Task] = &[
         debug_build(sh, "tallow/mpi,tallow-examples/mpi")?;
         unittest(sh, &peers::TORCH, "test_mpi")
     }),
+    ("nccl", nccl),
+    ("gpu-kit", gpu_kit),
     ("chromium", |sh| {
         debug_build(sh, "")?;
         let _browser = sh.push_env("CHROMIUM", peers::require(sh, "chromium", "chromium")?);
@@ -62,6 +64,35 @@ pub const PEERS: &[Task] = &[
     }),
     ("install", |sh| unittest(sh, &peers::LINT, "test_install")),
 ];
+
+fn nccl(sh: &Shell) -> Result<()> {
+    on_emulator(&cuda_stage::build(sh)?, &peers::LINT, "test_nccl")
+}
+
+/// A kit of CI's own programs, in which the build for NCCL also stands in for the one without.
+fn gpu_kit(sh: &Shell) -> Result<()> {
+    let build = cuda_stage::build(sh)?;
+    let programs = gpu_kit::Programs {
+        tallow: build.programs.join("tallow"),
+        tallow_with_nccl: build.programs.join("tallow"),
+        operations_tests: build.integration_tests("tallow-ops")?,
+    };
+    let kit = sh.create_temp_dir()?;
+    gpu_kit::write(sh, &programs, kit.path())?;
+    build.shell.set_var("GPU_KIT", kit.path());
+    on_emulator(&build, &peers::TORCH, "test_gpu_kit")
+}
+
+fn on_emulator(build: &cuda_stage::Build, environment: &Environment, module: &str) -> Result<()> {
+    let sh = &build.shell;
+    let python = environment.python(sh)?;
+    let _folder = sh.push_dir("xtask/conformance");
+    let tests = cmd!(sh, "{python} -m unittest --verbose {module}");
+    Ok(tests
+        .env("TALLOW", build.programs.join("tallow"))
+        .env("TALLOW_DEBUG", &build.programs)
+        .run()?)
+}
 
 /// With `--examples`, dependencies get the features that `cargo test` gives them, so that nothing
 /// is compiled twice.

@@ -15,6 +15,7 @@ use crate::emulate;
 const PACKAGES: &[&str] = &[
     "--package=conformance-driver",
     "--package=tallow",
+    "--package=tallow-check",
     "--package=tallow-emulator",
     "--package=tallow-examples",
     "--package=tallow-loader",
@@ -26,7 +27,7 @@ const FEATURES: &str = "conformance-driver/cuda,tallow/nccl,tallow-examples/nccl
     tallow-loader/cuda,tallow-ops/cuda,tallow-train/nccl";
 
 /// The crates whose tests use a device.
-const TESTED: &[&str] = &["tallow-loader", "tallow-ops", "tallow-train"];
+const TESTED: &[&str] = &["tallow-check", "tallow-loader", "tallow-ops", "tallow-train"];
 
 pub struct Build {
     /// A shell that is in the toolkit and on the emulator.
@@ -34,6 +35,18 @@ pub struct Build {
     /// The folder that holds `tallow`, `conformance-driver` and the examples.
     pub programs: PathBuf,
     tests: Vec<Test>,
+}
+
+impl Build {
+    /// The program of a crate's `tests/it`.
+    pub fn integration_tests(&self, package: &str) -> Result<PathBuf> {
+        let is_it = |test: &&Test| {
+            let name = test.program.file_name().unwrap_or_default().to_string_lossy();
+            test.crate_folder.ends_with(package) && name.starts_with("it-")
+        };
+        let test = self.tests.iter().find(is_it);
+        Ok(test.with_context(|| format!("the tests of {package} were not built"))?.program.clone())
+    }
 }
 
 struct Test {

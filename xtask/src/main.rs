@@ -9,6 +9,7 @@ mod cuda;
 mod cuda_stage;
 mod emulate;
 mod fuzz;
+mod gpu_kit;
 mod peers;
 mod quick_nvcc;
 mod released;
@@ -31,6 +32,7 @@ cargo xtask ci [STAGE…]          format, lints, tests, docs, features, the rel
 cargo xtask conformance [NAME…]  test against the real peers
 cargo xtask bench [NAME…]        measure beside the peers; a last `--photos DIR` gives real ones
 cargo xtask cuda                 compile and lint the build for CUDA and NCCL, with no GPU
+cargo xtask gpu-kit              write target/gpu-kit/, which checks and times a GPU with no Rust
 cargo xtask aarch64              lint everything for aarch64
 cargo xtask metal                lint the build for Apple's GPUs, with no Mac
 cargo xtask fuzz [NAME…]         fuzz the readers; a last `--seconds N` is for each
@@ -61,6 +63,7 @@ fn run() -> Result<ExitCode> {
         Some(("conformance", rest)) => run_named(&sh, conformance::PEERS, rest)?,
         Some(("bench", rest)) => bench::run(&sh, rest)?,
         Some(("cuda", [])) => cuda::run(&sh)?,
+        Some(("gpu-kit", [])) => gpu_kit::run(&sh)?,
         Some(("fuzz", rest)) => fuzz::run(&sh, rest)?,
         Some(("valgrind", [])) => fuzz::valgrind(&sh)?,
         Some(("aarch64", [])) => ci::aarch64(&sh)?,
