@@ -1,4 +1,7 @@
-//! Stored reports. The check itself is tested through the `tallow` command.
+//! Stored reports, and what a step asks of a GPU. The rest is tested through the `tallow` command.
+
+#[cfg(feature = "cuda")]
+mod waits;
 
 use serde_json::Value;
 use tallow_check::Report;
