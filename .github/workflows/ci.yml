@@ -16,7 +16,7 @@ jobs:
   cpu:
     runs-on: ubuntu-latest
     container: rust:1.95-bookworm
-    timeout-minutes: 60
+    timeout-minutes: 75
     steps:
       - uses: actions/checkout@v4
         with:

@@ -45,7 +45,7 @@ class Jobs(Scratch):
 
     def test_a_step_of_gpt_2_keeps_its_budget(self):
         flags = "--cuda --dtype bf16 --layers 12 --width 768 --heads 12 --seq-len 1024 --batch-size 8 --vocab 50304"
-        command = [PROGRAMS / "tallow", "bench", "gpt", "--steps", "1", *flags.split()]
+        command = [PROGRAMS / "tallow", "bench", "gpt", "--steps", "2", *flags.split()]
         variables = os.environ | {"TALLOW_EMULATOR_COUNT": str(self.dir / "counts")}
         subprocess.run(command, env=variables, check=True, stdout=subprocess.DEVNULL)
         counts = json.loads((self.dir / "counts").read_text())

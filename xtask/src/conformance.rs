@@ -44,6 +44,7 @@ pub const PEERS: &[Task] = &[
         debug_build(sh, "tallow/mpi,tallow-examples/mpi")?;
         unittest(sh, &peers::TORCH, "test_mpi")
     }),
+    ("cuda", cuda),
     ("nccl", nccl),
     ("gpu-kit", gpu_kit),
     ("chromium", |sh| {
@@ -64,6 +65,15 @@ pub const PEERS: &[Task] = &[
     }),
     ("install", |sh| unittest(sh, &peers::LINT, "test_install")),
 ];
+
+/// Beside the CPU's release build.
+fn cuda(sh: &Shell) -> Result<()> {
+    let python = peers::TORCH.python(sh)?;
+    let on_cpu = build::tallow(sh)?;
+    let build = cuda_stage::build(sh)?;
+    build.shell.set_var("TALLOW_CUDA", &build.programs);
+    run_modules_with(&build.shell, &on_cpu, &python, &["test_cuda"])
+}
 
 fn nccl(sh: &Shell) -> Result<()> {
     on_emulator(&cuda_stage::build(sh)?, &peers::LINT, "test_nccl")
@@ -106,7 +116,10 @@ fn unittest(sh: &Shell, environment: &Environment, module: &str) -> Result<()> {
 }
 
 fn run_modules(sh: &Shell, python: &Path, modules: &[&str]) -> Result<()> {
-    let tallow = build::tallow(sh)?;
+    run_modules_with(sh, &build::tallow(sh)?, python, modules)
+}
+
+fn run_modules_with(sh: &Shell, tallow: &Path, python: &Path, modules: &[&str]) -> Result<()> {
     let _debug = sh.push_env("TALLOW_DEBUG", build::target_dir(sh).join("debug"));
     let _peers = sh.push_env("PYTHONPATH", sh.current_dir().join("xtask/peers"));
     let _folder = sh.push_dir("xtask/conformance");

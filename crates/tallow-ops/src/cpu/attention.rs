@@ -39,7 +39,7 @@ impl Backend<Cpu> for Problem {
 
 fn forward(problem: &Problem, segments: Option<&Segments>, inputs: &[&[f32]]) -> Vec<f32> {
     let heads = problem.settings.heads;
-    let mut output = zeros(problem.batch * problem.queries * heads * problem.head_width);
+    let mut output = threads::zeros(problem.batch * problem.queries * heads * problem.head_width);
     let mut by_head = split_by_head(&mut output, problem.queries, heads, problem.head_width);
     threads::map(by_head.chunks_mut(problem.group()).enumerate(), |(task, outputs)| {
         Task::new(problem, segments, inputs, task).forward(outputs);
@@ -53,16 +53,12 @@ fn backward(
     inputs: &[&[f32]],
     gradient: &[f32],
 ) -> Vec<Vec<f32>> {
-    let mut gradients: Vec<_> = inputs.iter().map(|input| zeros(input.len())).collect();
+    let mut gradients: Vec<_> = inputs.iter().map(|input| threads::zeros(input.len())).collect();
     let tasks = deal_out(problem, &mut gradients);
     threads::map(tasks.into_iter().enumerate(), |(task, mut gradients)| {
         Task::new(problem, segments, inputs, task).backward(gradient, &mut gradients);
     });
     gradients
-}
-
-fn zeros(length: usize) -> Vec<f32> {
-    threads::fill(length, 4 * threads::TASK, |_, _| {})
 }
 
 /// For each row of the batch, each of its heads.

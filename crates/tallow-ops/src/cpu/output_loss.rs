@@ -3,7 +3,7 @@ use candle_core::{Result, Tensor};
 use super::cross_entropy::{divisor, mean, replace_by_gradient};
 use super::linear::column_sums;
 use super::matrix::Matrix;
-use super::product::{multiply, multiply_onto};
+use super::product::{add_product, multiply};
 use super::slices::{flat, with_floats};
 use super::tile::TILE_ROWS;
 use super::{Cpu, math, threads, vectorised};
@@ -19,8 +19,7 @@ impl Backend<Cpu> for OutputLoss {
         let labels = self.loss.labels.on_host()?;
         let sums = with_floats(inputs, |inputs| self.sum_over_chunks(inputs, &labels))?;
         let mut forward = Forward::new(flat(vec![mean(&sums.losses, &labels)])?);
-        let gradients =
-            [sums.x_gradient, sums.weight_gradient.unwrap_or_default(), sums.bias_gradient];
+        let gradients = [sums.x_gradient, sums.weight_gradient, sums.bias_gradient];
         for (gradient, is_wanted) in gradients.into_iter().zip(self.wanted) {
             if is_wanted {
                 forward.saved.push(flat(gradient)?);
@@ -39,12 +38,11 @@ impl Backend<Cpu> for OutputLoss {
     }
 }
 
-/// What the chunks so far have given. The gradients are those of the mean loss.
+/// What the chunks so far have given. The gradients are those of the mean loss, and empty unless wanted.
 struct Sums {
     losses: Vec<f32>,
     x_gradient: Vec<f32>,
-    /// `None` before the first chunk.
-    weight_gradient: Option<Vec<f32>>,
+    weight_gradient: Vec<f32>,
     bias_gradient: Vec<f32>,
 }
 
@@ -55,11 +53,13 @@ impl OutputLoss {
         let weight = Matrix::new(inputs[1], width);
         let factor = divisor(labels).recip();
         let [wants_x, wants_weight, wants_bias] = self.wanted;
+        let length_if = |is_wanted: bool, length: usize| if is_wanted { length } else { 0 };
+        // These outlive the logits. Made first, they leave the logits' memory in one piece for later.
         let mut sums = Sums {
-            losses: Vec::new(),
-            x_gradient: Vec::new(),
-            weight_gradient: None,
-            bias_gradient: vec![0.0; classes],
+            losses: Vec::with_capacity(labels.len()),
+            x_gradient: Vec::with_capacity(length_if(wants_x, inputs[0].len())),
+            weight_gradient: threads::zeros(length_if(wants_weight, inputs[1].len())),
+            bias_gradient: threads::zeros(length_if(wants_bias, classes)),
         };
         let chunk_rows = self.chunk_rows(MOST_CHUNK_LOGITS, TILE_ROWS);
         for (x, labels) in inputs[0].chunks(chunk_rows * width).zip(labels.chunks(chunk_rows)) {
@@ -70,10 +70,11 @@ impl OutputLoss {
                 sums.x_gradient.extend(multiply(gradient, weight, |_, _| {}));
             }
             if wants_weight {
-                let earlier = sums.weight_gradient.take();
-                let x = Matrix::new(x, width);
-                sums.weight_gradient =
-                    Some(multiply_onto(earlier, gradient.transposed(), x, |_, _| {}));
+                add_product(
+                    gradient.transposed(),
+                    Matrix::new(x, width),
+                    &mut sums.weight_gradient,
+                );
             }
             if wants_bias {
                 math::add_to(&mut sums.bias_gradient, &column_sums(&logits, classes));

@@ -28,45 +28,51 @@ pub(crate) fn multiply(
     right: Matrix<'_>,
     start: impl Fn(usize, &mut [f32]) + Sync,
 ) -> Vec<f32> {
-    multiply_onto(None, left, right, start)
+    let task = task_rows(left.rows, right) * right.columns;
+    let length = left.rows * right.columns;
+    let mut result: Option<Vec<f32>> = None;
+    for_each_slab(left, right, |add| match &mut result {
+        Some(result) => add_in_tasks(result, task, add),
+        // The rows are set and get their first slab while they are in the cache.
+        None => {
+            result = Some(threads::fill(length, task, |first, rows| {
+                start(first, rows);
+                add(first, rows);
+            }));
+        }
+    });
+    result.unwrap_or_else(|| threads::fill(length, task, start))
 }
 
-/// `left` × `right`, added to `sums` if they are given, and else as [`multiply`].
-pub(crate) fn multiply_onto(
-    sums: Option<Vec<f32>>,
-    left: Matrix<'_>,
-    right: Matrix<'_>,
-    start: impl Fn(usize, &mut [f32]) + Sync,
-) -> Vec<f32> {
+/// Adds `left` × `right` to `sums`.
+pub(crate) fn add_product(left: Matrix<'_>, right: Matrix<'_>, sums: &mut [f32]) {
+    let task = task_rows(left.rows, right) * right.columns;
+    for_each_slab(left, right, |add| add_in_tasks(sums, task, add));
+}
+
+/// Adds one slab's part of the product to some rows, given the index of their first number.
+type AddSlab<'a> = &'a (dyn Fn(usize, &mut [f32]) + Sync);
+
+/// Packs one slab of the right side after another.
+fn for_each_slab(left: Matrix<'_>, right: Matrix<'_>, mut use_slab: impl FnMut(AddSlab<'_>)) {
     let width = right.columns;
-    let task = task_rows(left.rows, right) * width;
     let slab_rows = (SLAB / width.min(SLAB_COLUMNS) / BLOCK) * BLOCK;
-    let mut result = sums;
     SLAB_BUFFER.with_borrow_mut(|packed| {
         for columns in pieces(width, SLAB_COLUMNS) {
             for depth in pieces(right.rows, slab_rows) {
                 packed.pack_on_all_threads(right.part(depth.clone(), columns.clone()));
-                let add = |first: usize, rows: &mut [f32]| {
+                use_slab(&|first, rows| {
                     let left =
                         left.part(first / width..(first + rows.len()) / width, depth.clone());
                     add_slab(left, packed, columns.len(), &mut rows[columns.start..], width);
-                };
-                match &mut result {
-                    Some(result) => {
-                        let tasks = result.chunks_mut(task).enumerate();
-                        threads::map(tasks, |(number, rows)| add(number * task, rows));
-                    }
-                    None => {
-                        result = Some(threads::fill(left.rows * width, task, |first, rows| {
-                            start(first, rows);
-                            add(first, rows);
-                        }));
-                    }
-                }
+                });
             }
         }
     });
-    result.unwrap_or_else(|| threads::fill(left.rows * width, task, start))
+}
+
+fn add_in_tasks(sums: &mut [f32], task: usize, add: AddSlab<'_>) {
+    threads::map(sums.chunks_mut(task).enumerate(), |(number, rows)| add(number * task, rows));
 }
 
 /// Several tasks for each thread, so that they end together.

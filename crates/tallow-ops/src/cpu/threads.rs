@@ -52,6 +52,10 @@ pub(crate) fn fill<N: Copy + Default + Send>(
     fill_and_collect(length, chunk, work).0
 }
 
+pub(crate) fn zeros(length: usize) -> Vec<f32> {
+    fill(length, 4 * TASK, |_, _| {})
+}
+
 /// As [`fill`], with what each chunk's work gave.
 #[allow(unsafe_code, reason = "zeroing the array first would be a pass over it on one thread")]
 pub(crate) fn fill_and_collect<N: Copy + Default + Send, R: Send>(
