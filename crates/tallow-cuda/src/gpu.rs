@@ -16,6 +16,9 @@ pub trait Gpu: Send + Sync {
         self.name() == "Tallow emulator"
     }
 
+    /// Whether memory is allocated in the order of the stream. Some virtual GPUs cannot do that.
+    fn has_memory_pool(&self) -> bool;
+
     /// Waits for the device, and gives the memory that no tensor holds back to the driver.
     fn release_memory(&self) -> Result<()>;
 

@@ -1,6 +1,7 @@
 use candle_core::Tensor;
 
-/// `output = left × right`, summed in `f32`.
+/// `output = left × right`, summed in `f32`. Where cuBLAS splits a long sum, it may round the parts to
+/// the output's type, as it does for PyTorch.
 ///
 /// Each is a matrix whose rows are contiguous, though they may lie further apart than their length.
 /// The factors may also be the transposes of such matrices.

@@ -124,9 +124,9 @@ impl AdamWParameter<'_> {
         }
         let mut tensors = vec![self.weight.as_tensor(), first, second, self.gradient];
         tensors.extend(self.master.map(Var::as_tensor));
-        for (place, tensor) in tensors.iter().enumerate() {
+        for (position, tensor) in tensors.iter().enumerate() {
             check_same_device("AdamW", self.weight, tensor)?;
-            let is_shared = tensors[..place].iter().any(|other| share_storage(tensor, other));
+            let is_shared = tensors[..position].iter().any(|other| share_storage(tensor, other));
             if tensor.shape() != self.weight.shape() || is_shared {
                 bail!(
                     "AdamW: a weight, its moments and its gradient must be four tensors of one shape"

@@ -76,6 +76,10 @@ impl Gpu for Card {
         self.capability
     }
 
+    fn has_memory_pool(&self) -> bool {
+        self.device.cuda_stream().context().has_async_alloc()
+    }
+
     fn release_memory(&self) -> Result<()> {
         pool::release(&self.device)
     }

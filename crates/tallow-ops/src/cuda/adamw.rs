@@ -74,8 +74,8 @@ impl Cuda {
         scale: Option<&Tensor>,
     ) -> Result<()> {
         let dtype = parameters[0].weight.dtype();
-        self.0.faults.check()?;
         self.require(&TRIAL, dtype)?;
+        let _faults = self.0.faults.check_and_hold()?;
         let [beta1, beta2] = update.betas;
         for table in parameters.chunks(TABLE_TENSORS) {
             let gradients = table.iter().map(gradient_for_kernel).collect::<Result<Vec<_>>>()?;

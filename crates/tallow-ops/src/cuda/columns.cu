@@ -25,7 +25,8 @@ INLINE void sum_columns(const Input *matrix, Output *sums, i64 rows, i64 width, 
   i64 column = first_column + own_column;
 
   Pack totals = pack_of(0);
-  for (i64 row = blockIdx.y * range_rows + threadIdx.x / ROW_PACKS; row < end_row; row += ROWS_AT_ONCE) {
+  i64 first_row = blockIdx.y * range_rows + threadIdx.x / ROW_PACKS;
+  for (i64 row = first_row; row < end_row; row += ROWS_AT_ONCE) {
     Pack pack = load(matrix + row * stride + column, width - column);
     FOR_EACH(i, PACK) totals[i] += pack[i];
   }

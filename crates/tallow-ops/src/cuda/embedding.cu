@@ -15,18 +15,18 @@ KERNEL(256) embedding_forward(const Element *table, const u32 *ids, Element *out
   store(output + token * width + column, width - column, pack);
 }
 
-// A use of a row: its id, and below that the token's place in its run. Uses sort by both.
+// A use of a row: its id, and below that the token's position in its run. Uses sort by both.
 typedef u64 Use;
 
-INLINE Use use_of(u32 id, u32 place) { return (Use)id << 32 | place; }
+INLINE Use use_of(u32 id, u32 position) { return (Use)id << 32 | position; }
 
 // A block sorts one run with a bitonic network, in which a thread compares one pair in each step.
 // The last run is filled up with uses of MASKED, which is no row's id.
 KERNEL(RUN_TOKENS / 2) embedding_sort(const u32 *ids, Use *sorted, i64 tokens) {
   __shared__ Use uses[RUN_TOKENS];
   i64 first_token = (i64)blockIdx.x * RUN_TOKENS;
-  for (int place = threadIdx.x; place < RUN_TOKENS; place += blockDim.x) {
-    uses[place] = use_of(first_token + place < tokens ? ids[first_token + place] : MASKED, place);
+  for (int position = threadIdx.x; position < RUN_TOKENS; position += blockDim.x) {
+    uses[position] = use_of(first_token + position < tokens ? ids[first_token + position] : MASKED, position);
   }
   __syncthreads();
 
@@ -43,8 +43,8 @@ KERNEL(RUN_TOKENS / 2) embedding_sort(const u32 *ids, Use *sorted, i64 tokens) {
       __syncthreads();
     }
   }
-  for (int place = threadIdx.x; place < RUN_TOKENS; place += blockDim.x) {
-    sorted[first_token + place] = uses[place];
+  for (int position = threadIdx.x; position < RUN_TOKENS; position += blockDim.x) {
+    sorted[first_token + position] = uses[position];
   }
 }
 

@@ -23,7 +23,7 @@ mod trial;
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use candle_core::{DType, Device, Result, Shape, Tensor};
+use candle_core::{DType, Device, Result, Shape, Tensor, bail};
 use tallow_cuda::{Argument, Gpu, Kernel, Launch, Product, Source};
 
 use self::faults::Faults;
@@ -40,7 +40,7 @@ static CARDS: Mutex<Vec<Arc<Card>>> = Mutex::new(Vec::new());
 /// Waits for the device, and gives the error of any id, label or position that was out of range.
 ///
 /// On CUDA those are checked on the device, so that no step waits for it. The rows that they belong
-/// to hold NaN, and the optimizer moves no weight until the error has been given: by this call, or by
+/// to hold NaN, and the AdamW of this crate moves no weight until the error has been given: by this call, or by
 /// the first operation after the device has got that far. The device stays usable.
 pub fn synchronize(device: &Device) -> Result<()> {
     device.synchronize()?;
@@ -67,6 +67,14 @@ impl Cuda {
             return Ok(Some(Self(card.clone())));
         }
         let Some(gpu) = tallow_cuda::gpu(device)? else { return Ok(None) };
+        if !gpu.has_memory_pool() {
+            // Without one the driver refuses a tensor of no size, which every handle of the graph is.
+            bail!(
+                "tallow-ops needs CUDA's memory pools, and {} has none; on a virtual GPU, turn on \
+                 unified memory",
+                gpu.name()
+            );
+        }
         let faults = Faults::new(&*gpu, device)?;
         let card = Arc::new(Card { device: device.clone(), gpu, faults, passed: Mutex::default() });
         cards.push(card.clone());

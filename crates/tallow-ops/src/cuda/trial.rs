@@ -74,7 +74,13 @@ impl Cuda {
         LAUNCHED.set(Some(Vec::new()));
         let found = (trial.run)(&inputs(&self.0.device));
         let launched = LAUNCHED.take().unwrap_or_default();
-        if let Err(cause) = found.and_then(|found| compare(&found, &expected, dtype)) {
+        let found = found.with_context(|| {
+            format!(
+                "{}: its kernels could not run their trial ({PLAIN_PATH_VARIABLE}=1 does without them)",
+                trial.name
+            )
+        })?;
+        if let Err(cause) = compare(&found, &expected, dtype) {
             bail!(
                 "{}: in {} on {}, the kernels {} failed the trial before their first use: {cause}. \
                  Set {PLAIN_PATH_VARIABLE}=1 to train on candle's operations instead",

@@ -80,9 +80,10 @@ impl Inbox {
         let reached = Moment::of_making(handle_gradient);
         let mut by_thread = lock(&self.0);
         let deliveries = by_thread.entry(thread::current().id()).or_default();
-        let first = deliveries.iter().rfind(|delivery| delivery.moment < reached);
-        let first = first.context("a gradient is missing")?.moment;
-        let start = deliveries.partition_point(|delivery| delivery.moment < first);
+        let before_reached = deliveries.iter().rfind(|delivery| delivery.moment < reached);
+        let first_moment = before_reached.context("a gradient is missing")?.moment;
+        // A link that uses this operation twice delivers twice at one moment.
+        let start = deliveries.partition_point(|delivery| delivery.moment < first_moment);
         Ok(deliveries.split_off(start))
     }
 }

@@ -39,8 +39,8 @@ impl Link {
     ) -> Result<Tensor> {
         let (tensors, edges): (Vec<_>, Vec<_>) = arguments.into_iter().unzip();
         let link = Self { node: node.clone(), edges, entry: entry.cloned() };
-        // The first argument also fills the places that have no edge.
-        let argument = |place: usize| tensors.get(place).unwrap_or(&tensors[0]);
+        // The first argument also fills the positions that have no edge.
+        let argument = |position: usize| tensors.get(position).unwrap_or(&tensors[0]);
         tensors[0].apply_op3(argument(1), argument(2), link)
     }
 }
@@ -102,10 +102,13 @@ impl CustomOp3 for Link {
         let moment = Moment::of_making(&empty);
         let arguments = [first, second, third];
         let mut for_candle = [None, None, None];
-        for (place, edge) in self.edges.iter().enumerate().rev() {
-            for_candle[place] = match edge {
+        // The node gives the last input's gradient first, and candle visits the last link first.
+        for (position, edge) in self.edges.iter().enumerate().rev() {
+            for_candle[position] = match edge {
                 Edge::EarlierLink => Some(empty.clone()),
-                Edge::Input => pass::intercept(arguments[place], self.node.next_input_gradient()?)?,
+                Edge::Input => {
+                    pass::intercept(arguments[position], self.node.next_input_gradient()?)?
+                }
                 Edge::Producer(producer, output) => {
                     let gradient = self.node.next_input_gradient()?;
                     producer.inbox.deliver(Delivery { moment, output: *output, gradient });

@@ -49,11 +49,15 @@ impl Model {
 
     fn step(&self, inputs: &Tensor, labels: &Tensor) -> Result<Tensor> {
         let loss = self.loss(inputs, labels)?;
-        let gradients = backward(&loss)?;
+        self.learn_from(&loss)?;
+        Ok(loss)
+    }
+
+    fn learn_from(&self, loss: &Tensor) -> Result<()> {
+        let gradients = backward(loss)?;
         let parameters =
             self.trained.iter().map(|one| one.with(gradients.get(&one.weight).unwrap(), true));
-        adamw_step_all(&Vec::from_iter(parameters), Some(1.0), &PARAMS, 1)?;
-        Ok(loss)
+        adamw_step_all(&Vec::from_iter(parameters), Some(1.0), &PARAMS, 1).map(drop)
     }
 
     fn weights(&self) -> Vec<Vec<f64>> {
@@ -111,6 +115,23 @@ fn after_any_wait_the_next_operation_gives_the_error_of_a_bad_position() -> Resu
     };
     assert!(message.contains("rotary: positions must be from 0 to below 6, but number 1 is 6"));
     gelu(&x).map(drop)
+}
+
+#[test]
+fn an_error_that_another_thread_gets_first_still_stops_this_one_s_step() -> Result<()> {
+    let model = Model::new(DType::BF16)?;
+    let good = good_ids();
+    model.step(&good, &good)?;
+    let before = model.weights();
+    let bad = on_device(&ids(&[2, LENGTH], |_| IDS as u32));
+    let outcome = model.loss(&good, &bad).and_then(|loss| {
+        let device = device();
+        assert!(std::thread::spawn(move || synchronize(&device)).join().unwrap().is_err());
+        model.learn_from(&loss)
+    });
+    assert!(outcome.unwrap_err().to_string().contains("labels must be from 0 to below 50"));
+    assert_eq!(model.weights(), before);
+    Ok(())
 }
 
 #[test]

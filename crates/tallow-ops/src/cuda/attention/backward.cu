@@ -49,60 +49,40 @@ attention_backward_queries(const __grid_constant__ Problem problem, Heads output
                            float scale) {
   QueryTiles &tiles = *(QueryTiles *)shared_memory;
   Owned owned = owned_by_block(problem.queries, true);
-  Visibility<true> visibility = {problem.queries.side(owned.batch_row),
-                                 problem.keys.side(owned.batch_row), problem.is_causal != 0};
-  int queries = visibility.own.length;
-  Head keys = problem.k.head(owned.batch_row, owned.head / problem.group(), visibility.other.length);
-  Head values = problem.v.head(owned.batch_row, owned.head / problem.group(), keys.length);
-  Head outputs = output.head(owned.batch_row, owned.head, queries);
-  Head gradients = gradient.head(owned.batch_row, owned.head, queries);
-  Range seen = visibility.partners<BLOCK_ROWS>(owned.first_of_block);
-  Range seen_by_warp = visibility.partners<WARP_ROWS>(owned.first_of_warp);
+  Head outputs = owned.head_of(output);
+  Head gradients = owned.head_of(gradient);
   TileRow *own_queries = tiles.queries + warp_index() * WARP_ROWS;
   TileRow *own_gradients = tiles.gradients + warp_index() * WARP_ROWS;
-
-  start_tile<BLOCK_ROWS>(tiles.queries, problem.q.head(owned.batch_row, owned.head, queries),
-                         owned.first_of_block);
+  start_tile<BLOCK_ROWS>(tiles.queries, owned.head_of(problem.q), owned.first_of_block);
   start_tile<BLOCK_ROWS>(tiles.gradients, gradients, owned.first_of_block);
-  tiles.stream.start(0, keys, values, seen.start);
+  SeenKeys<BACKWARD_TOKENS> seen(problem, owned, tiles.stream);
 
   i64 first_query = problem.first_query(owned.batch_row, owned.head);
   float own_log_totals[LANE_ROWS];
   float own_means[LANE_ROWS];
   FOR_EACH(row, LANE_ROWS) {
     int query = owned.first_of_warp + row_in_warp(row);
-    int nearest = min(query, queries - 1);
+    int nearest = min(query, owned.length - 1);
     own_log_totals[row] = log_totals[first_query + nearest];
     own_means[row] = dot_product_of_row(outputs.token(nearest), gradients.token(nearest));
-    if (lane_index() % 4 == 0 && query < queries) means[first_query + query] = own_means[row];
+    if (lane_index() % 4 == 0 && query < owned.length) means[first_query + query] = own_means[row];
   }
-  finish_copies();
 
   Sums<HEAD_WIDTH> sums;
-  int buffer = 0;
-  for (int key = seen.start; key < seen.end; key += BACKWARD_TOKENS) {
-    int next_key = key + BACKWARD_TOKENS;
-    if (next_key < seen.end) tiles.stream.start(1 - buffer, keys, values, next_key);
-    if (overlaps(seen_by_warp, key, BACKWARD_TOKENS)) {
-      Sums<BACKWARD_TOKENS> scores = scores_of<BACKWARD_TOKENS>(
-          own_queries, tiles.stream.first[buffer], scale, visibility, owned.first_of_warp, key);
-      Sums<BACKWARD_TOKENS> terms =
-          dot_products<BACKWARD_TOKENS>(own_gradients, tiles.stream.second[buffer]);
-      FOR_EACH(row, LANE_ROWS) {
-        FOR_EACH(column, terms.LANE_COLUMNS) {
-          float weight = exp2_fast(scores.at(row, column) - own_log_totals[row]);
-          terms.at(row, column) = weight * (terms.at(row, column) - own_means[row]);
-        }
+  auto add_tile = [&](Sums<BACKWARD_TOKENS> &scores, const TileRow *keys, const TileRow *values) {
+    Sums<BACKWARD_TOKENS> terms = dot_products<BACKWARD_TOKENS>(own_gradients, values);
+    FOR_EACH(row, LANE_ROWS) {
+      FOR_EACH(column, terms.LANE_COLUMNS) {
+        float weight = exp2_fast(scores.at(row, column) - own_log_totals[row]);
+        terms.at(row, column) = weight * (terms.at(row, column) - own_means[row]);
       }
-      add_weighted_rows(sums, terms, tiles.stream.first[buffer]);
     }
-    finish_copies();
-    buffer = 1 - buffer;
-  }
+    add_weighted_rows(sums, terms, keys);
+  };
+  seen.for_each_tile(own_queries, scale, add_tile);
 
   scale_and_turn_back(sums, problem.queries, owned.first_of_warp, scale);
-  store_rows(sums, own_queries, query_gradient.head(owned.batch_row, owned.head, queries),
-             owned.first_of_warp);
+  store_rows(sums, own_queries, owned.head_of(query_gradient), owned.first_of_warp);
 }
 
 struct KeyTiles {
@@ -142,8 +122,8 @@ struct KeySums {
   // `scores` are those of the queries from row `band` of the buffer on.
   INLINE void add(Sums<BAND_QUERIES> &scores, const TileRow *own_values, const KeyTiles &tiles,
                   int buffer, int band) {
-    const TileRow *queries = tiles.stream.first[buffer] + band;
-    const TileRow *gradients = tiles.stream.second[buffer] + band;
+    const TileRow *queries = tiles.stream.scored[buffer] + band;
+    const TileRow *gradients = tiles.stream.carried[buffer] + band;
 
     Sums<BAND_QUERIES> weights;
     FOR_EACH(column, weights.LANE_COLUMNS) {
@@ -173,17 +153,14 @@ attention_backward_keys(const __grid_constant__ Problem problem, Heads gradient,
   Owned owned = owned_by_block(problem.keys, false);
   Visibility<false> visibility = {problem.keys.side(owned.batch_row),
                                   problem.queries.side(owned.batch_row), problem.is_causal != 0};
-  int keys = visibility.own.length;
   int queries = visibility.other.length;
   Range seeing = visibility.partners<BLOCK_ROWS>(owned.first_of_block);
   Range seeing_warp = visibility.partners<WARP_ROWS>(owned.first_of_warp);
   TileRow *own_keys = tiles.keys + warp_index() * WARP_ROWS;
   TileRow *own_values = tiles.values + warp_index() * WARP_ROWS;
 
-  start_tile<BLOCK_ROWS>(tiles.keys, problem.k.head(owned.batch_row, owned.head, keys),
-                         owned.first_of_block);
-  start_tile<BLOCK_ROWS>(tiles.values, problem.v.head(owned.batch_row, owned.head, keys),
-                         owned.first_of_block);
+  start_tile<BLOCK_ROWS>(tiles.keys, owned.head_of(problem.k), owned.first_of_block);
+  start_tile<BLOCK_ROWS>(tiles.values, owned.head_of(problem.v), owned.first_of_block);
 
   KeySums sums;
   int end_head = (owned.head + 1) * problem.group();
@@ -203,7 +180,7 @@ attention_backward_keys(const __grid_constant__ Problem problem, Heads gradient,
       for (int band = 0; band < BACKWARD_TOKENS; band += BAND_QUERIES) {
         if (!overlaps(seeing_warp, query + band, BAND_QUERIES)) continue;
         Sums<BAND_QUERIES> scores =
-            scores_of<BAND_QUERIES>(own_keys, tiles.stream.first[buffer] + band, scale, visibility,
+            scores_of<BAND_QUERIES>(own_keys, tiles.stream.scored[buffer] + band, scale, visibility,
                                     owned.first_of_warp, query + band);
         sums.add(scores, own_values, tiles, buffer, band);
       }
@@ -213,8 +190,6 @@ attention_backward_keys(const __grid_constant__ Problem problem, Heads gradient,
   }
 
   scale_and_turn_back(sums.keys, problem.keys, owned.first_of_warp, scale);
-  store_rows(sums.keys, own_keys, key_gradient.head(owned.batch_row, owned.head, keys),
-             owned.first_of_warp);
-  store_rows(sums.values, own_values, value_gradient.head(owned.batch_row, owned.head, keys),
-             owned.first_of_warp);
+  store_rows(sums.keys, own_keys, owned.head_of(key_gradient), owned.first_of_warp);
+  store_rows(sums.values, own_values, owned.head_of(value_gradient), owned.first_of_warp);
 }

@@ -48,33 +48,15 @@ attention_forward(const __grid_constant__ Problem problem, Heads output, float *
                   float scale) {
   ForwardTiles &tiles = *(ForwardTiles *)shared_memory;
   Owned owned = owned_by_block(problem.queries, true);
-  Visibility<true> visibility = {problem.queries.side(owned.batch_row),
-                                 problem.keys.side(owned.batch_row), problem.is_causal != 0};
-  int queries = visibility.own.length;
-  Head keys = problem.k.head(owned.batch_row, owned.head / problem.group(), visibility.other.length);
-  Head values = problem.v.head(owned.batch_row, owned.head / problem.group(), keys.length);
-  Range seen = visibility.partners<BLOCK_ROWS>(owned.first_of_block);
-  Range seen_by_warp = visibility.partners<WARP_ROWS>(owned.first_of_warp);
   TileRow *own_queries = tiles.queries + warp_index() * WARP_ROWS;
-
-  start_tile<BLOCK_ROWS>(tiles.queries, problem.q.head(owned.batch_row, owned.head, queries),
-                         owned.first_of_block);
-  tiles.stream.start(0, keys, values, seen.start);
-  finish_copies();
+  start_tile<BLOCK_ROWS>(tiles.queries, owned.head_of(problem.q), owned.first_of_block);
+  SeenKeys<FORWARD_TOKENS> seen(problem, owned, tiles.stream);
 
   RunningSoftmax softmax;
-  int buffer = 0;
-  for (int key = seen.start; key < seen.end; key += FORWARD_TOKENS) {
-    int next_key = key + FORWARD_TOKENS;
-    if (next_key < seen.end) tiles.stream.start(1 - buffer, keys, values, next_key);
-    if (overlaps(seen_by_warp, key, FORWARD_TOKENS)) {
-      Sums<FORWARD_TOKENS> scores = scores_of<FORWARD_TOKENS>(
-          own_queries, tiles.stream.first[buffer], scale, visibility, owned.first_of_warp, key);
-      softmax.add(scores, tiles.stream.second[buffer]);
-    }
-    finish_copies();
-    buffer = 1 - buffer;
-  }
+  auto add_tile = [&](Sums<FORWARD_TOKENS> &scores, const TileRow *, const TileRow *values) {
+    softmax.add(scores, values);
+  };
+  seen.for_each_tile(own_queries, scale, add_tile);
 
   log_totals += problem.first_query(owned.batch_row, owned.head);
   FOR_EACH(row, LANE_ROWS) {
@@ -82,10 +64,9 @@ attention_forward(const __grid_constant__ Problem problem, Heads output, float *
     float factor = total == 0 ? 0 : 1 / total;
     FOR_EACH(column, softmax.outputs.LANE_COLUMNS) softmax.outputs.at(row, column) *= factor;
     int query = owned.first_of_warp + row_in_warp(row);
-    if (lane_index() % 4 == 0 && query < queries) {
+    if (lane_index() % 4 == 0 && query < owned.length) {
       log_totals[query] = total == 0 ? infinity() : softmax.largest[row] + __log2f(total);
     }
   }
-  store_rows(softmax.outputs, own_queries, output.head(owned.batch_row, owned.head, queries),
-             owned.first_of_warp);
+  store_rows(softmax.outputs, own_queries, owned.head_of(output), owned.first_of_warp);
 }

@@ -66,6 +66,10 @@ struct Owned {
   int head;
   int first_of_block;
   int first_of_warp;
+  // Of the row.
+  int length;
+
+  INLINE Head head_of(const Heads &heads) const { return heads.head(batch_row, head, length); }
 };
 
 // Under a causal mask the last queries and the first keys have the most work, and should start first.
@@ -74,20 +78,23 @@ INLINE Owned owned_by_block(const Tokens &tokens, bool is_last_first) {
   u32 tile = is_last_first ? tiles - 1 - blockIdx.x % tiles : blockIdx.x % tiles;
   u32 head_in_batch = blockIdx.x / tiles;
   int first = tile * BLOCK_ROWS;
-  return {(int)(head_in_batch / (u32)tokens.heads), (int)(head_in_batch % (u32)tokens.heads), first,
-          first + warp_index() * WARP_ROWS};
+  int batch_row = head_in_batch / (u32)tokens.heads;
+  int head = head_in_batch % (u32)tokens.heads;
+  return {batch_row, head, first, first + warp_index() * WARP_ROWS, (int)tokens.length};
 }
 
 extern __shared__ __align__(16) unsigned char shared_memory[];
 
 // Two tiles of TOKENS rows from each of two heads: one pair to use, and one on its way.
 template <int TOKENS> struct Stream {
-  TileRow first[2][TOKENS];
-  TileRow second[2][TOKENS];
+  // What the block's own tile is scored against: keys, or queries.
+  TileRow scored[2][TOKENS];
+  // What comes with them: values, or the outputs' gradients.
+  TileRow carried[2][TOKENS];
 
-  INLINE void start(int buffer, const Head &first_head, const Head &second_head, int first_token) {
-    start_tile<TOKENS>(first[buffer], first_head, first_token);
-    start_tile<TOKENS>(second[buffer], second_head, first_token);
+  INLINE void start(int buffer, const Head &scored_head, const Head &carried_head, int first_token) {
+    start_tile<TOKENS>(scored[buffer], scored_head, first_token);
+    start_tile<TOKENS>(carried[buffer], carried_head, first_token);
   }
 };
 
@@ -103,3 +110,42 @@ INLINE Sums<TOKENS> scores_of(const TileRow *own, const TileRow *streamed, float
   visibility.hide(scores, first_own, first_other);
   return scores;
 }
+
+// The keys and values that a block's own queries see.
+template <int TOKENS> struct SeenKeys {
+  Stream<TOKENS> &stream;
+  Visibility<true> visibility;
+  Head keys;
+  Head values;
+  Range of_block;
+  int first_query_of_warp;
+
+  // Starts to copy the first tile.
+  INLINE SeenKeys(const Problem &problem, const Owned &owned, Stream<TOKENS> &stream)
+      : stream(stream), first_query_of_warp(owned.first_of_warp) {
+    visibility = {problem.queries.side(owned.batch_row), problem.keys.side(owned.batch_row),
+                  problem.is_causal != 0};
+    int key_head = owned.head / problem.group();
+    keys = problem.k.head(owned.batch_row, key_head, problem.keys.length);
+    values = problem.v.head(owned.batch_row, key_head, problem.keys.length);
+    of_block = visibility.partners<BLOCK_ROWS>(owned.first_of_block);
+    stream.start(0, keys, values, of_block.start);
+  }
+
+  // Calls `use(scores, keys, values)` for each tile of which this warp's queries see any key.
+  template <class Use> INLINE void for_each_tile(const TileRow *own_queries, float scale, Use use) {
+    Range of_warp = visibility.partners<WARP_ROWS>(first_query_of_warp);
+    finish_copies();
+    int buffer = 0;
+    for (int key = of_block.start; key < of_block.end; key += TOKENS) {
+      if (key + TOKENS < of_block.end) stream.start(1 - buffer, keys, values, key + TOKENS);
+      if (overlaps(of_warp, key, TOKENS)) {
+        Sums<TOKENS> scores = scores_of<TOKENS>(own_queries, stream.scored[buffer], scale, visibility,
+                                                first_query_of_warp, key);
+        use(scores, stream.scored[buffer], stream.carried[buffer]);
+      }
+      finish_copies();
+      buffer = 1 - buffer;
+    }
+  }
+};

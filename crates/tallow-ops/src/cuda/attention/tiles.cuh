@@ -128,10 +128,12 @@ template <int TOKENS> INLINE Sums<TOKENS> dot_products(const TileRow *own, const
   FOR_EACH(depth, HEAD_WIDTH / 16) {
     u32 left[ROW_STEPS][4];
     FOR_EACH(step, ROW_STEPS) {
+      // Upper left, lower left, upper right and lower right of 16 rows by 16 numbers.
       load_matrices(left[step], &own[step * 16 + lane % 16][depth * 16 + lane / 16 * 8]);
     }
     FOR_EACH(band, TOKENS / 16) {
       u32 right[4];
+      // Both halves of the 16 numbers for the band's first eight tokens, then for its last eight.
       int row = band * 16 + lane / 16 * 8 + lane % 8;
       load_matrices(right, &streamed[row][depth * 16 + lane / 8 % 2 * 8]);
       add_band(sums, band, left, right);
@@ -151,11 +153,13 @@ INLINE void add_weighted_rows(Sums<HEAD_WIDTH> &sums, Sums<TOKENS> &factors, con
       FOR_EACH(matrix, 4) {
         int row = 2 * step + matrix % 2;
         int column = 4 * depth + matrix / 2 * 2;
-        left[step][matrix] = round_pair_to<Element>(factors.at(row, column), factors.at(row, column + 1));
+        float first = factors.at(row, column);
+        left[step][matrix] = round_pair_to<Element>(first, factors.at(row, column + 1));
       }
     }
     FOR_EACH(band, HEAD_WIDTH / 16) {
       u32 right[4];
+      // Both halves of the 16 tokens for the band's first eight numbers, then for its last eight.
       load_matrices_transposed(right, &streamed[depth * 16 + lane % 16][band * 16 + lane / 16 * 8]);
       add_band(sums, band, left, right);
     }

@@ -78,12 +78,12 @@ template <bool OWNS_QUERIES> struct Visibility {
     bool has_later_keys = OWNS_QUERIES ? !is_in_order(first_own, first_other + TOKENS - 1)
                                        : !is_in_order(first_own + WARP_ROWS - 1, first_other);
     bool is_past_end = first_other + TOKENS > other.length;
-    if (is_past_end || (is_causal && has_later_keys)) hide_by_place(scores, first_own, first_other);
+    if (is_past_end || (is_causal && has_later_keys)) hide_by_position(scores, first_own, first_other);
     if (own.segments) hide_by_segment(scores, first_own, first_other);
   }
 
   template <int TOKENS>
-  INLINE void hide_by_place(Sums<TOKENS> &scores, int first_own, int first_other) const {
+  INLINE void hide_by_position(Sums<TOKENS> &scores, int first_own, int first_other) const {
     FOR_EACH(row, LANE_ROWS) {
       FOR_EACH(column, scores.LANE_COLUMNS) {
         int other_token = first_other + column_in_tile(column);
