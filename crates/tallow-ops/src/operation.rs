@@ -54,10 +54,11 @@ pub(crate) fn apply_with_outputs<const OUTPUTS: usize>(
         device: inputs[0].device().clone(),
         inputs: inputs.iter().map(|input| Form::of(input)).collect(),
         outputs: shapes.map(|shape| Form { shape, dtype: output_type }).into(),
+        has_wide_gradients: false,
     };
     let results = match Path::of(&call.device, dtype)? {
         _ if call.sizes().any(|size| size == 0) => call.give_zeros(inputs)?,
-        Path::Cpu => call.run(Cpu, operation, inputs)?,
+        Path::Cpu => Call { has_wide_gradients: true, ..call }.run(Cpu, operation, inputs)?,
         Path::Cuda(cuda) if cuda.takes(&operation, dtype)? => call.run(cuda, operation, inputs)?,
         _ => {
             check_fits_candle(name, call.sizes().max().unwrap_or_default(), &call.device)?;
@@ -108,6 +109,8 @@ struct Call {
     device: Device,
     inputs: Vec<Form>,
     outputs: Vec<Form>,
+    /// The CPU's kernels take and give gradients in `f32`. Between two of them, none is rounded.
+    has_wide_gradients: bool,
 }
 
 impl Call {
@@ -144,20 +147,37 @@ impl Call {
         }
         let is_plain = is_on_plain_path();
         graph::record(self.name, inputs, forward, move |pass| {
-            let mut gradients = pass.gradients.to_vec();
-            if gradients[0].is_none() {
-                gradients[0] = Some(self.outputs[0].zeros(&self.device)?);
-            }
+            let gradients = self.output_gradients(pass)?;
             let pass = Pass { gradients: &gradients, ..*pass };
-            self.in_form_of_inputs(on_path(is_plain, || operation.backward(&on, &pass))?)
+            self.input_gradients(on_path(is_plain, || operation.backward(&on, &pass))?, &pass)
         })
     }
 
-    fn in_form_of_inputs(&self, gradients: Gradients) -> Result<Gradients> {
-        let mut formed = Vec::new();
-        for (gradient, form) in gradients.iter().zip(&self.inputs) {
-            formed.push(gradient.as_ref().map(|gradient| form.impose_on(gradient)).transpose()?);
+    /// As the back end takes them.
+    fn output_gradients(&self, pass: &Pass<'_>) -> Result<Gradients> {
+        let mut gradients = Vec::new();
+        for (gradient, form) in pass.gradients.iter().zip(&self.outputs) {
+            gradients.push(match gradient {
+                Some(gradient) if self.has_wide_gradients => Some(gradient.clone()),
+                Some(gradient) => Some(gradient.to_dtype(form.dtype)?),
+                None if gradients.is_empty() => Some(form.zeros(&self.device)?),
+                None => None,
+            });
         }
-        Ok(formed)
+        Ok(gradients)
+    }
+
+    /// From what the back end gave to what the graph takes.
+    fn input_gradients(&self, given: Gradients, pass: &Pass<'_>) -> Result<Gradients> {
+        let mut gradients = Vec::new();
+        for (input, (gradient, form)) in given.into_iter().zip(&self.inputs).enumerate() {
+            let stays_wide = self.has_wide_gradients && pass.is_recorded[input];
+            gradients.push(match gradient.filter(|_| pass.wants(input)) {
+                Some(gradient) if stays_wide => Some(gradient.reshape(&form.shape)?),
+                Some(gradient) => Some(form.impose_on(&gradient)?),
+                None => None,
+            });
+        }
+        Ok(gradients)
     }
 }

@@ -121,15 +121,20 @@ impl Factors {
 
 /// Sets the master to the weight, wherever the weight is not the master rounded.
 fn follow_outside_changes<H: Half>(master: &mut [f32], weight: &[H]) {
-    let mut rounded = vec![H::default(); master.len()];
-    H::round(master, &mut rounded);
-    let mut expected = vec![0.0; master.len()];
-    H::widen(&rounded, &mut expected);
-    let mut found = vec![0.0; master.len()];
-    H::widen(weight, &mut found);
-    vectorised!(for (master, (&expected, &found)) in
-        master.iter_mut().zip(expected.iter().zip(&found))
-    {
-        *master = if found == expected { *master } else { found };
-    });
+    /// Few enough for the copies below to stay in the first-level cache.
+    const RUN: usize = 512;
+    let mut rounded = [H::default(); RUN];
+    let mut expected = [0.0; RUN];
+    let mut found = [0.0; RUN];
+    for (master, weight) in master.chunks_mut(RUN).zip(weight.chunks(RUN)) {
+        let count = master.len();
+        H::round(master, &mut rounded[..count]);
+        H::widen(&rounded[..count], &mut expected[..count]);
+        H::widen(weight, &mut found[..count]);
+        vectorised!(for (master, (&expected, &found)) in
+            master.iter_mut().zip(expected.iter().zip(&found))
+        {
+            *master = if found == expected { *master } else { found };
+        });
+    }
 }

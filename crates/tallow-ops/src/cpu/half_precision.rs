@@ -10,9 +10,13 @@ use super::{threads, vectorised};
 /// As `to_dtype`, for a detached tensor on the CPU.
 pub(crate) fn converted(tensor: &Tensor, dtype: DType) -> Result<Tensor> {
     let numbers = match (tensor.dtype(), dtype) {
-        (DType::BF16, DType::F32) => convert(tensor, bf16::widen)?,
+        (DType::BF16, DType::F32) => {
+            flat(with_slices([tensor], |all| threads::map_numbers(all[0], widen_bf16))?)?
+        }
         (DType::F16, DType::F32) => convert(tensor, f16::widen)?,
-        (DType::F32, DType::BF16) => convert(tensor, bf16::round)?,
+        (DType::F32, DType::BF16) => {
+            flat(with_slices([tensor], |all| threads::map_numbers(all[0], round_to_bf16))?)?
+        }
         (DType::F32, DType::F16) => convert(tensor, f16::round)?,
         _ => return tensor.to_dtype(dtype),
     };
@@ -37,20 +41,30 @@ pub(super) trait Half: WithDType + Default {
     fn round(wide: &[f32], narrow: &mut [Self]);
 }
 
-/// It is the upper half of an `f32`. The `half` crate's conversions branch, and so get no vectors.
+/// A `bf16` is the upper half of an `f32`. The `half` crate's conversions branch, and get no vectors.
+#[inline(always)]
+fn widen_bf16(narrow: bf16) -> f32 {
+    f32::from_bits(u32::from(narrow.to_bits()) << 16)
+}
+
+#[inline(always)]
+fn round_to_bf16(wide: f32) -> bf16 {
+    let bits = wide.to_bits();
+    let is_odd = bits >> 16 & 1;
+    let rounded = (bits.wrapping_add(0x7fff + is_odd) >> 16) as u16;
+    if wide.is_nan() { bf16::NAN } else { bf16::from_bits(rounded) }
+}
+
 impl Half for bf16 {
     fn widen(narrow: &[Self], wide: &mut [f32]) {
-        vectorised!(for (wide, narrow) in wide.iter_mut().zip(narrow) {
-            *wide = f32::from_bits(u32::from(narrow.to_bits()) << 16);
+        vectorised!(for (wide, &narrow) in wide.iter_mut().zip(narrow) {
+            *wide = widen_bf16(narrow);
         });
     }
 
     fn round(wide: &[f32], narrow: &mut [Self]) {
-        vectorised!(for (narrow, wide) in narrow.iter_mut().zip(wide) {
-            let bits = wide.to_bits();
-            let is_odd = bits >> 16 & 1;
-            let rounded = (bits.wrapping_add(0x7fff + is_odd) >> 16) as u16;
-            *narrow = if wide.is_nan() { Self::NAN } else { Self::from_bits(rounded) };
+        vectorised!(for (narrow, &wide) in narrow.iter_mut().zip(wide) {
+            *narrow = round_to_bf16(wide);
         });
     }
 }

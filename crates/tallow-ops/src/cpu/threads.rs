@@ -75,6 +75,24 @@ pub(crate) fn fill_and_collect<N: Copy + Default + Send, R: Send>(
     (values, results)
 }
 
+/// A new array, of `convert` of each number.
+#[allow(unsafe_code, reason = "zeroing the array first would take as long as the conversion")]
+pub(crate) fn map_numbers<From: Copy + Sync, To: Send>(
+    numbers: &[From],
+    convert: impl Fn(From) -> To + Sync,
+) -> Vec<To> {
+    let mut converted = Vec::with_capacity(numbers.len());
+    let room = &mut converted.spare_capacity_mut()[..numbers.len()];
+    map(room.chunks_mut(TASK).zip(numbers.chunks(TASK)), |(room, numbers)| {
+        super::vectorised!(for (slot, &number) in room.iter_mut().zip(numbers) {
+            slot.write(convert(number));
+        });
+    });
+    // SAFETY: both sides were cut alike, and `map` returns only once each chunk has been written.
+    unsafe { converted.set_len(numbers.len()) };
+    converted
+}
+
 /// The sum of the tasks' arrays, each of `length` numbers.
 pub(crate) fn sum_in_order<'a>(length: usize, parts: impl Iterator<Item = &'a [f32]>) -> Vec<f32> {
     let mut total = vec![0.0; length];

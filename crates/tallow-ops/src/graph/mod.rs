@@ -77,7 +77,8 @@ pub(crate) fn record(
     if !wanted.contains(&true) {
         return Ok(outputs);
     }
-    let node = Arc::new(Node::new(name, wanted, outputs.len(), Box::new(backward)));
+    let is_recorded = inputs.iter().map(|input| lock(&ORIGINS).contains_key(&input.id())).collect();
+    let node = Arc::new(Node::new(name, wanted, is_recorded, outputs.len(), Box::new(backward)));
     let handle = link_inputs(&node, inputs)?;
     let mut results = Vec::new();
     for (output, values) in outputs.into_iter().enumerate() {
@@ -112,7 +113,8 @@ fn link_inputs(node: &Arc<Node>, inputs: &[&Tensor]) -> Result<Tensor> {
 
 /// As [`backward`], from a result whose own gradient is given.
 pub(crate) fn backward_from(result: &Tensor, gradient: &Tensor) -> Result<GradStore> {
-    let root = Forward::new(Tensor::zeros((), DType::F32, result.device())?).saving([gradient]);
+    let gradient = gradient.to_dtype(result.dtype())?;
+    let root = Forward::new(Tensor::zeros((), DType::F32, result.device())?).saving([&gradient]);
     let roots =
         record("a given gradient", &[result], root, |pass| Ok(vec![Some(pass.saved[0].clone())]))?;
     backward(&roots[0])

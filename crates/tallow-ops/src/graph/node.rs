@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, ThreadId};
 
-use candle_core::{Context, Result, Tensor, bail};
+use candle_core::{Context, DType, Result, Tensor, bail};
 
 use super::inbox::Inbox;
 use super::{Gradients, lock, pass};
@@ -18,6 +18,9 @@ pub(crate) struct Pass<'a> {
     pub(crate) gradients: &'a [Option<Tensor>],
     /// For each input, whether it needs a gradient.
     pub(crate) wanted: &'a [bool],
+    /// For each input, whether another recorded operation made it. Only then may its gradient be in
+    /// `f32` though it is in half precision, and so may any of `gradients`.
+    pub(crate) is_recorded: &'a [bool],
 }
 
 impl Pass<'_> {
@@ -47,6 +50,7 @@ pub(super) struct Node {
     pub(super) name: &'static str,
     pub(super) inbox: Inbox,
     wanted: Vec<bool>,
+    is_recorded: Vec<bool>,
     outputs: usize,
     backward: Backward,
     /// `None` once a pass has freed them.
@@ -61,6 +65,7 @@ impl Node {
     pub(super) fn new(
         name: &'static str,
         wanted: Vec<bool>,
+        is_recorded: Vec<bool>,
         outputs: usize,
         backward: Backward,
     ) -> Self {
@@ -68,6 +73,7 @@ impl Node {
             name,
             inbox: Inbox::default(),
             wanted,
+            is_recorded,
             outputs,
             backward,
             saved: Mutex::default(),
@@ -90,12 +96,17 @@ impl Node {
         for delivery in self.inbox.take(handle_gradient)? {
             let sum = &mut gradients[delivery.output];
             *sum = Some(match sum.take() {
-                Some(earlier) => (earlier + delivery.gradient)?,
+                Some(earlier) => add(&earlier, &delivery.gradient)?,
                 None => delivery.gradient,
             });
         }
         let saved = self.saved_for_this_pass()?;
-        let pass = Pass { saved: &saved, gradients: &gradients, wanted: &self.wanted };
+        let pass = Pass {
+            saved: &saved,
+            gradients: &gradients,
+            wanted: &self.wanted,
+            is_recorded: &self.is_recorded,
+        };
         let mut input_gradients = (self.backward)(&pass)?;
 
         let mut by_thread = lock(&self.outbox);
@@ -125,4 +136,12 @@ impl Node {
             ),
         }
     }
+}
+
+/// One part of a gradient may be in `f32` while another is in half precision.
+fn add(one: &Tensor, other: &Tensor) -> Result<Tensor> {
+    if one.dtype() == other.dtype() {
+        return one + other;
+    }
+    one.to_dtype(DType::F32)? + other.to_dtype(DType::F32)?
 }

@@ -130,6 +130,21 @@ fn a_result_that_ours_and_candle_s_and_a_recomputed_block_all_use_gets_every_gra
 }
 
 #[test]
+fn operations_on_the_plain_path_and_off_it_hand_each_other_gradients() {
+    let ours = |x: &[Tensor]| {
+        let layer = Linear::from_weights(x[1].clone(), None);
+        let activated = gelu(&x[0])?;
+        let plain = tallow_ops::on_plain_path(|| layer.forward(&activated))?;
+        tallow_ops::on_plain_path(|| layer.forward(&gelu(&plain)?))? + layer.forward(&plain)?
+    };
+    let formula = |x: &[Tensor]| {
+        let first = gelu_by_tanh(&x[0])?.matmul(&x[1].t()?)?;
+        (gelu_by_tanh(&first)? + first)?.matmul(&x[1].t()?)
+    };
+    assert_equals_formula(&inputs(&[&[3, 4], &[4, 4]]), &ours, &formula);
+}
+
+#[test]
 fn a_pass_that_failed_leaves_nothing_to_the_next() -> Result<()> {
     let x = Var::new(&[1f32, 2.0], &device())?;
     let shared = gelu(&x)?;
