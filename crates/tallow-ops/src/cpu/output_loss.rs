@@ -11,8 +11,8 @@ use crate::graph::{Forward, Gradients, Pass};
 use crate::operation::Backend;
 use crate::output_loss::OutputLoss;
 
-/// 80 MiB. The weight is packed anew for each chunk, so smaller ones cost time.
-const MOST_CHUNK_LOGITS: usize = 20 << 20;
+/// 128 MiB. The weight is packed anew for each chunk, so smaller ones cost time.
+const MOST_CHUNK_LOGITS: usize = 32 << 20;
 
 impl Backend<Cpu> for OutputLoss {
     fn forward(&self, _: &Cpu, inputs: &[Tensor]) -> Result<Forward> {

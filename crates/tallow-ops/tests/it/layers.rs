@@ -115,12 +115,12 @@ fn an_output_layer_with_its_loss_equals_the_two_apart() {
 #[test]
 fn an_output_layer_s_chunks_add_up() -> Result<()> {
     // Two chunks on either back end, the second a short one.
-    let rows = if device().is_cpu() { 333 } else { 1030 };
+    let rows = if device().is_cpu() { 515 } else { 1030 };
     let classes = 65_537;
     let x = inputs(&[&[rows, 2], &[classes, 2], &[classes]]);
     let labels = ids(&[rows], |at| at * 997 % classes as u32);
     // Rows at both ends of each chunk. Masking the others keeps the formula cheap.
-    let is_kept = |row: u32| row % 64 < 2 || row % 128 == 127 || row as usize == rows - 1;
+    let is_kept = |row: u32| row % 128 < 3 || row % 128 == 127 || row as usize == rows - 1;
     let mask = on_device(&ids(&[rows], |row| is_kept(row).into()));
     let kept = Tensor::from_iter((0..rows as u32).filter(|&row| is_kept(row)), &Device::Cpu)?;
     let found = run(&x, DType::F32, VIEWS[0], &|x| {
