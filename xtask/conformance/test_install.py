@@ -50,6 +50,8 @@ class Install(Scratch):
             "package",
             "-q",
             "--workspace",
+            # It is never published, and depends on the emulator, which is not either.
+            "--exclude=tallow-fuzz",
             "--locked",
             "--no-verify",
             cwd=self.repository,
