@@ -19,7 +19,9 @@ const BUILD_CACHE: &str = ".cudaforge_cache.json";
 /// Gives the path for `$NVCC`. It is the same every time, since a new one would compile candle again.
 pub fn install(sh: &Shell) -> Result<PathBuf> {
     let program = target_dir(sh).join("cuda").join(NAME);
-    copy_aside(sh, &env::current_exe()?, &program)?;
+    // A build of the workspace replaces this program's file while it runs, so `current_exe` may
+    // name a deleted file. This link still opens.
+    copy_aside(sh, Path::new("/proc/self/exe"), &program)?;
     Ok(program)
 }
 

@@ -1,10 +1,11 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use bytesize::ByteSize;
 use derive_setters::Setters;
 use serde::{Deserialize, Deserializer, Serialize};
-use tallow_loader::{LoaderConfig, Shard, loader_config};
+use tallow_loader::{
+    LoaderConfig, Order, deserialize_optional_size, deserialize_size, embed_loader_config,
+};
 
 use crate::{Error, HighlyVariable, HoldOut, Selection, Total};
 
@@ -14,6 +15,10 @@ use crate::{Error, HighlyVariable, HoldOut, Selection, Total};
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct GrnConfig {
+    /// The pairs in a batch, the seed and the threads. Their keys and setters are this config's own.
+    #[serde(flatten, deserialize_with = "LoaderConfig::deserialize_flat")]
+    #[setters(skip)]
+    pub loader: LoaderConfig,
     /// The layer to read, or `raw`. Default: `X`.
     #[setters(into)]
     pub layer: Option<String>,
@@ -51,19 +56,17 @@ pub struct GrnConfig {
     pub mix_conditions: bool,
     /// The most bytes of the matrix and the embeddings to hold in memory. What does not fit is read
     /// from the disk. A config file may say `"2 GiB"`. Default: 256 MiB, or what a CSC matrix needs.
-    #[serde(deserialize_with = "bytes_if_any")]
+    #[serde(deserialize_with = "deserialize_optional_size")]
     pub memory: Option<u64>,
     /// A plain matrix on disk is mapped if it has at most so many bytes, which is faster than a read
     /// call for each cell. Mapped pages are the system's cache, shared by all ranks. Default 4 GiB.
-    #[serde(deserialize_with = "bytes")]
+    #[serde(deserialize_with = "deserialize_size")]
     pub map_bytes: u64,
     /// 1 splits labels and finds the control as the first release did. Default 2.
     pub rules: u32,
     /// A cache of attention, from which batches get `z_stats`. Default: none.
     #[setters(into)]
     pub delta: Option<PathBuf>,
-    /// Pairs in a batch, on each rank. Default 32.
-    pub batch_size: usize,
     /// Genes in a batch's subset; all, in the file's order, if there are no more. Default 1,000.
     pub genes: usize,
     /// Batches of each condition in an epoch, over all ranks. Default 1,000.
@@ -90,19 +93,9 @@ pub struct GrnConfig {
     pub vocabulary: Option<GeneVocabulary>,
     /// The id of genes that the vocabulary lacks. Default: none, so they are an error.
     pub unknown_gene_id: Option<u32>,
-    /// Decides the order, the pairs and the subsets. Default 42.
-    pub seed: u64,
-    /// Whether an epoch's last batches are kept where they are fewer than the ranks. The other
-    /// ranks then get a batch of filler. Default false.
-    pub keep_remainder: bool,
-    /// This process's part of each step. Default: all of it.
-    #[serde(skip)]
-    pub shard: Shard,
-    /// Worker threads. Default 0: one per core, up to 16.
-    pub threads: usize,
-    /// The most batches loaded ahead. Default 0: four a thread.
-    pub prefetch: usize,
 }
+
+embed_loader_config!(GrnConfig);
 
 /// Gene names to a model's token ids.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -117,9 +110,8 @@ pub enum GeneVocabulary {
 
 impl Default for GrnConfig {
     fn default() -> Self {
-        let LoaderConfig { batch_size, seed, keep_remainder, shard, threads, prefetch, .. } =
-            LoaderConfig::default();
         Self {
+            loader: LoaderConfig::default(),
             layer: None,
             condition: "condition".into(),
             control: None,
@@ -136,7 +128,6 @@ impl Default for GrnConfig {
             map_bytes: 4 << 30,
             rules: 2,
             delta: None,
-            batch_size,
             genes: 1000,
             batches_per_condition: 1000,
             select_cells: None,
@@ -149,11 +140,6 @@ impl Default for GrnConfig {
             selection_seed: 0,
             vocabulary: None,
             unknown_gene_id: None,
-            seed,
-            keep_remainder,
-            shard,
-            threads,
-            prefetch,
         }
     }
 }
@@ -192,12 +178,18 @@ impl GrnConfig {
                 return Err(Error::setting(setting, format!("must be {bound}, not {value}")));
             }
         }
+        if self.order == Order::Blocks {
+            return Err(Error::setting(
+                "order",
+                "cannot be `blocks`: a screen draws its cells at random",
+            ));
+        }
         crate::preprocess::check(self)
     }
 
     /// A screen keeps its draws wherever it is stored.
     pub(crate) fn loader(&self) -> LoaderConfig {
-        loader_config!(self, batch_size).with_order(tallow_loader::Order::Full)
+        self.loader.clone().with_order(Order::Full)
     }
 }
 
@@ -205,12 +197,4 @@ fn one_column<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Strin
     let advise =
         |error| serde::de::Error::custom(format!("{error}; several columns go in match_columns"));
     Option::deserialize(deserializer).map_err(advise)
-}
-
-fn bytes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
-    Ok(ByteSize::deserialize(deserializer)?.as_u64())
-}
-
-fn bytes_if_any<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
-    Ok(Option::<ByteSize>::deserialize(deserializer)?.map(|size| size.as_u64()))
 }

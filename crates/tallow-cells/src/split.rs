@@ -124,9 +124,8 @@ impl Dataset for GrnSplit {
         Some(self.content)
     }
 
-    fn upgrade_step(&self) -> Option<String> {
-        let step = "set `rules = 1`, which splits labels and finds the control as it did";
-        self.screen.pools.differs_from_first_release.then(|| step.into())
+    fn learnt_ids(&self) -> Option<&'static str> {
+        Some("conditions and genes")
     }
 
     /// It had the number of values that are not zero.

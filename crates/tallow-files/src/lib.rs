@@ -34,6 +34,7 @@ mod reads;
 #[cfg_attr(feature = "remote", path = "remote/mod.rs")]
 #[cfg_attr(not(feature = "remote"), path = "no_remote.rs")]
 mod remote;
+mod split;
 mod storage;
 mod stream;
 mod temporary;
@@ -58,6 +59,7 @@ pub use npy::NpyHeader;
 #[cfg(feature = "numbers")]
 pub use numbers::{NumberKind, NumberType};
 pub use reads::Reads;
+pub use split::Split;
 pub use storage::{Bytes, Entry, StoredFile};
 pub use stream::FileStream;
 pub use temporary::{Temporary, remove_temporaries, replace_folder};

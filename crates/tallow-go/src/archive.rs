@@ -8,7 +8,7 @@ use rawzip::{CompressionMethod, ZipArchive, ZipFileHeaderRecord};
 use tallow_files::{FileStream, StoredFile, has_extension, is_clutter, is_hidden};
 
 use crate::Error;
-use crate::collection::{Item, is_sgf};
+use crate::item::{Item, is_sgf};
 
 /// Of an SGF file, or a zip within another archive, once it is inflated.
 const MAX_MEMBER_BYTES: u64 = 256 << 20;

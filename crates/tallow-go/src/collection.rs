@@ -7,9 +7,9 @@ use tallow_files::{Entry, has_extension, warn_of_left_out};
 
 #[cfg(feature = "archives")]
 use crate::archive::{is_archive, unpack};
-use crate::sgf::{self, Rules};
+use crate::item::{Item, is_sgf};
 use crate::sgf_properties::Parsed;
-use crate::{Error, Game};
+use crate::{Error, Game, sgf};
 
 /// Files are parsed in groups, which bounds the memory.
 const FILES_AT_ONCE: usize = 512;
@@ -18,10 +18,6 @@ const LEFT_OUT: &str = match cfg!(feature = "archives") {
     true => "for being unfinished, hidden, or named neither as SGF nor as an archive",
     false => "for not being named as SGF (archives need the feature `archives`)",
 };
-
-pub(crate) fn is_sgf(path: &Path) -> bool {
-    has_extension(path, &["sgf", "sgfs"])
-}
 
 #[cfg(not(feature = "archives"))]
 fn is_archive(_: &Path) -> bool {
@@ -45,45 +41,25 @@ pub fn for_each_game<E: From<Error>>(
     mut visit: impl FnMut(&Path, Result<Game, Error>) -> Result<(), E>,
 ) -> Result<(), E> {
     let with_path = |path: &Path, games| (path.to_owned(), games);
-    Collection::find(&[path], Rules::Current)?.read(
-        with_path,
-        |(path, games): (_, Vec<_>), _| {
-            let mut games = games.into_iter();
-            games.try_for_each(|game: Result<Parsed, _>| {
-                visit(&path, game.map(|parsed| parsed.game))
-            })
-        },
-    )?;
+    Collection::find(&[path])?.read(with_path, |(path, games): (_, Vec<_>), _| {
+        let mut games = games.into_iter();
+        games.try_for_each(|game: Result<Parsed, _>| visit(&path, game.map(|parsed| parsed.game)))
+    })?;
     Ok(())
-}
-
-/// What a collection holds.
-#[cfg_attr(not(feature = "archives"), expect(dead_code, reason = "only archives give the others"))]
-pub(crate) enum Item {
-    File(PathBuf),
-    Unpacked(PathBuf, Vec<u8>),
-    Broken(PathBuf, Error),
-    LeftOut(PathBuf),
 }
 
 pub(crate) struct Collection {
     pub(crate) files: Vec<PathBuf>,
     left_out: u64,
-    rules: Rules,
 }
 
 impl Collection {
-    pub(crate) fn find(inputs: &[impl AsRef<Path>], rules: Rules) -> Result<Self, Error> {
-        let mut collection = Self { files: Vec::new(), left_out: 0, rules };
+    pub(crate) fn find(inputs: &[impl AsRef<Path>]) -> Result<Self, Error> {
+        let mut collection = Self { files: Vec::new(), left_out: 0 };
         for root in inputs.iter().map(AsRef::as_ref) {
-            let is_wanted = |path: &Path| match rules {
-                _ if path == root => true,
-                Rules::First => has_extension(path, &["sgf"]),
-                Rules::Current => is_sgf(path) || is_archive(path),
-            };
+            let is_wanted = |path: &Path| path == root || is_sgf(path) || is_archive(path);
             let (files, others) = tallow_files::inventory(root, is_wanted)?;
-            let reason = if rules == Rules::First { "for not being named *.sgf" } else { LEFT_OUT };
-            warn_of_left_out(root, reason, &others);
+            warn_of_left_out(root, LEFT_OUT, &others);
             collection.files.extend(files);
             collection.left_out += others.len() as u64;
         }
@@ -100,14 +76,14 @@ impl Collection {
         let mut group = Group::default();
         let mut finish = |group: &mut Group| {
             let items = std::mem::take(group).items.into_par_iter();
-            let parsed = items.map(|(item, number)| (self.parse(item, &change), number));
+            let parsed = items.map(|(item, number)| (Self::parse(item, &change), number));
             let mut parsed = parsed.collect::<Vec<_>>().into_iter();
             parsed.try_for_each(|(games, number)| visit(games, number))
         };
         let mut left_out = self.left_out;
         for (number, file) in self.files.iter().enumerate() {
             let mut others = Vec::new();
-            self.for_each_item(file, &mut |item| {
+            Self::for_each_item(file, &mut |item| {
                 match item {
                     Item::LeftOut(path) => others.push(path),
                     item => group.add(item, number),
@@ -121,21 +97,20 @@ impl Collection {
     }
 
     fn for_each_item<E>(
-        &self,
         file: &Path,
         visit: &mut dyn FnMut(Item) -> Result<(), E>,
     ) -> Result<(), E> {
         #[cfg(feature = "archives")]
-        if self.rules == Rules::Current && is_archive(file) {
+        if is_archive(file) {
             return unpack(file, visit);
         }
         visit(Item::File(file.into()))
     }
 
-    fn parse<T>(&self, item: Item, change: impl Fn(&Path, Vec<Result<Parsed, Error>>) -> T) -> T {
+    fn parse<T>(item: Item, change: impl Fn(&Path, Vec<Result<Parsed, Error>>) -> T) -> T {
         match item {
-            Item::File(path) => change(&path, sgf::read(&path, self.rules)),
-            Item::Unpacked(path, bytes) => change(&path, sgf::parse(&path, &bytes, self.rules)),
+            Item::File(path) => change(&path, sgf::read(&path)),
+            Item::Unpacked(path, bytes) => change(&path, sgf::parse(&path, &bytes)),
             Item::Broken(path, error) => change(&path, vec![Err(error)]),
             Item::LeftOut(path) => change(&path, Vec::new()),
         }

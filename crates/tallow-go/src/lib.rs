@@ -1,4 +1,4 @@
-//! Go games from SGF to token shards, and a fast loader for any token shards.
+//! Go games from SGF to token shards, and their batches.
 //!
 //! [`pack`] turns SGF files into TFRecord shards. [`GoDataset`] gives next-token batches from
 //! those, or from shards that any TensorFlow script wrote.
@@ -9,7 +9,7 @@
 //! let folder = tempfile::tempdir()?;
 //! let (sgf, data) = (folder.path().join("games.sgf"), folder.path().join("go"));
 //! std::fs::write(&sgf, "(;B[pd];W[dp];B[pp])(;B[qd];W[dd])")?;
-//! tallow_go::pack(&[sgf], &data, &PackConfig::default(), |_| {})?;
+//! tallow_go::pack(&[sgf], &data, &PackConfig::default(), |_, _| {})?;
 //!
 //! let games = GoDataset::open(&data, GoConfig::default().with_batch_size(1))?;
 //! for batch in games.train()?.epochs(0..3) {
@@ -23,37 +23,32 @@
 
 #[cfg(feature = "archives")]
 mod archive;
-mod batch;
 mod collection;
-mod config;
 mod dataset;
 mod error;
 mod game;
-mod manifest;
+mod item;
 mod pack;
+mod pack_config;
 mod pack_folder;
 mod sgf;
 mod sgf_properties;
 mod sgf_syntax;
 mod shard_writer;
-mod shards;
-mod split;
+mod skips;
 mod symmetry;
-#[cfg(feature = "candle")]
-mod tensors;
 mod tokeniser;
 mod vocabulary;
 
-pub use batch::GoBatch;
 pub use collection::{find_sgf, for_each_game};
-pub use config::{GoConfig, Split};
-pub use dataset::GoDataset;
+pub use dataset::{GoConfig, GoDataset};
 pub use error::Error;
 pub use game::{Action, Color, Game, Point};
-pub use pack::{PackConfig, PackEvent, PackSummary, pack};
+pub use pack::{PackSummary, pack};
+pub use pack_config::PackConfig;
 pub use sgf::read_sgf;
-pub use split::GoSplit;
+pub use skips::SkipReason;
 #[cfg(feature = "candle")]
-pub use tensors::GoTensors;
-pub use tokeniser::SkipReason;
+pub use tallow_tokens::TokenTensors;
+pub use tallow_tokens::{Split, TokenBatch, TokenRows};
 pub use vocabulary::Vocabulary;

@@ -1,76 +1,15 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
-use derive_setters::Setters;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use tallow_tokens::Manifest;
 
 use crate::collection::Collection;
-use crate::config::check_seq_len;
-use crate::manifest::Manifest;
 use crate::pack_folder::PackFolder;
-use crate::sgf::Rules;
 use crate::shard_writer::ShardWriter;
-use crate::tokeniser::{Skip, Tokenised, Tokeniser};
-use crate::{Error, SkipReason, Split, Vocabulary};
-
-/// How games become records.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Setters)]
-#[setters(prefix = "with_", strip_option)]
-#[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct PackConfig {
-    /// Records hold `seq_len + 1` tokens. Default 2048.
-    pub seq_len: usize,
-    /// Games on other boards are skipped. Default 19.
-    pub board_size: u8,
-    /// The shares of train, val and test, in any unit. Default 90, 5, 5.
-    pub shares: [f64; 3],
-    /// Whether a game longer than a record goes on in the next, rather than being skipped.
-    /// Default false.
-    pub continue_games: bool,
-    /// Which files and games are taken. 1 gives what the first release packed. Default 2.
-    pub rules: u32,
-}
-
-impl Default for PackConfig {
-    fn default() -> Self {
-        Self {
-            seq_len: 2048,
-            board_size: 19,
-            shares: [90.0, 5.0, 5.0],
-            continue_games: false,
-            rules: Rules::Current as u32,
-        }
-    }
-}
-
-impl PackConfig {
-    fn checked_rules(&self) -> Result<Rules, Error> {
-        check_seq_len(self.seq_len)?;
-        let total: f64 = self.shares.iter().sum();
-        if !(total.is_finite() && total > 0.0) || self.shares.iter().any(|&share| share < 0.0) {
-            return Err(Error::setting("shares", "must be 0 or more, and not all 0"));
-        }
-        let found =
-            [Rules::First, Rules::Current].into_iter().find(|&rules| rules as u32 == self.rules);
-        found.ok_or_else(|| Error::setting("rules", "must be 1 or 2"))
-    }
-}
-
-/// What [`pack`] tells its caller as it goes.
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum PackEvent {
-    /// Another file has been read.
-    Progress {
-        /// Files read so far.
-        done: usize,
-        /// Files found. An archive is one.
-        total: usize,
-    },
-    /// A file or a game was left out, for this reason.
-    Skipped(Error),
-}
+use crate::skips::{Skip, SkipWarnings};
+use crate::tokeniser::{Tokenised, Tokeniser};
+use crate::{Error, PackConfig, SkipReason, Split, Vocabulary};
 
 /// What [`pack`] did.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -108,33 +47,38 @@ impl PackSummary {
 ///
 /// A game's split follows from a hash of its moves, so it stays there when more games are added.
 /// An earlier pack in `out` is replaced whole or not at all; other files in its place are an error.
+/// `progress` gets the number of files that are done, and of all. An archive is one file.
 pub fn pack(
     inputs: &[impl AsRef<Path>],
     out: impl AsRef<Path>,
     config: &PackConfig,
-    mut observe: impl FnMut(PackEvent),
+    mut progress: impl FnMut(u64, u64) + Send,
 ) -> Result<PackSummary, Error> {
     let vocabulary = Vocabulary::new(config.board_size)?;
-    let rules = config.checked_rules()?;
-    let collection = Collection::find(inputs, rules)?;
-    let total = collection.files.len();
+    config.check()?;
+    let collection = Collection::find(inputs)?;
+    let files = collection.files.len();
     let folder = PackFolder::begin(out.as_ref())?;
-    let mut packer = Packer::new(folder.staging(), config.seq_len + 1);
+    let mut packer = Packer::new(folder.staging(), config);
 
-    let tokeniser = Tokeniser { vocabulary, rules, config };
+    let tokeniser = Tokeniser { vocabulary, config };
     let left_out = collection.read(
         |path, games| tokeniser.of_file(path, games),
         |games, file| {
-            games.into_iter().try_for_each(|game| packer.add(game, &mut observe))?;
-            observe(PackEvent::Progress { done: file + 1, total });
+            for game in games {
+                packer.add(game)?;
+            }
+            progress(file as u64 + 1, files as u64);
             Ok::<_, Error>(())
         },
     )?;
+    packer.warnings.finish();
     if packer.summary.games == 0 {
-        return Err(Error::NothingToPack { files: total, skipped: packer.summary.skipped });
+        return Err(Error::NothingToPack { files, skipped: packer.summary.skipped });
     }
 
-    let mut manifest = Manifest::new(vocabulary, config.seq_len, rules);
+    let names = (0..vocabulary.size()).filter_map(|id| vocabulary.name(id)).collect();
+    let mut manifest = Manifest::new(config.board_size, config.seq_len, names);
     let summary = packer.finish(&mut manifest)?;
     folder.commit(&manifest)?;
     Ok(PackSummary { left_out, ..summary })
@@ -142,23 +86,28 @@ pub fn pack(
 
 struct Packer {
     record_tokens: usize,
+    /// One for each split.
     writers: [ShardWriter; 3],
+    /// The hashes of the games that were written.
     seen: HashSet<u128>,
     summary: PackSummary,
+    warnings: SkipWarnings,
 }
 
 impl Packer {
-    fn new(folder: &Path, record_tokens: usize) -> Self {
+    fn new(folder: &Path, config: &PackConfig) -> Self {
+        let record_tokens = config.seq_len + 1;
         let writer = |split: Split| ShardWriter::new(folder.join(split.name()), record_tokens);
-        let writers = Split::ALL.map(writer);
-        Self { record_tokens, writers, seen: HashSet::new(), summary: PackSummary::default() }
+        Self {
+            record_tokens,
+            writers: Split::ALL.map(writer),
+            seen: HashSet::new(),
+            summary: PackSummary::default(),
+            warnings: SkipWarnings::new(config.list_skipped),
+        }
     }
 
-    fn add(
-        &mut self,
-        game: Result<Tokenised, Skip>,
-        observe: &mut impl FnMut(PackEvent),
-    ) -> Result<(), Error> {
+    fn add(&mut self, game: Result<Tokenised, Skip>) -> Result<(), Error> {
         let summary = &mut self.summary;
         match game {
             Ok(game) if !self.seen.insert(game.hash) => summary.duplicates += 1,
@@ -171,7 +120,7 @@ impl Packer {
             Err((reason, error)) => {
                 summary.skipped += 1;
                 *summary.skipped_by_reason.entry(reason).or_default() += 1;
-                observe(PackEvent::Skipped(error));
+                self.warnings.add(&error);
             }
         }
         Ok(())

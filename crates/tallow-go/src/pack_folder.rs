@@ -10,20 +10,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tallow_files::{LockFile, PathContext, Temporary};
+use tallow_tokens::Manifest;
 
-use crate::manifest::{self, Manifest};
 use crate::{Error, Split};
 
 const STAGING: &str = ".tallow-staging";
-const READY: &str = ".tallow-ready";
+const READY: &str = Manifest::READY;
 const LOCK: &str = ".tallow-lock";
-
-/// Where the newest committed `entry` of `folder` is.
-pub(crate) fn current(folder: &Path, entry: &str) -> PathBuf {
-    Some(folder.join(READY).join(entry))
-        .filter(|path| path.exists())
-        .unwrap_or_else(|| folder.join(entry))
-}
 
 pub(crate) struct PackFolder {
     folder: PathBuf,
@@ -51,7 +44,7 @@ impl PackFolder {
     }
 
     pub(crate) fn commit(self, manifest: &Manifest) -> Result<(), Error> {
-        manifest.write(&self.staging().join(manifest::FILE_NAME))?;
+        manifest.write(self.staging())?;
         refuse_foreign_files(&self.folder)?;
         self.staging.keep_as(&self.folder.join(READY)).at(&self.folder, "write in")?;
         File::open(&self.folder).and_then(|folder| folder.sync_all()).ok();
@@ -61,7 +54,7 @@ impl PackFolder {
 
 fn move_into_place(folder: &Path) -> Result<(), Error> {
     let ready = folder.join(READY);
-    for entry in Split::ALL.map(Split::name).into_iter().chain([manifest::FILE_NAME]) {
+    for entry in Split::ALL.map(Split::name).into_iter().chain([Manifest::FILE_NAME]) {
         let new = ready.join(entry);
         let place = folder.join(entry);
         if new.is_dir() {
@@ -83,13 +76,13 @@ fn remove_if_there(folder: &Path) -> Result<(), Error> {
 
 /// Only what the current manifest lists may be replaced.
 fn refuse_foreign_files(folder: &Path) -> Result<(), Error> {
-    let path = current(folder, manifest::FILE_NAME);
-    let manifest = Manifest::read(&path)?;
+    let path = Manifest::current(folder, Manifest::FILE_NAME);
+    let manifest = Manifest::of_folder(folder)?;
     if manifest.is_none() && path.exists() {
         return Err(Error::NotOurs { path });
     }
     for split in Split::ALL {
-        let path = current(folder, split.name());
+        let path = Manifest::current(folder, split.name());
         if !path.exists() {
             continue;
         }

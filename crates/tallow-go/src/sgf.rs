@@ -11,39 +11,33 @@ use crate::{Error, Game};
 
 const MAX_FILE_BYTES: u64 = 1 << 30;
 
-/// Which files and games are taken. The numbers are those of [`PackConfig::rules`](crate::PackConfig).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Rules {
-    First = 1,
-    Current = 2,
-}
-
 /// Each game of an SGF file, or why it can't be read; never an empty list.
 ///
 /// A bad value costs its own game. Broken syntax also costs what follows, up to the next line of a
 /// `.sgfs` file, or else the next game that begins with a property such as `GM` or `PB`.
 pub fn read_sgf(path: impl AsRef<Path>) -> Vec<Result<Game, Error>> {
-    let parsed = read(path.as_ref(), Rules::Current);
+    let parsed = read(path.as_ref());
     parsed.into_iter().map(|parsed| Ok(parsed?.game)).collect()
 }
 
-pub(crate) fn read(path: &Path, rules: Rules) -> Vec<Result<Parsed, Error>> {
+pub(crate) fn read(path: &Path) -> Vec<Result<Parsed, Error>> {
     match tallow_files::read_bounded(path, MAX_FILE_BYTES) {
-        Ok(raw) => parse(path, &raw, rules),
+        Ok(raw) => parse(path, &raw),
         Err(error) => vec![Err(error.into())],
     }
 }
 
-pub(crate) fn parse(path: &Path, raw: &[u8], rules: Rules) -> Vec<Result<Parsed, Error>> {
+pub(crate) fn parse(path: &Path, raw: &[u8]) -> Vec<Result<Parsed, Error>> {
     let bytes = without_utf16(raw);
     let games = match tallow_files::identify(&bytes) {
         Some(_) => Vec::new(),
-        None if rules == Rules::Current && has_extension(path, &["sgfs"]) => line_by_line(&bytes),
-        None => likeliest_reading(&bytes, rules),
+        None if has_extension(path, &["sgfs"]) => line_by_line(&bytes),
+        None => likeliest_reading(&bytes),
     };
     if games.is_empty() {
         let found = tallow_files::identify(&bytes).unwrap_or("no game in it").into();
-        let (path, expected) = (path.to_owned(), "an SGF file".into());
+        let path = path.to_owned();
+        let expected = "an SGF file".into();
         return vec![Err(tallow_files::Error::WrongKind { path, expected, found }.into())];
     }
     let mut line = 1;
@@ -72,7 +66,7 @@ fn line_by_line(bytes: &[u8]) -> Vec<Result<Parsed, Fault>> {
     let mut start = 0;
     for end in (1..bytes.len()).filter(begins_game).chain([bytes.len()]) {
         let in_file = |fault: Fault| Fault { byte: start + fault.byte, ..fault };
-        let of_line = likeliest_reading(bytes[start..end].trim_ascii_end(), Rules::Current);
+        let of_line = likeliest_reading(bytes[start..end].trim_ascii_end());
         games.extend(of_line.into_iter().map(|game| game.map_err(in_file)));
         start = end;
     }
@@ -82,7 +76,7 @@ fn line_by_line(bytes: &[u8]) -> Vec<Result<Parsed, Fault>> {
 /// No text is kept, so the encoding matters only for where values end, and `CA` is too often
 /// absent or wrong to settle that. A wrong guess either swallows properties or breaks the syntax:
 /// the reading that finds the most values is the right one.
-fn likeliest_reading(bytes: &[u8], rules: Rules) -> Vec<Result<Parsed, Fault>> {
+fn likeliest_reading(bytes: &[u8]) -> Vec<Result<Parsed, Fault>> {
     let ambiguous = str::from_utf8(bytes).is_err()
         && bytes.windows(2).any(|pair| matches!(pair, [0x81..=0xff, b'\\' | b']']));
     let guesses: &[_] = if ambiguous {
@@ -90,7 +84,7 @@ fn likeliest_reading(bytes: &[u8], rules: Rules) -> Vec<Result<Parsed, Fault>> {
     } else {
         &[LeadBytes::None]
     };
-    let readings = guesses.iter().map(|&guess| Reading::new(bytes, guess, guesses, rules));
+    let readings = guesses.iter().map(|&guess| Reading::new(bytes, guess, guesses));
     let best = readings.max_by_key(|reading| (reading.scanner.values_read, reading.is_sound));
     best.map(|reading| reading.games).unwrap_or_default()
 }
@@ -100,7 +94,6 @@ struct Reading<'a> {
     bytes: &'a [u8],
     scanner: Scanner<'a>,
     other_guesses: Vec<LeadBytes>,
-    rules: Rules,
     games: Vec<Result<Parsed, Fault>>,
     /// The last of `games` that began as a game does, not as a variation.
     last_root: Option<usize>,
@@ -108,12 +101,11 @@ struct Reading<'a> {
 }
 
 impl<'a> Reading<'a> {
-    fn new(bytes: &'a [u8], guess: LeadBytes, guesses: &[LeadBytes], rules: Rules) -> Self {
+    fn new(bytes: &'a [u8], guess: LeadBytes, guesses: &[LeadBytes]) -> Self {
         let mut reading = Self {
             bytes,
-            scanner: Scanner::new(bytes, guess, rules),
+            scanner: Scanner::new(bytes, guess),
             other_guesses: guesses.iter().copied().filter(|&other| other != guess).collect(),
-            rules,
             games: Vec::new(),
             last_root: None,
             is_sound: true,
@@ -122,7 +114,7 @@ impl<'a> Reading<'a> {
         reading
     }
 
-    /// False at the end.
+    /// Reads the next game or its fault. False if there is none left.
     fn read_game(&mut self) -> bool {
         let start = self.scanner.at;
         let values_before = self.scanner.values_read;
@@ -135,7 +127,7 @@ impl<'a> Reading<'a> {
             }
             Err(mut fault) => {
                 self.is_sound = false;
-                if fault.cuts_last_game && self.rules == Rules::Current {
+                if fault.cuts_last_game {
                     self.games.pop_if(|game| game.is_ok());
                 }
                 if self.scanner.skip_broken_game() {
@@ -146,16 +138,14 @@ impl<'a> Reading<'a> {
                 self.last_root = None;
             }
         }
-        self.is_sound || self.rules == Rules::Current
+        true
     }
 
-    /// Files that were joined may each have had their own encoding.
+    /// The main line of the game at `start` under another encoding, if that finds more than `values`
+    /// values. Files that were joined may each have had their own encoding.
     fn fuller_line(&self, start: usize, values: usize) -> Option<Vec<Value<'a>>> {
         let bytes = &self.bytes[..self.scanner.at];
-        let others = self
-            .other_guesses
-            .iter()
-            .filter_map(|&other| whole_game(bytes, start, other, self.rules));
+        let others = self.other_guesses.iter().filter_map(|&other| whole_game(bytes, start, other));
         let fuller = others.filter(|&(found, _)| found > values);
         fuller.max_by_key(|&(found, _)| found).map(|(_, line)| line)
     }
@@ -168,9 +158,8 @@ impl<'a> Reading<'a> {
         if !is_variation {
             self.last_root = Some(self.games.len());
         }
-        self.games.push(game_of(line, self.rules));
+        self.games.push(game_of(line));
         if is_variation
-            && self.rules == Rules::Current
             && let Some(byte) = self.scanner.surplus_parenthesis()
             && let Some(root) = self.last_root.take()
         {
@@ -182,14 +171,10 @@ impl<'a> Reading<'a> {
 }
 
 /// The count of values and the main line, if with this guess one game runs from `start` to the end.
-fn whole_game(
-    bytes: &[u8],
-    start: usize,
-    guess: LeadBytes,
-    rules: Rules,
-) -> Option<(usize, Vec<Value<'_>>)> {
-    let (mut scanner, mut line) = (Scanner::new(bytes, guess, rules), Vec::new());
+fn whole_game(bytes: &[u8], start: usize, guess: LeadBytes) -> Option<(usize, Vec<Value<'_>>)> {
+    let mut scanner = Scanner::new(bytes, guess);
     scanner.at = start;
-    (scanner.next_game(&mut line).ok()? && scanner.at == bytes.len())
-        .then_some((scanner.values_read, line))
+    let mut line = Vec::new();
+    let has_game = scanner.next_game(&mut line).ok()?;
+    (has_game && scanner.at == bytes.len()).then_some((scanner.values_read, line))
 }

@@ -1,6 +1,5 @@
 //! What SGF's properties mean: from a main line to a game.
 
-use crate::sgf::Rules;
 use crate::sgf_syntax::{Fault, Value};
 use crate::{Action, Color, Game, Point};
 
@@ -21,7 +20,8 @@ fn short_name(name: &[u8]) -> Option<[u8; 2]> {
     let has_capital = name.iter().any(u8::is_ascii_uppercase);
     let mut letters = name.iter().filter(|letter| !(has_capital && letter.is_ascii_lowercase()));
     let mut next = || letters.next().map(u8::to_ascii_uppercase);
-    Some([next()?, next().unwrap_or(b' ')]).filter(|_| next().is_none())
+    let short = [next()?, next().unwrap_or(b' ')];
+    if next().is_some() { None } else { Some(short) }
 }
 
 /// A game's first node hardly ever has a move, and a variation's nearly always has.
@@ -30,7 +30,7 @@ pub(crate) fn begins_with_move(line: &[Value<'_>]) -> bool {
     first_node.any(|value| matches!(short_name(value.name), Some([b'B' | b'W', b' '])))
 }
 
-pub(crate) fn game_of(line: &[Value<'_>], rules: Rules) -> Result<Parsed, Fault> {
+pub(crate) fn game_of(line: &[Value<'_>]) -> Result<Parsed, Fault> {
     let find = |name: &[u8; 2]| line.iter().find(|value| short_name(value.name) == Some(*name));
     if let Some(kind) = find(b"GM").filter(|kind| !matches!(kind.text.trim_ascii(), b"1" | b"")) {
         return Err(fault(kind, "is another game than Go"));
@@ -41,8 +41,8 @@ pub(crate) fn game_of(line: &[Value<'_>], rules: Rules) -> Result<Parsed, Fault>
         let first = actions.len();
         for value in node {
             match short_name(value.name).as_ref() {
-                Some(b"B ") => actions.push(play(Color::Black, value, size, rules)?),
-                Some(b"W ") => actions.push(play(Color::White, value, size, rules)?),
+                Some(b"B ") => actions.push(play(Color::Black, value, size)?),
+                Some(b"W ") => actions.push(play(Color::White, value, size)?),
                 Some(b"AB") => {
                     actions.extend(points(value, size)?.map(|p| Action::Setup(Color::Black, p)))
                 }
@@ -86,14 +86,12 @@ fn board_size(value: &Value<'_>) -> Result<u8, Fault> {
     size.ok_or_else(|| fault(value, &format!("is not a square board of 1 to {MAX_BOARD_SIZE}")))
 }
 
-fn play(color: Color, value: &Value<'_>, size: u8, rules: Rules) -> Result<Action, Fault> {
+fn play(color: Color, value: &Value<'_>, size: u8) -> Result<Action, Fault> {
     match value.text.trim_ascii() {
         b"" => Ok(Action::Pass(color)),
         b"tt" if size <= 19 => Ok(Action::Pass(color)),
         // As `tt` is on 19×19.
-        &[column, row] if rules == Rules::Current && [line(column), line(row)] == [size; 2] => {
-            Ok(Action::Pass(color))
-        }
+        &[column, row] if [line(column), line(row)] == [size; 2] => Ok(Action::Pass(color)),
         text => Ok(Action::Play(color, point(text, value, size)?)),
     }
 }

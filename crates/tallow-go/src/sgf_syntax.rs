@@ -2,8 +2,6 @@
 //!
 //! Nesting is a counter, not recursion, so no depth of variations can exhaust the stack.
 
-use crate::sgf::Rules;
-
 /// Which bytes begin a two-byte character, whose second byte may look like `\` or `]`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum LeadBytes {
@@ -59,14 +57,13 @@ pub(crate) struct Scanner<'a> {
     bytes: &'a [u8],
     pub(crate) at: usize,
     lead_bytes: LeadBytes,
-    rules: Rules,
     /// The values read so far, those of variations included.
     pub(crate) values_read: usize,
 }
 
 impl<'a> Scanner<'a> {
-    pub(crate) fn new(bytes: &'a [u8], lead_bytes: LeadBytes, rules: Rules) -> Self {
-        Self { bytes, at: 0, lead_bytes, rules, values_read: 0 }
+    pub(crate) fn new(bytes: &'a [u8], lead_bytes: LeadBytes) -> Self {
+        Self { bytes, at: 0, lead_bytes, values_read: 0 }
     }
 
     /// Puts the next game's main line in `line`. False if there is no further game.
@@ -75,8 +72,12 @@ impl<'a> Scanner<'a> {
         if !self.enter_game()? {
             return Ok(false);
         }
+        let mut depth = 1usize;
         // The main line takes the first variation at every fork, so it ends at the first `)`.
-        let (mut depth, mut on_main_line, mut node, mut name) = (1usize, true, 0, None);
+        let mut on_main_line = true;
+        let mut node = 0;
+        // Of the property whose values come next.
+        let mut name = None;
         // At this depth, a node would go on with a main line that has ended.
         let mut lowest_fork = usize::MAX;
         while depth > 0 {
@@ -89,18 +90,27 @@ impl<'a> Scanner<'a> {
                 b'(' if on_main_line && self.interrupts(byte, line) => {
                     return Err(self.cut_at(byte));
                 }
-                b'(' => (depth, node, name) = (depth + 1, node + 1, None),
+                b'(' => {
+                    depth += 1;
+                    node += 1;
+                    name = None;
+                }
                 b')' => {
-                    (depth, on_main_line, name) = (depth - 1, false, None);
+                    depth -= 1;
+                    on_main_line = false;
+                    name = None;
                     lowest_fork = lowest_fork.min(depth);
                 }
-                b';' if depth == lowest_fork && self.rules == Rules::Current => {
+                b';' if depth == lowest_fork => {
                     return Err(Fault::new(
                         byte,
                         "a node follows a variation (is a parenthesis wrong?)",
                     ));
                 }
-                b';' => (node, name) = (node + 1, None),
+                b';' => {
+                    node += 1;
+                    name = None;
+                }
                 b'[' => {
                     let name =
                         name.ok_or_else(|| Fault::new(byte, "a value has no property name"))?;
@@ -117,7 +127,8 @@ impl<'a> Scanner<'a> {
                     let Some(length) = property_name(&self.bytes[byte..]) else {
                         return Err(self.stray_text(byte, "a property has no value"));
                     };
-                    (name, self.at) = (Some(&self.bytes[byte..byte + length]), byte + length);
+                    name = Some(&self.bytes[byte..byte + length]);
+                    self.at = byte + length;
                 }
                 _ if next.is_ascii_whitespace() => {}
                 _ => {
@@ -142,8 +153,7 @@ impl<'a> Scanner<'a> {
     /// Whether this parenthesis opens another game, not a variation. Some files wrap their game in
     /// an empty one.
     fn interrupts(&self, byte: usize, line: &[Value<'_>]) -> bool {
-        self.rules == Rules::Current
-            && first_node(&self.bytes[byte..]).is_some_and(begins_as_root)
+        first_node(&self.bytes[byte..]).is_some_and(begins_as_root)
             && line.iter().rev().take(LOOK_BACK).any(|value| matches!(value.name, b"B" | b"W"))
     }
 
@@ -153,7 +163,7 @@ impl<'a> Scanner<'a> {
         let start = text[..bracket].iter().rposition(|&byte| byte == b'(')?;
         let node =
             first_node(&text[start..=bracket]).filter(|node| node.trim_ascii_start().len() == 3)?;
-        (self.rules == Rules::Current && begins_as_game(node)).then_some(start)
+        begins_as_game(node).then_some(start)
     }
 
     fn cut_at(&mut self, next_game: usize) -> Fault {
@@ -207,11 +217,7 @@ impl<'a> Scanner<'a> {
     fn is_move_at(&self, byte: usize) -> bool {
         let before = || self.bytes[..byte].trim_ascii_end().last();
         matches!(self.bytes[byte..], [b'B' | b'W', b'[', ..])
-            && match before() {
-                Some(b';') => true,
-                Some(b']' | b')') => self.rules == Rules::Current,
-                _ => false,
-            }
+            && matches!(before(), Some(b';' | b']' | b')'))
     }
 
     /// The text up to the closing bracket, still escaped.

@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use tallow_tfrecord::{Compression, Example, Values, Writer};
 
 use crate::Error;
-use crate::config::DEFAULT_FEATURE;
 use crate::vocabulary::PAD;
 
 /// With several records open, a short game fills the gap that a long one left.
 const OPEN_RECORDS: usize = 32;
 const SHARD_TOKENS: usize = 1 << 25;
+const FEATURE: &str = "input_ids";
 
 pub(crate) struct ShardWriter {
     folder: PathBuf,
@@ -107,7 +107,7 @@ impl ShardWriter {
                 Writer::create(self.folder.join(name(self.shards.len() - 1)), Compression::None)?
             }
         };
-        writer.write(&Example::from_iter([(DEFAULT_FEATURE, Values::Int64(record))]).encode())?;
+        writer.write(&Example::from_iter([(FEATURE, Values::Int64(record))]).encode())?;
         let shard = self.shards.len() - 1;
         self.shards[shard] += 1;
         if self.shards[shard] as usize * self.record_tokens >= SHARD_TOKENS {

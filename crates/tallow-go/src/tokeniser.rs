@@ -1,48 +1,12 @@
 //! Which games are packed, as which ids, and into which split.
 
-use std::fmt;
 use std::path::Path;
 
-use serde::Serialize;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
-use crate::sgf::Rules;
 use crate::sgf_properties::Parsed;
-use crate::{Action, Error, Game, PackConfig, Split, Vocabulary};
-
-/// Why a file or a game was not packed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum SkipReason {
-    /// The file cannot be read or unpacked, or is no SGF.
-    Unreadable,
-    /// The syntax is broken, or a value makes no sense.
-    Invalid,
-    /// The board is of another size.
-    BoardSize,
-    /// There is no move.
-    NoMoves,
-    /// The stones of a handicap are not recorded.
-    Handicap,
-    /// The game is longer than a record.
-    TooLong,
-}
-
-impl fmt::Display for SkipReason {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(match self {
-            Self::Unreadable => "cannot be read",
-            Self::Invalid => "invalid SGF",
-            Self::BoardSize => "another board size",
-            Self::NoMoves => "no moves",
-            Self::Handicap => "a handicap without its stones",
-            Self::TooLong => "longer than a record",
-        })
-    }
-}
-
-pub(crate) type Skip = (SkipReason, Error);
+use crate::skips::Skip;
+use crate::{Action, Error, Game, PackConfig, SkipReason, Split, Vocabulary};
 
 pub(crate) struct Tokenised {
     pub(crate) ids: Vec<u32>,
@@ -52,7 +16,6 @@ pub(crate) struct Tokenised {
 
 pub(crate) struct Tokeniser<'a> {
     pub(crate) vocabulary: Vocabulary,
-    pub(crate) rules: Rules,
     pub(crate) config: &'a PackConfig,
 }
 
@@ -82,7 +45,7 @@ impl Tokeniser<'_> {
         if game.moves() == 0 {
             return Err((SkipReason::NoMoves, "it has no moves".into()));
         }
-        if let Some(stones) = parsed.missing_handicap.filter(|_| self.rules == Rules::Current) {
+        if let Some(stones) = parsed.missing_handicap {
             let cause = format!("it has a handicap of {stones} and White starts, but no stones");
             return Err((SkipReason::Handicap, cause));
         }

@@ -57,11 +57,14 @@ impl Vocabulary {
 
     /// A game's tokens, or `None` if it is not on this board.
     pub fn encode(self, game: &Game) -> Option<Vec<u32>> {
-        let (mut ids, mut to_move) = (Vec::with_capacity(game.actions.len() + 2), Color::Black);
+        let mut ids = Vec::with_capacity(game.actions.len() + 2);
+        let mut to_move = Color::Black;
         ids.push(GAME);
         for &action in &game.actions {
             if let Action::Play(color, _) | Action::Pass(color) = action {
-                ids.extend((color != to_move).then_some(TURN));
+                if color != to_move {
+                    ids.push(TURN);
+                }
                 to_move = color.other();
             }
             match action {
@@ -79,7 +82,10 @@ impl Vocabulary {
     /// The games in a record's tokens. A last game without its `<end>`, as a model may generate
     /// it, is given as far as it goes. Where games are continued, join a split's records first.
     pub fn decode(self, ids: &[u32]) -> Result<Vec<Game>, Error> {
-        let (mut games, mut open, mut to_move) = (Vec::new(), None, Color::Black);
+        let mut games = Vec::new();
+        // The actions of the game that has begun and not ended.
+        let mut open = None;
+        let mut to_move = Color::Black;
         let mut ids = ids.iter().copied().enumerate();
         let wrong = |position, id, expected| {
             let name = self.name(id).unwrap_or_else(|| format!("the unknown id {id}"));
@@ -88,7 +94,10 @@ impl Vocabulary {
         while let Some((position, id)) = ids.next() {
             let Some(actions): Option<&mut Vec<_>> = open.as_mut() else {
                 match id {
-                    GAME => (open, to_move) = (Some(Vec::new()), Color::Black),
+                    GAME => {
+                        open = Some(Vec::new());
+                        to_move = Color::Black;
+                    }
                     PAD => {}
                     _ => return Err(wrong(position, id, "<game> or <pad>")),
                 }
@@ -126,8 +135,9 @@ impl Vocabulary {
     }
 
     pub(crate) fn point(self, id: u32) -> Option<Point> {
-        let (place, side) = (id.checked_sub(FIRST_POINT)?, u32::from(self.board_size));
-        (id < self.size())
-            .then_some(Point { row: (place / side) as u8, column: (place % side) as u8 })
+        let index = id.checked_sub(FIRST_POINT)?;
+        let side = u32::from(self.board_size);
+        let point = Point { row: (index / side) as u8, column: (index % side) as u8 };
+        (id < self.size()).then_some(point)
     }
 }

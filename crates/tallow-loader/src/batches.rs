@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::prefetch::Prefetch;
-use crate::{Cursor, Dataset, Error, Job, LoaderConfig, Order, Plan, Steps};
+use crate::{Cursor, Dataset, Error, LoaderConfig, Order, Plan, Steps};
 
 /// Batches in order, loaded ahead on worker threads.
 ///
@@ -24,16 +24,17 @@ pub struct Batches<D: Dataset> {
 
 struct Running<D: Dataset> {
     ahead: Steps,
-    job_for: Box<dyn FnMut(crate::Step) -> Job<D> + Send>,
+    dataset: Arc<D>,
     prefetch: Prefetch<Result<D::Batch, D::Error>>,
 }
 
 impl<D: Dataset> Running<D> {
+    /// Submits steps until `depth` are pending.
     fn fill(&mut self, depth: usize) {
-        for step in
-            std::iter::from_fn(|| self.ahead.next_ahead()).take(depth - self.prefetch.pending())
-        {
-            self.prefetch.submit((self.job_for)(step));
+        while self.prefetch.pending() < depth {
+            let Some(step) = self.ahead.next_ahead() else { return };
+            let dataset = Arc::clone(&self.dataset);
+            self.prefetch.submit(move || dataset.load(&step));
         }
     }
 }
@@ -57,30 +58,46 @@ impl<D: Dataset> Batches<D> {
     }
 
     /// Goes on from `cursor`, to the same end, on this loader's ranks and batch size. A cursor
-    /// from other data, another seed or another order is refused.
+    /// from other data, another seed or another order is refused, unless it
+    /// [ignores the data](Cursor::ignoring_data).
     pub fn resume(self, cursor: &Cursor) -> Result<Self, Error> {
-        let renewed = self.handed_out.renewed(cursor, || self.dataset.first_fingerprint());
-        match self.handed_out.clone().resume(&renewed) {
-            Ok(handed_out) => Ok(Self { handed_out, running: None, ended: false, ..self }),
+        let cursor = self.handed_out.renewed(cursor, || self.dataset.first_fingerprint());
+        let handed_out = match self.handed_out.clone().resume(&cursor) {
+            Ok(handed_out) => handed_out,
             Err(error @ Error::ForeignCursor { .. }) => {
-                Err(self.setting_for(cursor).unwrap_or(error))
+                return Err(self.other_order(&cursor).unwrap_or(error));
             }
-            Err(other) => Err(other),
+            Err(error) => return Err(error),
+        };
+        if cursor.fingerprint != handed_out.cursor().fingerprint {
+            self.warn_of_other_data(&cursor);
         }
+        Ok(Self { handed_out, running: None, ended: false, ..self })
     }
 
-    /// The refusal that names the setting under which a foreign cursor may resume.
-    fn setting_for(&self, cursor: &Cursor) -> Option<Error> {
-        let (other, name) = match self.config.order {
+    /// The refusal for a cursor that is of these data, but in the other kind of order.
+    fn other_order(&self, cursor: &Cursor) -> Option<Error> {
+        let (order, name) = match self.config.order {
             Order::Blocks => (Order::Full, "full"),
             _ => (Order::Blocks, "blocks"),
         };
-        let plan = Plan::of_dataset(&*self.dataset, &self.config.clone().with_order(other));
-        if plan.is_ok_and(|plan| plan.epochs(..).cursor().fingerprint == cursor.fingerprint) {
-            return Some(Error::OtherOrder { order: name });
+        let plan = Plan::of_dataset(&*self.dataset, &self.config.clone().with_order(order)).ok()?;
+        let fits = plan.epochs(..).cursor().fingerprint == cursor.fingerprint;
+        fits.then_some(Error::OtherOrder { order: name })
+    }
+
+    fn warn_of_other_data(&self, cursor: &Cursor) {
+        let Cursor { epoch, place, .. } = cursor;
+        log::warn!(
+            "going on at place {place} of epoch {epoch} on other samples than the cursor's, so that \
+             epoch may repeat some and miss others"
+        );
+        if let Some(ids) = self.dataset.learnt_ids() {
+            log::warn!(
+                "the ids of {ids} are numbered by the data: if any was added or removed, an id that \
+                 the model has learnt now means something else"
+            );
         }
-        let step = cursor.content.is_none().then(|| self.dataset.upgrade_step())??;
-        Some(Error::EarlierRelease { step })
     }
 
     /// How long the caller has waited for batches so far.
@@ -106,7 +123,7 @@ impl<D: Dataset> Batches<D> {
             Some(running) => running,
             idle => idle.insert(Running {
                 ahead: self.handed_out.clone(),
-                job_for: Box::new(Arc::clone(&self.dataset).jobs()),
+                dataset: Arc::clone(&self.dataset),
                 prefetch: Prefetch::start(self.config.worker_threads())?,
             }),
         };

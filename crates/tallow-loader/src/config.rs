@@ -1,13 +1,14 @@
 use std::str::FromStr;
 
 use derive_setters::Setters;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::Shard;
+use crate::size::deserialize_size;
 
 const MOST_THREADS: usize = 16;
 
-/// How a dataset is cut into batches and loaded.
+/// How a dataset is cut into batches and loaded. Every dataset's config holds one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Setters)]
 #[setters(prefix = "with_", strip_option)]
 #[serde(default, deny_unknown_fields)]
@@ -24,6 +25,7 @@ pub struct LoaderConfig {
     /// The block order's streams. Best a multiple of the number of ranks. Default 64.
     pub streams: usize,
     /// The most stored bytes that the block order holds, over all ranks. Default 256 MiB.
+    #[serde(deserialize_with = "deserialize_size")]
     pub window_bytes: u64,
     /// Whether samples that don't fill an epoch's last step are kept, in a step completed with
     /// filler rows. Default false.
@@ -33,7 +35,8 @@ pub struct LoaderConfig {
     pub shard: Shard,
     /// Worker threads. Default 0: one per core, up to 16; from object storage, 16.
     pub threads: usize,
-    /// The most batches loaded ahead of the caller. Default 0: four a thread.
+    /// The most batches loaded ahead of the caller. Default 0: four a thread, unless the dataset
+    /// says otherwise.
     pub prefetch: usize,
 }
 
@@ -75,20 +78,17 @@ impl LoaderConfig {
     pub fn prefetch_depth(&self) -> usize {
         if self.prefetch == 0 { 4 * self.worker_threads() } else { self.prefetch }
     }
-}
 
-/// The [`LoaderConfig`] of a dataset's config: the settings that all have, and those named after it.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! loader_config {
-    ($config:ident $(, $own:ident)*) => {
-        $crate::loader_config!(@copy $config, seed, keep_remainder, shard, threads, prefetch $(, $own)*)
-    };
-    (@copy $config:ident $(, $field:ident)*) => {{
-        let mut loader = $crate::LoaderConfig::default();
-        $(loader.$field = $config.$field;)*
-        loader
-    }};
+    /// The settings for held-out data: each sample comes once, in order.
+    pub fn for_held_out(self) -> Self {
+        Self { shuffle: false, keep_remainder: true, ..self }
+    }
+
+    /// For `#[serde(flatten, deserialize_with = …)]` in a dataset's config. Serde's own errors do
+    /// not say which of a flattened struct's keys was wrong.
+    pub fn deserialize_flat<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        serde_path_to_error::deserialize(deserializer).map_err(serde::de::Error::custom)
+    }
 }
 
 /// How an epoch goes through the samples.

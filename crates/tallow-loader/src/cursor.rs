@@ -13,6 +13,8 @@ pub struct Cursor {
     pub(crate) fingerprint: u64,
     /// Of the samples' values, where the dataset has one.
     pub(crate) content: Option<u64>,
+    /// Whether a loader takes it whatever its fingerprints are. This is not stored.
+    pub(crate) ignores_data: bool,
 }
 
 impl Cursor {
@@ -31,6 +33,13 @@ impl Cursor {
     pub fn ignoring_content(self) -> Self {
         Self { content: None, ..self }
     }
+
+    /// This cursor for data whose samples were changed on purpose, such as a folder that has gained
+    /// files. A loader goes on at its epoch and place, in the order of the new samples. The rest of
+    /// that epoch may repeat some samples and miss others; later epochs are whole.
+    pub fn ignoring_data(self) -> Self {
+        Self { ignores_data: true, ..self }
+    }
 }
 
 /// The fingerprint is hexadecimal text, since TOML and JavaScript don't hold 64 bits. Version 2
@@ -45,7 +54,7 @@ struct Stored {
 }
 
 impl From<Cursor> for Stored {
-    fn from(Cursor { epoch, place, fingerprint, content }: Cursor) -> Self {
+    fn from(Cursor { epoch, place, fingerprint, content, .. }: Cursor) -> Self {
         let (version, fingerprint) = match content {
             Some(content) => (VERSION, format!("{fingerprint:016x}{content:016x}")),
             None => (1, format!("{fingerprint:016x}")),
@@ -73,10 +82,11 @@ impl TryFrom<Stored> for Cursor {
             })
         };
         if version < VERSION {
-            return Ok(Self { epoch, place, fingerprint: parse(Some(&text))?, content: None });
+            let fingerprint = parse(Some(&text))?;
+            return Ok(Self { epoch, place, fingerprint, content: None, ignores_data: false });
         }
         let fingerprint = parse(text.get(..DIGITS))?;
         let content = parse(text.get(DIGITS..).filter(|digits| digits.len() == DIGITS))?;
-        Ok(Self { epoch, place, fingerprint, content: Some(content) })
+        Ok(Self { epoch, place, fingerprint, content: Some(content), ignores_data: false })
     }
 }

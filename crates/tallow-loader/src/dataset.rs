@@ -1,5 +1,3 @@
-use std::sync::Arc;
-
 use crate::{Error, Layout, Step};
 
 /// Data that a [`Loader`](crate::Loader) can shuffle, shard, resume and prefetch, and that builds
@@ -24,15 +22,18 @@ pub trait Dataset: Send + Sync + 'static {
         None
     }
 
-    /// Where the first release would have found other samples in the same files, how to get those
-    /// back. The refusal of that release's cursors says so. By default there is nothing to say.
-    fn upgrade_step(&self) -> Option<String> {
+    /// The fingerprint that the first release's cursors have for these data, where it differs from
+    /// [`fingerprint`](Self::fingerprint). It is asked for only when such a cursor is resumed, so it
+    /// may take a pass over the data.
+    #[doc(hidden)]
+    fn first_fingerprint(&self) -> Option<u64> {
         None
     }
 
-    /// What [`fingerprint`](Self::fingerprint) was in the first release, where that differs. It is
-    /// asked for only to resume that release's cursor, so it may take a pass over the data.
-    fn first_fingerprint(&self) -> Option<u64> {
+    /// What the batches number by the data's own tables, such as `"conditions and genes"`. Other
+    /// data give those ids other meanings, so resuming with
+    /// [`Cursor::ignoring_data`](crate::Cursor::ignoring_data) warns of them. By default there are none.
+    fn learnt_ids(&self) -> Option<&'static str> {
         None
     }
 
@@ -58,17 +59,4 @@ pub trait Dataset: Send + Sync + 'static {
     fn layout(&self) -> Layout<'_> {
         Layout::default()
     }
-
-    /// For data that can only be read in sequence, where [runs](crate::Row::run) don't do. Each iterator asks for one function, and calls
-    /// it on its steps in order, on the caller's thread: it can keep state, such as an open
-    /// stream, and should leave slow work to the job. By default a job calls [`load`](Self::load).
-    fn jobs(self: Arc<Self>) -> impl FnMut(Step) -> Job<Self> + Send + 'static {
-        move |step| {
-            let dataset = Arc::clone(&self);
-            Box::new(move || dataset.load(&step))
-        }
-    }
 }
-
-/// The work of loading one batch, to be run on a worker thread.
-pub type Job<D> = Box<dyn FnOnce() -> Result<<D as Dataset>::Batch, <D as Dataset>::Error> + Send>;

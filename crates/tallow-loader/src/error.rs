@@ -24,7 +24,8 @@ pub enum Error {
     /// The cursor was saved on other data or in another order.
     #[error(
         "the cursor was saved on other data or weights, or with another seed or order (its fingerprint is \
-         {found:016x}, this loader's is {expected:016x}); restore those, or start without it"
+         {found:016x}, this loader's is {expected:016x}); restore those, or if the change is meant, go on from its \
+         epoch and place with `Cursor::ignoring_data` (--ignore-data)"
     )]
     ForeignCursor { found: u64, expected: u64 },
     /// The cursor points outside the epochs that were asked for.
@@ -58,11 +59,6 @@ pub enum Error {
          threads; start new ones here, and resume those from the cursor"
     )]
     Forked,
-    /// The cursor may be from a release that found other samples in the same files.
-    #[error(
-        "the cursor was saved on other data, or with another seed or order; if it is from the first release, {step}"
-    )]
-    EarlierRelease { step: String },
     /// The cursor is of these data in the other kind of order.
     #[error(
         "the cursor was saved in another order; set `order = \"{order}\"` (--order {order}) to resume it"

@@ -19,6 +19,15 @@ pub(crate) struct Stored<'a> {
     pub(crate) bytes_before: Box<dyn Fn(u64) -> u64 + 'a>,
     /// Sorted and apart.
     pub(crate) unseekable: Vec<Range<u64>>,
+    pub(crate) files: Option<Files>,
+}
+
+/// Files that take turns, outside the block order.
+pub(crate) struct Files {
+    /// The indices of each file's samples.
+    pub(crate) ranges: Vec<Range<u64>>,
+    /// For the sequential order.
+    pub(crate) window_samples: Option<u64>,
 }
 
 pub(crate) struct Part<'a> {
@@ -41,13 +50,36 @@ impl<'a> Layout<'a> {
         unseekable: impl IntoIterator<Item = Range<u64>>,
     ) -> Self {
         let unseekable = unseekable.into_iter().filter(|file| !file.is_empty()).collect();
-        Self(Kind::Stored(Stored { bytes_before: Box::new(bytes_before), unseekable }))
+        Self(Kind::Stored(Stored { bytes_before: Box::new(bytes_before), unseekable, files: None }))
     }
 
     /// For samples that gain nothing from being read together, such as files of their own. The
     /// block order then shuffles them one by one.
     pub fn scattered() -> Self {
         Self::even(0)
+    }
+
+    /// For samples in files that take turns, 16 at a time, as in tf.data's deterministic interleave.
+    /// `files` gives each one's number of samples. The block order and a mix take no notice.
+    ///
+    /// With no window, a shuffled epoch is still a full shuffle. With one, the files are read in
+    /// sequence: they are shuffled, and samples are permuted within windows of that many. The
+    /// dataset's fingerprint must then cover the window.
+    pub fn interleaved(
+        mut self,
+        files: impl IntoIterator<Item = u64>,
+        window_samples: Option<u64>,
+    ) -> Self {
+        let mut ranges = Vec::new();
+        let mut start = 0;
+        for samples in files {
+            ranges.push(start..start + samples);
+            start += samples;
+        }
+        if let Kind::Stored(stored) = &mut self.0 {
+            stored.files = Some(Files { ranges, window_samples });
+        }
+        self
     }
 
     /// `None` for a mix.

@@ -29,6 +29,7 @@ mod cursor;
 mod dataset;
 #[cfg(feature = "candle")]
 mod device;
+mod embed;
 mod error;
 mod fingerprint;
 mod fork;
@@ -42,20 +43,19 @@ mod plan;
 mod prefetch;
 mod rng;
 mod run;
-mod sequence;
 mod shard;
+mod size;
 mod source;
 mod step;
 
 pub use batches::Batches;
 pub use config::{LoaderConfig, Order};
 pub use cursor::Cursor;
-pub use dataset::{Dataset, Job};
+pub use dataset::Dataset;
 #[cfg(feature = "candle")]
 pub use device::{DeviceBatches, OnDevice, ToDevice, Upload, to_tensor};
 pub use error::Error;
 pub use fingerprint::Fingerprint;
-pub use fork::{fork_safe, opening};
 pub use layout::Layout;
 pub use loader::Loader;
 pub use mapped::Mapped;
@@ -63,7 +63,13 @@ pub use permutation::Permutation;
 pub use plan::{Plan, Steps};
 pub use rng::Rng;
 pub use run::Run;
-pub use sequence::Sequence;
 pub use shard::Shard;
 pub use source::{Batch, BatchError, Batched, Samples, Source, SourceError};
 pub use step::{Row, Step};
+
+// For Tallow's own datasets. Any release may change these.
+#[doc(hidden)]
+pub use {
+    fork::{fork_safe, opening},
+    size::{deserialize_optional_size, deserialize_size, parse_size},
+};

@@ -1,7 +1,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Dataset, Job, Layout, Step};
+use crate::{Dataset, Layout, Step};
 
 type Change<D, B> =
     dyn Fn(<D as Dataset>::Batch, &Step) -> Result<B, <D as Dataset>::Error> + Send + Sync;
@@ -28,8 +28,8 @@ impl<D: Dataset, B: Send + 'static> Dataset for Mapped<D, B> {
         self.inner.content_fingerprint()
     }
 
-    fn upgrade_step(&self) -> Option<String> {
-        self.inner.upgrade_step()
+    fn learnt_ids(&self) -> Option<&'static str> {
+        self.inner.learnt_ids()
     }
 
     fn first_fingerprint(&self) -> Option<u64> {
@@ -50,15 +50,6 @@ impl<D: Dataset, B: Send + 'static> Dataset for Mapped<D, B> {
 
     fn layout(&self) -> Layout<'_> {
         self.inner.layout()
-    }
-
-    fn jobs(self: Arc<Self>) -> impl FnMut(Step) -> Job<Self> + Send + 'static {
-        let mut job_for = Arc::clone(&self.inner).jobs();
-        move |step| {
-            let job = job_for(step.clone());
-            let mapped = Arc::clone(&self);
-            Box::new(move || (mapped.change)(job()?, &step))
-        }
     }
 }
 

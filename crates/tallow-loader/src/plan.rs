@@ -106,6 +106,17 @@ impl Plan {
         Fingerprint::new().numbers([self.own_fingerprint, of_data]).finish()
     }
 
+    fn check_fingerprints(&self, cursor: &Cursor) -> Result<(), Error> {
+        if cursor.fingerprint != self.fingerprint {
+            let found = cursor.fingerprint;
+            return Err(Error::ForeignCursor { found, expected: self.fingerprint });
+        }
+        match (cursor.content, self.content) {
+            (Some(saved), Some(now)) if saved != now => Err(Error::ChangedContent),
+            _ => Ok(()),
+        }
+    }
+
     /// The steps of a range of epochs: `3..=3` for one, `..` without end.
     pub fn epochs(&self, epochs: impl RangeBounds<u64>) -> Steps {
         let epoch = match epochs.start_bound() {
@@ -230,22 +241,19 @@ impl Steps {
     /// Where the next step begins. After an epoch's last step, that is the start of the next.
     pub fn cursor(&self) -> Cursor {
         let Plan { fingerprint, content, .. } = self.plan;
-        Cursor { epoch: self.epoch, place: self.place, fingerprint, content }
+        Cursor { epoch: self.epoch, place: self.place, fingerprint, content, ignores_data: false }
     }
 
     /// Goes on from `cursor`, to the same end, without replaying anything.
     pub fn resume(mut self, cursor: &Cursor) -> Result<Self, Error> {
-        let &Cursor { epoch, place, fingerprint, content } = cursor;
+        let &Cursor { epoch, place, ignores_data, .. } = cursor;
         let samples = self.plan.samples;
         let first_epoch = self.first_epoch;
-        if fingerprint != self.plan.fingerprint {
-            let expected = self.plan.fingerprint;
-            return Err(Error::ForeignCursor { found: fingerprint, expected });
+        if !ignores_data {
+            self.plan.check_fingerprints(cursor)?;
         }
-        if content.zip(self.plan.content).is_some_and(|(then, now)| then != now) {
-            return Err(Error::ChangedContent);
-        }
-        if epoch < first_epoch || place > samples {
+        // Other data may end before the cursor's place. The next epoch then begins.
+        if epoch < first_epoch || (place > samples && !ignores_data) {
             return Err(Error::CursorOutOfRange { epoch, place, first_epoch, samples });
         }
         self.move_to(epoch, place);
@@ -307,8 +315,8 @@ impl Steps {
         let begin = || {
             let plan = &self.plan;
             let rng = plan.epoch_rng(self.epoch);
-            let order =
-                Arc::clone(&plan.arrangement).epoch(plan.shuffle.then(|| Draw::Order.of(&rng)));
+            let shuffler = plan.shuffle.then(|| plan.arrangement.draw().of(&rng));
+            let order = Arc::clone(&plan.arrangement).epoch(shuffler);
             let epoch = Epoch {
                 number: self.epoch,
                 rng,

@@ -198,10 +198,6 @@ impl Step {
         })
     }
 
-    pub(crate) fn in_order(&self, order: Arc<dyn EpochOrder>) -> Self {
-        Self { order, ..self.clone() }
-    }
-
     fn first_place(&self) -> u64 {
         self.start + (self.epoch.shard.rank() * self.batch_size) as u64
     }

@@ -3,9 +3,12 @@ use std::str::FromStr;
 
 use derive_setters::Setters;
 use serde::{Deserialize, Serialize};
-use tallow_loader::{Layout, LoaderConfig, Order, Plan, Shard, loader_config};
+use tallow_loader::{Layout, LoaderConfig, Plan, embed_loader_config};
 
 use crate::{Augment, Bucket, Error};
+
+/// Batches are large, and all threads work on each, so by default few are loaded ahead.
+const PREFETCH: usize = 4;
 
 /// How scenes become batches.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Setters)]
@@ -16,22 +19,17 @@ pub struct SceneConfig {
     /// The shapes of batch. There must be at least one.
     #[setters(into)]
     pub buckets: Vec<Bucket>,
-    /// Decides the order and the choice of buckets and views. Default 42.
-    pub seed: u64,
-    /// Whether each epoch has its own order of scenes. Default true.
-    pub shuffle: bool,
-    /// The kind of order. Default: blocks from object storage, and else the full shuffle.
-    pub order: Order,
-    /// The block order's streams. Best a multiple of the number of ranks. Default 64.
-    pub streams: usize,
-    /// The most stored bytes that the block order holds, over all ranks. Default 256 MiB.
-    pub window_bytes: u64,
-    /// Whether an epoch's remainder is kept, in a batch completed with filler. Default false.
-    pub keep_remainder: bool,
+    /// The seed, the order and the threads. Their keys and setters are this config's own. The
+    /// buckets have the batch sizes.
+    #[serde(flatten, deserialize_with = "LoaderConfig::deserialize_flat")]
+    #[setters(skip)]
+    pub loader: LoaderConfig,
     /// How often an epoch draws each scene, with other views each time. Default 1.
     pub samples_per_scene: u32,
     /// The share of the scenes that is held out for validation. Default 0.
     pub validation: f64,
+    /// The share of the scenes that is held out for the final test. Default 0.
+    pub test: f64,
     /// Decides which scenes those are. Default 0.
     pub split_seed: u64,
     /// Random changes to training samples. Default: none.
@@ -86,38 +84,18 @@ pub struct SceneConfig {
     pub max_image_pixels: u64,
     /// 1 finds only the scenes and images that the first release could use. Default 2.
     pub rules: u32,
-    /// This process's part of each step. Default: all of it.
-    #[serde(skip)]
-    pub shard: Shard,
-    /// Worker threads. Default 0: one per core, up to 16.
-    pub threads: usize,
-    /// The most batches loaded ahead. Default 4: all threads work on each, and batches are large.
-    pub prefetch: usize,
 }
+
+embed_loader_config!(SceneConfig);
 
 impl Default for SceneConfig {
     fn default() -> Self {
-        let LoaderConfig {
-            seed,
-            shuffle,
-            order,
-            streams,
-            window_bytes,
-            keep_remainder,
-            shard,
-            threads,
-            ..
-        } = LoaderConfig::default();
         Self {
             buckets: Vec::new(),
-            seed,
-            shuffle,
-            order,
-            streams,
-            window_bytes,
-            keep_remainder,
+            loader: LoaderConfig::default(),
             samples_per_scene: 1,
             validation: 0.0,
+            test: 0.0,
             split_seed: 0,
             augment: Augment::default(),
             poses: Poses::default(),
@@ -141,9 +119,6 @@ impl Default for SceneConfig {
             image_folder: None,
             max_image_pixels: 1 << 28,
             rules: 2,
-            shard,
-            threads,
-            prefetch: 4,
         }
     }
 }
@@ -170,9 +145,11 @@ impl SceneConfig {
         if self.samples_per_scene == 0 {
             return Err(Error::setting("samples_per_scene", "must be at least 1"));
         }
-        if !(0.0..1.0).contains(&self.validation) {
-            let problem = format!("must be a share from 0 to below 1, not {}", self.validation);
-            return Err(Error::setting("validation", problem));
+        for (setting, share) in [("validation", self.validation), ("test", self.test)] {
+            if !(0.0..1.0).contains(&share) {
+                let problem = format!("must be a share from 0 to below 1, not {share}");
+                return Err(Error::setting(setting, problem));
+            }
         }
         Ok(())
     }
@@ -200,6 +177,10 @@ impl SceneConfig {
     }
 
     fn check_buckets(&self) -> Result<(), Error> {
+        if self.batch_size != LoaderConfig::default().batch_size {
+            let problem = "is the last number of each bucket here, as in 224x224:6+6:4";
+            return Err(Error::setting("batch_size", problem));
+        }
         if self.buckets.is_empty() {
             return Err(Error::setting("buckets", "must hold at least one, such as 224x224:6+6:4"));
         }
@@ -220,7 +201,8 @@ impl SceneConfig {
     }
 
     pub(crate) fn loader(&self) -> LoaderConfig {
-        loader_config!(self, shuffle, order, streams, window_bytes)
+        let prefetch = if self.prefetch == 0 { PREFETCH } else { self.prefetch };
+        self.loader.clone().with_prefetch(prefetch)
     }
 }
 

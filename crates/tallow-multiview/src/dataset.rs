@@ -4,11 +4,12 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, Once, PoisonError};
 
 use rayon::prelude::*;
+use tallow_files::Split;
 use tallow_loader::{Dataset, Fingerprint, Layout, Loader, Permutation, Rng, Row, Step};
 
 use crate::retry::{unless_passing, with_retries};
 use crate::sample::Sample;
-use crate::split::split;
+use crate::split::{Splits, split};
 use crate::{
     Augment, Bucket, Error, SceneBatch, SceneConfig, SceneFolder, SceneRequest, SceneSource,
 };
@@ -23,7 +24,7 @@ pub struct SceneDataset {
     config: SceneConfig,
     /// The scenes that are drawn, and that may stand in for each other.
     scenes: Arc<[usize]>,
-    held_out: Arc<[usize]>,
+    splits: Arc<Splits>,
     /// Whether a scene has the same views in every epoch and for every seed.
     has_steady_views: bool,
     failures: Arc<Mutex<BTreeMap<usize, SceneFailure>>>,
@@ -56,12 +57,12 @@ impl SceneDataset {
 
     fn sharing(source: Arc<dyn SceneSource>, config: SceneConfig) -> Result<Self, Error> {
         config.check_sampling()?;
-        let [training, held_out] = split(&*source, &config)?;
+        let splits = split(&*source, &config)?;
         let dataset = Self {
             source,
             config,
-            scenes: training.into(),
-            held_out: held_out.into(),
+            scenes: splits.train.as_slice().into(),
+            splits: Arc::new(splits),
             has_steady_views: false,
             failures: Arc::default(),
             warned_of_few_views: Arc::new(Once::new()),
@@ -91,29 +92,52 @@ impl SceneDataset {
         Ok(loader?)
     }
 
-    /// The scenes that the config holds out, as [`evaluation`](Self::evaluation) gives them, and each
-    /// with the same views every time. It is an error if there are none.
+    /// The scenes that are held out for validation: each once, in order, unaugmented, and with the
+    /// same views every time. A scene that fails is an error, and so is having none.
     pub fn validation(&self) -> Result<Loader<Self>, Error> {
-        if self.held_out.is_empty() {
-            return Err(Error::setting("validation", "must be above 0, or no scene is held out"));
-        }
-        self.evaluation()
+        self.held_out(&self.splits.validation, "validation")
     }
 
-    /// The held-out scenes, or all if there is no split: unshuffled, unaugmented, with the remainder
-    /// and with none replaced, so that each counts exactly once.
+    /// The scenes that are held out for the final test, given as [`validation`](Self::validation)
+    /// gives its own.
+    pub fn test(&self) -> Result<Loader<Self>, Error> {
+        self.held_out(&self.splits.test, "test")
+    }
+
+    /// [`train`](Self::train), [`validation`](Self::validation) or [`test`](Self::test).
+    pub fn split(&self, split: Split) -> Result<Loader<Self>, Error> {
+        match split {
+            Split::Train => self.train(),
+            Split::Val => self.validation(),
+            Split::Test => self.test(),
+        }
+    }
+
+    /// The same as [`validation`](Self::validation) if any scene is held out for it. Otherwise it
+    /// gives the training scenes in that way, but with views that the seed and the epoch choose.
     pub fn evaluation(&self) -> Result<Loader<Self>, Error> {
+        if self.splits.validation.is_empty() {
+            return self.each_once(&self.splits.train, false);
+        }
+        self.validation()
+    }
+
+    fn held_out(&self, scenes: &[usize], setting: &'static str) -> Result<Loader<Self>, Error> {
+        if scenes.is_empty() {
+            return Err(Error::setting(setting, "must be above 0, or no scene is held out"));
+        }
+        self.each_once(scenes, true)
+    }
+
+    fn each_once(&self, scenes: &[usize], has_steady_views: bool) -> Result<Loader<Self>, Error> {
         let config = SceneConfig {
-            shuffle: false,
-            keep_remainder: true,
+            loader: self.config.loader.clone().for_held_out(),
             strict: true,
             samples_per_scene: 1,
             augment: Augment::default(),
             ..self.config.clone()
         };
-        let is_split = !self.held_out.is_empty();
-        let scenes = Arc::clone(if is_split { &self.held_out } else { &self.scenes });
-        Self { config, scenes, has_steady_views: is_split, ..self.clone() }.train()
+        Self { config, scenes: scenes.into(), has_steady_views, ..self.clone() }.train()
     }
 
     /// The scenes that have failed so far. Each was also one warning.
@@ -210,7 +234,7 @@ impl Dataset for SceneDataset {
 
     fn fingerprint(&self) -> u64 {
         let of_source = self.source.fingerprint();
-        if self.held_out.is_empty() && self.config.samples_per_scene == 1 {
+        if self.scenes.len() == self.source.scenes() && self.config.samples_per_scene == 1 {
             return of_source;
         }
         let scenes = self.scenes.iter().map(|&scene| scene as u64);
@@ -220,10 +244,6 @@ impl Dataset for SceneDataset {
 
     fn is_remote(&self) -> bool {
         self.source.is_remote()
-    }
-
-    fn upgrade_step(&self) -> Option<String> {
-        self.source.upgrade_step()
     }
 
     fn content_fingerprint(&self) -> Option<u64> {

@@ -65,5 +65,6 @@ pub use disk::{
 pub use error::Error;
 pub use size::Size;
 pub use source::{SceneRequest, SceneSource, SourceError, View};
+pub use tallow_files::Split;
 #[cfg(feature = "candle")]
 pub use tensors::{SceneTensors, ViewTensors};

@@ -48,11 +48,6 @@ pub trait SceneSource: Send + Sync + 'static {
     fn is_remote(&self) -> bool {
         false
     }
-
-    /// See [`Dataset::upgrade_step`](tallow_loader::Dataset::upgrade_step).
-    fn upgrade_step(&self) -> Option<String> {
-        None
-    }
 }
 
 /// One scene, wanted in the shape of a bucket.

@@ -7,6 +7,7 @@ use numpy::{Element, PyArray, PyArrayMethods, PyReadonlyArray};
 use pyo3::exceptions::{PyException, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyBool, PyDict, PyFloat, PyInt, PyMapping, PySequence, PyString};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Number, Value};
 use tallow_loader::Cursor;
@@ -33,7 +34,9 @@ pub(crate) enum Others {
 }
 
 /// Keyword arguments as the config table of the same keys. `None` leaves a default.
-pub(crate) fn config<C: DeserializeOwned>(settings: Option<&Bound<'_, PyDict>>) -> PyResult<C> {
+pub(crate) fn config<C: DeserializeOwned + Serialize + Default>(
+    settings: Option<&Bound<'_, PyDict>>,
+) -> PyResult<C> {
     let mut table = Map::new();
     for (name, value) in settings.into_iter().flatten().filter(|(_, value)| !value.is_none()) {
         let named = |error: PyErr| match error.is_instance_of::<PyException>(value.py()) {
@@ -51,9 +54,21 @@ pub(crate) fn config<C: DeserializeOwned>(settings: Option<&Bound<'_, PyDict>>) 
         let message = IN_PYTHONS_WORDS
             .iter()
             .fold(error.to_string(), |text, (ours, theirs)| text.replace(ours, theirs));
-        let is_unknown = error.inner().to_string().starts_with("unknown field");
-        if is_unknown { PyTypeError::new_err(message) } else { value_error(message) }
+        if !error.inner().to_string().starts_with("unknown field") {
+            return value_error(message);
+        }
+        // Serde lists the fields only for a struct that has none flattened.
+        if message.contains("expected") {
+            return PyTypeError::new_err(message);
+        }
+        PyTypeError::new_err(format!("{message}, expected one of {}", setting_names::<C>()))
     })
+}
+
+fn setting_names<C: Serialize + Default>() -> String {
+    let defaults = serde_json::to_value(C::default()).unwrap_or_default();
+    let names = defaults.as_object().into_iter().flat_map(Map::keys);
+    names.map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
 }
 
 /// Such as `np.uint16`, beside a name.
@@ -64,10 +79,20 @@ fn dtype_name(value: &Bound<'_, PyAny>) -> PyResult<Value> {
     Ok(value.py().import("numpy")?.call_method1("dtype", (value,))?.str()?.to_string().into())
 }
 
-pub(crate) fn cursor(state: &Bound<'_, PyAny>, ignore_content: bool) -> PyResult<Cursor> {
-    let cursor: Cursor = serde_json::from_value(json(state, Others::Refused)?)
+pub(crate) fn cursor(
+    state: &Bound<'_, PyAny>,
+    ignore_content: bool,
+    ignore_data: bool,
+) -> PyResult<Cursor> {
+    let mut cursor: Cursor = serde_json::from_value(json(state, Others::Refused)?)
         .map_err(|cause| value_error(format!("this is not the state of a loader: {cause}")))?;
-    Ok(if ignore_content { cursor.ignoring_content() } else { cursor })
+    if ignore_content {
+        cursor = cursor.ignoring_content();
+    }
+    if ignore_data {
+        cursor = cursor.ignoring_data();
+    }
+    Ok(cursor)
 }
 
 /// The cursor as Rust stores it.

@@ -110,9 +110,14 @@ impl Batches {
     }
 
     /// Goes on from a state, to the same end, on any number of ranks and with any batch size.
-    #[pyo3(signature = (state, *, ignore_content = false))]
-    fn load_state_dict(&self, state: &Bound<'_, PyAny>, ignore_content: bool) -> PyResult<()> {
-        self.resume(state.py(), arguments::cursor(state, ignore_content)?)
+    #[pyo3(signature = (state, *, ignore_content = false, ignore_data = false))]
+    fn load_state_dict(
+        &self,
+        state: &Bound<'_, PyAny>,
+        ignore_content: bool,
+        ignore_data: bool,
+    ) -> PyResult<()> {
+        self.resume(state.py(), arguments::cursor(state, ignore_content, ignore_data)?)
     }
 
     /// The seconds that were spent waiting for batches.

@@ -13,7 +13,7 @@ use tallow_tokens::{TokenConfig, TokenDataset, TokenSource};
 
 use crate::arguments::{config, paths};
 use crate::background::interruptible;
-use crate::errors::{Failure, value_error};
+use crate::errors::Failure;
 use crate::loader::Loader;
 use crate::source::Source;
 use crate::torch;
@@ -65,14 +65,12 @@ impl Tokens {
 
     /// The held-out share and the files named for validation, each row once.
     fn validation(&self, py: Python<'_>) -> PyResult<Loader> {
-        let tokens = Arc::clone(&self.0);
-        let loader = interruptible(py, move || tokens.validation())?;
-        let none = || {
-            value_error(
-                "nothing is held out; set `validation`, or name a folder that has files for both splits",
-            )
-        };
-        loader.map(Loader::new).ok_or_else(none)
+        split(py, &self.0, TokenDataset::validation)
+    }
+
+    /// The files named for a test, each row once.
+    fn test(&self, py: Python<'_>) -> PyResult<Loader> {
+        split(py, &self.0, TokenDataset::test)
     }
 
     fn __reduce__(&self) -> PyResult<()> {
@@ -105,9 +103,14 @@ impl Scenes {
         split(py, &self.0, SceneDataset::train)
     }
 
-    /// The held-out scenes, each with the same views every time.
+    /// The scenes that are held out for validation, each with the same views every time.
     fn validation(&self, py: Python<'_>) -> PyResult<Loader> {
         split(py, &self.0, SceneDataset::validation)
+    }
+
+    /// The scenes that are held out for the final test, each with the same views every time.
+    fn test(&self, py: Python<'_>) -> PyResult<Loader> {
+        split(py, &self.0, SceneDataset::test)
     }
 
     /// The held-out scenes, or all if there is no split: each once, unshuffled and unaugmented.

@@ -32,7 +32,7 @@ struct Mark {
 /// What the next `for` over the loader gives.
 #[derive(Clone, Copy, PartialEq)]
 enum NextFor {
-    /// A whole epoch. One that was left early is over, as with a `DataLoader`.
+    /// A whole epoch. As with a `DataLoader`, an epoch that was left early is not continued.
     Epoch,
     /// The rest of the epoch of a state that was just loaded.
     Rest,
@@ -102,9 +102,14 @@ impl Loader {
     }
 
     /// Makes the next `for` go on from a state, on any number of ranks and with any batch size.
-    #[pyo3(signature = (state, *, ignore_content = false))]
-    fn load_state_dict(&self, state: &Bound<'_, PyAny>, ignore_content: bool) -> PyResult<()> {
-        let cursor = arguments::cursor(state, ignore_content)?;
+    #[pyo3(signature = (state, *, ignore_content = false, ignore_data = false))]
+    fn load_state_dict(
+        &self,
+        state: &Bound<'_, PyAny>,
+        ignore_content: bool,
+        ignore_data: bool,
+    ) -> PyResult<()> {
+        let cursor = arguments::cursor(state, ignore_content, ignore_data)?;
         let source = Arc::clone(&self.source);
         let stream = interruptible(state.py(), move || source.resumed(0..ENDLESS, &cursor))?;
         self.place.load(stream.cursor());

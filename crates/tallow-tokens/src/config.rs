@@ -3,12 +3,13 @@ use std::str::FromStr;
 
 use derive_setters::Setters;
 use serde::{Deserialize, Serialize};
-use tallow_loader::{LoaderConfig, Order, Shard, loader_config};
+use tallow_loader::{LoaderConfig, deserialize_size, embed_loader_config};
 use tallow_tfrecord::{IndexCache, ReadOptions};
 
 use crate::{Dtype, Error};
 
 const MAX_SEQ_LEN: usize = 1 << 24;
+const DEFAULT_SEQ_LEN: usize = 1024;
 
 /// How token files become batches.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Setters)]
@@ -16,70 +17,76 @@ const MAX_SEQ_LEN: usize = 1 << 24;
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct TokenConfig {
-    /// Rows in a batch, on each rank. Default 32.
-    pub batch_size: usize,
-    /// Inputs in a row, which holds one token more. Default 1024.
-    pub seq_len: usize,
-    /// How tokens fill rows. Default: cut from the stream.
-    pub pack: Pack,
+    /// The batch size, the order and the threads. Their keys and setters are this config's own.
+    #[serde(flatten, deserialize_with = "LoaderConfig::deserialize_flat")]
+    #[setters(skip)]
+    pub loader: LoaderConfig,
+    /// Inputs in a row, which holds one token more. Default 1024, or for [`Pack::Records`] what the
+    /// split's first record holds.
+    pub seq_len: Option<usize>,
+    /// How tokens fill rows. Default: a record each for packed Go games, and else [`Pack::Concat`].
+    pub pack: Option<Pack>,
     /// The type of the ids in files that don't state it. It is never guessed.
     pub dtype: Option<Dtype>,
-    /// The id that ends a document, beside the ends that an index lists.
+    /// The id that ends a document, beside the ends that an index lists. Default: `<end>` for
+    /// packed games.
     pub eos: Option<u32>,
     /// The id that begins a document, as in llm.c's data.
     pub bos: Option<u32>,
     /// Whether batches have positions and segments, where documents are known. Default true.
     pub segments: bool,
-    /// The id of padding, which the mask hides wherever it is a label. Default: none, and `fit`
-    /// fills with 0.
+    /// The id of padding, which the mask hides. Default: `<pad>` for packed games. Without one,
+    /// short rows are filled with 0.
     pub pad_id: Option<u32>,
-    /// Ids must be below this. Default: any `u32`.
+    /// Ids must be below this. Default: the vocabulary's size for packed games, else any `u32`.
     pub vocab_size: Option<u32>,
     /// The share of each source, at its end, that is held out for validation. Default 0.
     pub validation: f64,
-    /// The feature of TFRecord files that holds the ids. Default `input_ids`.
-    #[setters(into)]
-    pub feature: String,
-    /// Decides the order. Default 42.
-    pub seed: u64,
-    /// Whether train has a new order each epoch. Default true.
-    pub shuffle: bool,
-    /// The kind of order. Default: blocks from object storage, and else the full shuffle.
-    pub order: Order,
-    /// The block order's streams. Best a multiple of the number of ranks. Default 64.
-    pub streams: usize,
-    /// The stored bytes that the block order has in use, over all ranks. Default 256 MiB.
-    pub window_bytes: u64,
     /// The most bytes of files that are mapped into memory. The others take a read call a row.
     /// Default 4 GiB.
+    #[serde(deserialize_with = "deserialize_size")]
     pub map_bytes: u64,
-    /// Whether an epoch's remainder is kept, in a batch completed with filler. Default false.
-    pub keep_remainder: bool,
-    /// This process's part of each step. Default: all of it.
-    #[serde(skip)]
-    pub shard: Shard,
-    /// Worker threads. Default 0: one per core, up to 16.
-    pub threads: usize,
-    /// The most batches loaded ahead. Default 0: eight a busy thread, since they take only microseconds.
-    pub prefetch: usize,
-    /// Where the tables of `fit` and TFRecord files are kept. Default: the user's cache folder.
+    /// Where record indexes and the tables of `fit` are kept. Default: the user's cache folder.
     #[setters(into)]
     pub index_dir: Option<PathBuf>,
+    /// The feature of TFRecord files that holds the ids: int64, a feature list, or a serialised
+    /// tensor. Default `input_ids`.
+    #[setters(into)]
+    pub feature: String,
     /// The longest TFRecord that is read. Default 1 GiB.
+    #[serde(deserialize_with = "deserialize_size")]
     pub max_record_bytes: u64,
+    /// For [`Pack::Records`]: whether shorter records are padded rather than refused. Default false.
+    pub pad: bool,
+    /// For [`Pack::Records`]: whether longer records are cut rather than refused. Default false.
+    pub cut: bool,
+    /// For [`Pack::Records`]: whether to read in sequence, as compressed shards always are outside
+    /// the block order. Default false.
+    pub sequential: bool,
+    /// In sequence, train is permuted within windows of this many records. Default 50,000.
+    pub shuffle_buffer: u64,
+    /// For [`Pack::Records`]: whether shards in a split's subfolders are read too. Default false.
+    pub recursive: bool,
+    /// For [`Pack::Records`]: whether only files named like `*.tfrecord` are shards. Default false,
+    /// so a shard is also known by its content.
+    pub shards_by_name: bool,
+    /// For packed games in `tallow_go::GoDataset`: whether each game of a shuffled epoch is turned
+    /// or mirrored, in one of the board's eight ways. Default false.
+    pub symmetries: bool,
     /// Whether the tables are being made to be shipped, so that none is looked for and none warned of.
     #[serde(skip)]
     #[setters(skip)]
     pub(crate) is_shipping: bool,
 }
 
+embed_loader_config!(TokenConfig);
+
 impl Default for TokenConfig {
     fn default() -> Self {
-        let loader = LoaderConfig::default();
         Self {
-            batch_size: loader.batch_size,
-            seq_len: 1024,
-            pack: Pack::Concat,
+            loader: LoaderConfig::default(),
+            seq_len: None,
+            pack: None,
             dtype: None,
             eos: None,
             bos: None,
@@ -87,32 +94,26 @@ impl Default for TokenConfig {
             pad_id: None,
             vocab_size: None,
             validation: 0.0,
-            feature: "input_ids".into(),
-            seed: loader.seed,
-            shuffle: loader.shuffle,
-            order: loader.order,
-            streams: loader.streams,
-            window_bytes: loader.window_bytes,
             map_bytes: 4 << 30,
-            keep_remainder: loader.keep_remainder,
-            shard: loader.shard,
-            threads: loader.threads,
-            prefetch: loader.prefetch,
             index_dir: None,
+            feature: "input_ids".into(),
             max_record_bytes: ReadOptions::default().max_record_bytes,
+            pad: false,
+            cut: false,
+            sequential: false,
+            shuffle_buffer: 50_000,
+            recursive: false,
+            shards_by_name: false,
+            symmetries: false,
             is_shipping: false,
         }
     }
 }
 
 impl TokenConfig {
-    pub(crate) fn loader(&self, is_remote: bool) -> LoaderConfig {
-        let loader = loader_config!(self, batch_size, shuffle, order, streams, window_bytes);
-        let of_cores = loader.worker_threads().saturating_mul(8);
-        let loader = loader.for_storage(is_remote);
-        // Threads that only wait need no deep queue, whose batches would fall out of the cache.
-        let by_default = of_cores.max(loader.worker_threads().saturating_mul(2));
-        if self.prefetch == 0 { loader.with_prefetch(by_default) } else { loader }
+    /// The inputs in a row that is cut or packed from a stream of tokens.
+    pub(crate) fn stream_seq_len(&self) -> usize {
+        self.seq_len.unwrap_or(DEFAULT_SEQ_LEN)
     }
 
     pub(crate) fn cache(&self) -> IndexCache {
@@ -124,11 +125,39 @@ impl TokenConfig {
             let problem = format!("must be a share from 0 to below 1, not {}", self.validation);
             return Err(Error::setting("validation", problem));
         }
-        check_seq_len(self.seq_len)
+        if self.shuffle_buffer == 0 {
+            return Err(Error::setting("shuffle_buffer", "must be at least 1"));
+        }
+        self.seq_len.map_or(Ok(()), check_seq_len)?;
+        self.check_settings_fit_pack()
+    }
+
+    /// A setting that the chosen kind of rows would ignore is an error.
+    fn check_settings_fit_pack(&self) -> Result<(), Error> {
+        if self.pack == Some(Pack::Records) {
+            if self.validation > 0.0 {
+                let problem =
+                    "cannot hold out a share of whole records; put shards in a folder `val`";
+                return Err(Error::setting("validation", problem));
+            }
+            return Ok(());
+        }
+        let of_records = [
+            ("pad", self.pad),
+            ("cut", self.cut),
+            ("sequential", self.sequential),
+            ("shards_by_name", self.shards_by_name),
+            ("symmetries", self.symmetries),
+        ];
+        match of_records.into_iter().find(|&(_, is_set)| is_set) {
+            Some((setting, _)) => Err(Error::setting(setting, "needs `pack = \"records\"`")),
+            None => Ok(()),
+        }
     }
 }
 
-pub(crate) fn check_seq_len(seq_len: usize) -> Result<(), Error> {
+/// Fails unless a row can have this many inputs.
+pub fn check_seq_len(seq_len: usize) -> Result<(), Error> {
     if !(1..=MAX_SEQ_LEN).contains(&seq_len) {
         let problem = format!("must be 1 to {MAX_SEQ_LEN}, not {seq_len}");
         return Err(Error::setting("seq_len", problem));
@@ -146,6 +175,8 @@ pub enum Pack {
     Concat,
     /// Whole documents by best fit, and padding. Only a document longer than a row is split.
     Fit,
+    /// Each record of TFRecord shards is one row, as it was written.
+    Records,
 }
 
 impl FromStr for Pack {
@@ -155,7 +186,8 @@ impl FromStr for Pack {
         match text {
             "concat" => Ok(Self::Concat),
             "fit" => Ok(Self::Fit),
-            _ => Err(format!("{text:?} is not concat or fit")),
+            "records" => Ok(Self::Records),
+            _ => Err(format!("{text:?} is not concat, fit or records")),
         }
     }
 }

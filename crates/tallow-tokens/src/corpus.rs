@@ -131,14 +131,8 @@ impl Corpus {
     /// Where documents begin among `ids`, which are the tokens from `first` on. Their own start is
     /// not listed, since that depends on the token before.
     pub(crate) fn document_starts(&self, first: u64, ids: &[u32]) -> Result<Vec<usize>, Error> {
-        let mut starts = Vec::new();
+        let mut starts = marked_starts(ids, self.eos, self.bos);
         self.listed_starts(first..first + ids.len() as u64, |start| starts.push(start))?;
-        if let Some(eos) = self.eos {
-            starts.extend(places_of(eos, ids).map(|place| place + 1));
-        }
-        if let Some(bos) = self.bos {
-            starts.extend(places_of(bos, ids));
-        }
         starts.retain(|start| (1..ids.len()).contains(start));
         starts.sort_unstable();
         starts.dedup();
@@ -175,8 +169,22 @@ impl Corpus {
     }
 }
 
-/// Passes over whole chunks without the id, which the compiler tests with vector instructions.
-pub(crate) fn places_of(id: u32, ids: &[u32]) -> impl Iterator<Item = usize> {
+/// Where `eos` and `bos` say that documents begin among `ids`, rising. 0 is not listed.
+pub(crate) fn marked_starts(ids: &[u32], eos: Option<u32>, bos: Option<u32>) -> Vec<usize> {
+    let mut starts = Vec::new();
+    if let Some(eos) = eos {
+        starts.extend(positions_of(eos, ids).map(|position| position + 1));
+    }
+    if let Some(bos) = bos {
+        starts.extend(positions_of(bos, ids).filter(|&position| position > 0));
+        starts.sort_unstable();
+        starts.dedup();
+    }
+    starts
+}
+
+/// Skips whole chunks that lack the id, which the compiler tests with vector instructions.
+fn positions_of(id: u32, ids: &[u32]) -> impl Iterator<Item = usize> {
     const CHUNK: usize = 32;
     let has_id = move |chunk: &[u32]| chunk.iter().fold(false, |any, &other| any | (other == id));
     let chunks = ids.chunks(CHUNK).enumerate().filter(move |(_, chunk)| has_id(chunk));

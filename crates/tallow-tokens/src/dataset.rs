@@ -1,27 +1,37 @@
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
+use tallow_files::{Entry, Split, is_url};
 use tallow_loader::{Loader, LoaderConfig, Source};
 
 use crate::blob::MapBudget;
-use crate::corpus::Corpus;
 use crate::file::warn_of_unused_dtype;
-use crate::find::{self, Splits};
+use crate::manifest::Manifest;
 use crate::part::Part;
-use crate::{Error, SourceSummary, TokenConfig, TokenFile, TokenRows, TokenSource};
+use crate::record_rows::RecordRows;
+use crate::rows::Kind;
+use crate::shards::ShardSource;
+use crate::stream_rows::StreamRows;
+use crate::streams::StreamSource;
+use crate::symmetries::Symmetries;
+use crate::{Error, Pack, Records, SourceSummary, TokenConfig, TokenRows, TokenSource};
 
 /// Token files as rows for next-token prediction.
 ///
-/// A source's files are one stream, in order of path. In a folder, those named for validation
-/// (`val.bin`, `web_val_000000.bin`, `validation/0.ds`) or for a test are kept out of training.
+/// In a folder, the files and folders that are named for validation or a test (`val.bin`,
+/// `web_val_000000.bin`, `test/0.ds`) make those splits, and are never trained on.
 #[derive(Clone, Debug)]
 pub struct TokenDataset {
     config: TokenConfig,
-    paths: Vec<PathBuf>,
+    sources: Sources,
     weights: Option<Vec<f64>>,
-    /// One for each source.
-    train: Vec<Part>,
-    validation: Vec<Part>,
+    symmetries: Option<Arc<Symmetries>>,
+}
+
+#[derive(Clone, Debug)]
+enum Sources {
+    Streams(Vec<StreamSource>),
+    Shards(Vec<ShardSource>),
 }
 
 impl TokenDataset {
@@ -34,45 +44,62 @@ impl TokenDataset {
     /// is within one row of its share. An epoch has as many rows as all the sources together.
     pub fn mix(
         sources: impl IntoIterator<Item = impl Into<TokenSource>>,
-        config: TokenConfig,
+        mut config: TokenConfig,
     ) -> Result<Self, Error> {
-        config.check()?;
-        let sources: Vec<TokenSource> = sources.into_iter().map(Into::into).collect();
-        let weights: Option<Vec<_>> = sources.iter().map(|source| source.weight).collect();
-        if weights.is_none() && sources.iter().any(|source| source.weight.is_some()) {
+        let given: Vec<TokenSource> = sources.into_iter().map(Into::into).collect();
+        if given.is_empty() {
+            return Err(tallow_loader::Error::Empty.into());
+        }
+        let weights: Option<Vec<_>> = given.iter().map(|source| source.weight).collect();
+        if weights.is_none() && given.iter().any(|source| source.weight.is_some()) {
             return Err(Error::setting("a mix's weights", "must be given for all sources or none"));
         }
-        let budget = MapBudget::new(config.map_bytes);
-        let mut dataset =
-            Self { config, paths: Vec::new(), weights, train: Vec::new(), validation: Vec::new() };
-        for source in sources {
-            dataset.add(source.path, &budget)?;
-        }
-        let parts = dataset.train.iter().chain(&dataset.validation);
-        warn_of_unused_dtype(parts.flat_map(|part| &part.corpus.files), &dataset.config);
-        Ok(dataset)
+        let sources = match as_shards(&given, config.pack)? {
+            Some(shards) => {
+                complete_for_shards(&mut config, &shards)?;
+                Sources::Shards(shards)
+            }
+            None => Sources::Streams(open_streams(given, &config)?),
+        };
+        Ok(Self { config, sources, weights, symmetries: None })
     }
 
-    /// The rows for training.
+    /// The rows for training, in a new order each epoch.
     pub fn train(&self) -> Result<Loader<TokenRows>, Error> {
-        let weight_of = |source: usize| self.weights.as_ref().map(|weights| weights[source]);
-        let is_needed = |part: &&Part| weight_of(part.source) != Some(0.0);
-        if let Some(part) = self.train.iter().filter(is_needed).find(|part| part.samples() == 0) {
-            return Err(self.no_rows(part, "training"));
+        if self.config.symmetries && self.symmetries.is_none() {
+            let problem = "needs games from `tallow go pack`, opened as `GoDataset` (tallow go)";
+            return Err(Error::setting("symmetries", problem));
         }
-        self.loader(&self.train, self.weights.as_deref(), self.config.loader(self.is_remote()))
+        self.loader(Split::Train, self.weights.as_deref(), self.config.loader.clone())
     }
 
-    /// The held-out share and the files named for validation, if there are any. They come
-    /// unshuffled, unweighted and with their remainder, so that each row counts once.
-    pub fn validation(&self) -> Result<Option<Loader<TokenRows>>, Error> {
-        let Some(first) = self.validation.first() else { return Ok(None) };
-        if self.validation.iter().all(|part| part.samples() == 0) {
-            return Err(self.no_rows(first, "validation"));
-        }
-        let config =
-            self.config.loader(self.is_remote()).with_shuffle(false).with_keep_remainder(true);
-        self.loader(&self.validation, None, config).map(Some)
+    /// The held-out share and the files that are named for validation: each row once, in order.
+    pub fn validation(&self) -> Result<Loader<TokenRows>, Error> {
+        self.evaluation(Split::Val)
+    }
+
+    /// The files that are named for a test: each row once, in order.
+    pub fn test(&self) -> Result<Loader<TokenRows>, Error> {
+        self.evaluation(Split::Test)
+    }
+
+    /// [`train`](Self::train), [`validation`](Self::validation) or [`test`](Self::test).
+    pub fn split(&self, split: Split) -> Result<Loader<TokenRows>, Error> {
+        if split == Split::Train { self.train() } else { self.evaluation(split) }
+    }
+
+    /// Any split as held-out data come: unshuffled, unweighted, and with its remainder.
+    pub fn evaluation(&self, split: Split) -> Result<Loader<TokenRows>, Error> {
+        self.loader(split, None, self.config.loader.clone().for_held_out())
+    }
+
+    /// For [`Pack::Records`]: a split's records one by one, to [combine](tallow_loader::Samples)
+    /// with other sources.
+    pub fn records(&self, split: Split) -> Result<Records, Error> {
+        let Sources::Shards(sources) = &self.sources else {
+            return Err(Error::setting("pack", "must be `records`, to give records"));
+        };
+        Ok(Records::join(&self.records_of_each(sources, split)?, &self.config))
     }
 
     /// The same sources with no weights, so that an epoch has each row once.
@@ -80,86 +107,228 @@ impl TokenDataset {
         Self { weights: None, ..self.clone() }
     }
 
-    /// For each source, its size, its padding, and how often an epoch repeats it.
+    /// The settings, with those that packed games decide filled in.
+    pub fn config(&self) -> &TokenConfig {
+        &self.config
+    }
+
+    /// For each source whose rows are cut or packed: its size, its padding, and how often an epoch
+    /// repeats it.
     pub fn sources(&self) -> Vec<SourceSummary> {
-        let epoch = self.train.iter().map(Part::samples).sum::<u64>().max(1) as f64;
-        let summary = |part: &Part| {
+        let Sources::Streams(sources) = &self.sources else { return Vec::new() };
+        let parts: Vec<_> = sources.iter().filter_map(|source| source.train.as_ref()).collect();
+        let epoch = parts.iter().map(|part| part.samples()).sum::<u64>().max(1) as f64;
+        let mut summaries = Vec::new();
+        for part in parts {
             let rows = part.samples();
-            let (share, repeats) = match &self.weights {
-                None => (rows as f64 / epoch, 1.0),
-                Some(weights) => {
-                    let share = weights[part.source] / weights.iter().sum::<f64>();
-                    (share, share * epoch / rows.max(1) as f64)
-                }
-            };
-            SourceSummary {
-                path: self.paths[part.source].clone(),
+            let mut share = rows as f64 / epoch;
+            let mut repeats = 1.0;
+            if let Some(weights) = &self.weights {
+                share = weights[part.source] / weights.iter().sum::<f64>();
+                repeats = share * epoch / rows.max(1) as f64;
+            }
+            summaries.push(SourceSummary {
+                path: sources[part.source].path.clone(),
                 tokens: part.tokens(),
                 rows,
                 share,
                 repeats,
                 padding: part.padding(),
                 left_over: part.left_over(),
-            }
-        };
-        self.train.iter().map(summary).collect()
+            });
+        }
+        summaries
     }
 
-    fn is_remote(&self) -> bool {
-        self.paths.iter().any(|path| tallow_files::is_url(path))
+    /// The manifest, if the first source is packed games.
+    #[doc(hidden)]
+    pub fn manifest(&self) -> Option<&Manifest> {
+        let Sources::Shards(sources) = &self.sources else { return None };
+        sources[0].manifest.as_ref()
     }
 
-    fn add(&mut self, path: PathBuf, budget: &MapBudget) -> Result<(), Error> {
-        let config = &self.config;
-        let source = self.paths.len();
-        let corpus_of = |paths: &[PathBuf]| {
-            TokenFile::open_within(paths, config, budget)
-                .map(|files| Arc::new(Corpus::new(files, config)))
-        };
-        let part = |corpus: &Arc<Corpus>, tokens| {
-            Part::open(source, Arc::clone(corpus), tokens, config, budget)
-        };
-        let splits = Splits::new(&path, find::token_files(&path)?);
-        tallow_files::warn_of_left_out(&path, "for being named as a test", &splits.test);
-
-        let corpus = corpus_of(&splits.train)?;
-        corpus.check(&path)?;
-        let all = corpus.tokens();
-        let held_out = all.min((all as f64 * config.validation).ceil() as u64);
-        self.train.push(part(&corpus, 0..all - held_out)?);
-        if held_out > 0 {
-            self.validation.push(part(&corpus, all - held_out..all)?);
-        }
-        if !splits.validation.is_empty() {
-            note_validation_files(&splits.validation);
-            let corpus = corpus_of(&splits.validation)?;
-            self.validation.push(part(&corpus, 0..corpus.tokens())?);
-        }
-        self.paths.push(path);
-        Ok(())
+    /// Applies these to the documents of each shuffled epoch.
+    #[doc(hidden)]
+    pub fn with_symmetries(self, symmetries: Symmetries) -> Self {
+        Self { symmetries: Some(Arc::new(symmetries)), ..self }
     }
 
     fn loader(
         &self,
-        parts: &[Part],
+        split: Split,
         weights: Option<&[f64]>,
-        config: LoaderConfig,
+        mut config: LoaderConfig,
     ) -> Result<Loader<TokenRows>, Error> {
-        Ok(Loader::new(TokenRows::new(parts.into(), weights, &self.config)?, config)?)
+        let kind = match &self.sources {
+            Sources::Streams(sources) => {
+                config =
+                    with_deep_prefetch(config, sources.iter().any(|source| is_url(&source.path)));
+                let parts = self.parts(sources, split, weights)?;
+                Kind::Stream(StreamRows::new(parts, weights, &self.config)?)
+            }
+            Sources::Shards(sources) => {
+                let records = self.records_of_each(sources, split)?;
+                let rows = RecordRows::new(records, weights, &self.config)?;
+                warn_of_sequence_on_ranks(&sources[0].path, &rows, &config);
+                Kind::Records(Box::new(rows))
+            }
+        };
+        Ok(Loader::new(TokenRows { kind, symmetries: self.symmetries.clone() }, config)?)
     }
 
-    fn no_rows(&self, part: &Part, split: &'static str) -> Error {
-        let path = self.paths[part.source].clone();
-        Error::NoRows { path, split, tokens: part.tokens(), seq_len: self.config.seq_len }
+    /// Training needs rows from every source that has a share. A held-out split needs some.
+    fn parts(
+        &self,
+        sources: &[StreamSource],
+        split: Split,
+        weights: Option<&[f64]>,
+    ) -> Result<Vec<Part>, Error> {
+        let mut parts = Vec::new();
+        for source in sources {
+            let own = source.parts(split, &self.config)?;
+            if own.is_empty() && split == Split::Train {
+                return Err(no_split(&source.path, split, false));
+            }
+            parts.extend(own);
+        }
+        if parts.is_empty() {
+            return Err(no_split(&sources[0].path, split, false));
+        }
+        let has_share = |part: &&Part| weights.is_none_or(|weights| weights[part.source] != 0.0);
+        let too_short = match split {
+            Split::Train => parts.iter().filter(has_share).find(|part| part.samples() == 0),
+            _ if parts.iter().all(|part| part.samples() == 0) => parts.first(),
+            _ => None,
+        };
+        if let Some(part) = too_short {
+            let path = sources[part.source].path.clone();
+            let purpose = ["training", "validation", "the test"][split as usize];
+            return Err(Error::NoRows {
+                path,
+                purpose,
+                tokens: part.tokens(),
+                seq_len: part.seq_len,
+            });
+        }
+        Ok(parts)
+    }
+
+    /// One for each source. As for [`parts`](Self::parts), only a held-out split may lack some.
+    fn records_of_each(
+        &self,
+        sources: &[ShardSource],
+        split: Split,
+    ) -> Result<Vec<Records>, Error> {
+        let mut all = Vec::new();
+        for source in sources {
+            let records = source.open(split, &self.config)?;
+            let records = records.unwrap_or_else(|| Records::new(Vec::new(), &self.config));
+            if records.samples() == 0 && split == Split::Train {
+                return Err(no_split(&source.path, split, true));
+            }
+            all.push(records);
+        }
+        if all.iter().all(|records| records.samples() == 0) {
+            return Err(no_split(&sources[0].path, split, true));
+        }
+        Ok(all)
     }
 }
 
-fn note_validation_files(files: &[PathBuf]) {
-    let first = files[0].display();
-    match files.len() - 1 {
-        0 => log::info!("{first} is named for validation, and is kept out of training"),
-        more => {
-            log::info!("{first} and {more} more are named for validation, and kept out of training")
+/// The sources as shards, if their rows are records: by `pack`, or for being packed games.
+fn as_shards(given: &[TokenSource], pack: Option<Pack>) -> Result<Option<Vec<ShardSource>>, Error> {
+    if matches!(pack, Some(Pack::Concat | Pack::Fit)) {
+        return Ok(None);
+    }
+    let sources = given.iter().map(|source| ShardSource::new(source.path.clone()));
+    let sources = sources.collect::<Result<Vec<_>, _>>()?;
+    let packed = sources.iter().find(|source| source.manifest.is_some());
+    let other = sources.iter().find(|source| source.manifest.is_none());
+    match (packed, other) {
+        _ if pack == Some(Pack::Records) => Ok(Some(sources)),
+        (None, _) => Ok(None),
+        (Some(_), None) => Ok(Some(sources)),
+        (Some(packed), Some(other)) => {
+            let cause = format!(
+                "its records are rows, but {} is no packed games; set `pack` (--pack) for both",
+                other.path.display()
+            );
+            Err(Error::invalid(&packed.path, cause))
         }
     }
+}
+
+fn complete_for_shards(config: &mut TokenConfig, sources: &[ShardSource]) -> Result<(), Error> {
+    config.pack = Some(Pack::Records);
+    config.check()?;
+    let mut first: Option<&Manifest> = None;
+    for source in sources {
+        Entry::at(&source.path)?;
+        let Some(manifest) = &source.manifest else { continue };
+        if !first.get_or_insert(manifest).has_same_ids(manifest) {
+            let cause =
+                "its games are on another board than the first source's, so their ids differ";
+            return Err(Error::invalid(&source.path, cause));
+        }
+        manifest.complete(config);
+    }
+    let is_remote = sources.iter().any(|source| is_url(&source.path));
+    config.order = config.order.for_storage(is_remote && !config.sequential);
+    Ok(())
+}
+
+fn open_streams(given: Vec<TokenSource>, config: &TokenConfig) -> Result<Vec<StreamSource>, Error> {
+    config.check()?;
+    let budget = Arc::new(MapBudget::new(config.map_bytes));
+    let mut sources = Vec::new();
+    for (number, source) in given.into_iter().enumerate() {
+        sources.push(StreamSource::open(source.path, number, config, Arc::clone(&budget))?);
+    }
+    warn_of_unused_dtype(sources.iter().flat_map(StreamSource::files), config);
+    Ok(sources)
+}
+
+/// A batch that is cut from a stream takes microseconds, so by default eight wait for each core.
+/// Threads that only wait for the network get two each: more would fall out of the cache.
+fn with_deep_prefetch(config: LoaderConfig, is_remote: bool) -> LoaderConfig {
+    if config.prefetch != 0 {
+        return config;
+    }
+    let for_cores = config.worker_threads().saturating_mul(8);
+    let config = config.for_storage(is_remote);
+    let for_waiting = config.worker_threads().saturating_mul(2);
+    config.with_prefetch(for_cores.max(for_waiting))
+}
+
+fn warn_of_sequence_on_ranks(path: &Path, rows: &RecordRows, config: &LoaderConfig) {
+    let ranks = config.shard.world_size();
+    if ranks == 1 || !rows.is_sequential() {
+        return;
+    }
+    let cause = if rows.has_compressed() {
+        " (compressed; `tallow records convert` can inflate it)"
+    } else {
+        ""
+    };
+    log::warn!(
+        "{}{cause} is read in sequence, so each of the {ranks} ranks reads all of it; with \
+         order = \"blocks\" each reads about its share",
+        path.display()
+    );
+}
+
+fn no_split(path: &Path, split: Split, are_records: bool) -> Error {
+    let remedy = match split {
+        _ if are_records => {
+            format!("expected shards with records in {}", path.join(split.name()).display())
+        }
+        Split::Train => "all its files are named for validation or a test; to train on one, name \
+                         that file itself"
+            .into(),
+        Split::Val => "set `validation` (--validation) to the share to hold out, or put files \
+                       named like val.bin in the folder"
+            .into(),
+        Split::Test => "name a folder that has files such as test.bin or test/0.bin".into(),
+    };
+    Error::NoSplit { path: path.into(), split, remedy }
 }

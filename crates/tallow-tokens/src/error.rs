@@ -1,5 +1,6 @@
 use std::path::{Path, PathBuf};
 
+use tallow_files::Split;
 use tallow_tfrecord::Location;
 
 /// Why tokens could not be opened, converted or loaded.
@@ -31,10 +32,18 @@ pub enum Error {
     )]
     NoDocuments { path: PathBuf },
     #[error(
-        "{path}: {tokens} tokens for {split} cannot fill a row of {seq_len} inputs and one more \
+        "{path}: {tokens} tokens for {purpose} cannot fill a row of {seq_len} inputs and one more \
          label; lower seq_len, or add data"
     )]
-    NoRows { path: PathBuf, split: &'static str, tokens: u64, seq_len: usize },
+    NoRows { path: PathBuf, purpose: &'static str, tokens: u64, seq_len: u64 },
+    /// The split is absent or empty.
+    #[error("{path} has no {split} split: {remedy}")]
+    NoSplit { path: PathBuf, split: Split, remedy: String },
+    #[error(
+        "{folder} holds {found} record(s), but {packed} were packed into it: a shard is missing, \
+         cut or there twice; restore it, or correct the counts in vocabulary.json"
+    )]
+    NotAsPacked { folder: PathBuf, found: u64, packed: u64 },
     #[error(
         "{path}, token {token}: the id {id} does not fit a vocabulary of {vocab_size}; are \
          `vocab_size` and `dtype` right?"

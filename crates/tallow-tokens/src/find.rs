@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use tallow_files::{Entry, has_extension, is_shipped_index, warn_of_left_out};
+use tallow_files::{Entry, Split, has_extension, is_shipped_index, warn_of_left_out};
 
 use crate::Error;
 use crate::formats::{megatron, needs_conversion, with_suffix};
@@ -12,7 +12,6 @@ use crate::formats::{megatron, needs_conversion, with_suffix};
 const SIDE_FILES: [&str; 5] = [".idx", ".index", ".metadata", ".loss", ".csv.gz"];
 /// Megatron caches its order beside the data, and others keep masks there. These would pass for ids.
 const NO_TOKENS: [&str; 5] = ["_idx.npy", "_index.npy", "mask.npy", "masks.npy", "lengths.npy"];
-const VALIDATION_WORDS: [&str; 5] = ["val", "valid", "validation", "dev", "eval"];
 
 /// A folder's token files in order of path, with a warning of the others. Any other path is one
 /// file, which Megatron's prefix or a side file may stand for.
@@ -81,8 +80,7 @@ fn remove_side_files(files: &[PathBuf], others: &mut Vec<PathBuf>) {
     others.retain(|path| !side_files.contains(path) && !is_our_own(path));
 }
 
-/// A folder's files, by the words in their paths within it, as in `val.bin`, `web_val_000000.bin`
-/// or `validation/0.ds`. Where that would leave none for training, all are for training.
+/// A folder's files, by the split that their names give them. One with no such name is for training.
 #[derive(Default)]
 pub(crate) struct Splits {
     pub(crate) train: Vec<PathBuf>,
@@ -93,24 +91,13 @@ pub(crate) struct Splits {
 impl Splits {
     pub(crate) fn new(folder: &Path, files: Vec<PathBuf>) -> Self {
         let mut splits = Self::default();
-        for file in &files {
-            let name = file.strip_prefix(folder).unwrap_or(file).to_string_lossy().to_lowercase();
-            let mut words = name.rsplit(|letter: char| !letter.is_alphabetic());
-            let is_split =
-                |word: &&str| ["train", "test"].contains(word) || VALIDATION_WORDS.contains(word);
-            match words.find(is_split) {
-                None | Some("train") => splits.train.push(file.clone()),
-                Some("test") => splits.test.push(file.clone()),
-                Some(_) => splits.validation.push(file.clone()),
+        for file in files {
+            match Split::of_path(folder, &file) {
+                None | Some(Split::Train) => splits.train.push(file),
+                Some(Split::Val) => splits.validation.push(file),
+                Some(Split::Test) => splits.test.push(file),
             }
         }
-        if !splits.train.is_empty() || files.is_empty() {
-            return splits;
-        }
-        let folder = folder.display();
-        log::warn!(
-            "{folder}: its files are named for validation or a test, but all are used, as it has no others"
-        );
-        Self { train: files, ..Self::default() }
+        splits
     }
 }

@@ -39,7 +39,7 @@ impl Packing {
         if let Some(file) = corpus.files.iter().find(|file| !corpus.knows_documents(file)) {
             return Err(Error::NoDocuments { path: file.path().into() });
         }
-        let row_tokens = config.seq_len as u64 + 1;
+        let row_tokens = config.stream_seq_len() as u64 + 1;
         let key = corpus.fingerprint_of_documents().text("fit");
         let key = key.numbers([row_tokens, tokens.start, tokens.end]).finish();
         let table = Table::find_or_build(corpus.files[0].path(), config, key, budget, |push| {

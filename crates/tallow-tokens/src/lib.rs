@@ -1,7 +1,8 @@
 //! Next-token batches from the files of nanoGPT, llm.c, Megatron, datatrove, OLMo, NumPy and
 //! TensorFlow, read in place.
 //!
-//! A [`TokenDataset`] cuts or packs the ids of its files into rows, and mixes sources by weight.
+//! A [`TokenDataset`] cuts or packs the ids of its files into rows, or takes each record of TFRecord
+//! shards as a row. It mixes sources by weight.
 //!
 //! ```
 //! use tallow_tokens::{Dtype, TokenConfig, TokenDataset};
@@ -20,8 +21,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! [`RecordRows`] is for TFRecord shards in which each record is a row. With the feature `candle`,
-//! `batch.to_device(&device)` gives tensors. The feature `convert` adds Parquet and Arrow.
+//! With the feature `candle`, `batch.to_device(&device)` gives tensors. The feature `convert` adds
+//! Parquet and Arrow.
 
 mod batch;
 mod blob;
@@ -37,12 +38,17 @@ mod file;
 mod find;
 mod fit;
 mod formats;
+mod manifest;
 mod part;
 mod record_rows;
 mod records;
 mod rows;
+mod shards;
 mod ship;
 mod source;
+mod stream_rows;
+mod streams;
+mod symmetries;
 mod table;
 #[cfg(feature = "candle")]
 mod tensors;
@@ -56,10 +62,14 @@ pub use dtype::Dtype;
 pub use error::Error;
 pub use file::TokenFile;
 pub use formats::Format;
-pub use record_rows::{RecordRows, RecordRules};
 pub use records::Records;
 pub use rows::TokenRows;
 pub use ship::ship_indexes;
 pub use source::{SourceSummary, TokenSource};
+pub use tallow_files::Split;
 #[cfg(feature = "candle")]
 pub use tensors::TokenTensors;
+
+// For `tallow-go`. Any release may change these.
+#[doc(hidden)]
+pub use {config::check_seq_len, manifest::Manifest, symmetries::Symmetries};

@@ -1,4 +1,4 @@
-//! The rows of one source, for training or for validation.
+//! The rows of one source, for one split.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ pub(crate) struct Part {
     /// The source's number.
     pub(crate) source: usize,
     pub(crate) corpus: Arc<Corpus>,
-    seq_len: u64,
+    pub(crate) seq_len: u64,
     rows: Rows,
 }
 
@@ -37,10 +37,10 @@ impl Part {
         budget: &MapBudget,
     ) -> Result<Self, Error> {
         let rows = match config.pack {
-            Pack::Concat => Rows::Cut(tokens),
-            Pack::Fit => Rows::Packed(Packing::open(&corpus, tokens, config, budget)?.into()),
+            Some(Pack::Fit) => Rows::Packed(Packing::open(&corpus, tokens, config, budget)?.into()),
+            _ => Rows::Cut(tokens),
         };
-        Ok(Self { source, corpus, seq_len: config.seq_len as u64, rows })
+        Ok(Self { source, corpus, seq_len: config.stream_seq_len() as u64, rows })
     }
 
     /// Those that are left over included.
@@ -69,7 +69,7 @@ impl Part {
         }
     }
 
-    /// The stretches of the stream that make a row.
+    /// The ranges of the stream that make a row.
     pub(crate) fn pieces(&self, row: u64) -> Result<Vec<Range<u64>>, Error> {
         match &self.rows {
             Rows::Cut(tokens) => Ok(Vec::from([self.cut(tokens, row..row + 1)])),
@@ -109,16 +109,19 @@ impl Part {
 
     /// Asks for rows that will be read soon, without waiting.
     pub(crate) fn will_read(&self, rows: Range<u64>, hold: &mut Hold) {
-        let stretches = match &self.rows {
+        let pieces = match &self.rows {
             Rows::Cut(tokens) => Vec::from([self.cut(tokens, rows)]),
             Rows::Packed(packing) => rows.flat_map(|row| packing.pieces(row)).flatten().collect(),
         };
-        let within = stretches
-            .into_iter()
-            .filter(|tokens| tokens.start < tokens.end && tokens.end <= self.corpus.tokens());
-        within
-            .flat_map(|tokens| self.corpus.locate(tokens))
-            .for_each(|(file, own)| file.will_read(own, hold));
+        for tokens in pieces {
+            // A damaged table is reported when the row is read.
+            if tokens.is_empty() || tokens.end > self.corpus.tokens() {
+                continue;
+            }
+            for (file, own) in self.corpus.locate(tokens) {
+                file.will_read(own, hold);
+            }
+        }
     }
 
     fn cut(&self, tokens: &Range<u64>, rows: Range<u64>) -> Range<u64> {
@@ -150,7 +153,9 @@ impl Part {
             _ => false,
         };
         row.truncate(before + length);
-        row.starts.extend((before > 0).then_some(before));
+        if before > 0 {
+            row.starts.push(before);
+        }
         if is_sound { Ok(()) } else { Err(packing.stale()) }
     }
 }

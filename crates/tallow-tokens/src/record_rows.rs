@@ -1,116 +1,95 @@
+//! Rows that are each one record of TFRecord shards.
+
 use std::path::Path;
 use std::sync::Arc;
 
-use derive_setters::Setters;
-use tallow_loader::{Dataset, Fingerprint, Layout, Order, Row, Sequence, Source, Step};
+use tallow_loader::{Dataset, Fingerprint, Layout, Order, Samples, Source, Step};
 use tallow_tfrecord::Record;
 
 use crate::batch::{BatchBuilder, BatchShape, RowTokens};
 use crate::config::check_seq_len;
-use crate::corpus::places_of;
+use crate::corpus::marked_starts;
 use crate::dtype::first_outside;
-use crate::{Error, Records, TokenBatch};
+use crate::{Error, Records, TokenBatch, TokenConfig};
 
-const DEFAULT_WINDOW: u64 = 50_000;
-
-/// How each record becomes one row.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Setters)]
-#[setters(prefix = "with_")]
-#[non_exhaustive]
-pub struct RecordRules {
-    /// Records hold `seq_len + 1` tokens. Default: as many as the first.
-    pub seq_len: Option<usize>,
-    /// Whether shorter records are padded rather than refused.
-    pub pad: bool,
-    /// Whether longer records are cut rather than refused.
-    pub cut: bool,
-    /// The id of padding, which the mask hides wherever it is a label.
-    pub pad_id: Option<u32>,
-    /// Ids must be below this.
-    pub vocab_size: Option<u32>,
-    /// The id that ends a document. With it, batches have positions and segments.
-    pub eos: Option<u32>,
-    /// To read in sequence, permuting within windows of this many records. Outside the block order,
-    /// compressed shards are always read so, by default in windows of 50,000.
-    pub window: Option<u64>,
-}
-
-/// A [`Dataset`] of TFRecord shards that were written with one row in each record.
-///
-/// Outside the block order, an index is a position in tf.data's interleave of the shards.
+/// Indices count through the sources as they were given, and through each one's shards.
 #[derive(Debug)]
-pub struct RecordRows {
+pub(crate) struct RecordRows {
+    /// The shards of all sources.
     records: Arc<Records>,
-    sequence: Sequence,
-    is_sequential: bool,
+    /// The index after each source's last record.
+    source_ends: Vec<u64>,
+    /// Several sources, joined or mixed. One source alone is interleaved instead.
+    joined: Option<Samples<Vec<u32>>>,
     shape: BatchShape,
-    rules: RecordRules,
+    config: TokenConfig,
 }
 
 impl RecordRows {
     /// Fails if there is no record.
-    pub fn new(records: Records, rules: RecordRules) -> Result<Self, Error> {
-        let seq_len = rules.seq_len.map_or_else(|| first_seq_len(&records), Ok)?;
+    pub(crate) fn new(
+        sources: Vec<Records>,
+        weights: Option<&[f64]>,
+        config: &TokenConfig,
+    ) -> Result<Self, Error> {
+        let records = Records::join(&sources, config);
+        let seq_len = config.seq_len.map_or_else(|| first_seq_len(&records), Ok)?;
         check_seq_len(seq_len)?;
         let shape = BatchShape {
             seq_len,
-            pad_id: rules.pad_id,
-            is_masked: rules.pad || rules.cut,
-            has_segments: rules.eos.is_some(),
+            pad_id: config.pad_id,
+            is_masked: config.pad || config.cut,
+            has_segments: config.segments && config.eos.or(config.bos).is_some(),
         };
-        let counts = records.shards().iter().map(|shard| shard.records());
-        let sequence = Sequence::new(counts, rules.window.unwrap_or(DEFAULT_WINDOW))?;
-        let is_sequential = rules.window.is_some() || records.has_compressed();
-        Ok(Self { records: records.into(), sequence, is_sequential, shape, rules })
+        let mut source_ends = Vec::new();
+        let mut end = 0;
+        for source in &sources {
+            end += source.samples();
+            source_ends.push(end);
+        }
+        let each = sources.into_iter().map(Samples::new);
+        let joined = match weights {
+            _ if source_ends.len() == 1 => None,
+            Some(weights) => Some(Samples::mix(each.zip(weights.iter().copied()))?),
+            None => Some(Samples::concat(each)?),
+        };
+        Ok(Self { records: records.into(), source_ends, joined, shape, config: config.clone() })
     }
 
-    /// The length of a row.
-    pub fn seq_len(&self) -> usize {
+    pub(crate) fn seq_len(&self) -> usize {
         self.shape.seq_len
     }
 
     /// Each shard and its number of records.
-    pub fn shards(&self) -> impl ExactSizeIterator<Item = (&Path, u64)> {
+    pub(crate) fn shards(&self) -> impl Iterator<Item = (&Path, u64)> {
         self.records.shards().iter().map(|shard| (shard.path(), shard.records()))
     }
 
-    /// For a step whose indices are the records' own.
-    fn load_runs(&self, step: &Step) -> Result<TokenBatch, Error> {
-        let rows: Vec<_> = step.rows().collect();
-        let records = Arc::clone(&self.records);
-        step.read_ahead(move |row| records.read_ahead(row));
-        self.batch(step, &rows)
+    pub(crate) fn has_compressed(&self) -> bool {
+        self.records.has_compressed()
     }
 
-    fn load_at_random(&self, step: &Step) -> Result<TokenBatch, Error> {
-        let mut rows: Vec<_> = step.rows().collect();
-        rows.iter_mut().for_each(|row| row.index = self.sequence.interleaved(row.index));
-        self.batch(step, &rows)
+    /// Whether the config's order reads the shards in sequence.
+    pub(crate) fn is_sequential(&self) -> bool {
+        self.window().is_some() && self.config.order != Order::Blocks
     }
 
-    fn batch(&self, step: &Step, rows: &[Row]) -> Result<TokenBatch, Error> {
-        let mut batch = BatchBuilder::new(self.shape, step)?;
-        self.records.for_each(rows, |row, record, upcoming| {
-            self.decode(record, &mut batch.row)?;
-            if let Some(eos) = self.rules.eos {
-                batch.row.starts = places_of(eos, batch.row.ids()).map(|end| end + 1).collect();
-            }
-            batch.finish_row(0, row.index, upcoming);
-            Ok(())
-        })?;
-        Ok(batch.finish())
+    /// The records in a window, if the shards are read in sequence outside the block order.
+    fn window(&self) -> Option<u64> {
+        let is_in_sequence = self.config.sequential || self.records.has_compressed();
+        (is_in_sequence && self.joined.is_none()).then_some(self.config.shuffle_buffer)
     }
 
     fn decode(&self, record: Record<'_>, row: &mut RowTokens) -> Result<(), Error> {
         self.records.feature.append_ids(record, row.end())?;
         let found = row.len();
         let expected = self.seq_len() + 1;
-        if (found < expected && !self.rules.pad) || (found > expected && !self.rules.cut) {
+        if (found < expected && !self.config.pad) || (found > expected && !self.config.cut) {
             return Err(Error::Length { at: record.location(), found, expected });
         }
         row.truncate(expected);
         let ids = row.ids();
-        if let Some(vocab_size) = self.rules.vocab_size
+        if let Some(vocab_size) = self.config.vocab_size
             && let Some(position) = first_outside(ids, vocab_size)
         {
             let id = ids[position];
@@ -134,8 +113,12 @@ impl Dataset for RecordRows {
     }
 
     fn fingerprint(&self) -> u64 {
+        if let Some(joined) = &self.joined {
+            return joined.fingerprint();
+        }
+        let window = if self.is_sequential() { self.config.shuffle_buffer } else { 0 };
         let shards = self.records.shards().iter().map(|shard| shard.fingerprint());
-        Fingerprint::new().number(self.rules.window.unwrap_or(0)).numbers(shards).finish()
+        Fingerprint::new().number(window).numbers(shards).finish()
     }
 
     /// The shards' fingerprints cover every record, but not which of its features is read.
@@ -144,11 +127,22 @@ impl Dataset for RecordRows {
     }
 
     fn load(&self, step: &Step) -> Result<TokenBatch, Error> {
-        match step.order() {
-            Order::Full if self.is_sequential => self.load_runs(&self.sequence.reorder(step)),
-            Order::Full => self.load_at_random(step),
-            _ => self.load_runs(step),
+        let rows: Vec<_> = step.rows().collect();
+        if step.order() == Order::Blocks || self.window().is_some() {
+            let records = Arc::clone(&self.records);
+            step.read_ahead(move |row| records.read_ahead(row));
         }
+        let mut batch = BatchBuilder::new(self.shape, step)?;
+        self.records.for_each(&rows, |row, record, upcoming| {
+            self.decode(record, &mut batch.row)?;
+            if self.shape.has_segments {
+                batch.row.starts = marked_starts(batch.row.ids(), self.config.eos, self.config.bos);
+            }
+            let source = self.source_ends.partition_point(|&end| end <= row.index);
+            batch.finish_row(source, row.index, upcoming);
+            Ok(())
+        })?;
+        Ok(batch.finish())
     }
 
     fn is_remote(&self) -> bool {
@@ -156,7 +150,11 @@ impl Dataset for RecordRows {
     }
 
     fn layout(&self) -> Layout<'_> {
-        self.records.layout()
+        if let Some(joined) = &self.joined {
+            return joined.layout();
+        }
+        let counts = self.shards().map(|(_, records)| records);
+        self.records.layout().interleaved(counts, self.window())
     }
 }
 

@@ -7,7 +7,7 @@ use tallow_loader::{Layout, Row, Source, SourceError};
 use tallow_tfrecord::{Compression, IndexedFile, Record, RecordBlock, RecordReads, RecordStream};
 
 use crate::feature::Feature;
-use crate::{Dtype, Error};
+use crate::{Error, TokenConfig};
 
 /// The records of TFRecord shards as a [`Source`], to be mapped, split or mixed. A sample is a record's ids as
 /// they are stored, and indices count through the shards.
@@ -28,19 +28,22 @@ type Blocks = Vec<(usize, RecordBlock)>;
 type OpenShard = Option<(usize, RecordStream)>;
 
 impl Records {
-    /// `dtype` is the type of the ids, if `feature` holds an array's raw bytes.
-    pub fn new(shards: Vec<IndexedFile>, feature: &str, dtype: Option<Dtype>) -> Self {
+    pub(crate) fn new(shards: Vec<Arc<IndexedFile>>, config: &TokenConfig) -> Self {
         let mut starts = vec![0];
         for (before, shard) in shards.iter().enumerate() {
             starts.push(starts[before] + shard.records());
         }
-        let feature = Feature { name: feature.into(), dtype };
+        let feature = Feature { name: config.feature.clone(), dtype: config.dtype };
         let is_remote = shards.iter().any(|shard| tallow_files::is_url(shard.path()));
-        Self { shards: shards.into_iter().map(Arc::new).collect(), starts, feature, is_remote }
+        Self { shards, starts, feature, is_remote }
     }
 
-    /// Whether any shard is compressed.
-    pub fn has_compressed(&self) -> bool {
+    /// The records of several sources, one after another.
+    pub(crate) fn join(sources: &[Self], config: &TokenConfig) -> Self {
+        Self::new(sources.iter().flat_map(|source| &source.shards).cloned().collect(), config)
+    }
+
+    pub(crate) fn has_compressed(&self) -> bool {
         self.compressed().next().is_some()
     }
 
@@ -61,14 +64,19 @@ impl Records {
         rows: &[Row],
         mut visit: impl FnMut(&Row, Record<'_>, Upcoming<'_>) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        rows.iter().for_each(|row| self.ask_for_run(row));
+        for row in rows {
+            self.ask_for_run(row);
+        }
+        // A row that is in no run is read alone.
         let alone = rows.iter().filter(|row| row.run().is_none()).map(|row| self.locate(row.index));
         let mut reads =
             RecordReads::new(alone.map(|(shard, record)| (&*self.shards[shard], record)))?;
-        let at_hand: Vec<_> = rows.iter().map(|row| self.run_if_free(row)).collect();
-        let in_memory =
-            |(row, blocks): (&Row, _)| Some(self.record_in(Option::as_deref(blocks)?, row.index));
-        let in_memory: Vec<_> = rows.iter().zip(&at_hand).map(in_memory).collect();
+        // A run that another thread is reading is waited for only when its row's turn comes.
+        let runs: Vec<_> = rows.iter().map(|row| self.run_if_free(row)).collect();
+        let mut in_memory = Vec::with_capacity(rows.len());
+        for (row, blocks) in rows.iter().zip(&runs) {
+            in_memory.push(blocks.as_deref().map(|blocks| self.record_in(blocks, row.index)));
+        }
         Upcoming::find_pages(in_memory.iter().flatten().map(|record| Upcoming(record.data())));
         let mut read_alone = 0;
         for (at, row) in rows.iter().enumerate() {

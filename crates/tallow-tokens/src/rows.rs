@@ -1,131 +1,74 @@
-use std::convert::Infallible;
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
-use tallow_files::{Hold, Upcoming, is_url};
-use tallow_loader::{Dataset, Layout, Order, Row, Samples, Source, Step};
+use tallow_loader::{Dataset, Layout, Step};
 
-use crate::batch::{BatchBuilder, BatchShape};
-use crate::part::Part;
-use crate::{Error, Pack, TokenBatch, TokenConfig, TokenFile};
+use crate::record_rows::RecordRows;
+use crate::stream_rows::StreamRows;
+use crate::symmetries::Symmetries;
+use crate::{Error, TokenBatch, TokenFile};
 
 /// The rows of one split: the [`Dataset`] behind a [`TokenDataset`](crate::TokenDataset)'s loaders.
 ///
 /// Indices count through the sources in the order in which they were given.
 #[derive(Debug)]
 pub struct TokenRows {
-    parts: Arc<Parts>,
-    /// The same parts, joined or mixed.
-    joined: Samples<Vec<u32>>,
-    shape: BatchShape,
-    is_remote: bool,
+    pub(crate) kind: Kind,
+    pub(crate) symmetries: Option<Arc<Symmetries>>,
 }
 
 #[derive(Debug)]
-struct Parts {
-    parts: Vec<Part>,
-    /// Each part's first index, and last the total.
-    starts: Vec<u64>,
-}
-
-struct Located<'a> {
-    index: u64,
-    part: &'a Part,
-    /// The row as its part numbers it.
-    own: u64,
+pub(crate) enum Kind {
+    Stream(StreamRows),
+    Records(Box<RecordRows>),
 }
 
 impl TokenRows {
-    pub(crate) fn new(
-        parts: Vec<Part>,
-        weights: Option<&[f64]>,
-        config: &TokenConfig,
-    ) -> Result<Self, Error> {
-        let each = parts.iter().cloned().map(Samples::new);
-        let joined = match weights {
-            Some(weights) => Samples::mix(each.zip(weights.iter().copied()))?,
-            None => Samples::concat(each)?,
-        };
-        let corpora = || parts.iter().map(|part| &part.corpus);
-        let knows_documents =
-            corpora().any(|corpus| corpus.files.iter().any(|file| corpus.knows_documents(file)));
-        let shape = BatchShape {
-            seq_len: config.seq_len,
-            pad_id: config.pad_id,
-            is_masked: config.pack == Pack::Fit || corpora().any(|corpus| corpus.has_loss_mask),
-            has_segments: config.segments && knows_documents,
-        };
-        let mut starts = vec![0];
-        for (before, part) in parts.iter().enumerate() {
-            starts.push(starts[before] + part.samples());
-        }
-        let is_remote = corpora().flat_map(|corpus| &corpus.files).any(|file| is_url(file.path()));
-        Ok(Self { parts: Parts { parts, starts }.into(), joined, shape, is_remote })
-    }
-
-    /// The length of a row.
+    /// The inputs in a row.
     pub fn seq_len(&self) -> usize {
-        self.shape.seq_len
+        match &self.kind {
+            Kind::Stream(rows) => rows.seq_len(),
+            Kind::Records(rows) => rows.seq_len(),
+        }
     }
 
-    /// The files that the rows come from.
-    pub fn files(&self) -> impl Iterator<Item = &TokenFile> {
-        self.parts.parts.iter().flat_map(|part| &part.corpus.files)
+    /// Whether each row is [one record](crate::Pack::Records).
+    pub fn are_records(&self) -> bool {
+        matches!(self.kind, Kind::Records(_))
     }
 
-    /// Where one of a batch's [rows](TokenBatch::rows) came from: each of its stretches in order,
-    /// as a file and some of its tokens.
+    /// The files that the rows are cut or packed from. Records have [`shards`](Self::shards) instead.
+    pub fn files(&self) -> Vec<&TokenFile> {
+        match &self.kind {
+            Kind::Stream(rows) => rows.files().collect(),
+            Kind::Records(_) => Vec::new(),
+        }
+    }
+
+    /// For rows that are records: each shard and its number of records, in the order of the indices.
+    pub fn shards(&self) -> Vec<(&Path, u64)> {
+        match &self.kind {
+            Kind::Stream(_) => Vec::new(),
+            Kind::Records(rows) => rows.shards().collect(),
+        }
+    }
+
+    /// Where one of a batch's [rows](TokenBatch::rows) was cut or packed from: for each of its
+    /// pieces in order, a file and a range of that file's tokens.
     pub fn locate(&self, row: u64) -> Result<Vec<(&TokenFile, Range<u64>)>, Error> {
-        let Located { part, own, .. } = self.parts.locate(row)?;
-        Ok(part.pieces(own)?.into_iter().flat_map(|piece| part.corpus.locate(piece)).collect())
-    }
-
-    /// Asks storage for a step's rows and for the runs that come next. It gives the rows' indices,
-    /// each with what holds its run. `lone` holds the rows that have none.
-    fn ask_for_rows(&self, step: &Step, lone: &mut Hold) -> Vec<(u64, Option<Arc<Hold>>)> {
-        if step.order() == Order::Blocks {
-            let parts = Arc::clone(&self.parts);
-            step.read_ahead(move |row| drop(parts.ask_for_run(row)));
-        }
-        let mut rows = Vec::with_capacity(step.batch_size());
-        let mut lone_rows = Vec::new();
-        for row in step.rows() {
-            lone_rows.extend(Some(row.index).filter(|_| self.is_remote && row.run().is_none()));
-            rows.push((row.index, self.parts.ask_for_run(&row)));
-        }
-        for neighbours in lone_rows.chunk_by(|row, next| row + 1 == *next) {
-            self.parts.ask_for(neighbours[0]..neighbours[0] + neighbours.len() as u64, lone);
-        }
-        rows
-    }
-}
-
-impl Parts {
-    fn locate(&self, index: u64) -> Result<Located<'_>, Error> {
-        let number = self.starts[1..].partition_point(|&end| end <= index);
-        let rows = self.starts[self.parts.len()];
-        let past_the_end = || Error::setting("a row", format!("must be below {rows}, not {index}"));
-        let part = self.parts.get(number).ok_or_else(past_the_end)?;
-        let own = index - self.starts[number];
-        Ok(Located { index, part, own })
-    }
-
-    /// Asks for a row's whole run, once. It is held until its last batch has been handed out.
-    fn ask_for_run(&self, row: &Row) -> Option<Arc<Hold>> {
-        let run = row.run()?;
-        run.read_if_free(self, |_, _: &mut ()| {
-            let mut hold = Hold::default();
-            self.ask_for(run.samples(), &mut hold);
-            Ok::<_, Infallible>(hold)
-        })
-    }
-
-    fn ask_for(&self, rows: Range<u64>, hold: &mut Hold) {
-        for (part, bounds) in self.parts.iter().zip(self.starts.windows(2)) {
-            let own = |index: u64| index.clamp(bounds[0], bounds[1]) - bounds[0];
-            if own(rows.start) < own(rows.end) {
-                part.will_read(own(rows.start)..own(rows.end), hold);
+        match &self.kind {
+            Kind::Stream(rows) => rows.locate(row),
+            Kind::Records(_) => {
+                Err(Error::setting("a row", "is a record here; count through `shards`"))
             }
+        }
+    }
+
+    fn rows(&self) -> &dyn Dataset<Batch = TokenBatch, Error = Error> {
+        match &self.kind {
+            Kind::Stream(rows) => rows,
+            Kind::Records(rows) => &**rows,
         }
     }
 }
@@ -135,37 +78,32 @@ impl Dataset for TokenRows {
     type Error = Error;
 
     fn samples(&self) -> u64 {
-        self.joined.samples()
+        self.rows().samples()
     }
 
     fn fingerprint(&self) -> u64 {
-        self.joined.fingerprint()
+        self.rows().fingerprint()
+    }
+
+    fn content_fingerprint(&self) -> Option<u64> {
+        self.rows().content_fingerprint()
     }
 
     fn load(&self, step: &Step) -> Result<TokenBatch, Error> {
-        let mut batch = BatchBuilder::new(self.shape, step)?;
-        let mut lone = Hold::default();
-        let asked_for = self.ask_for_rows(step, &mut lone);
-        let mut rows = Vec::with_capacity(asked_for.len());
-        for (index, run) in &asked_for {
-            let row = self.parts.locate(*index)?;
-            let bytes = row.part.in_memory(row.own, run.as_deref().unwrap_or(&lone));
-            rows.push((row, Upcoming(bytes)));
+        let mut batch = self.rows().load(step)?;
+        if let Some(symmetries) = &self.symmetries
+            && step.shuffled()
+        {
+            symmetries.apply(&mut batch, step);
         }
-        Upcoming::find_pages(rows.iter().map(|&(_, bytes)| bytes));
-        for (at, &(Located { index, part, own }, _)) in rows.iter().enumerate() {
-            let mut upcoming = rows.get(at + 1).map(|&(_, next)| next).unwrap_or_default();
-            part.read(own, self.shape.has_segments, &mut upcoming, &mut batch.row)?;
-            batch.finish_row(part.source, index, upcoming);
-        }
-        Ok(batch.finish())
+        Ok(batch)
     }
 
     fn is_remote(&self) -> bool {
-        self.is_remote
+        self.rows().is_remote()
     }
 
     fn layout(&self) -> Layout<'_> {
-        self.joined.layout()
+        self.rows().layout()
     }
 }

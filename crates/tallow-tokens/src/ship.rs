@@ -4,7 +4,7 @@ use tallow_files::{Entry, StoredFile, Temporary, has_extension};
 use tallow_tfrecord::ShippedIndex;
 
 use crate::table::SHIPPED_TABLES;
-use crate::{Error, Format, TokenConfig, TokenDataset, TokenFile};
+use crate::{Error, Format, Pack, TokenConfig, TokenDataset, TokenFile};
 
 /// Computes all that opening a source with these settings takes a pass for, and puts it beside the data.
 /// Nodes that read the data from object storage then need none. Gives the files that it wrote.
@@ -14,7 +14,12 @@ pub fn ship_indexes(source: impl AsRef<Path>, config: &TokenConfig) -> Result<Ve
     let folder = if Entry::is_folder(source) { source } else { parent.unwrap_or(Path::new(".")) };
     let scratch = Temporary::folder()?;
     let config = TokenConfig { is_shipping: true, ..config.clone() }.with_index_dir(scratch.path());
-    TokenDataset::open(source, config.clone())?;
+    let dataset = TokenDataset::open(source, config.clone())?;
+    // The test split's tables are made when it is asked for.
+    match dataset.test() {
+        Ok(_) | Err(Error::NoSplit { .. } | Error::NoRows { .. }) => {}
+        Err(error) => return Err(error),
+    }
 
     let mut written = Vec::new();
     for table in tallow_files::walk(scratch.path(), |path| has_extension(path, &["table"]))? {
@@ -22,7 +27,9 @@ pub fn ship_indexes(source: impl AsRef<Path>, config: &TokenConfig) -> Result<Ve
         tallow_files::copy(&StoredFile::open(&table)?, &shipped)?;
         written.push(shipped);
     }
-    if TokenFile::open_all(source, &config)?.iter().any(|file| file.format() == Format::TfRecord) {
+    let is_tfrecord = |file: &TokenFile| file.format() == Format::TfRecord;
+    let are_records = dataset.config().pack == Some(Pack::Records);
+    if are_records || TokenFile::open_all(source, &config)?.iter().any(is_tfrecord) {
         written.push(ShippedIndex::write(folder, config.max_record_bytes, |_, _| {})?.path);
     }
     Ok(written)

@@ -1,11 +1,13 @@
 //! What every `batches` command has in common.
 
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
 use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::Value;
-use tallow_loader::{Cursor, Dataset, Loader, Shard};
+use tallow_files::Split;
+use tallow_loader::{Cursor, Dataset, Loader, LoaderConfig, Order, Shard};
 
 use crate::Usage;
 use crate::config_file::ConfigFile;
@@ -16,6 +18,18 @@ pub struct BatchFlags {
     /// TOML with the dataset's settings, or for scenes a trainer's YAML; flags win over it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// train, val or test. For scenes, all gives each scene once, as if it were held out
+    #[arg(long, default_value = "train")]
+    pub split: Part,
+    /// Samples in a batch, on each rank; scenes have theirs in --bucket [default: 32]
+    #[arg(long, value_name = "N")]
+    pub batch_size: Option<usize>,
+    /// Keep the stored order
+    #[arg(long)]
+    no_shuffle: bool,
+    /// full, or blocks to read long runs and only this rank's share [default: blocks from a URL, else full]
+    #[arg(long)]
+    order: Option<Order>,
     /// Decides the order [default: 42]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
@@ -46,6 +60,24 @@ pub struct BatchFlags {
     /// Take that cursor though the samples' values have changed since it was saved
     #[arg(long, requires = "cursor")]
     ignore_content: bool,
+    /// Go on from that cursor's epoch and position, though the samples themselves have changed
+    #[arg(long, requires = "cursor")]
+    ignore_data: bool,
+}
+
+/// What `--split` names.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Part {
+    One(Split),
+    All,
+}
+
+impl FromStr for Part {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text == "all" { Ok(Self::All) } else { text.parse().map(Self::One) }
+    }
 }
 
 impl BatchFlags {
@@ -53,19 +85,24 @@ impl BatchFlags {
         ConfigFile::read(self.config.as_deref())
     }
 
+    /// The split, for the datasets that have no `all`.
+    pub fn split(&self) -> Result<Split, Usage> {
+        match self.split {
+            Part::One(split) => Ok(split),
+            Part::All => Err(Usage("--split must be train, val or test; all is for scenes".into())),
+        }
+    }
+
     /// Overrides the settings that every dataset's config has.
-    pub fn apply(
-        &self,
-        seed: &mut u64,
-        shard: &mut Shard,
-        threads: &mut usize,
-        keep_remainder: &mut bool,
-    ) -> Result<()> {
-        *seed = self.seed.unwrap_or(*seed);
-        *shard =
+    pub fn apply(&self, config: &mut LoaderConfig) -> Result<()> {
+        config.batch_size = self.batch_size.unwrap_or(config.batch_size);
+        config.shuffle &= !self.no_shuffle;
+        config.order = self.order.unwrap_or(config.order);
+        config.seed = self.seed.unwrap_or(config.seed);
+        config.shard =
             Shard::new(self.rank, self.world_size).map_err(|error| Usage(error.to_string()))?;
-        *threads = self.threads.unwrap_or(*threads);
-        *keep_remainder |= self.keep_remainder;
+        config.threads = self.threads.unwrap_or(config.threads);
+        config.keep_remainder |= self.keep_remainder;
         Ok(())
     }
 
@@ -76,16 +113,21 @@ impl BatchFlags {
         output: &mut Output,
         mut print: impl FnMut(&mut Output, D::Batch) -> Result<()>,
     ) -> Result<()> {
-        if let Some(path) =
-            self.save_cursor.as_deref().filter(|path| path.metadata().is_ok_and(|m| m.len() > 0))
+        if let Some(path) = &self.save_cursor
+            && path.metadata().is_ok_and(|file| file.len() > 0)
         {
             read_cursor(path).context("--save-cursor only replaces a cursor")?;
         }
         let cursor = self.cursor.as_deref().map(read_cursor).transpose()?;
         let epoch = self.epoch.or(cursor.map(|cursor| cursor.epoch())).unwrap_or(0);
         let mut batches = loader.epoch(epoch);
-        if let Some((cursor, path)) = cursor.zip(self.cursor.as_ref()) {
-            let cursor = if self.ignore_content { cursor.ignoring_content() } else { cursor };
+        if let (Some(mut cursor), Some(path)) = (cursor, &self.cursor) {
+            if self.ignore_content {
+                cursor = cursor.ignoring_content();
+            }
+            if self.ignore_data {
+                cursor = cursor.ignoring_data();
+            }
             batches = batches.resume(&cursor).with_context(|| path.display().to_string())?;
         }
         for batch in batches.by_ref().take(self.limit.unwrap_or(usize::MAX)) {
@@ -113,10 +155,12 @@ fn read_cursor(path: &Path) -> Result<Cursor> {
         serde_json::from_str(&tallow_files::read_text(path)?).with_context(not_a_cursor)?;
     // Tools that pass JSON through doubles write 3 as 3.0.
     for value in cursor.as_object_mut().into_iter().flat_map(|fields| fields.values_mut()) {
-        if let Some(whole) =
-            value.as_f64().filter(|x| value.is_f64() && x.fract() == 0.0 && *x >= 0.0)
+        if value.is_f64()
+            && let Some(number) = value.as_f64()
+            && number.fract() == 0.0
+            && number >= 0.0
         {
-            *value = (whole as u64).into();
+            *value = (number as u64).into();
         }
     }
     serde_json::from_value(cursor).with_context(not_a_cursor)

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tallow_multiview::SceneConfig;
 use toml::Value;
@@ -43,7 +44,7 @@ impl ConfigFile {
         }
     }
 
-    pub fn table<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
+    pub fn table<T: DeserializeOwned + Serialize + Default>(&self, name: &str) -> Result<T> {
         if is_yaml(&self.path) {
             log::warn!(
                 "{}: YAML sets only the scenes, so [{name}] has its defaults",
@@ -52,8 +53,20 @@ impl ConfigFile {
         }
         let Some(table) = self.tables.get(name) else { return Ok(T::default()) };
         let place = || format!("{}, table [{name}]", self.path.display());
-        whole_floats_as_integers(table.clone()).try_into().with_context(place)
+        let parsed = whole_floats_as_integers(table.clone()).try_into();
+        parsed.map_err(with_setting_names::<T>).with_context(place)
     }
+}
+
+/// For an unknown field, serde lists the known ones only if the struct has none flattened.
+fn with_setting_names<T: Serialize + Default>(error: toml::de::Error) -> anyhow::Error {
+    let message = error.message();
+    if !message.starts_with("unknown field") || message.contains("expected") {
+        return error.into();
+    }
+    let defaults = serde_json::to_value(T::default()).unwrap_or_default();
+    let names = defaults.as_object().into_iter().flat_map(serde_json::Map::keys);
+    anyhow!("{message}, expected one of {}", Vec::from_iter(names.map(String::as_str)).join(", "))
 }
 
 fn is_yaml(path: &Path) -> bool {

@@ -6,16 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use serde_json::json;
-use tallow_go::{
-    Error, Game, GoBatch, GoConfig, GoDataset, PackConfig, PackEvent, PackSummary, SkipReason,
-    Split,
-};
-use tallow_loader::Order;
+use tallow_go::{Error, Game, GoConfig, GoDataset, PackConfig, PackSummary, SkipReason};
 use tallow_tokens::Dtype;
 
-use crate::batches::{BatchFlags, nested};
+use crate::batches::BatchFlags;
 use crate::output::Output;
-use crate::table::abridged;
+use crate::token_rows::{self, Numbering};
 use crate::{Usage, stderr};
 
 #[derive(Subcommand)]
@@ -56,9 +52,6 @@ pub struct Pack {
     /// Name everything that is skipped, not only the first few
     #[arg(long)]
     list_skipped: bool,
-    /// Which files and games are taken; 1 gives what the first release packed
-    #[arg(long, value_name = "N", default_value_t = PackConfig::default().rules)]
-    rules: u32,
 }
 
 /// Print one epoch's batches, as a model would get them
@@ -69,28 +62,19 @@ pub struct Pack {
 pub struct Batches {
     /// The folder that holds train, val and test
     dir: PathBuf,
-    /// train, val or test
-    #[arg(long, default_value = "train")]
-    split: Split,
-    /// Records in a batch, on each rank [default: 32]
-    #[arg(long, value_name = "N")]
-    batch_size: Option<usize>,
     /// The feature that holds the tokens [default: input_ids]
     #[arg(long, value_name = "NAME")]
     feature: Option<String>,
     /// The type of the ids, if the feature holds an array's raw bytes
     #[arg(long, value_name = "TYPE")]
     dtype: Option<Dtype>,
-    /// full, or blocks to read long runs and only this rank's share [default: blocks from a URL, else full]
-    #[arg(long)]
-    order: Option<Order>,
     /// Turn or mirror each game of train, in one of the board's eight ways
     #[arg(long)]
     symmetries: bool,
     /// Also read the shards in the folders within the split's
     #[arg(long)]
     recursive: bool,
-    /// Read only files named like *.tfrecord, as the first release did
+    /// Read only files named like *.tfrecord
     #[arg(long)]
     shards_by_name: bool,
     #[command(flatten)]
@@ -111,21 +95,16 @@ impl Batches {
     fn run(self, output: &mut Output) -> Result<()> {
         let flags = self.flags;
         let mut config: GoConfig = flags.config_file()?.table("go")?;
-        flags.apply(
-            &mut config.seed,
-            &mut config.shard,
-            &mut config.threads,
-            &mut config.keep_remainder,
-        )?;
-        config.batch_size = self.batch_size.unwrap_or(config.batch_size);
-        config.order = self.order.unwrap_or(config.order);
+        flags.apply(&mut config.loader)?;
         config.feature = self.feature.unwrap_or(config.feature);
         config.dtype = self.dtype.or(config.dtype);
         config.symmetries |= self.symmetries;
         config.recursive |= self.recursive;
         config.shards_by_name |= self.shards_by_name;
-        let loader = GoDataset::open(self.dir, config)?.split(self.split)?;
-        flags.for_each(&loader, output, print_batch)
+        let loader = GoDataset::open(self.dir, config)?.split(flags.split()?)?;
+        flags.for_each(&loader, output, |output, batch| {
+            token_rows::print(output, &batch, Numbering::Records, true)
+        })
     }
 }
 
@@ -188,50 +167,10 @@ impl Pack {
             .with_board_size(self.board_size)
             .with_shares(self.split)
             .with_continue_games(self.continue_games)
-            .with_rules(self.rules);
-        let mut skips = Skips::new(self.list_skipped);
-        let bar = stderr::progress_bar().with_message("packing");
-        let packed = tallow_go::pack(&self.inputs, self.out, &config, |event| match event {
-            PackEvent::Progress { done, total } => {
-                bar.set_length(total as u64);
-                bar.set_position(done as u64);
-            }
-            PackEvent::Skipped(reason) => skips.name(&reason),
-            _ => {}
-        });
-        if skips.unnamed > 0 {
-            stderr::line(
-                "skipped",
-                format_args!("{} more; --list-skipped names all", skips.unnamed),
-            );
-        }
-        print_summary(&packed?, output)
-    }
-}
-
-/// How many more skips are named. Sound games that don't fit come by the hundred, and must not
-/// crowd out the broken files.
-struct Skips {
-    games_left: u64,
-    broken_left: u64,
-    unnamed: u64,
-}
-
-impl Skips {
-    fn new(names_all: bool) -> Self {
-        let at_most = |count| if names_all { u64::MAX } else { count };
-        Self { games_left: at_most(5), broken_left: at_most(20), unnamed: 0 }
-    }
-
-    fn name(&mut self, reason: &Error) {
-        let is_game = matches!(reason, Error::Unpackable { .. });
-        let left = if is_game { &mut self.games_left } else { &mut self.broken_left };
-        if *left == 0 {
-            self.unnamed += 1;
-        } else {
-            *left -= 1;
-            stderr::line("skipped", reason);
-        }
+            .with_list_skipped(self.list_skipped);
+        let summary =
+            tallow_go::pack(&self.inputs, self.out, &config, stderr::progress("packing"))?;
+        print_summary(&summary, output)
     }
 }
 
@@ -259,36 +198,4 @@ fn print_summary(summary: &PackSummary, output: &mut Output) -> Result<()> {
             ("padding", format!("{:.1}%", 100.0 * summary.padding())),
         ],
     )
-}
-
-fn print_batch(output: &mut Output, batch: GoBatch) -> Result<()> {
-    #[derive(serde::Serialize)]
-    struct Line<'a, Ids, Mask> {
-        inputs: Ids,
-        labels: Ids,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        mask: Option<Mask>,
-        records: &'a [u64],
-        filler: usize,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        positions: Option<Ids>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        segments: Option<Ids>,
-    }
-    let real = batch.real_rows;
-    let line = Line {
-        inputs: nested(&batch.inputs, real),
-        labels: nested(&batch.labels, real),
-        mask: batch.mask.as_ref().map(|mask| nested(mask, real)),
-        records: &batch.records[..real],
-        filler: batch.records.len() - real,
-        positions: batch.positions.as_ref().map(|positions| nested(positions, real)),
-        segments: batch.segments.as_ref().map(|segments| nested(segments, real)),
-    };
-    let row = [
-        ("shape", format!("{real} × {}", batch.inputs.ncols())),
-        ("records", abridged(line.records)),
-        ("first inputs", abridged(batch.inputs.row(0).iter().filter(|_| real > 0))),
-    ];
-    output.item(&line, row)
 }

@@ -4,17 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::{Args, Subcommand};
-use serde::Serialize;
 use serde_json::json;
-use tallow_loader::Order;
-use tallow_tokens::{
-    Dtype, Error, Pack, TokenBatch, TokenConfig, TokenDataset, TokenFile, TokenSource,
-};
+use tallow_tokens::{Dtype, Error, Pack, Split, TokenConfig, TokenDataset, TokenFile, TokenSource};
 
-use crate::batches::{BatchFlags, nested};
+use crate::batches::BatchFlags;
 use crate::config_file::ConfigFile;
 use crate::output::Output;
-use crate::table::abridged;
+use crate::token_rows::{self, Numbering};
 use crate::{Usage, stderr};
 
 #[derive(Subcommand)]
@@ -72,24 +68,12 @@ pub struct Batches {
     sources: Vec<TokenSource>,
     #[command(flatten)]
     rows: RowFlags,
-    /// Rows in a batch, on each rank [default: 32]
-    #[arg(long, value_name = "N")]
-    batch_size: Option<usize>,
     /// The feature of TFRecord files that holds the ids [default: input_ids]
     #[arg(long, value_name = "NAME")]
     feature: Option<String>,
     /// Hold out this share of each source, at its end [default: 0]
     #[arg(long, value_name = "SHARE")]
     validation: Option<f64>,
-    /// train, or val for the held-out share and the files named for validation
-    #[arg(long, default_value = "train", value_parser = ["train", "val"])]
-    split: String,
-    /// Keep the stored order
-    #[arg(long)]
-    no_shuffle: bool,
-    /// full, or blocks to read long runs and only this rank's share [default: blocks from a URL, else full]
-    #[arg(long)]
-    order: Option<Order>,
     #[command(flatten)]
     flags: BatchFlags,
 }
@@ -109,18 +93,18 @@ pub struct RowFlags {
     /// The id that begins a document, as in llm.c's data
     #[arg(long, value_name = "ID")]
     bos: Option<u32>,
-    /// concat cuts rows from the stream; fit packs whole documents [default: concat]
+    /// concat cuts rows from the stream; fit packs whole documents; records takes each TFRecord as a row [default: records for packed games, else concat]
     #[arg(long)]
     pack: Option<Pack>,
 }
 
 impl RowFlags {
     pub fn apply(&self, config: &mut TokenConfig) {
-        config.seq_len = self.seq_len.unwrap_or(config.seq_len);
+        config.seq_len = self.seq_len.or(config.seq_len);
         config.dtype = self.dtype.or(config.dtype);
         config.eos = self.eos.or(config.eos);
         config.bos = self.bos.or(config.bos);
-        config.pack = self.pack.unwrap_or(config.pack);
+        config.pack = self.pack.or(config.pack);
     }
 }
 
@@ -195,78 +179,31 @@ fn convert(_: &[PathBuf], _: PathBuf, _: &str, _: &mut Output) -> Result<()> {
 impl Batches {
     fn run(self, output: &mut Output) -> Result<()> {
         let config = self.config()?;
-        let is_padded = config.pack == Pack::Fit;
+        let split = self.flags.split()?;
         let dataset = TokenDataset::mix(self.sources, config)?;
-        let loader = if self.split == "val" {
-            let Some(loader) = dataset.validation()? else {
-                bail!(Usage(
-                    "nothing is held out; set --validation, or name a folder that has files for both splits".into()
-                ))
-            };
-            loader
-        } else {
-            let loader = dataset.train()?;
-            dataset.sources().iter().for_each(|source| log::info!("{source}"));
-            loader
+        let loader = match dataset.split(split) {
+            Err(error @ Error::NoSplit { .. }) if split != Split::Train => {
+                bail!(Usage(error.to_string()))
+            }
+            opened => opened?,
         };
-        self.flags.for_each(&loader, output, |output, batch| print_batch(output, &batch, is_padded))
+        if split == Split::Train {
+            for source in dataset.sources() {
+                log::info!("{source}");
+            }
+        }
+        let may_be_padded = matches!(dataset.config().pack, Some(Pack::Fit | Pack::Records));
+        self.flags.for_each(&loader, output, |output, batch| {
+            token_rows::print(output, &batch, Numbering::Rows, may_be_padded)
+        })
     }
 
     fn config(&self) -> Result<TokenConfig> {
         let mut config: TokenConfig = self.flags.config_file()?.table("tokens")?;
-        self.flags.apply(
-            &mut config.seed,
-            &mut config.shard,
-            &mut config.threads,
-            &mut config.keep_remainder,
-        )?;
+        self.flags.apply(&mut config.loader)?;
         self.rows.apply(&mut config);
-        config.batch_size = self.batch_size.unwrap_or(config.batch_size);
         config.feature = self.feature.clone().unwrap_or(config.feature);
         config.validation = self.validation.unwrap_or(config.validation);
-        config.shuffle &= !self.no_shuffle;
-        config.order = self.order.unwrap_or(config.order);
         Ok(config)
     }
-}
-
-fn print_batch(output: &mut Output, batch: &TokenBatch, is_padded: bool) -> Result<()> {
-    #[derive(Serialize)]
-    struct Line<'a, Ids, Mask> {
-        inputs: Ids,
-        labels: Ids,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        mask: Option<Mask>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        positions: Option<Ids>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        segments: Option<Ids>,
-        sources: &'a [usize],
-        rows: &'a [u64],
-        filler: usize,
-    }
-    let real = batch.real_rows;
-    let seq_len = batch.inputs.ncols();
-    let hides_labels = batch.real_tokens() < real * seq_len;
-    let line = Line {
-        inputs: nested(&batch.inputs, real),
-        labels: nested(&batch.labels, real),
-        mask: batch
-            .mask
-            .as_ref()
-            .filter(|_| is_padded || hides_labels)
-            .map(|mask| nested(mask, real)),
-        positions: batch.positions.as_ref().map(|positions| nested(positions, real)),
-        segments: batch.segments.as_ref().map(|segments| nested(segments, real)),
-        sources: &batch.sources[..real],
-        rows: &batch.rows[..real],
-        filler: batch.rows.len() - real,
-    };
-    let row = [
-        ("shape", format!("{real} × {seq_len}")),
-        ("sources", abridged(line.sources)),
-        ("rows", abridged(line.rows)),
-        ("first inputs", abridged(batch.inputs.row(0).iter().filter(|_| real > 0))),
-    ];
-    output.item(&line, row)
 }

@@ -1,21 +1,19 @@
 //! The check `labels`: holds a batch against the same records, read plainly and decoded by prost.
 
 use anyhow::{Context, Result};
-use tallow_go::{GoConfig, GoSplit};
 use tallow_tfrecord::{Reader, Record, Values};
+use tallow_tokens::{TokenConfig, TokenRows};
 
-use super::shards::locate;
 use crate::finding::counted;
-use crate::rows::{Opened, Rows};
+use crate::rows::{Opened, locate_record, real_numbers, verify_ids, verify_mask};
 
-pub(super) fn verify(opened: &Opened<GoSplit>, config: &GoConfig) -> Result<String> {
+pub(super) fn verify(opened: &Opened, config: &TokenConfig) -> Result<String> {
     let batch = opened.splits[0].1.epoch(0).next().context("there is no batch")??;
-    let batch = GoSplit::view(&batch);
-    for (row, &number) in batch.real_numbers().iter().enumerate() {
+    for (row, &number) in real_numbers(&batch).iter().enumerate() {
         let ids = plain_ids(opened.data.train.dataset(), config, number)?;
         let name = format!("record {number}");
-        batch.verify_ids(row, &ids, &name)?;
-        batch.verify_mask(row, &ids, config.pad_id, false, &name)?;
+        verify_ids(&batch, row, &ids, &name)?;
+        verify_mask(&batch, row, &ids, config.pad_id, false, &name)?;
     }
     Ok(format!(
         "in {}, inputs are the stored ids, labels the same shifted by one, and the mask hides padding alone",
@@ -23,9 +21,9 @@ pub(super) fn verify(opened: &Opened<GoSplit>, config: &GoConfig) -> Result<Stri
     ))
 }
 
-fn plain_ids(split: &GoSplit, config: &GoConfig, number: u64) -> Result<Vec<i64>> {
+fn plain_ids(split: &TokenRows, config: &TokenConfig, number: u64) -> Result<Vec<i64>> {
     let (path, number) =
-        locate(split, number).context("a batch names a record that no shard has")?;
+        locate_record(split, number).context("a batch names a record that no shard has")?;
     let mut reader = Reader::open(path)?;
     for _ in 0..number {
         reader.next_record()?;
@@ -33,7 +31,7 @@ fn plain_ids(split: &GoSplit, config: &GoConfig, number: u64) -> Result<Vec<i64>
     ids_of(reader.next_record()?.context("a shard has lost records")?, config)
 }
 
-fn ids_of(record: Record<'_>, config: &GoConfig) -> Result<Vec<i64>> {
+fn ids_of(record: Record<'_>, config: &TokenConfig) -> Result<Vec<i64>> {
     let mut ids = Vec::new();
     let decoded = record.append_ids(&config.feature, &mut ids);
     Ok(match (record.example()?.features.remove(&config.feature), config.dtype) {
@@ -51,12 +49,12 @@ fn ids_of(record: Record<'_>, config: &GoConfig) -> Result<Vec<i64>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::go::shards::open_and_verify;
+    use crate::go::shards::{Shards, open_and_verify};
 
     #[test]
     fn labels_that_are_not_shifted_and_a_wrong_mask_fail() {
         let (mut ids, mut batch) = crate::session::for_test(|session| {
-            let ((opened, config), _) = open_and_verify(session)?;
+            let (Shards { opened, config }, _) = open_and_verify(session)?;
             verify(&opened, &config)?;
             let batch = opened.splits[0].1.epoch(0).next().unwrap()?;
             anyhow::Ok((plain_ids(opened.data.train.dataset(), &config, 0)?, batch))
@@ -65,10 +63,9 @@ mod tests {
         let cause = |outcome: Result<()>| outcome.unwrap_err().to_string();
         batch.labels = batch.inputs.clone();
         batch.mask.as_mut().unwrap()[(0, 5)] = 0;
-        let batch = GoSplit::view(&batch);
-        assert!(cause(batch.verify_ids(0, &ids, "record 0")).contains("labels of record 0"));
+        assert!(cause(verify_ids(&batch, 0, &ids, "record 0")).contains("labels of record 0"));
 
-        let of_mask = |ids: &[i64]| cause(batch.verify_mask(0, ids, Some(0), false, "record 0"));
+        let of_mask = |ids: &[i64]| cause(verify_mask(&batch, 0, ids, Some(0), false, "record 0"));
         assert!(of_mask(&ids).ends_with("hides a real label at position 5"));
         ids[3] = 0;
         assert!(of_mask(&ids).ends_with("counts padding at position 2"));

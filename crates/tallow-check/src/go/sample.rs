@@ -13,22 +13,26 @@ const STEPS: [(u8, u8); 4] = [(1, 2), (2, SIZE - 1), (SIZE - 1, SIZE - 2), (SIZE
 
 /// Writes the games as SGF and packs them, as a user would. Gives the packed folder.
 pub(crate) fn make(scratch: &Path, seed: u64) -> Result<PathBuf> {
-    let (mut rng, mut sgf) = (Rng::new(&[seed]).named("go sample"), String::new());
+    let mut rng = Rng::new(&[seed]).named("go sample");
+    let mut sgf = String::new();
     let letter = |line: u8| char::from(b'a' + line);
     for _ in 0..GAMES {
         write!(sgf, "(;SZ[{SIZE}]")?;
-        let [mut x, mut y] = [(); 2].map(|()| rng.below(SIZE.into()) as u8);
+        let mut x = rng.below(SIZE.into()) as u8;
+        let mut y = rng.below(SIZE.into()) as u8;
         for _ in 0..10 + rng.below(20) {
             let [a, b, c, d] = [x, y, SIZE - 1 - x, SIZE - 1 - y].map(letter);
             write!(sgf, ";B[{a}{b}];W[{c}{d}]")?;
             let (right, down) = STEPS[rng.below(STEPS.len())];
-            (x, y) = ((x + right) % SIZE, (y + down) % SIZE);
+            x = (x + right) % SIZE;
+            y = (y + down) % SIZE;
         }
         sgf.push_str(")\n");
     }
-    let (games, packed) = (scratch.join("games.sgf"), scratch.join("go"));
+    let games = scratch.join("games.sgf");
+    let packed = scratch.join("go");
     tallow_files::write_atomically(&games, sgf.as_bytes())?;
     let config = PackConfig::default().with_board_size(SIZE).with_seq_len(128);
-    tallow_go::pack(&[games], &packed, &config, |_| {})?;
+    tallow_go::pack(&[games], &packed, &config, |_, _| {})?;
     Ok(packed)
 }

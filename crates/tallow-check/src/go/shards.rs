@@ -1,35 +1,44 @@
 //! The check `shards`: opens them as the job would, and reads every record.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
-use tallow_go::{Error, GoConfig, GoDataset, GoSplit, Split};
+use tallow_go::{GoConfig, GoDataset};
 use tallow_loader::{Dataset, Loader};
+use tallow_tokens::{Error, Split, TokenConfig, TokenDataset, TokenRows};
 
 use super::sample;
 use crate::finding::counted;
 use crate::rows::Opened;
 use crate::session::Session;
 
-/// The id that packed games are padded with.
-const PAD_OF_GAMES: u32 = 0;
+pub(crate) struct Shards {
+    pub(super) opened: Opened,
+    /// With what packed games decide filled in.
+    pub(super) config: TokenConfig,
+}
 
-/// Also gives the settings that hold.
-pub(super) fn open_and_verify(
+pub(super) fn open_and_verify(session: &mut Session<'_>) -> Result<(Shards, String)> {
+    let (folder, config) = folder_and_config(session)?;
+    let games = GoDataset::open(folder, config)?;
+    verify(session, &games)
+}
+
+/// For a dataset whose rows are records.
+pub(crate) fn verify(
     session: &mut Session<'_>,
-) -> Result<((Opened<GoSplit>, GoConfig), String)> {
-    let (folder, mut config) = folder_and_config(session)?;
-    let dataset = GoDataset::open(folder, config.clone())?;
-    let splits = open_splits(&dataset)?;
-    let job = splits.first().map(|(_, loader)| loader.config().clone()).unwrap_or_default();
-    let job = job.with_shuffle(true).with_keep_remainder(session.config.go.keep_remainder);
-    let mut opened = Opened::read(session, &splits, job)?;
-    if let Some(vocabulary) = dataset.vocabulary() {
-        opened.vocab_size = vocabulary.size().into();
-        config.pad_id.get_or_insert(PAD_OF_GAMES);
+    dataset: &TokenDataset,
+) -> Result<(Shards, String)> {
+    let config = dataset.config().clone();
+    let splits = open_splits(dataset)?;
+    let mut opened = Opened::read(session, &splits, config.loader.clone())?;
+    if dataset.manifest().is_some()
+        && let Some(size) = config.vocab_size
+    {
+        opened.vocab_size = size.into();
     }
     let detail = describe(&splits) + &opened.note_on_batch_size(config.batch_size);
-    Ok(((opened, config), detail))
+    Ok((Shards { opened, config }, detail))
 }
 
 fn folder_and_config(session: &Session<'_>) -> Result<(PathBuf, GoConfig)> {
@@ -48,35 +57,24 @@ fn folder_and_config(session: &Session<'_>) -> Result<(PathBuf, GoConfig)> {
     Ok((sample::make(&session.scratch, config.seed)?, config))
 }
 
-fn open_splits(dataset: &GoDataset) -> Result<Vec<(Split, Loader<GoSplit>)>> {
+fn open_splits(dataset: &TokenDataset) -> Result<Vec<(Split, Loader<TokenRows>)>> {
     let mut splits = Vec::new();
     for split in Split::ALL {
         // A few packed games may all have gone to val or test.
-        let may_lack = split != Split::Train || dataset.vocabulary().is_some();
+        let may_lack = split != Split::Train || dataset.manifest().is_some();
         match dataset.evaluation(split) {
-            Err(Error::MissingSplit { .. } | Error::EmptySplit { .. }) if may_lack => {}
+            Err(Error::NoSplit { .. }) if may_lack => {}
             opened => splits.push((split, opened?)),
         }
     }
     Ok(splits)
 }
 
-fn describe(splits: &[(Split, Loader<GoSplit>)]) -> String {
-    let one = |(split, loader): &(Split, Loader<GoSplit>)| {
+fn describe(splits: &[(Split, Loader<TokenRows>)]) -> String {
+    let one = |(split, loader): &(Split, Loader<TokenRows>)| {
         let data = loader.dataset();
         let shards = counted(data.shards().len(), "shard");
         format!("{split} {} × {} tokens in {shards}", data.samples(), data.seq_len() + 1)
     };
     format!("every record verified: {}", splits.iter().map(one).collect::<Vec<_>>().join(", "))
-}
-
-/// The shard that holds a record of the split, and the record's number there.
-pub(super) fn locate(split: &GoSplit, mut number: u64) -> Option<(&Path, u64)> {
-    for (path, records) in split.shards() {
-        if number < records {
-            return Some((path, number));
-        }
-        number -= records;
-    }
-    None
 }

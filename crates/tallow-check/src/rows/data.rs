@@ -1,9 +1,9 @@
 //! The check `data` for tokens: what the survey's sample says of the records.
 
-use tallow_go::Split;
+use tallow_tokens::{Split, TokenRows};
 
 use super::survey::{Address, Padding, Sampled, WINDOW};
-use super::{Opened, Rows};
+use super::{Opened, origin};
 use crate::finding::{Finding, Share};
 use crate::session::Session;
 
@@ -18,13 +18,13 @@ const PADDED: f64 = 0.25;
 /// With this share of constant records, training is pointless.
 const NEARLY_ALL: f64 = 0.9;
 
-struct SplitSample<'a, D> {
-    opened: &'a Opened<D>,
+struct SplitSample<'a> {
+    opened: &'a Opened,
     split: Split,
     records: Vec<&'a Sampled>,
 }
 
-pub(crate) fn judge<D: Rows>(session: &mut Session<'_>, opened: &Opened<D>) -> String {
+pub(crate) fn judge(session: &mut Session<'_>, opened: &Opened) -> String {
     let mut sizes = Vec::new();
     for &(split, _) in &opened.splits {
         let records = opened.survey.sample.iter().filter(|record| record.address.0 == split);
@@ -43,12 +43,12 @@ pub(crate) fn judge<D: Rows>(session: &mut Session<'_>, opened: &Opened<D>) -> S
     }
     format!(
         "looked for shared, repeated, constant and mostly padded {}s in a sample of {}",
-        D::NOUN,
+        origin::noun(opened.data.train.dataset()),
         sizes.join(", ")
     )
 }
 
-impl<D: Rows> SplitSample<'_, D> {
+impl SplitSample<'_> {
     fn shared(&self) -> Option<Finding> {
         let least = if self.compares_windows() { SHARED_WINDOWS } else { SHARED };
         let (share, example) = self.having(|record| record.shared.is_some(), least)?;
@@ -81,7 +81,9 @@ impl<D: Rows> SplitSample<'_, D> {
         let (share, example) = self.having(is_repeated, least)?;
         let are_alike = self.records.iter().all(|record| record.hash == example.hash);
         let seen = match are_alike {
-            true => format!("all {} sampled {} {}s are alike", share.whole, self.split, D::NOUN),
+            true => {
+                format!("all {} sampled {} {}s are alike", share.whole, self.split, self.noun())
+            }
             false => format!("{} are repeated", self.counting(share)),
         };
         let text = format!(
@@ -108,7 +110,7 @@ impl<D: Rows> SplitSample<'_, D> {
              `seq_len`",
             self.counting(share),
             self.name(example.address),
-            D::NOUN
+            self.noun()
         )))
     }
 
@@ -119,12 +121,20 @@ impl<D: Rows> SplitSample<'_, D> {
         share.reaches(least).then(|| (share, found[0]))
     }
 
+    fn rows(&self) -> &TokenRows {
+        self.opened.data.train.dataset()
+    }
+
+    fn noun(&self) -> &'static str {
+        origin::noun(self.rows())
+    }
+
     fn counting(&self, share: Share) -> String {
-        share.counting(&format!("sampled {} {}s", self.split, D::NOUN))
+        share.counting(&format!("sampled {} {}s", self.split, self.noun()))
     }
 
     fn compares_windows(&self) -> bool {
-        !D::IS_ALIGNED && self.opened.data.train.dataset().seq_len() >= 2 * WINDOW
+        !self.rows().are_records() && self.rows().seq_len() >= 2 * WINDOW
     }
 
     fn likeness(&self, original: Address, copy: Address) -> String {
@@ -137,7 +147,7 @@ impl<D: Rows> SplitSample<'_, D> {
 
     fn name(&self, (split, number): Address) -> String {
         let loader = self.opened.splits.iter().find(|(found, _)| *found == split);
-        let place = loader.and_then(|(_, loader)| loader.dataset().place_of(number));
-        place.unwrap_or_else(|| format!("{} {number} of {split}", D::NOUN))
+        let place = loader.and_then(|(_, loader)| origin::describe(loader.dataset(), number));
+        place.unwrap_or_else(|| format!("{} {number} of {split}", self.noun()))
     }
 }

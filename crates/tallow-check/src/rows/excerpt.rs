@@ -3,14 +3,13 @@
 use candle_core::{Result, Tensor};
 use ndarray::Array2;
 use tallow_loader::{Rng, ToDevice, Upload};
-
-use super::{Rows, View};
+use tallow_tokens::TokenBatch;
 
 pub(super) const MOST_ROWS: usize = 16;
 
-pub(crate) struct Excerpt<D: Rows> {
+pub(crate) struct Excerpt {
     /// The batch that it is cut from, which stays on the host.
-    whole: D::Batch,
+    whole: TokenBatch,
     inputs: Array2<u32>,
     labels: Array2<u32>,
     mask: Array2<u8>,
@@ -22,22 +21,22 @@ pub(crate) struct ExcerptTensors {
     pub(super) mask: Tensor,
 }
 
-impl<D: Rows> Excerpt<D> {
+impl Excerpt {
     /// Up to `context` tokens from each of the first rows, with their ids folded into `classes`.
-    pub(super) fn of(whole: D::Batch, context: usize, classes: u32) -> Self {
-        let batch = D::view(&whole);
+    pub(super) fn of(whole: TokenBatch, context: usize, classes: u32) -> Self {
+        let batch = &whole;
         let rows = batch.inputs.nrows().min(MOST_ROWS);
         let length = batch.inputs.ncols().min(context);
-        let starts: Vec<_> = (0..rows).map(|row| start_in(&batch, row, length)).collect();
+        let starts: Vec<_> = (0..rows).map(|row| start_in(batch, row, length)).collect();
         let cut = |ids: &Array2<u32>| {
             Array2::from_shape_fn((rows, length), |(row, at)| {
                 ids[(row, starts[row] + at)] % classes
             })
         };
-        let inputs = cut(batch.inputs);
-        let labels = cut(batch.labels);
+        let inputs = cut(&batch.inputs);
+        let labels = cut(&batch.labels);
         let mask = Array2::from_shape_fn((rows, length), |(row, at)| {
-            batch.mask.map_or(1, |mask| mask[(row, starts[row] + at)])
+            batch.mask.as_ref().map_or(1, |mask| mask[(row, starts[row] + at)])
         });
         Self { whole, inputs, labels, mask }
     }
@@ -48,22 +47,22 @@ impl<D: Rows> Excerpt<D> {
 }
 
 /// Where `length` tokens begin among a row's real ones. The record's number decides it.
-fn start_in(batch: &View<'_>, row: usize, length: usize) -> usize {
-    let real = match batch.mask {
+fn start_in(batch: &TokenBatch, row: usize, length: usize) -> usize {
+    let real = match &batch.mask {
         Some(mask) => mask.row(row).iter().rposition(|&counts| counts == 1).map_or(0, |at| at + 1),
         None => batch.inputs.ncols(),
     };
-    Rng::new(&[batch.numbers[row]]).below(real.saturating_sub(length) + 1)
+    Rng::new(&[batch.rows[row]]).below(real.saturating_sub(length) + 1)
 }
 
 /// The rest follows from the whole batch.
-impl<D: Rows> PartialEq for Excerpt<D> {
+impl PartialEq for Excerpt {
     fn eq(&self, other: &Self) -> bool {
         self.whole == other.whole
     }
 }
 
-impl<D: Rows> ToDevice for Excerpt<D> {
+impl ToDevice for Excerpt {
     type Tensors = ExcerptTensors;
 
     fn upload(&self, upload: &mut Upload) -> Result<ExcerptTensors> {

@@ -5,9 +5,10 @@ use candle_core::{Module, Tensor};
 use candle_nn::VarBuilder;
 use tallow_loader::Mapped;
 use tallow_ops::{Attention, Embedding, Linear, Rotary};
+use tallow_tokens::TokenRows;
 
+use super::Opened;
 use super::excerpt::{Excerpt, MOST_ROWS};
-use super::{Opened, Rows};
 use crate::layers::{Blocks, embedding, linear};
 use crate::training::{Batch, Data, Loss, Task};
 
@@ -21,17 +22,17 @@ const MOST_CONTEXT: usize = 48;
 const FEWEST_CLASSES: u64 = 64;
 const MOST_CLASSES: u64 = 512;
 
-type Excerpts<D> = Mapped<D, Excerpt<D>>;
+type Excerpts = Mapped<TokenRows, Excerpt>;
 
-pub(crate) struct NextToken<D: Rows> {
-    data: Data<Excerpts<D>>,
+pub(crate) struct NextToken {
+    data: Data<Excerpts>,
     vocab_size: u64,
     classes: usize,
     context: usize,
 }
 
-impl<D: Rows> NextToken<D> {
-    pub(crate) fn new(Opened { data, vocab_size, .. }: Opened<D>) -> Self {
+impl NextToken {
+    pub(crate) fn new(Opened { data, vocab_size, .. }: Opened) -> Self {
         let classes = vocab_size.clamp(FEWEST_CLASSES, MOST_CLASSES) as usize;
         let context = data.train.dataset().seq_len().min(MOST_CONTEXT);
         let data = data.map(move |batch| Excerpt::of(batch, context, classes as u32));
@@ -39,14 +40,14 @@ impl<D: Rows> NextToken<D> {
     }
 }
 
-impl<D: Rows> Task for NextToken<D> {
-    type Data = Excerpts<D>;
+impl Task for NextToken {
+    type Data = Excerpts;
     type Model = Transformer;
 
     const UNIT: &str = "tokens";
     const LEARNING_RATE: f64 = 3e-3;
 
-    fn data(&self) -> &Data<Excerpts<D>> {
+    fn data(&self) -> &Data<Excerpts> {
         &self.data
     }
 

@@ -1,10 +1,9 @@
 //! Splits that have been read from end to end.
 
 use anyhow::{Context, Result};
-use tallow_go::Split;
-use tallow_loader::{Loader, LoaderConfig, Order};
+use tallow_loader::{Dataset, Loader, LoaderConfig, Order};
+use tallow_tokens::{Split, TokenRows};
 
-use super::Rows;
 use super::survey::Survey;
 use crate::session::Session;
 use crate::training::Data;
@@ -12,34 +11,34 @@ use crate::training::Data;
 /// The most tokens in a batch of the check, which bounds a step's loading for very long rows.
 const BATCH_TOKENS: usize = 1 << 20;
 
-pub(crate) struct Opened<D> {
-    pub(crate) data: Data<D>,
+pub(crate) struct Opened {
+    pub(crate) data: Data<TokenRows>,
     pub(crate) vocab_size: u64,
     /// Unshuffled, with each row once. The first is that of `data.train`.
-    pub(crate) splits: Vec<(Split, Loader<D>)>,
+    pub(crate) splits: Vec<(Split, Loader<TokenRows>)>,
     pub(super) survey: Survey,
 }
 
-impl<D: Rows> Opened<D> {
+impl Opened {
     /// Reads every row. Training will follow `job`, with batches that the data can fill.
     pub(crate) fn read(
         session: &mut Session<'_>,
-        splits: &[(Split, Loader<D>)],
+        splits: &[(Split, Loader<TokenRows>)],
         job: LoaderConfig,
     ) -> Result<Self> {
-        let fit = |(split, loader): &(Split, Loader<D>)| Ok((*split, fitted(loader)?));
+        let fit = |(split, loader): &(Split, Loader<TokenRows>)| Ok((*split, fitted(loader)?));
         let splits = splits.iter().map(fit).collect::<Result<Vec<_>>>()?;
-        let mut survey = Survey::new(job.seed, D::IS_ALIGNED);
+        let (_, in_file_order) = splits.first().context("no split holds a record")?;
+        let mut survey = Survey::new(job.seed, in_file_order.dataset().are_records());
         // Train comes last, so that the rows sampled from the others are looked for in all of it.
         for (split, loader) in splits.iter().rev() {
             survey.begin(*split, loader.dataset().samples());
             for (step, batch) in (1..).zip(loader.epoch(0)) {
-                survey.add(&D::view(&batch?));
+                survey.add(&batch?);
                 session.progress(step, loader.steps_per_epoch());
             }
         }
 
-        let (_, in_file_order) = splits.first().context("no split holds a record")?;
         let data = Data {
             train: in_file_order
                 .with_config(job.with_batch_size(in_file_order.config().batch_size))?,
@@ -59,7 +58,7 @@ impl<D: Rows> Opened<D> {
 }
 
 /// In file order, whatever the job's, and with batches that the data can fill.
-fn fitted<D: Rows>(loader: &Loader<D>) -> Result<Loader<D>> {
+fn fitted(loader: &Loader<TokenRows>) -> Result<Loader<TokenRows>> {
     let rows = loader.dataset();
     let most = (BATCH_TOKENS / rows.seq_len()).clamp(1, rows.samples() as usize);
     let batch_size = loader.config().batch_size.min(most);

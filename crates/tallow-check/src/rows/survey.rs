@@ -12,10 +12,10 @@ use std::hash::BuildHasher;
 
 use foldhash::quality::FixedState;
 use ndarray::ArrayView1;
-use tallow_go::Split;
 use tallow_loader::{Permutation, Rng};
+use tallow_tokens::{Split, TokenBatch};
 
-use super::View;
+use super::batch::real_numbers;
 
 /// From each split.
 const SAMPLED_RECORDS: u64 = 4096;
@@ -49,6 +49,7 @@ pub(super) struct Survey {
     pub(super) sample: Vec<Sampled>,
     pub(super) top_id: u32,
     seed: u64,
+    /// Whether a copy of the data would make the same rows. Otherwise it may begin anywhere in one.
     is_aligned: bool,
     split: Split,
     /// The numbers of the current split's records that are sampled.
@@ -81,18 +82,21 @@ impl Survey {
         }
     }
 
-    pub(super) fn add(&mut self, batch: &View<'_>) {
+    pub(super) fn add(&mut self, batch: &TokenBatch) {
         self.top_id = batch.labels.fold(self.top_id, |top, &id| top.max(id));
         self.top_id = batch.inputs.column(0).fold(self.top_id, |top, &id| top.max(id));
-        for (row, &number) in batch.real_numbers().iter().enumerate() {
+        for (row, &number) in real_numbers(batch).iter().enumerate() {
             let first = batch.inputs[(row, 0)];
             let labels = batch.labels.row(row);
             let hashes = self.hashes(first, labels.as_slice().unwrap_or_default());
             let address = (self.split, number);
             for position in hashes.iter().flat_map(|hash| self.watched.remove(hash)).flatten() {
                 let earlier = &mut self.sample[position];
-                let is_repeat = earlier.address.0 == self.split;
-                *if is_repeat { &mut earlier.repeat } else { &mut earlier.shared } = Some(address);
+                if earlier.address.0 == self.split {
+                    earlier.repeat = Some(address);
+                } else {
+                    earlier.shared = Some(address);
+                }
             }
             if self.chosen.contains(&number) {
                 self.watched.insert(hashes[0], vec![self.sample.len()]);
@@ -100,7 +104,7 @@ impl Survey {
                     address,
                     hash: hashes[0],
                     constant: labels.iter().all(|&id| id == first).then_some(first),
-                    padding: padding(labels, batch.mask.map(|mask| mask.row(row))),
+                    padding: padding(labels, batch.mask.as_ref().map(|mask| mask.row(row))),
                     repeat: None,
                     shared: None,
                 });
@@ -108,7 +112,7 @@ impl Survey {
         }
     }
 
-    /// What a row is known by, and then whatever else in it another row may be known by.
+    /// The hashes that another row may have in common with this one. The first stands for the row.
     fn hashes(&self, first: u32, labels: &[u32]) -> Vec<u64> {
         let hasher = FixedState::default();
         let mut hashes = Vec::new();

@@ -5,9 +5,12 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use tallow_go::{GoConfig, GoDataset, Split};
 use tallow_loader::{Loader, Row, Source};
-use tallow_tokens::{Dtype, SourceSummary, TokenConfig, TokenDataset, TokenRows, TokenSource};
+use tallow_tokens::{
+    Dtype, Error, Pack, SourceSummary, TokenConfig, TokenDataset, TokenRows, TokenSource,
+};
 
 use crate::finding::counted;
+use crate::go::{self, Shards};
 use crate::rows::Opened;
 use crate::session::Session;
 
@@ -15,18 +18,33 @@ use crate::session::Session;
 const END_OF_GAME: u32 = 2;
 
 pub(super) struct Sources {
-    pub(super) opened: Opened<TokenRows>,
+    pub(super) opened: Opened,
     /// The training rows in the job's order, but with no weights.
     pub(super) each_once: Loader<TokenRows>,
     pub(super) summaries: Vec<SourceSummary>,
     pub(super) config: TokenConfig,
 }
 
-pub(super) fn open_and_verify(session: &mut Session<'_>) -> Result<(Sources, String)> {
+pub(super) enum Verified {
+    Streams(Box<Sources>),
+    /// Rows that are records get the checks of the suite `go`.
+    Records(Box<Shards>),
+}
+
+pub(super) fn open_and_verify(session: &mut Session<'_>) -> Result<(Verified, String)> {
     let (sources, config) = sources_and_config(session)?;
     let dataset = TokenDataset::mix(sources, config.clone().with_keep_remainder(true))?;
+    if dataset.config().pack == Some(Pack::Records) {
+        let (shards, detail) = go::verify(session, &dataset)?;
+        return Ok((Verified::Records(Box::new(shards)), detail));
+    }
     let mut splits = vec![(Split::Train, dataset.unweighted().train()?)];
-    splits.extend(dataset.validation()?.map(|loader| (Split::Val, loader)));
+    for split in [Split::Val, Split::Test] {
+        match dataset.split(split) {
+            Err(Error::NoSplit { .. }) => {}
+            opened => splits.push((split, opened?)),
+        }
+    }
     let mut files: Vec<_> = splits.iter().flat_map(|(_, rows)| rows.dataset().files()).collect();
     files.sort_by_key(|file| file.path());
     files.dedup_by_key(|file| file.path());
@@ -44,7 +62,8 @@ pub(super) fn open_and_verify(session: &mut Session<'_>) -> Result<(Sources, Str
         Vec::from_iter(summaries.iter().map(ToString::to_string)).join("; "),
         opened.note_on_batch_size(config.batch_size)
     );
-    Ok((Sources { opened, each_once, summaries, config }, detail))
+    let sources = Sources { opened, each_once, summaries, config };
+    Ok((Verified::Streams(Box::new(sources)), detail))
 }
 
 fn sources_and_config(session: &Session<'_>) -> Result<(Vec<TokenSource>, TokenConfig)> {
@@ -60,7 +79,7 @@ fn sources_and_config(session: &Session<'_>) -> Result<(Vec<TokenSource>, TokenC
         .with_batch_size(asked.batch_size)
         .with_threads(asked.threads)
         .with_order(asked.order)
-        .with_pack(asked.pack)
+        .with_pack(if asked.pack == Some(Pack::Fit) { Pack::Fit } else { Pack::Concat })
         .with_seq_len(128)
         .with_dtype(Dtype::U16)
         .with_eos(END_OF_GAME)
@@ -72,7 +91,7 @@ fn sources_and_config(session: &Session<'_>) -> Result<(Vec<TokenSource>, TokenC
 /// The synthetic games of `go`, as nanoGPT would store them.
 fn make_sample(scratch: &Path, seed: u64) -> Result<PathBuf> {
     let config = GoConfig::default().with_index_dir(scratch.join("index"));
-    let games = GoDataset::open(crate::go::sample::make(scratch, seed)?, config)?;
+    let games = GoDataset::open(go::sample::make(scratch, seed)?, config)?;
     let records = games.records(Split::Train)?;
     let mut bytes = Vec::new();
     for record in 0..records.samples() {

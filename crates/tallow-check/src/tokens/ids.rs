@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
-use tallow_tokens::{Dtype, Format, TokenConfig, TokenFile, TokenRows};
+use tallow_tokens::{Dtype, Format, TokenConfig, TokenFile};
 
 use crate::finding::Finding;
 use crate::rows::Opened;
@@ -16,7 +16,7 @@ const FEWEST_TOKENS: usize = 64;
 /// No vocabulary in use comes near it.
 const LARGEST_VOCABULARY: u32 = 1 << 22;
 
-pub(super) fn findings(opened: &Opened<TokenRows>, config: &TokenConfig) -> Result<Vec<Finding>> {
+pub(super) fn findings(opened: &Opened, config: &TokenConfig) -> Result<Vec<Finding>> {
     let files: Vec<_> = opened.splits.iter().flat_map(|(_, rows)| rows.dataset().files()).collect();
     let mut of_dtype = None;
     let mut unseen = vec![("eos", config.eos), ("bos", config.bos)];

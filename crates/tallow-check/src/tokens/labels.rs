@@ -1,28 +1,28 @@
-//! The check `labels` for token files: holds a batch against the stretches that it is said to have.
+//! The check `labels` for token files: holds a batch against the pieces of files that it is said to hold.
 
 use anyhow::{Context, Result, ensure};
 use tallow_loader::Loader;
 use tallow_tokens::{Format, Pack, TokenBatch, TokenConfig, TokenRows};
 
 use crate::finding::counted;
-use crate::rows::Rows;
+use crate::rows::{real_numbers, verify_ids, verify_mask};
 
 pub(super) fn verify(loader: &Loader<TokenRows>, config: &TokenConfig) -> Result<String> {
     let batch = loader.epoch(0).next().context("there is no batch")??;
-    let view = TokenRows::view(&batch);
-    for (row, &number) in view.real_numbers().iter().enumerate() {
-        let stretches = loader.dataset().locate(number)?;
+    for (row, &number) in real_numbers(&batch).iter().enumerate() {
+        let pieces = loader.dataset().locate(number)?;
         let mut ids = Vec::new();
-        for (file, tokens) in &stretches {
+        for (file, tokens) in &pieces {
             ids.extend(file.read(tokens.clone())?.into_iter().map(i64::from));
         }
         let name = format!("row {number}");
-        let may_have_no_loss = stretches.iter().any(|(file, _)| file.format() == Format::Datatrove);
-        view.verify_ids(row, &ids, &name)?;
-        view.verify_mask(row, &ids, config.pad_id, may_have_no_loss, &name)?;
+        let may_have_no_loss = pieces.iter().any(|(file, _)| file.format() == Format::Datatrove);
+        verify_ids(&batch, row, &ids, &name)?;
+        verify_mask(&batch, row, &ids, config.pad_id, may_have_no_loss, &name)?;
         verify_segments(&batch, row, config.eos).with_context(|| format!("in {name}"))?;
     }
-    let padding = if config.pack == Pack::Fit { ", and the mask hides the padding" } else { "" };
+    let padding =
+        if config.pack == Some(Pack::Fit) { ", and the mask hides the padding" } else { "" };
     let segments = batch.segments.as_ref().map_or("", |_| "; positions restart with each document");
     Ok(format!(
         "in {}, inputs are the stored ids, labels the same shifted by one{padding}{segments}",

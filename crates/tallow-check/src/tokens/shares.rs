@@ -31,7 +31,9 @@ pub(super) fn verify(train: &Loader<TokenRows>, sources: &[SourceSummary]) -> Re
     let mut drawn = vec![0u64; sources.len()];
     for batch in alone.epoch(0).take(MOST_STEPS) {
         let batch = batch?;
-        batch.sources[..batch.real_rows].iter().for_each(|&source| drawn[source] += 1);
+        for &source in &batch.sources[..batch.real_rows] {
+            drawn[source] += 1;
+        }
     }
     let all: u64 = drawn.iter().sum();
     for (source, count) in sources.iter().zip(drawn) {

@@ -2,8 +2,8 @@ use std::fs;
 use std::path::Path;
 
 use ndarray::array;
-use tallow_go::{GoBatch, GoConfig, GoDataset, GoSplit, Split};
-use tallow_loader::{Cursor, Dataset, Loader, LoaderConfig, Order, Samples, Shard, Step};
+use tallow_go::{GoConfig, GoDataset, Split, TokenBatch, TokenRows};
+use tallow_loader::{Cursor, Dataset, Layout, Loader, LoaderConfig, Order, Samples, Shard, Step};
 use tallow_tfrecord::{Compression, Example, Values, Writer};
 use tempfile::TempDir;
 
@@ -37,12 +37,10 @@ fn open(dir: &TempDir, change: impl FnOnce(&mut GoConfig)) -> GoDataset {
     GoDataset::open(dir.path(), config).unwrap()
 }
 
-fn numbers(batch: GoBatch) -> Vec<u64> {
-    assert!(
-        batch.inputs.column(0).iter().map(|&id| u64::from(id)).eq(batch.records.iter().copied())
-    );
+fn numbers(batch: TokenBatch) -> Vec<u64> {
+    assert!(batch.inputs.column(0).iter().map(|&id| u64::from(id)).eq(batch.rows.iter().copied()));
     assert_eq!(batch.inputs.column(1), batch.labels.column(0));
-    batch.records[..batch.real_rows].to_vec()
+    batch.rows[..batch.real_rows].to_vec()
 }
 
 fn epoch(dataset: &GoDataset, split: Split, epoch: u64) -> Vec<u64> {
@@ -125,14 +123,21 @@ fn a_step_loaded_alone_is_the_step_of_the_iterator() {
     assert_eq!(train.dataset().load(&step).unwrap(), train.epoch(2).nth(6).unwrap().unwrap());
 }
 
-fn first_batch(records: &[&[i64]], change: impl FnOnce(&mut GoConfig)) -> Result<GoBatch, String> {
+fn first_batch(
+    records: &[&[i64]],
+    change: impl FnOnce(&mut GoConfig),
+) -> Result<TokenBatch, String> {
     let dir = tempfile::tempdir().unwrap();
     write_shard(
-        &dir.path().join("val/a.tfrecord"),
+        &dir.path().join("train/a.tfrecord"),
         Compression::None,
         records.iter().map(|r| r.to_vec()),
     );
-    let batch = open(&dir, change).split(Split::Val).and_then(|val| val.epoch(0).next().unwrap());
+    let in_file_order = |config: &mut GoConfig| {
+        config.shuffle = false;
+        change(config);
+    };
+    let batch = open(&dir, in_file_order).train().and_then(|rows| rows.epoch(0).next().unwrap());
     batch.map_err(|error| error.to_string())
 }
 
@@ -144,11 +149,6 @@ fn padding_cutting_and_filler_are_masked() {
     assert_eq!(batch.labels, array![[0, 3], [5, 0], [7, 8], [7, 8]]);
     assert_eq!(batch.mask.as_ref().unwrap(), array![[1, 1], [1, 0], [1, 1], [0, 0]]);
     assert_eq!((batch.real_rows, batch.real_tokens()), (3, 5));
-    #[cfg(feature = "candle")]
-    {
-        let tensors = batch.to_device(&candle_core::Device::Cpu).unwrap();
-        assert_eq!(tensors.labels.to_vec2::<u32>().unwrap(), [[0, 3], [5, 0], [7, 8], [7, 8]]);
-    }
     let plain = first_batch(&records[..1], |c| (c.batch_size, c.keep_remainder) = (1, false));
     assert_eq!(plain.unwrap().mask, None);
 }
@@ -174,7 +174,7 @@ fn each_fault_has_its_own_message() {
         "no feature \"ids\"; the record has [\"input_ids\"]",
     );
     fails(&[&[1, 2]], |c| c.keep_remainder = false, "1 sample(s) cannot fill one step of 4");
-    fails(&[], |_| {}, "val is empty");
+    fails(&[], |_| {}, "expected shards with records in");
     let message = open(&tempfile::tempdir().unwrap(), |_| {}).train().unwrap_err().to_string();
     assert!(message.contains("has no train split"), "{message}");
 }
@@ -231,12 +231,12 @@ fn records_are_a_source_like_any_other() {
     assert!(at_random.unwrap_err().to_string().contains("use the block order"));
 }
 
-/// With only the methods that it must have.
-struct Wrapper(Loader<GoSplit>);
+/// As the manual says, it passes on the step and the layout.
+struct Wrapper(Loader<TokenRows>);
 
 impl Dataset for Wrapper {
-    type Batch = GoBatch;
-    type Error = tallow_go::Error;
+    type Batch = TokenBatch;
+    type Error = tallow_tokens::Error;
 
     fn samples(&self) -> u64 {
         self.0.dataset().samples()
@@ -246,8 +246,12 @@ impl Dataset for Wrapper {
         self.0.dataset().fingerprint()
     }
 
-    fn load(&self, step: &Step) -> Result<GoBatch, Self::Error> {
+    fn load(&self, step: &Step) -> Result<TokenBatch, Self::Error> {
         self.0.dataset().load(step)
+    }
+
+    fn layout(&self) -> Layout<'_> {
+        self.0.dataset().layout()
     }
 }
 

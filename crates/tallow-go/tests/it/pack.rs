@@ -4,10 +4,10 @@ use std::ops::Range;
 use std::path::Path;
 
 use tallow_go::{
-    Error, Game, GoConfig, GoDataset, PackConfig, PackEvent, PackSummary, SkipReason, Split, pack,
-    read_sgf,
+    Error, Game, GoConfig, GoDataset, PackConfig, PackSummary, SkipReason, Split, pack, read_sgf,
 };
-use tallow_loader::Rng;
+use tallow_loader::{Rng, Source};
+use tallow_tokens::{Pack, TokenDataset};
 
 fn sgf(games: Range<u64>) -> String {
     let game = |seed| {
@@ -29,7 +29,7 @@ fn config() -> PackConfig {
 fn pack_games(games: Range<u64>, out: &Path) -> Result<PackSummary, Error> {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, sgf(games)).unwrap();
-    pack(&[file.path()], out, &config(), |_| {})
+    pack(&[file.path()], out, &config(), |_, _| {})
 }
 
 /// Each game in a packed folder, by its actions, with its split. Also checks the mask.
@@ -67,19 +67,14 @@ fn every_usable_game_comes_back_once_and_the_rest_is_counted() {
     fs::write(games.join("unusable.sgf"), unusable).unwrap();
     fs::write(games.join("notes.txt"), "(;B[aa])").unwrap();
 
-    let mut reasons = Vec::new();
-    let summary = pack(&[&games], &out, &config(), |event| {
-        if let PackEvent::Skipped(reason) = event {
-            reasons.push(reason.to_string());
-        }
-    });
-    let summary = summary.unwrap();
+    let mut reports = Vec::new();
+    let summary =
+        pack(&[&games], &out, &config(), |done, total| reports.push((done, total))).unwrap();
     assert_eq!((summary.games, summary.duplicates, summary.skipped), (500, 3, 4));
-    for (reason, part) in
-        reasons.iter().zip(["size is 9", "no moves", "121 tokens", "closing bracket"])
-    {
-        assert!(reason.contains("unusable.sgf") && reason.contains(part), "{reason}");
-    }
+    let reasons =
+        [SkipReason::Invalid, SkipReason::BoardSize, SkipReason::NoMoves, SkipReason::TooLong];
+    assert_eq!(summary.skipped_by_reason, reasons.map(|reason| (reason, 1)).into());
+    assert_eq!(reports, [(1, 3), (2, 3), (3, 3)]);
 
     let unpacked = unpack(&out);
     let mut expected: Vec<_> =
@@ -142,7 +137,7 @@ fn a_second_packer_is_refused() {
     let (file, out) = (dir.path().join("a.sgf"), dir.path().join("out"));
     fs::write(&file, sgf(0..40)).unwrap();
     let mut second = None;
-    pack(&[file], &out, &config(), |_| second = Some(pack_games(0..9, &out))).unwrap();
+    pack(&[file], &out, &config(), |_, _| second = Some(pack_games(0..9, &out))).unwrap();
     assert!(matches!(second, Some(Err(Error::Busy { .. }))));
     assert_eq!(unpack(&out).len(), 40);
 }
@@ -155,7 +150,7 @@ fn a_lost_shard_and_a_newer_version_are_noticed() {
     fs::write(out.path().join("val/part-00000.tfrecord"), "").unwrap();
     assert!(matches!(
         open().unwrap().evaluation(Split::Val),
-        Err(Error::NotAsPacked { found: 0, .. })
+        Err(tallow_tokens::Error::NotAsPacked { found: 0, .. })
     ));
 
     fs::write(out.path().join("vocabulary.json"), r#"{"format":"tallow-go","version":2}"#).unwrap();
@@ -186,11 +181,11 @@ fn packed(sgf: &str, config: PackConfig) -> (tempfile::TempDir, PackSummary) {
     let folder = tempfile::tempdir().unwrap();
     let games = folder.path().join("games.sgf");
     fs::write(&games, sgf).unwrap();
-    let summary = pack(&[games], &folder, &config.with_shares([1.0, 0.0, 0.0]), |_| {}).unwrap();
+    let summary = pack(&[games], &folder, &config.with_shares([1.0, 0.0, 0.0]), |_, _| {}).unwrap();
     (folder, summary)
 }
 
-fn records_of(batch: tallow_go::GoBatch) -> Vec<Vec<u32>> {
+fn records_of(batch: tallow_go::TokenBatch) -> Vec<Vec<u32>> {
     let record =
         |row| [&[batch.inputs[(row, 0)]], batch.labels.row(row).as_slice().unwrap()].concat();
     assert_eq!(batch.inputs.slice(ndarray::s![.., 1..]), batch.labels.slice(ndarray::s![.., ..-1]));
@@ -220,7 +215,7 @@ fn long_games_go_on_in_the_next_record() {
 }
 
 #[test]
-fn skips_are_summed_by_reason_and_the_first_rules_still_hold() {
+fn skips_are_summed_by_reason() {
     let sgf = "(;HA[4];W[aa])(;HA[2]AB[dd][pp];W[aa])(;HA[2];B[dd];B[pp];W[bb])(;HA[1];W[cc])\
                (;SZ[9];B[aa])(;SZ[13];B[aa])(;C[none])(;B[zz])(;AB[aa:cc];W[dd])(;B[ee]);W[ff])";
     let (_, summary) = packed(sgf, config().with_seq_len(9));
@@ -232,7 +227,6 @@ fn skips_are_summed_by_reason_and_the_first_rules_still_hold() {
         (SkipReason::TooLong, 1),
     ];
     assert_eq!((summary.games, summary.skipped_by_reason), (3, expected.into()));
-    assert_eq!(packed(sgf, config().with_seq_len(9).with_rules(1)).1.games, 5);
 }
 
 #[test]
@@ -274,4 +268,46 @@ fn each_game_gets_one_of_eight_symmetries_by_the_seed() {
     assert!(found == texts(config.clone().with_threads(3), true));
     assert!(found != texts(config.clone().with_seed(1), true));
     assert!(texts(config, false).iter().all(|found| *found == text(images[0], images[0])));
+}
+
+#[test]
+fn a_packed_folder_gives_the_same_batches_however_it_is_opened() {
+    let out = tempfile::tempdir().unwrap();
+    pack_games(0..60, out.path()).unwrap();
+    let config = GoConfig::default().with_batch_size(2).with_index_dir(out.path().join(".cache"));
+    let epoch = |dataset: &TokenDataset| -> Vec<_> {
+        dataset.train().unwrap().epoch(1).map(Result::unwrap).collect()
+    };
+    let expected = epoch(&GoDataset::open(&out, config.clone()).unwrap());
+    assert!(expected.iter().any(|batch| batch.real_tokens() < 2 * 100));
+    for path in ["", "train", "train/part-00000.tfrecord"] {
+        let tokens = TokenDataset::open(out.path().join(path), config.clone()).unwrap();
+        assert!(epoch(&tokens) == expected, "{path}");
+    }
+
+    let as_stream = config.with_pack(Pack::Concat).with_seq_len(30);
+    let batch = epoch(&TokenDataset::open(&out, as_stream).unwrap()).remove(0);
+    assert_eq!((batch.labels.dim(), batch.mask), ((2, 30), None));
+}
+
+#[test]
+fn packs_are_mixed_by_weight_and_never_with_a_stream_or_another_board() {
+    let (many, _) = packed(&sgf(0..90), config().with_seq_len(40));
+    let (few, _) = packed(&sgf(100..110), config().with_seq_len(40));
+    let rows = GoConfig::default().with_batch_size(10).with_index_dir(few.path().join(".cache"));
+    let mix = |other: &Path| TokenDataset::mix([(many.path(), 1.0), (other, 1.0)], rows.clone());
+    let first_of_few =
+        GoDataset::open(&many, rows.clone()).unwrap().records(Split::Train).unwrap().samples();
+    for batch in mix(few.path()).unwrap().train().unwrap().epoch(0) {
+        let batch = batch.unwrap();
+        assert_eq!(batch.sources.iter().sum::<usize>(), 5);
+        assert!(batch.rows.iter().map(|&row| usize::from(row >= first_of_few)).eq(batch.sources));
+        assert!(batch.inputs.column(0).iter().all(|&id| id == 1), "each row begins with a game");
+    }
+
+    let (small, _) = packed("(;SZ[9];B[aa])", config().with_board_size(9));
+    assert!(mix(small.path()).unwrap_err().to_string().contains("another board"));
+    let stream = few.path().join("ids.bin");
+    fs::write(&stream, [1, 0]).unwrap();
+    assert!(mix(&stream).unwrap_err().to_string().contains("set `pack`"));
 }

@@ -6,6 +6,7 @@ use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 
 use crate::Rng;
+use crate::rng::Draw;
 
 /// An order for any epoch.
 pub(crate) trait Arrangement: Debug + Send + Sync + RefUnwindSafe {
@@ -14,6 +15,11 @@ pub(crate) trait Arrangement: Debug + Send + Sync + RefUnwindSafe {
 
     /// Of what decides the order, beyond the seed and the number of samples.
     fn fingerprint(&self) -> Option<u64>;
+
+    /// Which of an epoch's generators shuffles it.
+    fn draw(&self) -> Draw {
+        Draw::Order
+    }
 
     /// The stream that a place belongs to, in an order that has streams.
     fn stream_of(&self, _place: u64) -> Option<u64> {

@@ -258,10 +258,4 @@ impl SceneSource for SceneFolder {
     fn is_remote(&self) -> bool {
         is_url(&self.path)
     }
-
-    fn upgrade_step(&self) -> Option<String> {
-        let first =
-            fork_safe(|| Self::read(&self.path, &self.config.clone().with_rules(1))).ok()?;
-        (first.fingerprint() != self.fingerprint()).then(|| "set `rules = 1` in [scenes]".into())
-    }
 }

@@ -76,7 +76,7 @@ fn the_held_out_share_is_the_end_of_each_source() {
     let folder = two_sources();
     let sources = [(folder.path("web.bin"), 1.0), (folder.path("code"), 1.0)];
     let tokens = TokenDataset::mix(sources, folder.config(4).with_validation(0.2)).unwrap();
-    let held_out = epoch(&tokens.validation().unwrap().unwrap());
+    let held_out = epoch(&tokens.validation().unwrap());
     let labels = held_out.iter().flat_map(|row| row.ids[1..].to_vec());
     assert!(labels.eq((1289..1361).chain(2033..2041)));
     let train = epoch(&tokens.unweighted().train().unwrap());
@@ -100,9 +100,11 @@ fn files_named_for_validation_or_a_test_are_not_trained_on() {
     };
     let open = |name| TokenDataset::open(folder.path(name), folder.config(1)).unwrap();
     assert_eq!(ids(open("test-data").train().unwrap()), [1, 3, 8]);
-    assert_eq!(ids(open("test-data").validation().unwrap().unwrap()), [4, 5]);
+    assert_eq!(ids(open("test-data").validation().unwrap()), [4, 5]);
     assert_eq!(ids(open("test-data/val.bin").train().unwrap()), [4]);
-    assert!(open("test-data/test").validation().unwrap().is_none());
+    assert_eq!(ids(open("test-data").test().unwrap()), [2]);
+    let refusal = open("test-data/test").validation().unwrap_err().to_string();
+    assert!(refusal.contains("has no val split: set `validation`"), "{refusal}");
 }
 
 #[test]

@@ -86,7 +86,7 @@ fn fit_has_each_document_once_and_splits_only_long_ones() {
         expected.sort();
 
         let split = open("bare", config.with_eos(EOS).with_validation(0.3));
-        let held_out = split.validation().ok().flatten().map_or(vec![], |loader| epoch(&loader));
+        let held_out = split.validation().map_or(vec![], |loader| epoch(&loader));
         for rows in [rows, [epoch(&split.train().unwrap()), held_out].concat()] {
             let mut found: Vec<_> = rows.iter().flat_map(pieces_of).collect();
             found.sort();
@@ -198,4 +198,16 @@ fn stored_cursors_go_on_and_refuse_other_data() {
         assert!(open(&other, config.clone()).epoch(0).resume(&cursor).is_err());
         assert!(open(&path, config.with_seq_len(17)).epoch(0).resume(&cursor).is_err());
     }
+}
+
+#[cfg(feature = "candle")]
+#[test]
+fn a_batch_goes_to_a_device_as_it_is() {
+    let folder = Folder::new();
+    let path = folder.write("a.bin", u16s(&[1, 2, 3, 4, 5]));
+    let loader = TokenDataset::open(path, folder.config(2)).unwrap().train().unwrap();
+    let batch = loader.epoch(0).next().unwrap().unwrap();
+    let tensors = batch.to_device(&candle_core::Device::Cpu).unwrap();
+    assert_eq!(tensors.labels.to_vec2::<u32>().unwrap(), [[2, 3], [4, 5], [4, 5]]);
+    assert_eq!(tensors.mask.unwrap().to_vec2::<u8>().unwrap(), [[1, 1], [1, 1], [0, 0]]);
 }

@@ -3,6 +3,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use clap::Args;
+use tallow_loader::parse_size;
 use tallow_tokens::{Dtype, TokenConfig, TokenDataset};
 
 use super::tokens::checksum_of;
@@ -24,13 +25,13 @@ pub struct Arguments {
     #[arg(long, value_name = "N", default_value_t = 0)]
     threads: usize,
     /// The most bytes that are mapped; a larger file takes a read call a row
-    #[arg(long, value_name = "N", default_value_t = TokenConfig::default().map_bytes)]
+    #[arg(long, value_name = "BYTES", value_parser = parse_size, default_value_t = TokenConfig::default().map_bytes)]
     map_bytes: u64,
     /// The block order's streams; fewer make longer blocks
     #[arg(long, value_name = "N", default_value_t = TokenConfig::default().streams)]
     streams: usize,
     /// The block order's bytes in use; more make longer blocks
-    #[arg(long, value_name = "N", default_value_t = TokenConfig::default().window_bytes)]
+    #[arg(long, value_name = "BYTES", value_parser = parse_size, default_value_t = TokenConfig::default().window_bytes)]
     window_bytes: u64,
     /// Also give a sum of all rows' tokens, to compare with another loader's; this slows the run
     #[arg(long)]
@@ -69,7 +70,9 @@ impl Arguments {
             ("tokens_per_s", (tokens as f64 / start.elapsed().as_secs_f64()).into()),
             ("first_batch_s", first_batch_s.into()),
         ];
-        figures.extend(self.checksum.then(|| ("checksum", checksum.into())));
+        if self.checksum {
+            figures.push(("checksum", checksum.into()));
+        }
         Ok(figures)
     }
 }

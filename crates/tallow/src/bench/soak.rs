@@ -35,7 +35,8 @@ impl Arguments {
         let _telemetry = tallow_telemetry::record(log.recorder());
         let count = |folder| std::fs::read_dir(folder).ok().map(|entries| entries.count() as u64);
 
-        let (start, mut held) = (Instant::now(), Vec::new());
+        let start = Instant::now();
+        let mut held = Vec::new();
         for (step, batch) in
             (1..=self.steps).zip(GoDataset::open(&self.dir, config)?.train()?.epochs(..))
         {

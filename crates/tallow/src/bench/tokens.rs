@@ -41,7 +41,7 @@ impl Arguments {
             .with_threads(self.threads)
             .with_order(self.order)
             .with_sequential(self.sequential);
-        let open = || GoDataset::open(&self.dir, config.clone())?.train();
+        let open = || anyhow::Ok(GoDataset::open(&self.dir, config.clone())?.train()?);
         let start = Instant::now();
         open()?;
         let index_s = start.elapsed().as_secs_f64();
@@ -64,7 +64,9 @@ impl Arguments {
             ("first_batch_s", first_batch_s.into()),
             ("index_s", index_s.into()),
         ];
-        figures.extend(self.checksum.then(|| ("checksum", checksum.into())));
+        if self.checksum {
+            figures.push(("checksum", checksum.into()));
+        }
         Ok(figures)
     }
 }

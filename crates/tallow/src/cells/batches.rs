@@ -1,7 +1,6 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use bytesize::ByteSize;
 use clap::Args;
 use ndarray::{Array1, Array2};
 use serde::Serialize;
@@ -27,9 +26,6 @@ pub struct Arguments {
     /// A cache of attention, which gives z_stats
     #[arg(long, value_name = "CACHE")]
     delta: Option<PathBuf>,
-    /// Pairs in a batch, on each rank [default: 32]
-    #[arg(long, value_name = "N")]
-    batch_size: Option<usize>,
     /// Genes in each batch's subset [default: 1000]
     #[arg(long, value_name = "N")]
     genes: Option<usize>,
@@ -49,8 +45,8 @@ pub struct Arguments {
     #[arg(long, value_name = "NAME")]
     obsm: Vec<String>,
     /// Hold the matrix in memory only if it fits in this, such as 2GiB [default: 256MiB]
-    #[arg(long, value_name = "BYTES")]
-    memory: Option<ByteSize>,
+    #[arg(long, value_name = "BYTES", value_parser = tallow_loader::parse_size)]
+    memory: Option<u64>,
     /// Let each pair of a batch draw its own condition
     #[arg(long, conflicts_with_all = ["evaluation", "unpaired"])]
     mix_conditions: bool,
@@ -83,19 +79,13 @@ impl Arguments {
 
     fn config(&self) -> Result<GrnConfig> {
         let mut config = self.screen.apply(self.flags.config_file()?.table("cells")?);
-        self.flags.apply(
-            &mut config.seed,
-            &mut config.shard,
-            &mut config.threads,
-            &mut config.keep_remainder,
-        )?;
+        self.flags.apply(&mut config.loader)?;
         config.delta = self.delta.clone().or(config.delta);
-        config.batch_size = self.batch_size.unwrap_or(config.batch_size);
         config.genes = self.genes.unwrap_or(config.genes);
         config.normalize_total = self.normalize_total.or(config.normalize_total);
         config.log1p |= self.log1p;
         config.highly_variable = self.highly_variable.or(config.highly_variable);
-        config.memory = self.memory.map(|size| size.as_u64()).or(config.memory);
+        config.memory = self.memory.or(config.memory);
         config.mix_conditions |= self.mix_conditions;
         for (setting, flag) in [(&mut config.obs, &self.obs), (&mut config.obsm, &self.obsm)] {
             if !flag.is_empty() {

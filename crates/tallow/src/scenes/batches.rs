@@ -1,14 +1,13 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::{Args, ValueEnum};
+use clap::Args;
 use ndarray::{Array, Array2, Array4, ArrayView2, Axis, RemoveAxis, concatenate, s};
 use serde_json::json;
-use tallow_loader::Order;
 use tallow_multiview::{Bucket, Poses, SceneBatch, SceneConfig, SceneDataset, Views};
 
 use crate::Usage;
-use crate::batches::{BatchFlags, nested};
+use crate::batches::{BatchFlags, Part, nested};
 use crate::output::Output;
 use crate::table::abridged;
 
@@ -38,42 +37,28 @@ pub struct Arguments {
     /// How often an epoch draws each scene [default: 1]
     #[arg(long, value_name = "N")]
     samples_per_scene: Option<u32>,
-    /// The share of the scenes to hold out, such as 0.05 [default: 0]
+    /// The share of the scenes to hold out for validation, such as 0.05 [default: 0]
     #[arg(long, value_name = "SHARE")]
     validation: Option<f64>,
-    /// Which scenes, and how
-    #[arg(long, default_value = "train")]
-    split: Split,
+    /// The share of the scenes to hold out for the final test [default: 0]
+    #[arg(long, value_name = "SHARE")]
+    test: Option<f64>,
     /// Fail on a scene that cannot be loaded, instead of replacing it
     #[arg(long)]
     strict: bool,
     /// Write a contact sheet of each batch into this folder
     #[arg(long, value_name = "DIR")]
     png: Option<PathBuf>,
-    /// full, or blocks to read long runs and only this rank's share [default: blocks from a URL, else full]
-    #[arg(long)]
-    order: Option<Order>,
     #[command(flatten)]
     flags: BatchFlags,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Split {
-    /// Shuffled and augmented, without the scenes that are held out
-    Train,
-    /// Each held-out scene once
-    Val,
-    /// Each scene once: in order, unaugmented and never replaced
-    All,
 }
 
 impl Arguments {
     pub fn run(self, output: &mut Output) -> Result<()> {
         let scenes = SceneDataset::open(&self.dir, self.config()?)?;
-        let loader = match self.split {
-            Split::Train => scenes.train()?,
-            Split::Val => scenes.validation()?,
-            Split::All => scenes.evaluation()?,
+        let loader = match self.flags.split {
+            Part::One(split) => scenes.split(split)?,
+            Part::All => scenes.evaluation()?,
         };
         let mut numbers = 0..;
         self.flags.for_each(&loader, output, |output, batch| {
@@ -87,17 +72,22 @@ impl Arguments {
 
     fn config(&self) -> Result<SceneConfig> {
         let mut config = self.flags.config_file()?.scenes()?;
-        let SceneConfig { seed, shard, threads, keep_remainder, .. } = &mut config;
-        self.flags.apply(seed, shard, threads, keep_remainder)?;
-        config.order = self.order.unwrap_or(config.order);
+        if self.flags.batch_size.is_some() {
+            let advice =
+                "the batch size of scenes is the last number of --bucket, as in 224x224:6+2:4";
+            return Err(Usage(advice.into()).into());
+        }
+        self.flags.apply(&mut config.loader)?;
         config.poses = self.poses.unwrap_or(config.poses);
         config.depth |= self.depth;
         config.masks |= self.masks;
         config.frames = self.frames.clone().or(config.frames);
         config.samples_per_scene = self.samples_per_scene.unwrap_or(config.samples_per_scene);
         config.validation = self.validation.unwrap_or(config.validation);
-        if let Split::All = self.split {
+        config.test = self.test.unwrap_or(config.test);
+        if self.flags.split == Part::All {
             config.validation = 0.0;
+            config.test = 0.0;
         }
         config.strict |= self.strict;
         if !self.bucket.is_empty() {

@@ -23,7 +23,7 @@ fn packs_games_and_prints_their_batches() {
             "skipped_by_reason": {"invalid": 1}, "left_out": 0, "continued": 0,
             "tokens": 6, "padding_tokens": 1, "padding": 1.0 / 7.0})]
     );
-    assert!(packed.stderr.starts_with("skipped: games/b.sgf"));
+    assert!(packed.stderr.starts_with("warning: skipped: games/b.sgf"));
     let batch = &folder.json("go batches go --split val --keep-remainder")[0];
     assert_eq!(
         (&batch["inputs"], &batch["labels"]),
@@ -54,7 +54,11 @@ fn flags_win_over_the_config_and_a_cursor_goes_on() {
     folder.fails("go batches go --rank 2 --world-size 2", 2, "rank 2");
     folder.fails("go batches go --batch-size 4 --world-size 2", 0, "records convert");
     folder.write("job.toml", "[go]\nbatchsize = 4");
-    folder.fails("go batches go --config job.toml", 1, "unknown field `batchsize`");
+    folder.fails(
+        "go batches go --config job.toml",
+        1,
+        "unknown field `batchsize`, expected one of batch_size",
+    );
 }
 
 #[test]

@@ -6,6 +6,9 @@ use serde_json::{Value, json};
 
 use crate::Folder;
 
+/// The changelog has an upgrade step for each.
+const REMOVED_FLAGS: [&str; 1] = ["--rules="];
+
 fn releases() -> Vec<PathBuf> {
     let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures");
     let mut folders = tallow_files::list(&fixtures).unwrap();
@@ -69,7 +72,8 @@ fn every_released_command_keeps_its_flags() {
     for (command, flags) in releases().iter().flat_map(|release| recorded(release, "flags")) {
         let help = Folder::new().run(&format!("{command} --help"));
         assert_eq!(help.status, 0, "tallow {command}");
-        for flag in flags.as_array().unwrap().iter().map(|flag| flag.as_str().unwrap()) {
+        let flags = flags.as_array().unwrap().iter().map(|flag| flag.as_str().unwrap());
+        for flag in flags.filter(|flag| !REMOVED_FLAGS.contains(flag)) {
             let name = flag.trim_end_matches('=');
             let mut lines = help.stdout.lines().filter(|line| line.trim_start().starts_with('-'));
             let line = lines.find(|line| line.split_whitespace().take(2).any(|word| word == name));
@@ -98,9 +102,8 @@ fn a_screen_on_disk_and_its_store_take_the_released_cursor() {
         let folder = copy_of(&release);
         folder.json("cells prepare screen.h5ad --out screen.store");
         let lines = recorded(&release, "same_values").into_iter();
-        let resumed: Vec<_> = lines
-            .filter(|(line, _)| line.starts_with("cells") && line.contains("--cursor"))
-            .collect();
+        let resumed: Vec<_> =
+            lines.filter(|(line, _)| line.contains("--cursor cursors/cells.json")).collect();
         let (line, then) = &resumed[0];
         for line in [line.clone(), line.replace("screen.h5ad", "screen.store")] {
             let now = folder.json(&format!("{line} --memory 0"));
@@ -130,26 +133,40 @@ fn a_lost_key_or_another_value_is_noticed_and_a_new_key_is_not() {
 }
 
 #[test]
-fn a_first_release_s_cursor_names_the_setting_that_keeps_its_data() {
+fn a_released_cursor_goes_on_over_changed_samples_only_when_told_to() {
     let folder = copy_of(&releases()[0]);
-    let resume =
-        |line: &str, cursor| format!("go batches {line} --batch-size 2 --cursor cursors/{cursor}");
+    let resume = "go batches gzip --batch-size 2 --cursor cursors/go-gzip.json";
+    let left_of_the_old = folder.json(resume).len();
     std::fs::copy(folder.path("gzip/train/0.tfrecord.gz"), folder.path("gzip/train/3.tfrec"))
         .unwrap();
-    folder.fails(
-        &resume("gzip", "go-gzip.json"),
-        1,
-        "`shards_by_name`, which leaves out gzip/train/3.tfrec",
-    );
-    folder.fails(&resume("gzip --shards-by-name", "go-gzip.json"), 0, "1 file is left out");
+    folder.fails(resume, 1, "--ignore-data");
+    assert_eq!(folder.json(&format!("{resume} --shards-by-name")).len(), left_of_the_old);
 
-    let pack = "go pack games.sgf --out go --board-size 5 --seq-len 12 --split 70/20/10";
-    folder.json(&format!("{pack} --rules 1"));
-    folder.json(&resume("go", "go.json"));
-    folder.write(
-        "more.sgfs",
-        String::from_iter((1..5).map(|n| format!("(;SZ[5]{})\n", ";B[aa]".repeat(n)))),
-    );
-    folder.json(&format!("{pack} more.sgfs"));
-    folder.fails(&resume("go", "go.json"), 1, "--rules 1");
+    // The cursor is after two batches.
+    let whole = folder.json("go batches gzip --batch-size 2");
+    assert_eq!(folder.json(&format!("{resume} --ignore-data")), whole[2..]);
+    folder.fails(&format!("{resume} --ignore-data"), 0, "may repeat some and miss others");
+
+    let cells = "cells batches screen.h5ad --batch-size 2 --genes 3 --cursor cursors/cells.json";
+    folder.write("fewer.toml", "[cells]\nselect_genes = [\"gene0\", \"gene1\", \"gene2\"]");
+    let changed = format!("{cells} --config fewer.toml --limit 1 --ignore-data");
+    folder.fails(&changed, 0, "the ids of conditions and genes");
+}
+
+#[test]
+fn the_second_release_s_indexes_and_tables_are_read_and_not_made_again() {
+    let folder = copy_of(&releases()[1]);
+    std::fs::create_dir(folder.path("cache")).unwrap();
+    std::fs::rename(folder.path("indexes"), folder.path("cache/index")).unwrap();
+    let cached = || {
+        let files = tallow_files::list(&folder.path("cache/index")).unwrap().into_iter();
+        Vec::from_iter(files.map(|file| (file.metadata().unwrap().modified().unwrap(), file)))
+    };
+    let before = cached();
+    for line in recorded(&releases()[1], "same_values").keys() {
+        if line.contains(" --cursor ") {
+            folder.json(line);
+        }
+    }
+    assert_eq!(cached(), before);
 }

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::Args;
-use tallow_go::{GoConfig, GoDataset, GoSplit, Split, Vocabulary};
-use tallow_loader::{Dataset, Loader, Mapped, Shard};
-use tallow_tokens::{Dtype, TokenBatch, TokenConfig, TokenDataset, TokenRows};
+use tallow_go::{GoConfig, GoDataset, Vocabulary};
+use tallow_loader::{Loader, Shard};
+use tallow_tokens::{Dtype, Error, TokenConfig, TokenDataset, TokenRows};
 
 /// Over all ranks, so that their number does not change the run.
 const BATCH_SIZE: usize = 6;
@@ -28,15 +28,15 @@ pub struct Source {
     vocab_size: Option<u32>,
 }
 
-pub struct Data<D> {
-    pub train: Loader<D>,
-    pub validation: Loader<D>,
+pub struct Data {
+    pub train: Loader<TokenRows>,
+    pub validation: Loader<TokenRows>,
     pub vocab_size: u32,
 }
 
 impl Source {
     /// `None` unless the data are packed games.
-    pub fn games(&self, shard: Shard) -> Result<Option<(Data<GameTokens>, Vocabulary)>> {
+    pub fn games(&self, shard: Shard) -> Result<Option<(Data, Vocabulary)>> {
         if !self.data.is_dir() {
             return Ok(None);
         }
@@ -46,14 +46,13 @@ impl Source {
             .with_keep_remainder(true);
         let games = GoDataset::open(&self.data, config)?;
         let Some(vocabulary) = games.vocabulary() else { return Ok(None) };
-        let as_tokens = |loader: Loader<GoSplit>| loader.map(|batch, _| Ok(batch.into()));
-        let train = as_tokens(games.train()?);
-        let validation = as_tokens(games.evaluation(Split::Val)?);
+        let train = games.train()?;
+        let validation = games.validation()?;
         Ok(Some((Data { train, validation, vocab_size: vocabulary.size() }, vocabulary)))
     }
 
     /// `id_type` is for files that don't state theirs.
-    pub fn tokens(&self, id_type: Option<Dtype>, shard: Shard) -> Result<Data<TokenRows>> {
+    pub fn tokens(&self, id_type: Option<Dtype>, shard: Shard) -> Result<Data> {
         let mut config = TokenConfig::default()
             .with_shard(shard)
             .with_batch_size(batch_size(shard)?)
@@ -63,11 +62,11 @@ impl Source {
         config.eos = self.eos;
         config.vocab_size = self.vocab_size;
         let mut tokens = TokenDataset::open(&self.data, config.clone())?;
-        if tokens.validation()?.is_none() {
+        if let Err(Error::NoSplit { .. }) = tokens.validation() {
             tokens = TokenDataset::open(&self.data, config.with_validation(HELD_OUT))?;
         }
         let train = tokens.train()?;
-        let validation = tokens.validation()?.context("nothing is held out")?;
+        let validation = tokens.validation()?;
         let vocab_size = match self.vocab_size {
             Some(given) => given,
             None => largest_id(&train)?.max(largest_id(&validation)?).saturating_add(1),
@@ -92,11 +91,3 @@ fn largest_id(loader: &Loader<TokenRows>) -> Result<u32> {
     }
     Ok(largest)
 }
-
-/// A dataset of next-token batches.
-pub trait Tokens: Dataset<Batch = TokenBatch, Error: std::error::Error + Sync> {}
-
-type GameTokens = Mapped<GoSplit, TokenBatch>;
-
-impl Tokens for GameTokens {}
-impl Tokens for TokenRows {}

@@ -13,7 +13,7 @@ use tallow_loader::Loader;
 use tallow_mlflow::{Run, RunConfig, Status};
 use tallow_train::{Checkpoint, Checkpoints, FusedAdamW, Group, Parameters, Schedule, Termination};
 
-use crate::data::{Data, Source, Tokens};
+use crate::data::{Data, Source};
 use crate::dtypes::Dtypes;
 use crate::model::Gpt;
 
@@ -64,7 +64,7 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-fn train(data: &Data<impl Tokens>, job: &Job, group: &Group) -> Result<Status> {
+fn train(data: &Data, job: &Job, group: &Group) -> Result<Status> {
     let tokens = data.vocab_size as usize;
     let termination = Termination::watch()?;
     let device = group.device()?;
@@ -141,12 +141,7 @@ fn open_log(job: &Job, saved: Option<&Checkpoint>, group: &Group) -> Result<Run>
     Ok(log.fail_on_drop())
 }
 
-fn validate(
-    model: &Gpt,
-    rows: &Loader<impl Tokens>,
-    group: &Group,
-    device: &Device,
-) -> Result<f64> {
+fn validate(model: &Gpt, rows: &Loader<TokenRows>, group: &Group, device: &Device) -> Result<f64> {
     let mut sum = 0.0;
     let mut count = 0.0;
     for batch in rows.epoch(0).on_device(device)? {
