@@ -1,7 +1,8 @@
 use candle_core::{D, DType, Result, Shape, Tensor, bail};
 
 use crate::graph::{Forward, Gradients, Pass};
-use crate::indices::{Indices, Role};
+use crate::index_role::Role;
+use crate::indices::Indices;
 use crate::operation::{Backend, Operation, Plain, apply};
 use crate::softmax;
 use crate::tensors::{as_rows, wide_type, widen, width_of};

@@ -2,7 +2,8 @@ use candle_core::{Module, Result, Tensor};
 use candle_nn::VarBuilder;
 
 use crate::graph::{Forward, Gradients, Pass};
-use crate::indices::{Indices, Role};
+use crate::index_role::Role;
+use crate::indices::Indices;
 use crate::operation::{Backend, Operation, Plain, apply};
 use crate::tensors::{as_rows, widen, width_of};
 

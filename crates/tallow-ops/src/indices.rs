@@ -2,33 +2,9 @@
 
 use candle_core::{DType, Device, Result, Tensor, bail};
 
+use crate::index_role::Role;
 use crate::path::Path;
 use crate::tensors::check_same_device;
-
-/// What a tensor of indices is, for messages.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Role {
-    Ids,
-    Labels,
-    Positions,
-}
-
-impl Role {
-    pub(crate) const ALL: [Self; 3] = [Self::Ids, Self::Labels, Self::Positions];
-
-    fn operation_and_noun(self) -> (&'static str, &'static str) {
-        match self {
-            Self::Ids => ("embedding", "ids"),
-            Self::Labels => ("cross-entropy", "labels"),
-            Self::Positions => ("rotary", "positions"),
-        }
-    }
-
-    pub(crate) fn out_of_range(self, count: usize, position: usize, index: i64) -> String {
-        let (name, noun) = self.operation_and_noun();
-        format!("{name}: {noun} must be from 0 to below {count}, but number {position} is {index}")
-    }
-}
 
 /// Indices that have been held against their range.
 pub(crate) struct Indices {

@@ -30,6 +30,7 @@
 
 mod activation;
 mod adamw;
+mod adamw_update;
 mod attention;
 mod cpu;
 mod cross_entropy;
@@ -37,19 +38,23 @@ mod cuda;
 mod embedding;
 mod graph;
 mod heap;
+mod index_role;
 mod indices;
 mod linear;
 mod norm;
 mod operation;
 mod output_loss;
 mod path;
+mod plain_path;
+mod projection;
 mod recompute;
 mod rotary;
 mod softmax;
 mod tensors;
 
 pub use activation::{gelu, gelu_erf, silu, swiglu};
-pub use adamw::{AdamWParameter, adamw_step, adamw_step_all, joint_norm};
+pub use adamw::{adamw_step, adamw_step_all, joint_norm};
+pub use adamw_update::AdamWParameter;
 pub use attention::Attention;
 pub use cross_entropy::{cross_entropies, cross_entropy};
 pub use cuda::synchronize;
@@ -58,7 +63,11 @@ pub use graph::backward;
 pub use heap::keep_freed_memory;
 pub use linear::Linear;
 pub use norm::{LayerNorm, RmsNorm};
-pub use path::on_plain_path;
+pub use plain_path::on_plain_path;
 pub use recompute::recompute;
 pub use rotary::Rotary;
 pub use softmax::softmax;
+
+// For tallow-train.
+#[doc(hidden)]
+pub use tensors::wide_type;

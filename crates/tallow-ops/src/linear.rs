@@ -2,10 +2,10 @@ use candle_core::{Module, Result, Shape, Tensor, bail};
 use candle_nn::VarBuilder;
 
 use crate::cross_entropy::CrossEntropy;
-use crate::graph::{Forward, Gradients, Pass};
-use crate::operation::{Backend, Operation, Plain, apply};
+use crate::operation::apply;
 use crate::output_loss::OutputLoss;
-use crate::tensors::{as_rows, widen, width_of};
+use crate::projection::Projection;
+use crate::tensors::width_of;
 
 /// `x · weightᵀ + bias` along the last axis. A frozen weight costs no product in the backward pass.
 #[derive(Clone, Debug)]
@@ -79,36 +79,5 @@ impl Module for Linear {
         let projection = self.projection_of(x)?;
         let shape = [&x.dims()[..x.rank() - 1], &[projection.outputs]].concat();
         apply(projection, &self.inputs_with(x), shape.into())
-    }
-}
-
-/// Its inputs are `x`, the weight, and perhaps a bias. Every back end saves the first two.
-pub(crate) struct Projection {
-    pub(crate) inputs: usize,
-    pub(crate) outputs: usize,
-}
-
-impl Operation for Projection {
-    fn name(&self) -> &'static str {
-        "linear"
-    }
-}
-
-impl Backend<Plain> for Projection {
-    fn forward(&self, _: &Plain, inputs: &[Tensor]) -> Result<Forward> {
-        let mut output = as_rows(&inputs[0])?.matmul(&inputs[1].contiguous()?.t()?)?;
-        if let Some(bias) = inputs.get(2) {
-            output = output.broadcast_add(bias)?;
-        }
-        Ok(Forward::new(output).saving(&inputs[..2]))
-    }
-
-    fn backward(&self, _: &Plain, pass: &Pass<'_>) -> Result<Gradients> {
-        let gradient = as_rows(pass.gradient()?)?;
-        Ok(vec![
-            pass.if_wanted(0, || gradient.matmul(&pass.saved[1].contiguous()?))?,
-            pass.if_wanted(1, || gradient.t()?.matmul(&as_rows(&pass.saved[0])?))?,
-            pass.if_wanted(2, || widen(&gradient)?.sum(0))?,
-        ])
     }
 }

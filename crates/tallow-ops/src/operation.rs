@@ -5,7 +5,8 @@ use candle_core::{DType, Device, Result, Shape, Tensor, bail};
 use crate::cpu::{self, Cpu};
 use crate::cuda::{Cuda, Tried};
 use crate::graph::{self, Forward, Gradients, Pass};
-use crate::path::{Path, is_on_plain_path, on_path};
+use crate::path::Path;
+use crate::plain_path::{is_on_plain_path, on_path};
 use crate::tensors::{check_alike, share_storage};
 
 /// candle's kernels for GPUs index with 32 bits, some of them with a sign.

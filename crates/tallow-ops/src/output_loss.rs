@@ -7,8 +7,8 @@ use candle_core::{DType, Result, Tensor};
 
 use crate::cross_entropy::CrossEntropy;
 use crate::graph::{Forward, Gradients, Pass};
-use crate::linear::Projection;
 use crate::operation::{Backend, Operation, Plain, check_fits_candle};
+use crate::projection::Projection;
 use crate::tensors::wide_type;
 
 /// Its inputs are those of the [`Projection`].

@@ -1,7 +1,7 @@
 use candle_core::{Result, Tensor, Var, bail};
 
 use crate::graph::{self, Forward, Gradients};
-use crate::path::{is_on_plain_path, on_path};
+use crate::plain_path::{is_on_plain_path, on_path};
 
 /// Gives `block(x)`, but keeps none of its activations: the backward pass runs the block again.
 ///

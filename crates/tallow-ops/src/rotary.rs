@@ -3,7 +3,8 @@ use std::sync::Arc;
 use candle_core::{Device, Result, Tensor, bail};
 
 use crate::graph::{Forward, Gradients, Pass};
-use crate::indices::{Indices, Role};
+use crate::index_role::Role;
+use crate::indices::Indices;
 use crate::operation::{Backend, Operation, Plain, apply};
 use crate::tensors::{check_same_device, wide_type};
 

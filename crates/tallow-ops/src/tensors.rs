@@ -2,8 +2,8 @@
 
 use candle_core::{DType, Result, Tensor, bail};
 
-/// The type that sums and statistics are kept in.
-pub(crate) fn wide_type(dtype: DType) -> DType {
+/// The type that sums and statistics are kept in. Half precision would lose small terms.
+pub fn wide_type(dtype: DType) -> DType {
     if dtype == DType::F64 { DType::F64 } else { DType::F32 }
 }
 

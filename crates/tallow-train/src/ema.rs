@@ -2,8 +2,8 @@ use candle_core::{DType, Device, Var};
 use candle_nn::VarBuilder;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tallow_ops::wide_type;
 
-use crate::moments::wide_type;
 use crate::{Error, Parameters, State, StateError};
 
 pub(crate) const KIND: &str = "ema";

@@ -49,7 +49,8 @@ pub enum Error {
     #[error(
         "no gradient reaches {} of {trained} parameters: {}; the likely cause is one of candle's \
          fused operations (LayerNorm, RmsNorm, softmax_last_dim, rope, sdpa) or a `detach`, which \
-         cut the backward pass; use those of tallow-ops, or freeze what is not to be trained",
+         cut the backward pass; use those of tallow-ops, freeze what is not to be trained, or name \
+         what some steps do not use in `with_optional_gradients`",
         names.len(),
         first_few(names)
     )]

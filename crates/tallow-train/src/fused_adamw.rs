@@ -1,4 +1,5 @@
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use candle_core::backprop::GradStore;
 use candle_core::{Tensor, Var};
@@ -6,7 +7,8 @@ use candle_nn::ParamsAdamW;
 use serde_json::Value;
 use tallow_ops::{AdamWParameter, adamw_step_all};
 
-use crate::moments::{KIND, Moments, Settings};
+use crate::moments::{FIRST, KIND, Moments, Settings};
+use crate::tensor_file::{Contents, Draft, Named};
 use crate::{Error, Parameters, Schedule, State, StateError};
 
 /// AdamW with a schedule and clipping, in one pass over each weight. On CUDA a step is a few launches.
@@ -18,6 +20,7 @@ pub struct FusedAdamW {
     parameters: Parameters,
     moments: BTreeMap<String, Moments>,
     undecayed: BTreeSet<String>,
+    may_lack_gradient: BTreeSet<String>,
     schedule: Schedule,
     /// All but the learning rate.
     params: ParamsAdamW,
@@ -41,6 +44,7 @@ impl FusedAdamW {
             parameters: parameters.clone(),
             moments,
             undecayed: BTreeSet::new(),
+            may_lack_gradient: BTreeSet::new(),
             schedule,
             params: ParamsAdamW::default(),
             max_norm: None,
@@ -74,6 +78,14 @@ impl FusedAdamW {
         self
     }
 
+    /// Lets the chosen parameters go without a gradient, such as a head or an expert that only some
+    /// batches use. A step that has none for such a parameter leaves it and its moments as they are.
+    pub fn with_optional_gradients(mut self, mut is_chosen: impl FnMut(&str) -> bool) -> Self {
+        let chosen = self.moments.keys().filter(|name| is_chosen(name));
+        self.may_lack_gradient.extend(chosen.cloned());
+        self
+    }
+
     /// Scales each step's gradients so that their joint norm is at most this, as PyTorch's
     /// `clip_grad_norm_` does.
     pub fn with_max_norm(mut self, max_norm: f64) -> Self {
@@ -86,18 +98,19 @@ impl FusedAdamW {
         self.schedule = schedule;
     }
 
-    /// How many are done.
+    /// How many steps are done.
     pub fn steps(&self) -> u64 {
         self.steps
     }
 
-    /// That of the next step.
+    /// The learning rate of the next step.
     pub fn learning_rate(&self) -> f64 {
         self.schedule.rate(self.steps)
     }
 
     /// Moves the weights, and gives the gradients' norm before clipping: a scalar that stays on the
-    /// device. A parameter that has no gradient and is not frozen is an error, and then none moves.
+    /// device. A missing gradient is an error, and then no weight moves, unless the parameter is
+    /// frozen or its gradient is [optional](Self::with_optional_gradients).
     pub fn step(&mut self, gradients: &GradStore) -> Result<Tensor, Error> {
         self.check_settings()?;
         let found = self.gradients_of_all(gradients)?;
@@ -118,6 +131,57 @@ impl FusedAdamW {
         Ok(norm)
     }
 
+    /// A [`step`](Self::step) along the gradients of `loss`, from [`tallow_ops::backward`].
+    pub fn backward_step(&mut self, loss: &Tensor) -> Result<Tensor, Error> {
+        self.step(&tallow_ops::backward(loss)?)
+    }
+
+    /// Writes the moments and the step count as one safetensors file, for a loop that does without
+    /// [`Checkpoints`](crate::Checkpoints).
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        let values = Settings::encode(self.steps, &self.params_now())?;
+        Draft::of_state(KIND, self.moments_by_name(), &values).write(path.as_ref())?;
+        Ok(())
+    }
+
+    /// Takes the moments and the step count that [`save`](Self::save) wrote. If the file does not
+    /// fit, nothing is changed.
+    ///
+    /// A file may number its moments instead of naming them. The numbers are then positions in
+    /// [`Parameters::vars`].
+    pub fn load(&mut self, path: impl AsRef<Path>) -> Result<(), Error> {
+        let contents = Contents::read(path.as_ref(), None)?;
+        let settings: Settings = serde_json::from_value(contents.values(KIND)?)
+            .map_err(|cause| contents.damaged(cause))?;
+        let is_numbered =
+            !self.moments.contains_key("0") && contents.views()?.contains_key(&format!("0{FIRST}"));
+        let moments =
+            if is_numbered { self.moments_by_position()? } else { self.moments_by_name() };
+        contents.check_fit(&moments)?;
+        contents.copy_into(&moments)?;
+        self.steps = settings.steps;
+        Ok(())
+    }
+
+    fn moments_by_name(&self) -> Named {
+        self.moments.iter().flat_map(|(name, moments)| moments.named(name)).collect()
+    }
+
+    fn moments_by_position(&self) -> Result<Named, Error> {
+        let mut vars = self.parameters.unfrozen();
+        vars.retain(|(_, var)| var.dtype().is_float());
+        let mut numbered = Named::new();
+        for (position, (name, var)) in vars.into_iter().enumerate() {
+            let number = position.to_string();
+            match self.moments.get(&name) {
+                Some(moments) => numbered.extend(moments.named(&number)),
+                // The file also has moments for a `BatchNorm`'s statistics, which are thrown away.
+                None => numbered.extend(Moments::new(var)?.named(&number)),
+            }
+        }
+        Ok(numbered)
+    }
+
     fn gradients_of_all<'a>(
         &self,
         gradients: &'a GradStore,
@@ -134,6 +198,7 @@ impl FusedAdamW {
             }
             match gradients.get(&var) {
                 Some(gradient) => found.push((name, gradient)),
+                None if self.may_lack_gradient.contains(&name) => {}
                 None => missing.push(name),
             }
         }
@@ -172,7 +237,7 @@ impl State for FusedAdamW {
     }
 
     fn tensors(&self, _: &Parameters) -> Result<Vec<(String, Var)>, StateError> {
-        Ok(self.moments.iter().flat_map(|(name, moments)| moments.named(name)).collect())
+        Ok(self.moments_by_name())
     }
 
     fn values(&self) -> Result<Value, StateError> {

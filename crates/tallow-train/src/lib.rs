@@ -33,7 +33,6 @@
 //! gradients stay on the GPUs.
 
 mod accumulator;
-mod adamw;
 mod checkpoint;
 mod ema;
 mod error;
@@ -49,7 +48,6 @@ mod tensor_file;
 mod termination;
 
 pub use accumulator::Accumulator;
-pub use adamw::AdamW;
 pub use checkpoint::{Checkpoint, Checkpoints, Saved};
 pub use ema::Ema;
 pub use error::Error;

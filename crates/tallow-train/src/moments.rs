@@ -1,23 +1,19 @@
-//! What AdamW keeps: for each parameter, and for all.
+//! AdamW's state: each parameter's moments, the step count and the settings.
 
-use candle_core::{DType, Result, Var};
+use candle_core::{Result, Var};
 use candle_nn::ParamsAdamW;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tallow_ops::wide_type;
 
 use crate::Error;
 
-/// The [kind](crate::State::kind) of both optimizers, so that each loads the other's state.
+/// The [kind](crate::State::kind) of the optimizer's state.
 pub(crate) const KIND: &str = "optimizer";
 /// The ends of the tensors' names. The moments' are PyTorch's.
 pub(crate) const FIRST: &str = ".exp_avg";
 pub(crate) const SECOND: &str = ".exp_avg_sq";
 pub(crate) const MASTER: &str = ".master";
-
-/// The type that sums over steps or ranks are kept in. Half precision would lose small terms.
-pub(crate) fn wide_type(dtype: DType) -> DType {
-    if dtype == DType::F64 { DType::F64 } else { DType::F32 }
-}
 
 pub(crate) fn wide_zeros(var: &Var) -> Result<Var> {
     Var::zeros(var.shape(), wide_type(var.dtype()), var.device())
@@ -41,18 +37,6 @@ impl Moments {
             master: is_narrow.then(|| wide_zeros(&weight)).transpose()?,
             weight,
         })
-    }
-
-    /// Has `change` work on the weight in the moments' type.
-    pub(crate) fn update(&self, change: impl FnOnce(&Var) -> Result<()>) -> Result<()> {
-        let Some(master) = &self.master else { return change(&self.weight) };
-        // Wherever the weight is not the master rounded, it has been set from outside, and leads.
-        let weight = self.weight.detach();
-        let rounded = || master.detach().to_dtype(weight.dtype());
-        let is_current = rounded()?.eq(&weight)?;
-        master.set(&is_current.where_cond(&master.detach(), &weight.to_dtype(master.dtype())?)?)?;
-        change(master)?;
-        self.weight.set(&rounded()?)
     }
 
     pub(crate) fn named(&self, name: &str) -> Vec<(String, Var)> {
@@ -86,10 +70,5 @@ impl Settings {
             return Err(Error::argument("the optimizer's settings", problem));
         }
         Ok(json!(Self { steps, lr, beta1, beta2, eps, weight_decay }))
-    }
-
-    pub(crate) fn params(&self) -> ParamsAdamW {
-        let &Self { lr, beta1, beta2, eps, weight_decay, .. } = self;
-        ParamsAdamW { lr, beta1, beta2, eps, weight_decay }
     }
 }

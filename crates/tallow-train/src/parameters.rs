@@ -94,7 +94,7 @@ impl Parameters {
         let found: Vec<_> =
             vars.iter().filter_map(|var| Some((var, gradients.get(var)?.clone()))).collect();
         let Some((first, _)) = found.first() else { return Tensor::new(0f32, &Device::Cpu) };
-        let wide = if first.dtype() == DType::F64 { DType::F64 } else { DType::F32 };
+        let wide = tallow_ops::wide_type(first.dtype());
         let squares = found.iter().map(|(_, gradient)| {
             gradient.to_dtype(wide)?.sqr()?.sum_all()?.to_device(first.device())
         });

@@ -2,10 +2,10 @@
 
 use candle_core::{Device, Result, Tensor};
 
-use super::half_precision::Half;
-use super::slices::{NumbersMut, with_floats, with_floats_mut, with_numbers_mut};
+use super::half_precision::{Half, with_floats};
+use super::slices::{NumbersMut, with_floats_mut, with_numbers_mut};
 use super::{math, threads, vectorised};
-use crate::adamw::{AdamWParameter, Update};
+use crate::adamw_update::{AdamWParameter, Update};
 
 pub(crate) fn joint_norm(tensors: &[&Tensor]) -> Result<Tensor> {
     let mut squares = 0.0;

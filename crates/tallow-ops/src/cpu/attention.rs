@@ -5,9 +5,10 @@ use std::ops::Range;
 use candle_core::{Result, Tensor};
 
 use super::attention_mask::{Mask, Segments};
+use super::half_precision::with_floats;
 use super::matrix::{Matrix, Packed};
 use super::rotary::turn_head;
-use super::slices::{flat, with_floats};
+use super::slices::flat;
 use super::tile::{Write, multiply_packed};
 use super::{Cpu, cache, math, threads, vectorised};
 use crate::attention::problem::{KEYS, Problem, QUERIES, VALUES};

@@ -1,6 +1,7 @@
 use candle_core::{Result, Tensor};
 
-use super::slices::{flat, with_floats};
+use super::half_precision::with_floats;
+use super::slices::flat;
 use super::{Cpu, math, threads, vectorised};
 use crate::embedding::Lookup;
 use crate::graph::{Forward, Gradients, Pass};

@@ -23,6 +23,15 @@ pub(crate) fn converted(tensor: &Tensor, dtype: DType) -> Result<Tensor> {
     numbers.reshape(tensor.shape())
 }
 
+/// The tensors' numbers as `f32`. Those that are strided or of another type are copied for the call.
+pub(super) fn with_floats<'a, T>(
+    tensors: impl IntoIterator<Item = &'a Tensor>,
+    read: impl FnOnce(&[&[f32]]) -> T,
+) -> Result<T> {
+    let widened = tensors.into_iter().map(|tensor| converted(&tensor.detach(), DType::F32));
+    with_slices(&widened.collect::<Result<Vec<_>>>()?, read)
+}
+
 fn convert<From: WithDType, To: WithDType + Default>(
     tensor: &Tensor,
     convert_part: impl Fn(&[From], &mut [To]) + Sync,

@@ -1,12 +1,13 @@
 use candle_core::{Result, Tensor};
 
+use super::half_precision::with_floats;
 use super::matrix::Matrix;
 use super::product::multiply;
-use super::slices::{flat, with_floats};
+use super::slices::flat;
 use super::{Cpu, math, threads, vectorised};
 use crate::graph::{Forward, Gradients, Pass};
-use crate::linear::Projection;
 use crate::operation::Backend;
+use crate::projection::Projection;
 
 impl Backend<Cpu> for Projection {
     fn forward(&self, _: &Cpu, inputs: &[Tensor]) -> Result<Forward> {

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::cache::{LINE, ROWS_AHEAD, fetch_all};
+use super::panel_width::panel_width;
 use super::threads;
-use super::tile::panel_width;
 
 /// Either its rows or its columns are contiguous.
 #[derive(Clone, Copy)]

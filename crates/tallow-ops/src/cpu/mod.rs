@@ -15,6 +15,7 @@ mod math;
 mod matrix;
 mod norm;
 mod output_loss;
+mod panel_width;
 mod product;
 mod rotary;
 mod slices;

@@ -1,10 +1,11 @@
 use candle_core::{Result, Tensor};
 
 use super::cross_entropy::{divisor, mean, replace_by_gradient};
+use super::half_precision::with_floats;
 use super::linear::column_sums;
 use super::matrix::Matrix;
 use super::product::{add_product, multiply};
-use super::slices::{flat, with_floats};
+use super::slices::flat;
 use super::tile::TILE_ROWS;
 use super::{Cpu, math, threads, vectorised};
 use crate::graph::{Forward, Gradients, Pass};

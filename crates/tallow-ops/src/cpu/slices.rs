@@ -3,26 +3,14 @@
 use std::cell::Cell;
 
 use candle_core::{
-    Context, CpuStorage, DType, Device, InplaceOp1, Layout, Result, Storage, Tensor, WithDType,
-    bail,
+    Context, CpuStorage, Device, InplaceOp1, Layout, Result, Storage, Tensor, WithDType, bail,
 };
 use half::{bf16, f16};
-
-use super::converted;
 
 /// A kernel's numbers as a flat tensor.
 pub(super) fn flat<T: WithDType>(values: Vec<T>) -> Result<Tensor> {
     let length = values.len();
     Tensor::from_vec(values, length, &Device::Cpu)
-}
-
-/// Those that are strided or of another type are copied for the call.
-pub(super) fn with_floats<'a, T>(
-    tensors: impl IntoIterator<Item = &'a Tensor>,
-    read: impl FnOnce(&[&[f32]]) -> T,
-) -> Result<T> {
-    let widened = tensors.into_iter().map(|tensor| converted(&tensor.detach(), DType::F32));
-    with_slices(&widened.collect::<Result<Vec<_>>>()?, read)
 }
 
 /// For tensors of this type. Those that are strided are copied for the call.

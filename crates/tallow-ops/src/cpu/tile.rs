@@ -7,6 +7,7 @@ use pulp::{Arch, Simd, WithSimd};
 
 use super::cache::fetch;
 use super::matrix::{Matrix, Panels};
+use super::panel_width::tile_vectors;
 
 pub(super) const TILE_ROWS: usize = 6;
 /// Rows of a panel that are on their way from the second-level cache.
@@ -17,24 +18,6 @@ const STEPS_AHEAD: usize = 8;
 pub(crate) enum Write {
     Replace,
     Add,
-}
-
-/// As many as fit the registers, beside a row of the panel and a number of the left side.
-const fn tile_vectors<S: Simd>() -> usize {
-    if S::REGISTER_COUNT >= 32 { 4 } else { 2 }
-}
-
-pub(super) fn panel_width() -> usize {
-    struct Width;
-    impl WithSimd for Width {
-        type Output = usize;
-
-        #[inline(always)]
-        fn with_simd<S: Simd>(self, _: S) -> usize {
-            tile_vectors::<S>() * S::F32_LANES
-        }
-    }
-    Arch::new().dispatch(Width)
 }
 
 /// `left` × `right` on this thread, into rows of `result` that start `stride` apart.

@@ -5,7 +5,8 @@ use tallow_cuda::{Kernel, Source};
 
 use super::trial::{Inputs, Trial};
 use super::{Cuda, Grid, PRELUDE, arguments};
-use crate::adamw::{AdamWParameter, CLIPPING_EPS, Update, adamw_step_all};
+use crate::adamw::adamw_step_all;
+use crate::adamw_update::{AdamWParameter, CLIPPING_EPS, Update};
 
 static SOURCE: Source = Source { name: "adamw.cu", parts: &[PRELUDE, include_str!("adamw.cu")] };
 

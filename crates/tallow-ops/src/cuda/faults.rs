@@ -7,7 +7,7 @@ use std::thread::{self, ThreadId};
 use candle_core::{DType, Device, Result, Tensor, bail};
 use tallow_cuda::{Argument, Gpu, Mailbox};
 
-use crate::indices::Role;
+use crate::index_role::Role;
 
 pub(super) struct Faults {
     /// A `u32` on the device that is 1 from a fault until its error has been given.

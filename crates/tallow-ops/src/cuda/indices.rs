@@ -5,7 +5,8 @@ use tallow_cuda::{Kernel, Source};
 use super::faults::Faults;
 use super::trial::{Inputs, Trial};
 use super::{Cuda, Grid, PRELUDE, arguments};
-use crate::indices::{Indices, Role, count_up, segment_ids};
+use crate::index_role::Role;
+use crate::indices::{Indices, count_up, segment_ids};
 
 static SOURCE: Source =
     Source { name: "indices.cu", parts: &[PRELUDE, include_str!("indices.cu")] };

@@ -6,8 +6,8 @@ use super::Cuda;
 use super::trial::{Inputs, Trial, Tried, WIDTHS};
 use crate::Linear;
 use crate::graph::{Forward, Gradients, Pass};
-use crate::linear::Projection;
 use crate::operation::{Backend, Operation};
+use crate::projection::Projection;
 use crate::tensors::as_rows;
 
 impl Backend<Cuda> for Projection {

@@ -11,6 +11,7 @@ mod cross_entropy;
 mod embedding;
 mod faults;
 mod indices;
+mod launches;
 mod linear;
 mod norm;
 mod output_loss;
@@ -55,8 +56,8 @@ struct Card {
     device: Device,
     gpu: Arc<dyn Gpu>,
     faults: Faults,
-    /// The trials that the kernels have passed.
-    passed: Mutex<HashSet<trial::Key>>,
+    /// The trials that the kernels have passed, by name, variant and type.
+    passed: Mutex<HashSet<(&'static str, usize, DType)>>,
 }
 
 impl Cuda {
@@ -81,15 +82,6 @@ impl Cuda {
         Ok(Some(Self(card)))
     }
 
-    /// Whether there are kernels for an operation that is about to run. It fails if they fail their
-    /// trial, or if an earlier operation has met a bad index.
-    pub(crate) fn takes(&self, operation: &impl Tried, dtype: DType) -> Result<bool> {
-        self.0.faults.check()?;
-        let Some(trial) = operation.trial(self, dtype) else { return Ok(false) };
-        self.require(&trial, dtype)?;
-        Ok(true)
-    }
-
     /// For a kernel or a product to write.
     #[allow(unsafe_code, reason = "zeroing it first would be a launch and a pass over it")]
     fn unwritten(&self, shape: impl Into<Shape>, dtype: DType) -> Result<Tensor> {
@@ -104,7 +96,7 @@ impl Cuda {
 
     #[allow(unsafe_code, reason = "a kernel can touch any memory of the device")]
     fn launch(&self, kernel: Kernel, grid: Grid, arguments: Vec<Argument<'_>>) -> Result<()> {
-        trial::note_launch(kernel.name);
+        launches::note_launch(kernel.name);
         let Grid { blocks, threads, shared_bytes } = grid;
         // SAFETY: only this module's launchers call this, each for the kernel in the file beside it and
         // with sizes that it takes from the tensors. The emulator checks every access in the tests.
@@ -119,7 +111,7 @@ impl Cuda {
         output: &Tensor,
         is_added: bool,
     ) -> Result<()> {
-        trial::note_launch("cuBLAS");
+        launches::note_launch("cuBLAS");
         self.0.gpu.multiply(&Product { left, right, output, is_added })
     }
 }

@@ -2,22 +2,17 @@
 //!
 //! The twin runs on the CPU, so a trial depends on neither the driver nor candle's kernels.
 
-use std::cell::RefCell;
 use std::sync::PoisonError;
 
 use candle_core::{Context, DType, Device, Result, Tensor, Var, bail};
 
 use super::Cuda;
+use super::launches::LAUNCHED;
 use crate::graph;
-use crate::path::{PLAIN_PATH_VARIABLE, on_plain_path};
+use crate::plain_path::{PLAIN_PATH_VARIABLE, on_plain_path};
 
 /// While the emulator only counts work, no kernel computes anything.
 const COUNTING_VARIABLE: &str = "TALLOW_EMULATOR_COUNT";
-
-thread_local! {
-    /// During a trial, the kernels that it has launched.
-    static LAUNCHED: RefCell<Option<Vec<&'static str>>> = const { RefCell::new(None) };
-}
 
 pub(crate) trait Tried {
     /// `None` if this device has no kernels for it, so that it takes the plain path.
@@ -32,23 +27,22 @@ pub(crate) struct Trial {
     pub(super) run: fn(&Inputs) -> Result<Vec<Tensor>>,
 }
 
-pub(super) type Key = (&'static str, usize, DType);
-
 impl Trial {
     pub(super) fn new(name: &'static str, run: fn(&Inputs) -> Result<Vec<Tensor>>) -> Self {
         Self { name, variant: 0, run }
     }
 }
 
-pub(super) fn note_launch(kernel: &'static str) {
-    LAUNCHED.with_borrow_mut(|launched| {
-        if let Some(launched) = launched.as_mut().filter(|launched| !launched.contains(&kernel)) {
-            launched.push(kernel);
-        }
-    });
-}
-
 impl Cuda {
+    /// Whether there are kernels for an operation that is about to run. It fails if they fail their
+    /// trial, or if an earlier operation has met a bad index.
+    pub(crate) fn takes(&self, operation: &impl Tried, dtype: DType) -> Result<bool> {
+        self.0.faults.check()?;
+        let Some(trial) = operation.trial(self, dtype) else { return Ok(false) };
+        self.require(&trial, dtype)?;
+        Ok(true)
+    }
+
     /// Runs a trial, unless this device has passed it or this thread is within one.
     pub(super) fn require(&self, trial: &Trial, dtype: DType) -> Result<()> {
         let key = (trial.name, trial.variant, dtype);

@@ -16,7 +16,7 @@ use std::thread::{self, ThreadId};
 
 use candle_core::{Context, DType, Device, Result, Tensor, bail};
 
-use super::lock;
+use super::lock::lock;
 
 /// A time, counted in the tensors that have been made.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -8,8 +8,9 @@ use candle_core::{
 
 use super::inbox::{Delivery, Moment};
 use super::node::Node;
+use super::origins::Entry;
+use super::pass;
 use super::result::empty_beside;
-use super::{Entry, pass};
 
 /// What one of a link's arguments stands for.
 pub(super) enum Edge {

@@ -11,19 +11,22 @@
 
 mod inbox;
 mod link;
+mod lock;
 mod node;
+mod origins;
 mod pass;
 mod result;
 
-use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::Arc;
 
 use candle_core::backprop::GradStore;
-use candle_core::{DType, Result, Tensor, TensorId};
+use candle_core::{DType, Result, Tensor};
 
 use self::link::{Edge, Link};
+use self::lock::lock;
 use self::node::Node;
-pub(crate) use self::node::Pass;
+pub(crate) use self::node::{Gradients, Pass};
+use self::origins::{Entry, ORIGINS, Origin};
 pub use self::pass::backward;
 use self::result::Handover;
 
@@ -51,19 +54,6 @@ impl Forward {
         Self { saved_output: Some(output), ..self }
     }
 }
-
-/// For each input, its gradient if that is wanted.
-pub(crate) type Gradients = Vec<Option<Tensor>>;
-
-/// The operation that a result or a handle belongs to.
-#[derive(Clone)]
-enum Origin {
-    Result { node: Arc<Node>, handle: Tensor, output: usize },
-    Handle(Arc<Node>),
-}
-
-/// Of each result and handle that is alive.
-static ORIGINS: LazyLock<Mutex<HashMap<TensorId, Origin>>> = LazyLock::new(Mutex::default);
 
 /// Gives the outputs as tensors whose backward pass calls `backward`.
 pub(crate) fn record(
@@ -129,27 +119,4 @@ pub(crate) fn keep_for_another_pass(result: &Tensor) {
             node.keep_saved();
         }
     }
-}
-
-/// A tensor's entry in [`ORIGINS`]. The tensor's custom operation owns it, so they end together.
-#[derive(Default)]
-struct Entry(OnceLock<TensorId>);
-
-impl Entry {
-    fn fill(&self, tensor: &Tensor, origin: Origin) {
-        lock(&ORIGINS).insert(*self.0.get_or_init(|| tensor.id()), origin);
-    }
-}
-
-impl Drop for Entry {
-    fn drop(&mut self) {
-        let Some(id) = self.0.get() else { return };
-        let origin = lock(&ORIGINS).remove(id);
-        // Only now that the lock is free, since this may drop further entries.
-        drop(origin);
-    }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

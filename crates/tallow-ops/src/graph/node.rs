@@ -8,7 +8,11 @@ use std::thread::{self, ThreadId};
 use candle_core::{Context, DType, Result, Tensor, bail};
 
 use super::inbox::Inbox;
-use super::{Gradients, lock, pass};
+use super::lock::lock;
+use super::pass;
+
+/// For each input, its gradient if that is wanted.
+pub(crate) type Gradients = Vec<Option<Tensor>>;
 
 /// What an operation's backward pass starts from.
 pub(crate) struct Pass<'a> {

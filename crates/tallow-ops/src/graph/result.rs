@@ -13,8 +13,9 @@ use candle_core::{
 };
 
 use super::inbox::{Delivery, Moment};
+use super::lock::lock;
 use super::node::Node;
-use super::{Entry, lock};
+use super::origins::Entry;
 
 /// A storage with no numbers, on the same device.
 pub(super) fn empty_beside<S>(storage: &S) -> Result<S>

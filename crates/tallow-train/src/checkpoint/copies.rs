@@ -9,19 +9,19 @@ use std::thread::JoinHandle;
 use tallow_files::{Entry, StoredFile};
 
 use super::files::{MANIFEST, WEIGHTS, kind_of};
-use super::folder::list;
+use super::listing::list;
 use super::manifest::Manifest;
 use super::verify::is_damage;
 use crate::Error;
 
-/// One that a place holds, or has begun to.
+/// A checkpoint in the place for copies, whole or partly written.
 pub(super) struct Copy {
     pub(super) number: u64,
     pub(super) path: PathBuf,
     pub(super) is_whole: bool,
 }
 
-/// As the place is now, oldest first.
+/// Lists the place afresh, oldest copy first.
 pub(super) fn copies_in(place: &Path) -> Result<Vec<Copy>, Error> {
     tallow_files::look_again(place);
     let copy = |(number, path): (u64, PathBuf)| {
@@ -32,7 +32,7 @@ pub(super) fn copies_in(place: &Path) -> Result<Vec<Copy>, Error> {
 
 enum Request {
     Copy,
-    /// For how the last attempt went, once all before this are done.
+    /// Asks how the last copy went. The answer comes once all earlier requests are done.
     Report(Sender<Result<(), Error>>),
 }
 
@@ -70,7 +70,9 @@ impl Copier {
     }
 
     fn send(&self, request: Request) {
-        let _ = self.requests.as_ref().map(|requests| requests.send(request));
+        if let Some(requests) = &self.requests {
+            let _ = requests.send(request);
+        }
     }
 }
 
@@ -78,7 +80,9 @@ impl Drop for Copier {
     /// Finishes the copies that are due.
     fn drop(&mut self) {
         self.requests = None;
-        let _ = self.thread.take().map(JoinHandle::join);
+        if let Some(thread) = self.thread.take() {
+            let _ = thread.join();
+        }
     }
 }
 

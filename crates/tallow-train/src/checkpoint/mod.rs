@@ -3,6 +3,7 @@
 mod copies;
 mod files;
 mod folder;
+mod listing;
 mod manifest;
 mod prune;
 mod record;
@@ -24,7 +25,7 @@ pub use self::saved::Saved;
 use self::snapshot::Snapshot;
 use self::stored::Stored;
 use self::writer::Writer;
-use crate::{AdamW, Error, Group, Parameters, State};
+use crate::{Error, Group, Parameters, State};
 
 /// One run's checkpoints in a folder that all its ranks can read.
 #[derive(Debug)]
@@ -113,28 +114,6 @@ impl<'a> Checkpoints<'a> {
         found.map(|found| found.load(parameters, states)).transpose()
     }
 
-    /// [`save_with`](Self::save_with), where every state is an [`AdamW`].
-    pub fn save<S: Serialize + DeserializeOwned>(
-        &mut self,
-        parameters: &Parameters,
-        optimizers: &[&AdamW],
-        checkpoint: &Checkpoint<S>,
-    ) -> Result<Option<PathBuf>, Error> {
-        let states: Vec<_> = optimizers.iter().map(|&optimizer| optimizer as &dyn State).collect();
-        self.save_with(parameters, &states, checkpoint)
-    }
-
-    /// [`load_with`](Self::load_with), where every state is an [`AdamW`]. Those get their saved
-    /// settings too, the learning rate among them.
-    pub fn load<S: DeserializeOwned>(
-        &self,
-        parameters: &Parameters,
-        optimizers: &mut [&mut AdamW],
-    ) -> Result<Option<Checkpoint<S>>, Error> {
-        let states = optimizers.iter_mut().map(|optimizer| &mut **optimizer as &mut dyn State);
-        self.load_with(parameters, &mut Vec::from_iter(states))
-    }
-
     /// `None` on all ranks but the first.
     fn snapshot<S: Serialize + DeserializeOwned>(
         &self,
@@ -144,18 +123,19 @@ impl<'a> Checkpoints<'a> {
     ) -> Result<Option<Snapshot>, Error> {
         self.group.synchronize()?;
         self.refuse_spoiled(parameters)?;
-        let of_one_rank = states.iter().find(|state| state.is_of_one_rank());
-        if let Some(state) = of_one_rank.filter(|_| self.group.shard().world_size() > 1) {
+        if self.group.shard().world_size() > 1
+            && let Some(state) = states.iter().find(|state| state.is_of_one_rank())
+        {
             let problem = format!(
                 "cannot be saved now: each rank has its own {}; save between steps",
                 state.kind()
             );
             return Err(Error::State { path: self.path.clone(), problem });
         }
-        self.group
-            .is_first()
-            .then(|| Snapshot::new(parameters, states, checkpoint, &self.path))
-            .transpose()
+        if !self.group.is_first() {
+            return Ok(None);
+        }
+        Snapshot::new(parameters, states, checkpoint, &self.path).map(Some)
     }
 
     /// A GPU reports a bad id or label late, and only to the rank that had it. Other ranks see just
@@ -178,7 +158,7 @@ impl<'a> Checkpoints<'a> {
 
     fn newest_whole(&self) -> Result<Option<Stored>, Error> {
         let mut all = self.writer.folder().whole_copies()?;
-        all.extend(folder::list(&self.path)?);
+        all.extend(listing::list(&self.path)?);
         // The sort is stable, so of one number the local one is tried first.
         all.sort_by_key(|(number, _)| *number);
         verify::first_whole(all.into_iter().rev().map(|(_, path)| path), Stored::read)

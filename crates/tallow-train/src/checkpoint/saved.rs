@@ -8,7 +8,7 @@ use tallow_files::Entry;
 use tallow_loader::Cursor;
 
 use super::files::{self, MANIFEST, WEIGHTS};
-use super::folder::list;
+use super::listing::list;
 use super::manifest::Manifest;
 use super::record::Checkpoint;
 use super::verify::{first_whole, is_damage, verify};

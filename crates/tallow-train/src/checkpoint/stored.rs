@@ -73,7 +73,9 @@ fn restore_values(states: &mut [&mut dyn State], files: &[&Contents]) -> Result<
     });
     if outcome.is_err() {
         for (state, values) in states.iter_mut().zip(before) {
-            values.map(|values| state.restore(values));
+            if let Some(values) = values {
+                let _ = state.restore(values);
+            }
         }
     }
     outcome

@@ -2,7 +2,7 @@
 
 use std::fs::read_to_string;
 
-use super::first_number;
+use super::environment::first_number;
 
 /// Each launcher's count of ranks, inner ones first, and how to give those more cores.
 const REMEDIES: &[(&str, &str)] = &[

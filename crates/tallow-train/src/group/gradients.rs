@@ -1,8 +1,8 @@
 use candle_core::backprop::GradStore;
 use candle_core::{DType, Tensor, Var};
+use tallow_ops::wide_type;
 
 use super::Group;
-use crate::moments::wide_type;
 use crate::{Error, Parameters};
 
 /// The most numbers in one sum, unless a single parameter has more: 64 MiB of `f32`.

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use rustix::net::sockopt;
 use tallow_loader::{Fingerprint, Shard};
 
-use super::{first_number, setting, variable};
+use super::environment::{first_number, setting, variable};
 use crate::Error;
 use crate::error::first_few;
 

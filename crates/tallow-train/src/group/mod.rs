@@ -1,7 +1,9 @@
 //! The processes that train one model together.
 
+mod collective;
 mod cores;
 mod device;
+mod environment;
 mod gradients;
 mod meeting;
 #[cfg(feature = "mpi")]
@@ -18,54 +20,17 @@ mod weights;
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashSet;
 use std::fmt;
-use std::str::FromStr;
 
 use candle_core::{DType, Device, Tensor, TensorId};
 use tallow_loader::Shard;
 
+use self::collective::Alone;
+pub use self::collective::Collective;
 pub use self::cores::core_warning;
+use self::environment::{first_number, is_started_for_mpi};
 use self::meeting::Meeting;
 use self::star::Star;
 use crate::Error;
-
-/// The engine under a [`Group`].
-pub trait Collective {
-    /// This process's rank among all.
-    fn shard(&self) -> Shard;
-
-    /// Its number among the ranks on its machine.
-    fn local_rank(&self) -> usize;
-
-    /// The sum of all ranks' `values`, element by element: the same bits on every rank, on the
-    /// device that they came from. They are one-dimensional, `f32` or `f64`, on the CPU or the
-    /// model's device.
-    fn sum(&self, values: &Tensor) -> candle_core::Result<Tensor>;
-
-    /// For an engine whose sums are only queued: waits for them, and fails if one has failed.
-    fn synchronize(&self) -> candle_core::Result<()> {
-        Ok(())
-    }
-
-    /// Leaves in good order. If it is dropped without this, its rank has failed, and it must not
-    /// wait for the others.
-    fn finish(self: Box<Self>) {}
-}
-
-struct Alone;
-
-impl Collective for Alone {
-    fn shard(&self) -> Shard {
-        Shard::default()
-    }
-
-    fn local_rank(&self) -> usize {
-        0
-    }
-
-    fn sum(&self, values: &Tensor) -> candle_core::Result<Tensor> {
-        Ok(values.clone())
-    }
-}
 
 /// All ranks of a job. Each must make the same calls that span them, in the same order.
 ///
@@ -85,7 +50,9 @@ impl Group {
     pub fn join() -> Result<Self, Error> {
         let shard = Shard::from_env()?;
         let group = Self::join_as(shard)?;
-        if let Some(warning) = core_warning().filter(|_| group.collective.local_rank() == 0) {
+        if group.collective.local_rank() == 0
+            && let Some(warning) = core_warning()
+        {
             log::warn!("rank {} {warning}", shard.rank());
         }
         Ok(group)
@@ -208,28 +175,6 @@ impl Group {
     fn sum_numbers(&self, numbers: &[f64]) -> Result<Vec<f64>, Error> {
         Ok(self.collective.sum(&Tensor::new(numbers, &Device::Cpu)?)?.to_vec1()?)
     }
-}
-
-/// torchrun's own children are no ranks of MPI, even where `srun` or `mpirun` started torchrun.
-fn is_started_for_mpi() -> bool {
-    let has_mpi_rank = first_number(&["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"]).is_some();
-    has_mpi_rank && variable("TORCHELASTIC_RUN_ID").is_none()
-}
-
-fn variable(name: &str) -> Option<String> {
-    let value = std::env::var(name).ok()?;
-    Some(value.trim().to_owned()).filter(|value| !value.is_empty())
-}
-
-fn setting<T: FromStr>(name: &'static str) -> Result<Option<T>, Error> {
-    let parse = |value: String| {
-        value.parse().map_err(|_| tallow_loader::Error::BadVariable { name, value })
-    };
-    Ok(variable(name).map(parse).transpose()?)
-}
-
-fn first_number(variables: &[&str]) -> Option<usize> {
-    variables.iter().find_map(|name| variable(name)?.parse().ok())
 }
 
 impl fmt::Debug for Group {

@@ -11,6 +11,7 @@ use tallow_files::{Bytes, StoredFile};
 use super::format::{Checksum, Named, VERSION, values_key};
 use crate::Error;
 use crate::moments::{FIRST, MASTER, SECOND};
+use crate::parameters::is_statistic;
 
 pub(crate) type Views<'a> = BTreeMap<String, TensorView<'a>>;
 
@@ -70,7 +71,7 @@ impl Contents {
         self.views()?.into_iter().map(|(name, view)| Ok((name, view.load(device)?))).collect()
     }
 
-    /// Those of a state of this kind.
+    /// The values of a state of this kind.
     pub(crate) fn values(&self, kind: &str) -> Result<Value, Error> {
         let (_, header) =
             SafeTensors::read_metadata(&self.bytes).map_err(|cause| self.damaged(cause))?;
@@ -113,7 +114,8 @@ impl Contents {
             }
         }
         let known: HashSet<_> = vars.iter().map(|(name, _)| name).collect();
-        let unknown = stored.keys().filter(|name| !known.contains(name));
+        let unknown =
+            stored.keys().filter(|name| !known.contains(name) && !is_moment_of_statistic(name));
         differences.extend(unknown.map(|name| format!("{name} is not in the model")));
         Error::unless_fitting(&self.path, differences)
     }
@@ -140,4 +142,10 @@ fn of_version_1(stored: &Views<'_>, vars: &Named) -> HashSet<String> {
     let with_master = vars.iter().filter_map(|(name, _)| name.strip_suffix(MASTER));
     let stems = with_master.filter(|stem| is_half(format!("{stem}{FIRST}")));
     stems.flat_map(|stem| [FIRST, SECOND, MASTER].map(|end| format!("{stem}{end}"))).collect()
+}
+
+/// Some stored optimizers have moments for a `BatchNorm`'s running statistics. No gradient reaches
+/// those, so the moments are zero and are passed over.
+fn is_moment_of_statistic(name: &str) -> bool {
+    [FIRST, SECOND, MASTER].iter().any(|end| name.strip_suffix(end).is_some_and(is_statistic))
 }

@@ -2,9 +2,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use candle_core::DType;
-use candle_nn::Optimizer;
 use tallow_loader::{Cursor, LoaderConfig, Plan};
-use tallow_train::{AdamW, Checkpoint, Checkpoints, Error, Group, Parameters};
+use tallow_train::{Checkpoint, Checkpoints, Error, FusedAdamW, Group, Parameters, Schedule};
 
 use crate::{loss, model, weights};
 
@@ -12,16 +11,26 @@ pub fn cursor() -> Cursor {
     Plan::new(100, &LoaderConfig::default()).unwrap().epochs(2..).cursor()
 }
 
+fn optimizer(parameters: &Parameters) -> FusedAdamW {
+    FusedAdamW::new(parameters, Schedule::constant(0.1)).unwrap()
+}
+
+/// With the settings that the fixtures were saved with, and an `eps` too small to count.
+pub fn fixture_optimizer(parameters: &Parameters) -> FusedAdamW {
+    let optimizer = FusedAdamW::new(parameters, Schedule::constant(0.5)).unwrap();
+    optimizer.with_betas(0.5, 0.5).with_eps(1e-30).with_weight_decay(0.0)
+}
+
 /// Trains, and saves after each step. Gives each checkpoint's folder and weights.
 fn train(folder: &Path, keep: usize, steps: &[u64]) -> Vec<(PathBuf, Vec<f64>)> {
     let ((parameters, model), group) = (model(1, 2, DType::F32), Group::alone());
-    let mut optimizer = AdamW::new_lr(parameters.vars(), 0.1).unwrap();
+    let mut optimizer = optimizer(&parameters);
     let mut checkpoints = Checkpoints::new(folder, keep, &group);
     let step = |&step: &u64| {
         optimizer.backward_step(&loss(&model, 0..4)).unwrap();
         let checkpoint = Checkpoint::new(step, cursor(), Some("run"), (0.1, u64::MAX));
         (
-            checkpoints.save(&parameters, &[&optimizer], &checkpoint).unwrap().unwrap(),
+            checkpoints.save_with(&parameters, &[&optimizer], &checkpoint).unwrap().unwrap(),
             weights(&parameters),
         )
     };
@@ -29,9 +38,9 @@ fn train(folder: &Path, keep: usize, steps: &[u64]) -> Vec<(PathBuf, Vec<f64>)> 
 }
 
 fn load(folder: &Path, parameters: &Parameters) -> Result<Option<u64>, Error> {
-    let mut optimizer = AdamW::new_lr(parameters.vars(), 9.0).unwrap();
+    let mut optimizer = optimizer(parameters);
     let loaded = Checkpoints::new(folder, 1, &Group::alone())
-        .load::<(f64, u64)>(parameters, &mut [&mut optimizer])?;
+        .load_with::<(f64, u64)>(parameters, &mut [&mut optimizer])?;
     Ok(loaded.map(|checkpoint| checkpoint.step))
 }
 
@@ -51,9 +60,9 @@ fn goes_on_exactly_from_the_last_one_saved_and_keeps_the_newest() {
     );
     assert!(folder.path().join("checkpoint-000000-step-0/notes.txt").exists());
 
-    let mut optimizer = AdamW::new_lr(parameters.vars(), 9.0).unwrap();
+    let mut optimizer = optimizer(&parameters);
     let loaded = Checkpoints::new(folder.path(), 2, &Group::alone())
-        .load(&parameters, &mut [&mut optimizer]);
+        .load_with(&parameters, &mut [&mut optimizer]);
     assert_eq!(loaded.unwrap(), Some(Checkpoint::new(7, cursor(), Some("run"), (0.1, u64::MAX))));
     optimizer.backward_step(&loss(&model, 0..4)).unwrap();
     assert_eq!(weights(&parameters), unbroken[4].1);
@@ -118,12 +127,12 @@ fn another_model_gets_a_list_of_differences_and_is_left_as_it_was() {
 
     let ((parameters, _), group) = (model(2, 2, DType::F32), Group::alone());
     let (before, checkpoints) = (weights(&parameters), Checkpoints::new(folder.path(), 1, &group));
-    let mut partial = AdamW::new_lr(parameters.vars()[..1].into(), 1.0).unwrap();
-    assert!(checkpoints.load::<(f64, u64)>(&parameters, &mut [&mut partial]).is_err());
-    assert!(checkpoints.load::<String>(&parameters, &mut []).is_err());
+    let mut partial = optimizer(&Parameters::from_vars(parameters.named().into_iter().take(1)));
+    assert!(checkpoints.load_with::<(f64, u64)>(&parameters, &mut [&mut partial]).is_err());
+    assert!(checkpoints.load_with::<String>(&parameters, &mut []).is_err());
     assert_eq!(weights(&parameters), before);
     assert!(
-        checkpoints.load::<(f64, u64)>(&parameters, &mut []).unwrap().is_some()
+        checkpoints.load_with::<(f64, u64)>(&parameters, &mut []).unwrap().is_some()
             && weights(&parameters) != before
     );
 }
@@ -134,18 +143,21 @@ fn a_state_that_would_not_load_and_a_second_writer_are_refused() {
         (tempfile::tempdir().unwrap(), Group::alone(), model(1, 2, DType::F32));
     let [mut first, mut second] = [(); 2].map(|()| Checkpoints::new(folder.path(), 1, &group));
     let best = |loss: f64| Checkpoint::new(1, cursor(), None, loss);
-    assert!(matches!(first.save(&parameters, &[], &best(f64::INFINITY)), Err(Error::State { .. })));
-    first.save(&parameters, &[], &best(1.0)).unwrap();
-    assert!(matches!(second.save(&parameters, &[], &best(1.0)), Err(Error::Busy { .. })));
+    assert!(matches!(
+        first.save_with(&parameters, &[], &best(f64::INFINITY)),
+        Err(Error::State { .. })
+    ));
+    first.save_with(&parameters, &[], &best(1.0)).unwrap();
+    assert!(matches!(second.save_with(&parameters, &[], &best(1.0)), Err(Error::Busy { .. })));
 }
 
 #[test]
 fn the_first_version_opens_whole() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures/v1/checkpoints");
     let ((parameters, model), group) = (model(1, 1, DType::F32), Group::alone());
-    let mut optimizer = AdamW::new_lr(parameters.vars(), 9.0).unwrap();
-    let loaded =
-        Checkpoints::new(folder, 1, &group).load::<Vec<String>>(&parameters, &mut [&mut optimizer]);
+    let mut optimizer = fixture_optimizer(&parameters);
+    let loaded = Checkpoints::new(folder, 1, &group)
+        .load_with::<Vec<String>>(&parameters, &mut [&mut optimizer]);
     let Checkpoint { step, cursor, run_id, state, .. } = loaded.unwrap().unwrap();
     assert_eq!(
         (step, cursor.epoch(), cursor.place(), run_id.unwrap(), state),

@@ -49,11 +49,11 @@ fn a_copy_that_fails_stops_no_save_and_is_made_up_for() {
     let mut checkpoints = Checkpoints::new(dir.path().join("node"), 2, &group).copied_to(&place);
     checkpoints.load_with::<()>(&parameters, &mut []).unwrap();
     fs::write(&place, "in the way").unwrap();
-    checkpoints.save(&parameters, &[], &Checkpoint::new(1, cursor(), None, ())).unwrap();
+    checkpoints.save_with(&parameters, &[], &Checkpoint::new(1, cursor(), None, ())).unwrap();
     assert!(checkpoints.wait_for_copies().unwrap_err().to_string().contains("copies"));
 
     fs::remove_file(&place).unwrap();
-    checkpoints.save(&parameters, &[], &Checkpoint::new(2, cursor(), None, ())).unwrap();
+    checkpoints.save_with(&parameters, &[], &Checkpoint::new(2, cursor(), None, ())).unwrap();
     checkpoints.wait_for_copies().unwrap();
     assert_eq!(steps_in(&place), [1, 2]);
 }

@@ -82,13 +82,13 @@ fn a_cut_gradient_is_an_error_until_what_it_misses_is_frozen() -> Result<()> {
 fn frozen_parameters_are_left_out_of_the_norm_and_of_a_new_model_s_graph() -> Result<()> {
     let (parameters, model) = model(1, 2, DType::F32);
     let mut gradients = loss(&model, 0..4).backward()?;
-    let of_bias = numbers(gradients.get(model.bias().unwrap()).unwrap());
+    let bias_gradient = numbers(gradients.get(model.bias().unwrap()).unwrap());
     parameters.freeze(|name| name == "weight")?;
     let norm = FusedAdamW::new(&parameters, Schedule::constant(0.0))?.step(&gradients)?;
     let clipped = parameters.clip_gradients(&mut gradients, 1e-3)?;
     assert_close(
         &[numbers(&norm), numbers(&clipped)].concat(),
-        &[of_bias[0].hypot(of_bias[1]); 2],
+        &[bias_gradient[0].hypot(bias_gradient[1]); 2],
         1e-6,
     );
 

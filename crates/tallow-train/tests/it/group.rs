@@ -74,13 +74,13 @@ fn ranks_with_another_model_or_checkpoint_all_fail() {
         let averaged =
             group.average_gradients(&parameters, &mut loss(&model, 0..1).backward().unwrap(), 1.0);
         let mut checkpoints = Checkpoints::new(folder.path().join(rank.to_string()), 1, group);
-        let saved = checkpoints.save(
+        let saved = checkpoints.save_with(
             &parameters,
             &[],
             &Checkpoint::new(1, crate::checkpoints::cursor(), None, ()),
         );
         assert_eq!(saved.unwrap().is_some(), rank == 0);
-        [averaged.err(), checkpoints.load::<()>(&parameters, &mut []).err()]
+        [averaged.err(), checkpoints.load_with::<()>(&parameters, &mut []).err()]
     });
     assert!(
         outcomes.iter().flatten().all(|error| matches!(error, Some(Error::Disagreement { .. })))

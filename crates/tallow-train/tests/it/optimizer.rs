@@ -1,32 +1,52 @@
 use candle_core::{DType, Device, Tensor, Var};
 use candle_nn::{Optimizer, ParamsAdamW};
-use tallow_train::{AdamW, FusedAdamW, Parameters, Schedule};
+use tallow_train::{FusedAdamW, Parameters, Schedule};
 
 use crate::{assert_close, loss, model, numbers, weights};
 
 #[test]
-fn equals_candle_s_step_for_step_across_a_save() {
+fn follows_candle_s_across_a_save_and_where_an_optional_gradient_is_missing() {
     let folder = tempfile::tempdir().unwrap();
-    for dtype in [DType::F32, DType::F64] {
-        let [(ours, our_model), (theirs, their_model)] = [(); 2].map(|()| model(1, 2, dtype));
+    let path = folder.path().join("state");
+    for (dtype, tolerance) in [(DType::F32, 1e-6), (DType::F64, 1e-12)] {
+        let (ours, our_model) = model(1, 2, dtype);
+        let (theirs, their_model) = model(1, 2, dtype);
         let params =
             ParamsAdamW { lr: 0.013, beta1: 0.8, beta2: 0.95, eps: 1e-8, weight_decay: 0.1 };
-        let mut optimizer = AdamW::new(ours.vars(), params.clone()).unwrap();
         let mut reference = candle_nn::AdamW::new(theirs.vars(), params).unwrap();
         for step in 0..30 {
-            let [mut a, mut b] = [&our_model, &their_model]
-                .map(|model| loss(model, step..step + 4).backward().unwrap());
-            if step % 7 == 0 {
-                a.remove(&ours.vars()[0]).zip(b.remove(&theirs.vars()[0])).unwrap();
+            let mut optimizer = FusedAdamW::new(&ours, Schedule::constant(0.013))
+                .unwrap()
+                .with_betas(0.8, 0.95)
+                .with_weight_decay(0.1)
+                .with_optional_gradients(|name| name == "bias");
+            if step > 0 {
+                optimizer.load(&path).unwrap();
             }
-            optimizer.step(&a).and(reference.step(&b)).unwrap();
-            assert_eq!(weights(&ours), weights(&theirs), "{dtype:?}, step {step}");
-
-            optimizer.save(folder.path().join("state")).unwrap();
-            optimizer = AdamW::new_lr(ours.vars(), 9.0).unwrap();
-            optimizer.load(folder.path().join("state")).unwrap();
+            let our_loss = loss(&our_model, step..step + 4);
+            let mut their_gradients = loss(&their_model, step..step + 4).backward().unwrap();
+            if step % 7 == 0 {
+                let mut our_gradients = our_loss.backward().unwrap();
+                our_gradients.remove(our_model.bias().unwrap()).unwrap();
+                their_gradients.remove(their_model.bias().unwrap()).unwrap();
+                optimizer.step(&our_gradients).unwrap();
+            } else {
+                optimizer.backward_step(&our_loss).unwrap();
+            }
+            reference.step(&their_gradients).unwrap();
+            assert_close(&weights(&ours), &weights(&theirs), tolerance);
+            optimizer.save(&path).unwrap();
         }
     }
+}
+
+#[test]
+fn only_the_chosen_parameters_may_lack_a_gradient() {
+    let (parameters, _) = model(1, 2, DType::F32);
+    let optimizer = FusedAdamW::new(&parameters, Schedule::constant(0.1)).unwrap();
+    let mut optimizer = optimizer.with_optional_gradients(|name| name == "bias");
+    let error = optimizer.step(&Default::default()).unwrap_err().to_string();
+    assert!(error.starts_with("no gradient reaches 1 of 2 parameters: weight;"), "{error}");
 }
 
 #[test]
@@ -61,20 +81,16 @@ fn clipping_scales_all_gradients_by_one_factor() {
 #[test]
 fn half_precision_weights_add_up_small_steps_of_small_gradients() {
     for dtype in [DType::F16, DType::BF16] {
-        let [a, b] = [(); 2].map(|()| Var::ones(3, dtype, &Device::Cpu).unwrap());
-        let params = ParamsAdamW { lr: 1e-4, weight_decay: 0.0, ..ParamsAdamW::default() };
-        let mut plain = AdamW::new(vec![a.clone()], params).unwrap();
+        let b = Var::ones(3, dtype, &Device::Cpu).unwrap();
         let parameters = Parameters::from_vars([("b".to_owned(), b.clone())]);
         let mut fused =
             FusedAdamW::new(&parameters, Schedule::constant(1e-4)).unwrap().with_weight_decay(0.0);
-        let gradients =
-            ((a.as_tensor() + b.as_tensor()).unwrap() * 1e-4).unwrap().backward().unwrap();
+        let gradients = (b.as_tensor() * 1e-4).unwrap().backward().unwrap();
         for _ in 0..625 {
-            plain.step(&gradients).unwrap();
             fused.step(&gradients).unwrap();
         }
         // With a constant gradient, each step is the learning rate.
-        assert_close(&[numbers(&a), numbers(&b)].concat(), &[1.0 - 0.0625; 6], 0.0);
+        assert_close(&numbers(&b), &[1.0 - 0.0625; 3], 0.0);
 
         b.set(&(b.ones_like().unwrap() * 4.0).unwrap()).unwrap();
         fused.step(&gradients).unwrap();

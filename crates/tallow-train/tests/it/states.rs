@@ -3,15 +3,15 @@
 use std::path::Path;
 
 use anyhow::Result;
-use candle_core::{DType, Device};
-use candle_nn::{Linear, Optimizer, VarBuilder};
+use candle_core::{DType, Device, Var};
+use candle_nn::{Linear, VarBuilder};
 use serde_json::{Value, json};
 use tallow_train::{
-    Accumulator, AdamW, Checkpoint, Checkpoints, Ema, FusedAdamW, Group, Parameters, Saved,
-    Schedule, State, StateError,
+    Accumulator, Checkpoint, Checkpoints, Ema, FusedAdamW, Group, Parameters, Saved, Schedule,
+    State, StateError,
 };
 
-use crate::checkpoints::cursor;
+use crate::checkpoints::{cursor, fixture_optimizer};
 use crate::{assert_close, loss, model, numbers, weights};
 
 struct Count(u32);
@@ -175,21 +175,22 @@ fn fixture(name: &str) -> std::path::PathBuf {
 }
 
 /// With a gradient of zero, the step is the saved moments': 0.5 × (1 × 0.5) / √(8 × 0.5).
-fn step_without_gradient(parameters: &Parameters, optimizer: &mut AdamW) -> Result<()> {
+fn step_without_gradient(parameters: &Parameters, optimizer: &mut FusedAdamW) -> Result<()> {
     let mut gradients = candle_core::backprop::GradStore::default();
     for var in parameters.vars() {
         gradients.insert(&var, var.zeros_like()?);
     }
-    Ok(optimizer.step(&gradients)?)
+    optimizer.step(&gradients)?;
+    Ok(())
 }
 
 #[test]
 fn the_first_version_s_half_precision_moments_are_widened() -> Result<()> {
     let (parameters, _) = model(1, 1, DType::F16);
-    let mut optimizer = AdamW::new_lr(parameters.vars(), 9.0)?;
+    let mut optimizer = fixture_optimizer(&parameters);
     let group = Group::alone();
     let checkpoints = Checkpoints::new(fixture("v1-half/checkpoints"), 1, &group);
-    checkpoints.load::<Value>(&parameters, &mut [&mut optimizer])?;
+    checkpoints.load_with::<Value>(&parameters, &mut [&mut optimizer])?;
     step_without_gradient(&parameters, &mut optimizer)?;
     assert_eq!(weights(&parameters), [3.875, 0.875, 1.875, 2.875]);
     Ok(())
@@ -198,7 +199,7 @@ fn the_first_version_s_half_precision_moments_are_widened() -> Result<()> {
 #[test]
 fn the_second_version_opens_whole() -> Result<()> {
     let (parameters, _) = model(1, 1, DType::F16);
-    let mut optimizer = AdamW::new_lr(parameters.vars(), 9.0)?;
+    let mut optimizer = fixture_optimizer(&parameters);
     let mut ema = Ema::new(&parameters, 0.5)?;
     let group = Group::alone();
     let checkpoints = Checkpoints::new(fixture("v2/checkpoints"), 1, &group);
@@ -221,5 +222,46 @@ fn the_fused_optimizer_goes_on_from_the_first_version_s() -> Result<()> {
     Checkpoints::new(fixture("v1/checkpoints"), 1, &group)
         .load_with::<Value>(&parameters, &mut [&mut optimizer])?;
     assert_eq!((optimizer.steps(), optimizer.learning_rate()), (1000, 0.5));
+    Ok(())
+}
+
+#[test]
+fn an_optimizer_file_with_numbered_moments_loads() -> Result<()> {
+    let parameters = line_with_batch_norm()?;
+    let mut optimizer = fixture_optimizer(&parameters);
+    optimizer.load(fixture("adamw/numbered.safetensors"))?;
+    assert_second_step_follows_the_moments(&parameters, &mut optimizer)
+}
+
+#[test]
+fn a_checkpoint_with_moments_for_a_batch_norm_s_statistics_loads() -> Result<()> {
+    let parameters = line_with_batch_norm()?;
+    let mut optimizer = fixture_optimizer(&parameters);
+    let folder = fixture("adamw/checkpoints");
+    Checkpoints::new(folder, 1, &Group::alone())
+        .load_with::<()>(&parameters, &mut [&mut optimizer])?;
+    assert_second_step_follows_the_moments(&parameters, &mut optimizer)
+}
+
+/// The parameters that the files in `fixtures/adamw` belong to. The former `AdamW` wrote them.
+fn line_with_batch_norm() -> Result<Parameters> {
+    let mut vars = Vec::new();
+    for name in ["bias", "norm.running_mean", "weight"] {
+        vars.push((name.to_owned(), Var::zeros(1, DType::F32, &Device::Cpu)?));
+    }
+    Ok(Parameters::from_vars(vars))
+}
+
+/// The files hold one step, with the gradients 2 for `bias` and -4 for `weight`. After a second one
+/// with no gradient, the corrected moments are g / 3 and g² / 3, so a weight moves by 0.5 / √3.
+fn assert_second_step_follows_the_moments(
+    parameters: &Parameters,
+    optimizer: &mut FusedAdamW,
+) -> Result<()> {
+    assert_eq!(optimizer.steps(), 1);
+    let before = weights(parameters);
+    step_without_gradient(parameters, optimizer)?;
+    let change = 0.5 / 3f64.sqrt();
+    assert_close(&weights(parameters), &[before[0] - change, 0.0, before[2] + change], 1e-6);
     Ok(())
 }

@@ -14,8 +14,9 @@ use candle_core::{CudaDevice, Device, Result, Tensor};
 use tallow_loader::Shard;
 
 use self::link::Link;
+use super::Collective;
+use super::environment::setting;
 use super::watchdog::PATIENCE_VARIABLE;
-use super::{Collective, setting};
 
 /// As long as PyTorch waits.
 const DEFAULT_SECONDS: u32 = 600;
