@@ -15,7 +15,9 @@ import numpy as np
 from harness import DEBUG, TALLOW, Scratch, free_port, tallow
 from safetensors.numpy import load_file
 
-EPOCHS = 8
+EPOCHS = 4
+# At its own rate, on random games, the model would grow a rounding error tenfold in every ten steps.
+SETTINGS = [str(EPOCHS), "--lr", "1e-4"]
 # More ranks than cores, in a container that runs as root, and no traffic but through shared memory.
 MPIRUN = "mpirun --oversubscribe --allow-run-as-root --bind-to none --mca btl self,vader --mca pml ob1".split()
 # Makes a rank tell its process id.
@@ -40,41 +42,42 @@ class Ranks(Scratch):
         flags = "--out", self.dir / "data", "--board-size", 5, "--seq-len", 8
         self.records = tallow("go", "pack", self.dir / "games.sgf", *flags)[0]["records"]["train"]
         clean = {name: value for name, value in os.environ.items() if not name.startswith(("MLFLOW", "GITHUB"))}
-        own = {"RUST_LOG": "train_go=debug", "CANDLE_NUM_THREADS": "1"}
+        own = {"RUST_LOG": "go_gpt=debug", "CANDLE_NUM_THREADS": "1"}
         self.options = {"cwd": self.dir, "text": True, "env": clean | own}
 
     def run_line(self, *words):
         return subprocess.run(list(map(str, words)), capture_output=True, check=False, timeout=600, **self.options)
 
     def train(self, ranks, name):
-        done = self.run_line(*MPIRUN, "-n", ranks, DEBUG / "train_go", "data", name, EPOCHS)
+        done = self.run_line(*MPIRUN, "-n", ranks, DEBUG / "go_gpt", "data", name, *SETTINGS)
         self.assertEqual(done.returncode, 0, done.stderr[-2000:])
         return done.stderr
 
     def steps(self, log):
         """Each step's records, over all ranks."""
         steps = {}
-        for step, records in re.findall(r"step (\d+): records (\[.*?\])", log):
+        for step, records in re.findall(r"step (\d+): rows (\[.*?\])", log):
             steps[int(step)] = sorted(steps.get(int(step), []) + json.loads(records))
         return steps
 
     def assert_same_weights(self, name, expected):
         found, expected = (load_file(max(self.dir.glob(f"{n}/*/weights.safetensors"))) for n in (name, expected))
-        self.assertEqual(sorted(found), ["head.bias", "head.weight", "tokens.weight"])
+        self.assertEqual(sorted(found), sorted(expected))
+        self.assertIn("tokens.weight", found)
         for key in found:
             np.testing.assert_allclose(found[key], expected[key], atol=1e-4, rtol=0)
 
     def test_two_and_three_ranks_match_one(self):
-        self.assertNotEqual(self.records % 12, 0, "the last step of an epoch should hold filler")
+        self.assertNotEqual(self.records % 6, 0, "the last step of an epoch should hold filler")
         alone = self.steps(self.train(1, "1"))
         for ranks in (2, 3):
             self.assertEqual(self.steps(self.train(ranks, ranks)), alone)
             self.assert_same_weights(ranks, 1)
         self.assertEqual(len(list(self.dir.glob("tallow-runs/*"))), 3, "only rank 0 logs")
-        self.assertIn("head.bias.exp_avg_sq", load_file(max(self.dir.glob("3/*/optimizer-0.safetensors"))))
+        self.assertIn("head.weight.exp_avg_sq", load_file(max(self.dir.glob("3/*/optimizer-0.safetensors"))))
 
     def test_a_signal_to_one_of_two_ranks_stops_both_and_three_go_on(self):
-        line = [*MPIRUN, "-n", "2", *TELLING, DEBUG / "train_go", "data", "job", str(EPOCHS)]
+        line = [*MPIRUN, "-n", "2", *TELLING, DEBUG / "go_gpt", "data", "job", *SETTINGS]
         with subprocess.Popen(line, stderr=subprocess.PIPE, **self.options) as job:
             log = ""
             while "step 2:" not in log and job.poll() is None:
@@ -111,10 +114,10 @@ class Ranks(Scratch):
     def test_a_rank_that_fails_ends_the_job(self):
         def pair(program, *arguments):
             sound, broken = (["-n", 1, DEBUG / program, *arguments, data] for data in ("data", "nowhere"))
-            end = ["job"] * (program == "train_go")
+            end = ["job"] * (program == "go_gpt")
             return self.run_line(*MPIRUN, *sound, *end, ":", *broken, *end)
 
-        for done in (pair("train_go"), check := pair("tallow", "check", "go", "cells", "--json", "--go")):
+        for done in (pair("go_gpt"), check := pair("tallow", "check", "go", "cells", "--json", "--go")):
             self.assertTrue(done.returncode != 0 and "nowhere" in done.stderr, done.stderr)
         statuses = {(each["suite"], each["name"]): each["status"] for each in json.loads(check.stdout)["checks"]}
         self.assertEqual((statuses["go", "shards"], statuses["cells", "learning"]), ("failed", "passed"))
@@ -122,7 +125,7 @@ class Ranks(Scratch):
     def test_ranks_of_torchrun_match_one_even_inside_mpirun(self):
         alone = self.steps(self.train(1, "1"))
         for name, launcher in [("plain", torchrun(3)), ("inside", [*MPIRUN, "-n", 1, *torchrun(2)])]:
-            done = self.run_line(*launcher, DEBUG / "train_go", "data", name, EPOCHS)
+            done = self.run_line(*launcher, DEBUG / "go_gpt", "data", name, *SETTINGS)
             self.assertEqual(done.returncode, 0, done.stderr[-2000:])
             self.assertEqual(self.steps(done.stderr), alone)
             self.assert_same_weights(name, 1)

@@ -277,15 +277,16 @@ class Checkpoints(Remote):
         self.lines("records", "index", "go")
         data = server.upload(self.dir / "go", f"{self.prefix}/data")
 
-        def train(node, epochs, *copies, status=0):
-            variables = {"TALLOW_CACHE": f"{node}/cache", "TALLOW_RUNS": f"{node}/runs", "RUST_LOG": "train_go=debug"}
-            self.run_to_end(data, node, epochs, *copies, program=DEBUG / "train_go", status=status, **variables)
+        def train(node, epochs, *flags, status=0):
+            variables = {"TALLOW_CACHE": f"{node}/cache", "TALLOW_RUNS": f"{node}/runs", "RUST_LOG": "go_gpt=debug"}
+            line = [data, node, epochs, "--schedule-epochs", 3, *flags]
+            self.run_to_end(*line, program=DEBUG / "go_gpt", status=status, **variables)
             return [int(step) for step in re.findall(r"\] step (\d+):", self.messages)]
 
         def newest(node):
             return (max((self.dir / node).glob("checkpoint-*")) / "weights.safetensors").read_bytes()
 
-        copies = f"s3://{BUCKET}/{self.prefix}/copies"
+        copies = f"--copies=s3://{BUCKET}/{self.prefix}/copies"
         train("unbroken", 3)
         first = train("first", 1, copies)
         self.proxy.fault = lambda number, line: "403" if re.match("PUT .*optimizer", line) else None
@@ -293,7 +294,8 @@ class Checkpoints(Remote):
         self.proxy.fault = lambda number, line: "503" if number % 5 == 0 else None
         self.assertEqual(train("second", 3, copies)[0], first[-1] + 1)
         self.assertTrue(newest("second") == newest("unbroken"))
-        self.assertEqual(len(server.keys(f"{self.prefix}/copies")), 2 * 3)
+        kept = list((self.dir / "unbroken").glob("checkpoint-*"))  # the newest two, and the best
+        self.assertEqual(len(server.keys(f"{self.prefix}/copies")), len(kept) * 3)
 
     def test_a_large_file_goes_in_parts(self):
         (self.dir / "many/train").mkdir(parents=True)

@@ -1,7 +1,7 @@
 //! The examples, run as a user runs them.
 
 mod go_gpt;
-mod train_go;
+mod go_gpt_stops;
 
 use std::process::Command;
 

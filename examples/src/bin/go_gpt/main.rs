@@ -17,8 +17,6 @@ use crate::data::{Data, Source, Tokens};
 use crate::dtypes::Dtypes;
 use crate::model::Gpt;
 
-const SAVE_EVERY: u64 = 50;
-
 /// Train a small GPT on packed Go games or on token files
 #[derive(Parser)]
 struct Arguments {
@@ -43,6 +41,16 @@ struct Job {
     /// The run's name, for `tallow runs`
     #[arg(long, default_value = "gpt")]
     name: String,
+    /// The epochs over which the learning rate falls [default: all]
+    #[arg(long)]
+    schedule_epochs: Option<u64>,
+    /// Steps between checkpoints
+    #[arg(long, default_value_t = 50)]
+    save_every: u64,
+    /// A second place for the checkpoints, from which another node can go on: a folder, or a URL
+    /// such as s3://runs/go with the feature `remote`
+    #[arg(long)]
+    copies: Option<String>,
     #[command(flatten)]
     dtypes: Dtypes,
 }
@@ -73,11 +81,16 @@ fn train(data: &Data<impl Tokens>, job: &Job, group: &Group) -> Result<Status> {
     let model = Gpt::new(tokens, parameters.builder(dtype, &device))?;
     let without_graph = Gpt::new(tokens, parameters.inference_builder(dtype, &device))?;
     let loader = &data.train;
-    let mut optimizer = optimizer(&parameters, job.lr, job.epochs * loader.steps_per_epoch())?;
+    let schedule_steps = job.schedule_epochs.unwrap_or(job.epochs) * loader.steps_per_epoch();
+    let mut optimizer = optimizer(&parameters, job.lr, schedule_steps)?;
 
     let mut checkpoints = Checkpoints::new(&job.checkpoints, 2, group);
+    if let Some(copies) = &job.copies {
+        checkpoints = checkpoints.copied_to(copies);
+    }
     let saved = checkpoints.load_with(&parameters, &mut [&mut optimizer])?;
     let log = open_log(job, saved.as_ref(), group)?;
+    let _telemetry = group.is_first().then(|| tallow_telemetry::record(log.recorder()));
     let mut batches = loader.epochs(0..job.epochs);
     if let Some(saved) = &saved {
         batches = batches.resume(&saved.cursor)?;
@@ -88,18 +101,22 @@ fn train(data: &Data<impl Tokens>, job: &Job, group: &Group) -> Result<Status> {
     while status == Status::Finished
         && let Some(batch) = batches.next().transpose()?
     {
+        let step = optimizer.steps() + 1;
+        log::debug!("step {step}: rows {:?}", &batch.host.rows[..batch.host.real_rows]);
         let loss = model.loss(&batch)?;
         let mut gradients = tallow_ops::backward(&loss)?;
         group.average_gradients(&parameters, &mut gradients, batch.host.real_tokens() as f64)?;
         log.add("train/gradient_norm", optimizer.step(&gradients)?);
         log.add("train/loss", &loss);
 
-        let step = optimizer.steps();
         let ends_epoch = step.is_multiple_of(loader.steps_per_epoch());
-        let val_loss = ends_epoch
-            .then(|| validate(&without_graph, &data.validation, group, &device))
-            .transpose()?;
-        if let Some(val_loss) = val_loss.filter(|_| group.is_first()) {
+        let mut val_loss = None;
+        if ends_epoch {
+            val_loss = Some(validate(&without_graph, &data.validation, group, &device)?);
+        }
+        if group.is_first()
+            && let Some(val_loss) = val_loss
+        {
             log.last("val/loss", val_loss);
             log::info!("the validation loss after step {step} is {val_loss:.6}");
         }
@@ -107,14 +124,14 @@ fn train(data: &Data<impl Tokens>, job: &Job, group: &Group) -> Result<Status> {
         if termination.is_requested(group)? {
             status = Status::Killed;
         }
-        if ends_epoch || status == Status::Killed || step.is_multiple_of(SAVE_EVERY) {
+        if ends_epoch || status == Status::Killed || step.is_multiple_of(job.save_every) {
             log.flush_or_warn();
             let checkpoint =
                 Checkpoint::new(step, batches.cursor(), log.id(), ()).with_loss(val_loss);
             checkpoints.save_in_background(&parameters, &[&optimizer], &checkpoint)?;
         }
     }
-    checkpoints.wait()?;
+    checkpoints.wait_for_copies()?;
     log.end_as(status)?;
     Ok(status)
 }
@@ -132,13 +149,13 @@ fn open_log(job: &Job, saved: Option<&Checkpoint>, group: &Group) -> Result<Run>
     let log = match saved {
         _ if !group.is_first() => Run::disabled(),
         Some(Checkpoint { run_id: Some(id), step, .. }) => {
-            Run::resume(id, *step, RunConfig::from_env())?
+            Run::resume_or_start(id, *step, "go", &job.name, RunConfig::from_env())?
         }
         _ => tallow_mlflow::start("go", &job.name)?,
     };
     log.param("epochs", &job.epochs)?;
     log.param("lr", &job.lr)?;
-    Ok(log.fail_on_drop())
+    Ok(log)
 }
 
 fn validate(
