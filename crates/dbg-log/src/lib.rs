@@ -4,7 +4,7 @@
 //! use dbg_log::{Logger, MemorySink};
 //!
 //! let sink = MemorySink::default();
-//! let log = Logger::new(sink.clone()).fail_on_drop();
+//! let log = Logger::new(sink.clone());
 //! let attention = log.scope("attn"); // cheap: keep it in the layer
 //!
 //! for step in 1..=10 {
@@ -31,6 +31,7 @@ mod logger;
 mod memory;
 mod outlet;
 mod params;
+mod reduce;
 mod scope;
 mod sink;
 mod state;
@@ -38,12 +39,12 @@ mod state;
 mod tensor;
 mod value;
 
-pub use accumulator::Reduce;
 pub use config::{LogConfig, Window};
 pub use error::{Error, Failure};
 pub use guard::Guard;
 pub use logger::Logger;
 pub use memory::MemorySink;
+pub use reduce::Reduce;
 pub use scope::{Metric, Scope};
 pub use sink::{Point, Sink, SinkError, Status};
 pub use value::Value;

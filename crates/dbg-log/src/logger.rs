@@ -16,14 +16,13 @@ const MOST_WARNINGS: usize = 100;
 
 /// Owns a run's metrics, and is its root [`Scope`].
 ///
-/// Dropping it is [`end`](Self::end), with any error as a warning. The status is then `Failed`
-/// during a panic, or after [`fail_on_drop`](Self::fail_on_drop).
+/// Call [`end`](Self::end) when the run succeeds. A logger that is dropped without it, as by `?` or
+/// a panic, reports what is left and ends the run as failed.
 pub struct Logger {
     root: Scope,
     config: LogConfig,
     /// Taken before the state's lock and held through a report, which keeps reports in order.
     outlet: Mutex<Option<Outlet>>,
-    status_on_drop: Status,
     /// The keys whose failure has been a warning.
     warned_of: Mutex<HashSet<String>>,
 }
@@ -47,15 +46,7 @@ impl Logger {
 
     fn of(root: Scope, config: LogConfig, outlet: Option<Outlet>) -> Self {
         let warned_of = Mutex::default();
-        Self { root, config, outlet: outlet.into(), status_on_drop: Status::Finished, warned_of }
-    }
-
-    /// Makes the run `Failed` unless it is [ended](Self::end), so that a return through `?` is not
-    /// recorded as a success.
-    #[must_use = "dropping it here ends the run as failed"]
-    pub fn fail_on_drop(mut self) -> Self {
-        self.status_on_drop = Status::Failed;
-        self
+        Self { root, config, outlet: outlet.into(), warned_of }
     }
 
     /// [`commit`](Self::commit) for a training loop, which a bad metric must not end. A value that
@@ -211,8 +202,7 @@ impl Deref for Logger {
 
 impl Drop for Logger {
     fn drop(&mut self) {
-        let status = if std::thread::panicking() { Status::Failed } else { self.status_on_drop };
-        if let Err(error) = self.finish(status) {
+        if let Err(error) = self.finish(Status::Failed) {
             log::warn!("{error}");
         }
     }

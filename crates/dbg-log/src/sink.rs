@@ -47,7 +47,7 @@ pub struct Point {
 pub enum Status {
     /// It ran to its end.
     Finished,
-    /// It panicked, or its owner says that it failed.
+    /// It was dropped without an end, or its owner says that it failed.
     Failed,
     /// It was stopped from outside.
     Killed,

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 
-use crate::session::Skip;
+use crate::skip::Skip;
 use crate::{Report, Training};
 
 /// An earlier report to hold this run against.

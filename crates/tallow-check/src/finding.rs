@@ -1,7 +1,5 @@
 //! What a check has to say about the data, and the words that it says it in.
 
-use crate::report::Picture;
-
 /// What was seen, how much of it, one example, and what to do.
 #[derive(Debug)]
 pub(crate) struct Finding {
@@ -52,4 +50,11 @@ pub(crate) fn counted(count: impl TryInto<u64>, thing: &str) -> String {
         1 => format!("1 {thing}"),
         count => format!("{count} {thing}s"),
     }
+}
+
+/// Shows a finding, on the page alone.
+#[derive(Clone, Debug)]
+pub(crate) struct Picture {
+    pub(crate) caption: String,
+    pub(crate) png: Vec<u8>,
 }

@@ -7,7 +7,8 @@ mod train;
 use anyhow::{Context, Result, bail, ensure};
 use candle_core::DType;
 
-use crate::session::{Session, Skip};
+use crate::session::Session;
+use crate::skip::Skip;
 use crate::training::{Task, Trainer, first_batches};
 use crate::{CheckConfig, parity, resume};
 

@@ -88,7 +88,7 @@ fn read_server(config: &CheckConfig, run: &RunInfo, points: &[Point]) -> Result<
     let client = client(config)?.context("there is no server")?;
     // Asked first: a sync would wait its turn behind a mirror that is stuck on a silent server.
     client.experiment(EXPERIMENT)?;
-    let id = tallow_mlflow::sync(&client, run)?.mlflow_run_id;
+    let id = tallow_mlflow::sync(&client, run, |_, _| {})?.mlflow_run_id;
     let mut by_key = BTreeMap::<_, Vec<_>>::new();
     points.iter().for_each(|point| by_key.entry(&*point.key).or_default().push(point.clone()));
     for (key, journalled) in by_key {

@@ -4,7 +4,8 @@ use anyhow::{Context, Result, bail};
 use candle_core::{DType, Device};
 
 use crate::device::has_bf16;
-use crate::session::{Session, Skip};
+use crate::session::Session;
+use crate::skip::Skip;
 use crate::tolerance::{Tensors, Tolerance};
 use crate::training::{Task, Trainer, first_batches, numbers};
 

@@ -4,27 +4,17 @@ use tallow_train::Group;
 
 use crate::session::Session;
 use crate::{
-    CheckConfig, Error, Event, Progress, Report, Suite, cells, device, go, learning, metrics, rows,
-    scenes, telemetry, tokens,
+    CheckConfig, Error, Event, Report, Suite, cells, device, go, learning, metrics, rows, scenes,
+    telemetry, tokens,
 };
 
 /// Runs the suites. One that fails does not stop the others.
 ///
 /// Under a launcher every rank calls this, once, and the ranks train together. Rank 0 alone keeps
 /// the metrics, runs the suites `telemetry` and `metrics`, and gets a report; the others get `None`.
+///
+/// `observe` is told of each check as it begins, comes further and ends.
 pub fn run(
-    config: &CheckConfig,
-    observe: &mut dyn FnMut(Progress),
-) -> Result<Option<Report>, Error> {
-    run_with_events(config, &mut |event| {
-        if let Event::Progress(progress) = event {
-            observe(progress);
-        }
-    })
-}
-
-/// As [`run`], and tells of each check as it begins and ends.
-pub fn run_with_events(
     config: &CheckConfig,
     observe: &mut dyn FnMut(Event<'_>),
 ) -> Result<Option<Report>, Error> {

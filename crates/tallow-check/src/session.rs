@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use candle_core::Device;
 use tallow_mlflow::Run;
 use tallow_telemetry::Sampler;
@@ -12,14 +12,10 @@ use tallow_train::Group;
 
 use crate::finding::Finding;
 use crate::ranks::{FailedElsewhere, Ranks};
+pub(crate) use crate::skip::Skip;
 use crate::{Check, CheckConfig, Event, Progress, Report, Status, Suite};
 
 const UNFINISHED: &str = "it did not finish: the process crashed, ran out of memory or was killed";
-
-/// Returned by a check that finds, once it runs, that it does not apply.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub(crate) struct Skip(pub(crate) String);
 
 pub(crate) struct Session<'a> {
     pub(crate) config: &'a CheckConfig,
@@ -38,7 +34,7 @@ pub(crate) struct Session<'a> {
     pub(crate) to_come: Vec<(Suite, &'static str)>,
     start: Instant,
     running: &'static str,
-    /// Of the running check.
+    /// What the running check has found.
     findings: Vec<Finding>,
     observe: &'a mut dyn FnMut(Event<'_>),
 }
@@ -86,7 +82,9 @@ impl<'a> Session<'a> {
         let mut check = Check::new(self.suite, name, status, detail);
         check.seconds = start.elapsed().as_secs_f64();
         for Finding { text, is_fatal, picture } in self.findings.drain(..) {
-            check.warnings.extend((!is_fatal).then_some(text));
+            if !is_fatal {
+                check.warnings.push(text);
+            }
             check.pictures.extend(picture);
         }
         self.record(check);
@@ -177,8 +175,12 @@ impl<'a> Session<'a> {
         let fatal = self.findings.iter().filter(|finding| finding.is_fatal);
         let fatal: Vec<_> = fatal.map(|finding| finding.text.as_str()).collect();
         ensure!(fatal.is_empty(), "{}", fatal.join("\n"));
-        let denied = self.findings.first().filter(|_| self.config.deny_warnings);
-        denied.map_or(outcome, |first| Err(anyhow!("warnings are denied: {}", first.text)))
+        if self.config.deny_warnings
+            && let Some(first) = self.findings.first()
+        {
+            bail!("warnings are denied: {}", first.text);
+        }
+        outcome
     }
 
     /// A check that fails on one rank fails on all, so that all take the same next step.
@@ -188,7 +190,10 @@ impl<'a> Session<'a> {
         }
         let failure = outcome.as_ref().err().filter(|error| !error.is::<Skip>());
         let rank = self.ranks.group.shard().rank();
-        if let Some(error) = failure.filter(|error| rank > 0 && !error.is::<FailedElsewhere>()) {
+        if rank > 0
+            && let Some(error) = failure
+            && !error.is::<FailedElsewhere>()
+        {
             log::error!("rank {rank}: {} {} failed: {error:#}", self.suite, self.running);
         }
         let elsewhere = self.ranks.conclude(failure.is_some());

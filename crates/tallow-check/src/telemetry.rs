@@ -9,7 +9,8 @@ use anyhow::{Context, Result, bail, ensure};
 use candle_core::{DType, Device, DeviceLocation, Tensor};
 use tallow_telemetry::{DeviceType, Sampler, Server, TelemetryConfig};
 
-use crate::session::{Session, Skip};
+use crate::session::Session;
+use crate::skip::Skip;
 
 pub(crate) const CHECKS: &[&str] = &["endpoint", "memory"];
 

@@ -9,7 +9,7 @@ use std::error::Error;
 fn main() -> Result<(), Box<dyn Error>> {
     let mut config = tallow_mlflow::RunConfig::from_env();
     config.log.every = 1;
-    let log = tallow_mlflow::Run::start("examples", "from stdin", config.clone())?.fail_on_drop();
+    let log = tallow_mlflow::Run::start("examples", "from stdin", config.clone())?;
     log.param("log", &config.log)?;
 
     for line in std::io::stdin().lines() {

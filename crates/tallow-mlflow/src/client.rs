@@ -7,7 +7,7 @@ use serde_json::json;
 use tallow_runs::RunStatus;
 
 use crate::batch::{self, Item};
-use crate::config::variable;
+use crate::environment::variable;
 use crate::messages::{
     CreatedExperiment, Done, ExperimentReply, Page, RunReply, WireMetric, pair_json, status_name,
 };
@@ -209,9 +209,12 @@ impl Client {
     /// One request. When it is repeated, it is without the points that have arrived.
     pub(crate) fn send(&self, run_id: &str, items: &[Item]) -> Result<(), Error> {
         let mut is_retry = false;
-        self.transport.retrying(|| match std::mem::replace(&mut is_retry, true) {
-            false => self.send_once(run_id, items),
-            true => self.send_once(run_id, &self.without_retries().lacking(run_id, items)?),
+        self.transport.retrying(|| {
+            if is_retry {
+                return self.send_once(run_id, &self.without_retries().lacking(run_id, items)?);
+            }
+            is_retry = true;
+            self.send_once(run_id, items)
         })
     }
 
@@ -223,7 +226,7 @@ impl Client {
 
     /// All but the points that the run has now.
     pub(crate) fn lacking(&self, run_id: &str, items: &[Item]) -> Result<Vec<Item>, Error> {
-        Stored::in_run(self.run(run_id)?).lacking(self, items)
+        Stored::in_run(self.run(run_id)?).lacking(items, |run_id, key| self.history(run_id, key))
     }
 
     pub(crate) fn without_retries(&self) -> Self {

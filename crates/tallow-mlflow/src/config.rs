@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use derive_setters::Setters;
 
+use crate::environment::variable;
 use crate::{Error, credentials};
 
 /// How to reach a tracking server. Its `Debug` shows no credential.
@@ -58,11 +59,6 @@ impl Default for ClientConfig {
             saved_login: None,
         }
     }
-}
-
-/// A variable that is set and not empty.
-pub(crate) fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 fn parsed<T>(

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use configparser::ini::Ini;
 
 use crate::Error;
-use crate::config::variable;
+use crate::environment::variable;
 
 const DEFAULT_PROFILE: &str = "DEFAULT";
 

@@ -198,7 +198,8 @@ impl Mirror {
             return Ok(());
         }
         if let Some(stored) = &mut link.stored {
-            self.outbox.items = stored.lacking(&self.client, &self.outbox.items)?;
+            self.outbox.items = stored
+                .lacking(&self.outbox.items, |run_id, key| self.client.history(run_id, key))?;
         }
         self.outbox.items.push(bookmark.tag(&self.run));
         self.outbox.send(&self.client, &link.remote)?;

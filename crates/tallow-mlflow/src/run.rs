@@ -24,8 +24,8 @@ pub fn start_on(client: Client, experiment: &str, name: &str) -> Result<Run, Err
     Run::start(experiment, name, RunConfig::default().with_client(client))
 }
 
-/// A [`Logger`] whose journal is mirrored in the background. Dropping it ends it: see
-/// [`fail_on_drop`](Self::fail_on_drop).
+/// A [`Logger`] whose journal is mirrored in the background. Call [`end`](Self::end) when the run
+/// succeeds: one that is dropped without it, as by `?` or a panic, has failed.
 #[derive(Debug)]
 pub struct Run {
     logger: Logger,
@@ -75,11 +75,14 @@ impl fmt::Display for Unsent {
 impl Run {
     /// Starts a new run.
     pub fn start(experiment: &str, name: &str, config: RunConfig) -> Result<Self, Error> {
-        let experiment = Some(experiment)
-            .filter(|name| !name.is_empty())
-            .or(config.default_experiment.as_deref());
+        let experiment = if experiment.is_empty() {
+            config.default_experiment.as_deref()
+        } else {
+            Some(experiment)
+        };
         let mut journal = config.runs.create(experiment.unwrap_or_default(), name)?;
-        let experiment_id = config.default_experiment_id.as_ref().filter(|_| experiment.is_none());
+        let experiment_id =
+            if experiment.is_none() { config.default_experiment_id.as_ref() } else { None };
         for (tag, id) in
             [(JOIN_RUN_TAG, config.take_run_id()), (JOIN_EXPERIMENT_TAG, experiment_id)]
         {
@@ -119,14 +122,6 @@ impl Run {
             }
             resumed => resumed,
         }
-    }
-
-    /// Makes the run `Failed` unless it is [ended](Self::end), so that a return through `?` is not
-    /// recorded as a success.
-    #[must_use = "dropping it here ends the run as failed"]
-    pub fn fail_on_drop(mut self) -> Self {
-        self.logger = self.take_logger().fail_on_drop();
-        self
     }
 
     fn take_logger(&mut self) -> Logger {
@@ -208,8 +203,9 @@ impl Run {
                 .failure
                 .unwrap_or_else(|| format!("it had not taken them after {:?}", self.end_timeout));
             let artifacts = state.waiting_artifacts;
-            unsent = Some(Unsent { id: mirror.run.id, points, artifacts, cause })
-                .inspect(|unsent| log::warn!("{unsent}"));
+            let lacking = Unsent { id: mirror.run.id, points, artifacts, cause };
+            log::warn!("{lacking}");
+            unsent = Some(lacking);
         }
         Ok(Ended { mlflow_run_id: state.mlflow_run_id, unsent })
     }

@@ -7,7 +7,7 @@ use derive_setters::Setters;
 use tallow_runs::Runs;
 
 use crate::Client;
-use crate::config::variable;
+use crate::environment::variable;
 
 /// Where a run goes.
 #[derive(Clone, Debug, Setters)]

@@ -8,14 +8,14 @@ use std::sync::Arc;
 use dbg_log::Point;
 
 use crate::batch::Item;
-use crate::{Client, Error, RemoteRun};
+use crate::{Error, RemoteRun};
 
 /// A point's step, its time and its value's bits.
 type Identity = (u64, u64, u64);
 
 pub(crate) struct Stored {
     run: RemoteRun,
-    /// Of the keys that have needed one.
+    /// The server's points, for each key whose history has been fetched.
     histories: HashMap<Arc<str>, HashSet<Identity>>,
 }
 
@@ -24,12 +24,16 @@ impl Stored {
         Self { run, histories: HashMap::new() }
     }
 
-    /// All but the points that are there.
-    pub(crate) fn lacking(&mut self, client: &Client, items: &[Item]) -> Result<Vec<Item>, Error> {
+    /// The items without the points that the server has. `history` fetches a run's points of one key.
+    pub(crate) fn lacking(
+        &mut self,
+        items: &[Item],
+        history: impl Fn(&str, &str) -> Result<Vec<Point>, Error>,
+    ) -> Result<Vec<Item>, Error> {
         let mut lacking = Vec::new();
         for item in items {
             match item {
-                Item::Metric(point) if self.has(client, point)? => {}
+                Item::Metric(point) if self.has(point, &history)? => {}
                 _ => lacking.push(item.clone()),
             }
         }
@@ -37,18 +41,22 @@ impl Stored {
     }
 
     /// A point after its key's latest is new, which spares most keys their history.
-    fn has(&mut self, client: &Client, point: &Point) -> Result<bool, Error> {
+    fn has(
+        &mut self,
+        point: &Point,
+        history: impl Fn(&str, &str) -> Result<Vec<Point>, Error>,
+    ) -> Result<bool, Error> {
         let wanted @ (step, timestamp_ms, _) = identity(point);
         if self.run.latest.get(&*point.key).is_none_or(|&latest| (step, timestamp_ms) > latest) {
             return Ok(false);
         }
-        let history = match self.histories.entry(Arc::clone(&point.key)) {
+        let stored = match self.histories.entry(Arc::clone(&point.key)) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
-                new.insert(client.history(&self.run.id, &point.key)?.iter().map(identity).collect())
+                new.insert(history(&self.run.id, &point.key)?.iter().map(identity).collect())
             }
         };
-        Ok(history.contains(&wanted))
+        Ok(stored.contains(&wanted))
     }
 }
 

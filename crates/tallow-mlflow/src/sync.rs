@@ -22,12 +22,9 @@ pub struct Synced {
 /// It is safe to repeat, and to call beside the run's own mirror.
 ///
 /// An artifact that cannot be uploaded for now is an error, once all else has been sent.
-pub fn sync(client: &Client, run: &RunInfo) -> Result<Synced, Error> {
-    sync_with_progress(client, run, |_, _| {})
-}
-
-/// [`sync`], telling `progress` how many of the journal's bytes are sent, and of how many.
-pub fn sync_with_progress(
+///
+/// `progress` is told how many of the journal's bytes are sent, and of how many.
+pub fn sync(
     client: &Client,
     run: &RunInfo,
     mut progress: impl FnMut(u64, u64),

@@ -46,15 +46,12 @@ impl Run {
             resume.map(|id| step.map(|step| (id, step)).ok_or_else(no_step)).transpose()?;
         let is_enabled = enabled
             .map_or_else(|| torch::shard(py, None, None).map(|shard| shard.rank() == 0), Ok)?;
-        let run = interruptible(py, move || {
-            let run = match resume {
-                _ if !is_enabled => Ok(tallow_mlflow::Run::disabled()),
-                Some((id, step)) => {
-                    tallow_mlflow::Run::resume_or_start(&id, step, &experiment, &name, config)
-                }
-                None => tallow_mlflow::Run::start(&experiment, &name, config),
-            };
-            run.map(tallow_mlflow::Run::fail_on_drop)
+        let run = interruptible(py, move || match resume {
+            _ if !is_enabled => Ok(tallow_mlflow::Run::disabled()),
+            Some((id, step)) => {
+                tallow_mlflow::Run::resume_or_start(&id, step, &experiment, &name, config)
+            }
+            None => tallow_mlflow::Run::start(&experiment, &name, config),
         })?;
         Ok(Self { id: run.id().map(String::from), run: Open::new("run", run) })
     }

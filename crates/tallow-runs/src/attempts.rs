@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use dbg_log::Point;
 
-use crate::{Entry, Error, RunInfo};
+use crate::{Entries, Entry, Error};
 
 pub(crate) struct Attempts {
     /// For each attempt, what the later ones have run again.
@@ -25,9 +25,8 @@ struct Repeated {
 }
 
 impl Attempts {
-    pub(crate) fn read(run: &RunInfo) -> Result<Self, Error> {
+    pub(crate) fn read(mut entries: Entries) -> Result<Self, Error> {
         let mut resumed = Vec::<(u64, Repeated)>::new();
-        let mut entries = run.entries()?;
         for entry in &mut entries {
             match (entry, resumed.last_mut()) {
                 (Ok(Entry::Resume { step, .. }), _) => resumed.push((step, Repeated::default())),
@@ -53,21 +52,21 @@ impl Attempts {
         self.end
     }
 
-    /// The entries that were read, without the superseded points.
+    /// Reads the same journal a second time, and leaves out the superseded points.
     pub(crate) fn latest_entries(
         self,
-        run: &RunInfo,
-    ) -> Result<impl Iterator<Item = Result<Entry, Error>> + use<>, Error> {
+        entries: Entries,
+    ) -> impl Iterator<Item = Result<Entry, Error>> {
         let mut later = self.later.into_iter();
         let mut repeated = later.next().unwrap_or_default();
-        Ok(run.entries()?.until(self.end).map(move |mut entry| {
+        entries.until(self.end).map(move |mut entry| {
             match &mut entry {
                 Ok(Entry::Resume { .. }) => repeated = later.next().unwrap_or_default(),
                 Ok(Entry::Points(points)) => points.retain(|point| !repeated.supersedes(point)),
                 _ => {}
             }
             entry
-        }))
+        })
     }
 }
 

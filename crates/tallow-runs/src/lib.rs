@@ -9,7 +9,7 @@
 //!
 //! # let folder = tempfile::tempdir()?;
 //! let runs = Runs::in_folder(folder.path()); // or `Runs::default()`
-//! let log = Logger::new(runs.create("go", "baseline")?).fail_on_drop();
+//! let log = Logger::new(runs.create("go", "baseline")?);
 //! log.add("loss", 0.5);
 //! log.commit_or_warn(1);
 //! log.end()?;

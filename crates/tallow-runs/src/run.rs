@@ -38,7 +38,7 @@ pub enum RunStatus {
     Running,
     /// It ran to its end.
     Finished,
-    /// It panicked, or its owner said that it failed.
+    /// It was dropped without an end, or its owner said that it failed.
     Failed,
     /// It was stopped, or its process died without ending it.
     Killed,
@@ -109,7 +109,7 @@ impl RunInfo {
     pub fn latest_points(
         &self,
     ) -> Result<impl Iterator<Item = Result<Point, Error>> + use<>, Error> {
-        Ok(points_of(Attempts::read(self)?.latest_entries(self)?))
+        Ok(points_of(Attempts::read(self.entries()?)?.latest_entries(self.entries()?)))
     }
 
     /// Where the artifact of this name is.

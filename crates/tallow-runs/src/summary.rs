@@ -54,7 +54,7 @@ impl Summary {
     pub fn read(run: &RunInfo) -> Result<Self, Error> {
         let mut summary = Self::default();
         let mut step = 0;
-        for entry in Attempts::read(run)?.latest_entries(run)? {
+        for entry in Attempts::read(run.entries()?)?.latest_entries(run.entries()?) {
             match entry {
                 Ok(entry) => summary.add(entry, &mut step),
                 Err(damage @ Error::Damaged { .. }) => summary.damage.push(damage),

@@ -44,7 +44,6 @@ fn a_return_through_a_question_mark_fails_the_run_and_keeps_its_values() {
     for (text, status) in [("x", Status::Failed), ("1", Status::Finished)] {
         let (log, sink) = logger(|_| {});
         let job = || {
-            let log = log.fail_on_drop();
             log.add("loss", 2);
             log.commit_or_warn(1);
             text.parse::<u8>().ok()?;

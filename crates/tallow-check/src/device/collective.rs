@@ -7,7 +7,8 @@ use candle_core::Tensor;
 
 use crate::Speed;
 use crate::finding::{Finding, counted};
-use crate::session::{Session, Skip};
+use crate::session::Session;
+use crate::skip::Skip;
 
 const REPEATS: u32 = 5;
 /// The numbers are below this prime, so that the sums of 60,000 ranks are exact in `f32`.

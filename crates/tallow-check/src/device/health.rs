@@ -6,10 +6,12 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 use tallow_telemetry::{Device as Card, DeviceType, Sampler, Snapshot};
 
+use super::DeviceChoice;
+use super::properties::{card_name, cuda_ordinal, host_name, unless_emulated};
 use super::symptoms::{self, Readings};
-use super::{DeviceChoice, card_name, cuda_ordinal, host_name, unless_emulated};
 use crate::finding::{Finding, counted};
-use crate::session::{Session, Skip};
+use crate::session::Session;
+use crate::skip::Skip;
 use crate::{CheckConfig, Suite};
 
 /// What one rank has seen. Ranks on one machine may see the same.

@@ -4,17 +4,20 @@ mod choice;
 mod collective;
 mod health;
 mod products;
+mod properties;
 mod speed;
 mod symptoms;
 
-use anyhow::{Result, bail, ensure};
-use candle_core::{DType, Device, DeviceLocation, Tensor};
+use anyhow::{Result, ensure};
+use candle_core::Device;
 use tallow_telemetry::Snapshot;
 
 pub use self::choice::DeviceChoice;
 pub(crate) use self::health::first_readings;
+pub(crate) use self::properties::has_bf16;
+use self::properties::host_name;
 use crate::operations;
-use crate::session::{Session, Skip};
+use crate::session::Session;
 
 /// Those after `open`.
 pub(crate) const CHECKS: &[&str] = &["operations", "speed", "collective", "health"];
@@ -57,44 +60,6 @@ fn refuse_mixed(on_cpu: &[Option<String>]) -> Result<()> {
     let is_mixed = !described.is_empty() && described.len() < on_cpu.len();
     ensure!(!is_mixed, "other ranks have GPUs, but {}", described.join("; "));
     Ok(())
-}
-
-/// Skips the running check, for this reason, on the emulator.
-fn unless_emulated(session: &Session<'_>, reason: &str) -> Result<()> {
-    if session.report.emulated {
-        bail!(Skip(format!("the device is an emulator, which {reason}")));
-    }
-    Ok(())
-}
-
-/// Whether it multiplies in `bf16`. Cards before Ampere do not, and a CPU only widens it.
-pub(crate) fn has_bf16(device: &Device) -> bool {
-    match tallow_cuda::gpu(device) {
-        Ok(Some(gpu)) => gpu.compute_capability() >= (8, 0),
-        _ => !device.is_cpu() && square_in_bf16(device).is_ok(),
-    }
-}
-
-fn square_in_bf16(device: &Device) -> candle_core::Result<Tensor> {
-    let ones = Tensor::new(&[[1f32; 8]; 8], device)?.to_dtype(DType::BF16)?;
-    ones.matmul(&ones)?.ne(&ones)
-}
-
-fn host_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into()
-}
-
-fn cuda_ordinal(device: &Device) -> Option<usize> {
-    match device.location() {
-        DeviceLocation::Cuda { gpu_id } => Some(gpu_id),
-        _ => None,
-    }
-}
-
-/// Such as `NVIDIA H100 at 0000:3b:00.0`. nvidia-smi takes that address after `-i`.
-fn card_name(card: &tallow_telemetry::Device) -> String {
-    let name = card.name.as_deref().unwrap_or("a GPU");
-    card.pci_address.as_ref().map_or(name.into(), |address| format!("{name} at {address}"))
 }
 
 #[cfg(test)]

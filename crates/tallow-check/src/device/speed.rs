@@ -7,8 +7,9 @@ use candle_core::{DType, Device, Tensor};
 use tallow_loader::Rng;
 use tallow_telemetry::Snapshot;
 
+use super::choice;
 use super::products::Products;
-use super::{card_name, choice, cuda_ordinal, has_bf16, host_name, unless_emulated};
+use super::properties::{card_name, cuda_ordinal, has_bf16, host_name, unless_emulated};
 use crate::Speed;
 use crate::finding::Finding;
 use crate::session::Session;

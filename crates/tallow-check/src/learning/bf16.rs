@@ -7,7 +7,8 @@ use tallow_train::Group;
 use super::train::this_ranks_loader;
 use crate::device::has_bf16;
 use crate::finding::counted;
-use crate::session::{Session, Skip};
+use crate::session::Session;
+use crate::skip::Skip;
 use crate::training::{Task, Trainer, fetch_losses};
 
 /// Two runs that round differently drift apart in time, so only the start is compared.

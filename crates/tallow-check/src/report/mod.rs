@@ -13,6 +13,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use crate::Suite;
+pub(crate) use crate::finding::Picture;
 use crate::finding::counted;
 
 const VERSION: u32 = 1;
@@ -147,13 +148,6 @@ impl Check {
             pictures: Vec::new(),
         }
     }
-}
-
-/// Shows a finding, on the page alone.
-#[derive(Clone, Debug)]
-pub(crate) struct Picture {
-    pub(crate) caption: String,
-    pub(crate) png: Vec<u8>,
 }
 
 /// How a check ended.

@@ -2,7 +2,7 @@
 
 use std::ffi::c_char;
 
-use tallow_check::{CheckConfig, DeviceChoice, Suite};
+use tallow_check::{CheckConfig, DeviceChoice, Event, Suite};
 use tallow_runs::Runs;
 
 const STEPS: u64 = 3;
@@ -32,12 +32,14 @@ fn no_step_of_any_model_waits_for_the_device_in_either_type() {
     // The first step is left out, since a kernel's first use waits for its own test.
     let mut after_first_step = 0;
     let mut waits = Vec::new();
-    let report =
-        tallow_check::run(&config, &mut |progress| match (progress.check, progress.done) {
+    let report = tallow_check::run(&config, &mut |event| {
+        let Event::Progress(progress) = event else { return };
+        match (progress.check, progress.done) {
             ("training" | "bf16", 1) => after_first_step = waits_so_far(),
             ("training" | "bf16", STEPS) => waits.push(waits_so_far() - after_first_step),
             _ => {}
-        });
+        }
+    });
     assert!(report.unwrap().unwrap().passed);
     assert!(waits_so_far() > 0);
     assert_eq!(waits, [0; 6]);

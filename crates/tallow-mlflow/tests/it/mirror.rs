@@ -49,7 +49,7 @@ pub fn assert_has(server: &Server, steps: u64, status: &str) {
 #[test]
 fn any_fault_at_any_request_leaves_one_run_with_every_point_once() {
     let clean = Server::start();
-    sync(&clean.client(), &info(&journalled(1100))).unwrap();
+    sync(&clean.client(), &info(&journalled(1100)), |_, _| {}).unwrap();
     let requests = clean.state().requests.len();
     std::thread::scope(|threads| {
         for fault in
@@ -65,7 +65,7 @@ fn any_fault_at_any_request_leaves_one_run_with_every_point_once() {
                     } else {
                         server.client()
                     };
-                    sync(&client, &info(&dir)).unwrap();
+                    sync(&client, &info(&dir), |_, _| {}).unwrap();
                     assert_has(&server, 1100, "FINISHED");
                     assert_eq!(server.only_run().params["lr"], "0.1");
                     assert!(
@@ -94,8 +94,8 @@ fn a_run_that_starts_and_ends_in_an_outage_says_what_is_unsent() {
         assert!(unsent.points == 30 && unsent.to_string().contains("tallow runs sync"), "{unsent}");
 
         server.state().always = None;
-        sync(&server.client(), &info(&dir)).unwrap();
-        assert_eq!(sync(&server.client(), &info(&dir)).unwrap().sent_points, 0);
+        sync(&server.client(), &info(&dir), |_, _| {}).unwrap();
+        assert_eq!(sync(&server.client(), &info(&dir), |_, _| {}).unwrap().sent_points, 0);
         assert_has(&server, 30, "FINISHED");
     }
 }
@@ -108,7 +108,7 @@ fn syncs_beside_the_live_run_and_a_resume_share_one_run() {
         for start in [1, 11, 21] {
             train(&run, start..=start + 9);
             run.flush().unwrap();
-            threads.spawn(|| sync(&server.client(), &info(&dir)).unwrap());
+            threads.spawn(|| sync(&server.client(), &info(&dir), |_, _| {}).unwrap());
         }
     });
     assert_has(&server, 30, "RUNNING");
@@ -127,7 +127,8 @@ fn syncs_beside_the_live_run_and_a_resume_share_one_run() {
 #[test]
 fn progress_is_kept_for_each_server_and_may_be_lost_on_either_side() {
     let (first, second, dir) = (Server::start(), Server::start(), journalled(20));
-    let sent = |server: &Server| sync(&server.client(), &info(&dir)).unwrap().sent_points;
+    let sent =
+        |server: &Server| sync(&server.client(), &info(&dir), |_, _| {}).unwrap().sent_points;
     assert_eq!([sent(&first), sent(&second), sent(&first)], [20, 20, 0]);
     *second.state() = State::default();
     assert_eq!(sent(&second), 20);
@@ -150,7 +151,7 @@ fn a_journal_cut_at_any_byte_sends_its_whole_entries_and_is_shown_as_killed() {
         *server.state() = State::default();
         fs::write(folder.join("journal"), &whole[..cut]).unwrap();
         let run = RunInfo::read(&folder).unwrap();
-        sync(&server.client(), &run).unwrap();
+        sync(&server.client(), &run, |_, _| {}).unwrap();
         assert_has(&server, run.points().unwrap().count() as u64, "KILLED");
     }
 }
@@ -166,7 +167,7 @@ fn what_the_server_never_takes_holds_up_nothing_else() {
         run.commit(step).unwrap();
     }
     drop(run);
-    let synced = sync(&server.client(), &info(&dir)).unwrap();
+    let synced = sync(&server.client(), &info(&dir), |_, _| {}).unwrap();
     assert_eq!((synced.sent_points, synced.refused), (6, 5));
     let run = server.only_run();
     assert!(run.metrics.iter().map(|point| &point["key"]).eq(["acc_at_1", "loss"].repeat(3)));
@@ -178,13 +179,13 @@ fn what_the_server_never_takes_holds_up_nothing_else() {
 fn points_for_a_deleted_run_wait_until_it_is_restored() {
     let (server, dir) = (Server::start(), tempfile::tempdir().unwrap());
     let run = Run::start("go", "run", config(&dir, Some(server.client()))).unwrap();
-    sync(&server.client(), &info(&dir)).unwrap();
+    sync(&server.client(), &info(&dir), |_, _| {}).unwrap();
     server.state().runs[0].is_deleted = true;
     train(&run, 1..=5);
     assert_eq!(run.end().unwrap().unsent.unwrap().points, 5);
-    assert!(matches!(sync(&server.client(), &info(&dir)), Err(Error::Deleted { .. })));
+    assert!(matches!(sync(&server.client(), &info(&dir), |_, _| {}), Err(Error::Deleted { .. })));
     server.state().runs[0].is_deleted = false;
-    sync(&server.client(), &info(&dir)).unwrap();
+    sync(&server.client(), &info(&dir), |_, _| {}).unwrap();
     assert_has(&server, 5, "FINISHED");
 }
 
@@ -193,6 +194,24 @@ fn joins_the_run_that_it_is_told_to() {
     let (server, dir) = (Server::start(), tempfile::tempdir().unwrap());
     let mut config = config(&dir, Some(server.client()));
     config.mlflow_run_id = Some(server.client().create_run("0", "outer", 0, &[]).unwrap().id);
-    train(&Run::start("go", "run", config).unwrap(), 1..=3);
+    let run = Run::start("go", "run", config).unwrap();
+    train(&run, 1..=3);
+    run.end().unwrap();
     assert_has(&server, 3, "FINISHED");
+}
+
+#[test]
+fn a_return_through_a_question_mark_fails_the_run_on_disk_and_on_the_server() {
+    let server = Server::start();
+    let dir = tempfile::tempdir().unwrap();
+    let job = || -> Result<(), Box<dyn std::error::Error>> {
+        let run = Run::start("go", "run", config(&dir, Some(server.client())))?;
+        train(&run, 1..=3);
+        fs::read(dir.path().join("missing"))?;
+        run.end()?;
+        Ok(())
+    };
+    assert!(job().is_err());
+    assert_eq!(info(&dir).status, tallow_runs::RunStatus::Failed);
+    assert_has(&server, 3, "FAILED");
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::Duration;
 
-use tallow_mlflow::{Point, Run, sync, sync_with_progress};
+use tallow_mlflow::{Point, Run, sync};
 use tempfile::TempDir;
 
 use crate::mirror::{assert_has, config, info, journalled, train};
@@ -26,7 +26,7 @@ fn copy_of(dir: &TempDir) -> TempDir {
 #[test]
 fn a_lost_reply_to_any_request_doubles_no_point() {
     let clean = file_store();
-    sync(&clean.client(), &info(&journalled(1100))).unwrap();
+    sync(&clean.client(), &info(&journalled(1100)), |_, _| {}).unwrap();
     let requests = clean.state().requests.len();
     for (at, retries) in (0..requests).flat_map(|at| [(at, 4), (at, 0)]) {
         let server = file_store();
@@ -35,9 +35,9 @@ fn a_lost_reply_to_any_request_doubles_no_point() {
         // Without retries it is the next sync that goes on, as after a kill.
         let config = crate::server::quick().with_retries(retries);
         let client = tallow_mlflow::Client::with_config(&server.uri(), config).unwrap();
-        if sync(&client, &info(&dir)).is_err() {
+        if sync(&client, &info(&dir), |_, _| {}).is_err() {
             assert_eq!(retries, 0);
-            sync(&client, &info(&dir)).unwrap();
+            sync(&client, &info(&dir), |_, _| {}).unwrap();
         }
         assert_has(&server, 1100, "FINISHED");
     }
@@ -60,7 +60,7 @@ fn copies_that_are_synced_at_once_make_one_run() {
     server.state().creation_takes = Duration::from_millis(300);
     let copies = [copy_of(&dir), copy_of(&dir), dir];
     let ids = std::thread::scope(|threads| {
-        let sync_of = |dir| sync(&server.client(), &info(dir)).unwrap().mlflow_run_id;
+        let sync_of = |dir| sync(&server.client(), &info(dir), |_, _| {}).unwrap().mlflow_run_id;
         let threads = copies.each_ref().map(|dir| threads.spawn(move || sync_of(dir)));
         threads.map(|thread| thread.join().unwrap())
     });
@@ -72,7 +72,7 @@ fn copies_that_are_synced_at_once_make_one_run() {
 fn a_server_that_is_restored_from_a_backup_gets_what_it_has_lost() {
     let server = file_store();
     let dir = journalled(20);
-    let sent = || sync(&server.client(), &info(&dir)).unwrap().sent_points;
+    let sent = || sync(&server.client(), &info(&dir), |_, _| {}).unwrap().sent_points;
     assert_eq!(sent(), 20);
     let backup = server.state().runs.clone();
     train(&Run::resume("run", 20, config(&dir, None)).unwrap(), 21..=50);
@@ -89,10 +89,10 @@ fn a_server_that_is_restored_from_a_backup_gets_what_it_has_lost() {
 fn a_run_that_the_first_release_has_half_sent_is_completed() {
     let server = file_store();
     let dir = journalled(1500);
-    sync(&server.client(), &info(&dir)).unwrap();
+    sync(&server.client(), &info(&dir), |_, _| {}).unwrap();
     server.state().runs[0].tags.retain(|key, _| key == "tallow.run_id");
     server.state().runs[0].metrics.truncate(1200);
-    assert_eq!(sync(&server.client(), &info(&dir)).unwrap().sent_points, 300);
+    assert_eq!(sync(&server.client(), &info(&dir), |_, _| {}).unwrap().sent_points, 300);
     assert_has(&server, 1500, "FINISHED");
 }
 
@@ -106,7 +106,7 @@ fn an_older_copy_changes_nothing_and_one_that_goes_its_own_way_is_sent() {
     let older = copy_of(&dir);
     train(&run, 11..=40);
     run.flush().unwrap();
-    let sent = |dir| sync(&server.client(), &info(dir)).unwrap().sent_points;
+    let sent = |dir| sync(&server.client(), &info(dir), |_, _| {}).unwrap().sent_points;
     assert_eq!([sent(&dir), sent(&older)], [40, 0]);
     assert_has(&server, 40, "RUNNING");
     assert_eq!(sent(&dir), 0);
@@ -120,7 +120,7 @@ fn an_older_copy_changes_nothing_and_one_that_goes_its_own_way_is_sent() {
 fn a_resume_reads_no_history() {
     let server = file_store();
     let dir = journalled(20);
-    sync(&server.client(), &info(&dir)).unwrap();
+    sync(&server.client(), &info(&dir), |_, _| {}).unwrap();
     train(&Run::resume("run", 10, config(&dir, Some(server.client()))).unwrap(), 11..=30);
     assert_eq!(server.only_run().metrics.len(), 40);
     assert!(!server.state().requests.iter().any(|head| head.contains("get-history")));
@@ -131,7 +131,7 @@ fn progress_rises_to_the_whole_journal() {
     let dir = journalled(3000);
     let mut told = Vec::new();
     let tell = |sent, all| told.push((sent, all));
-    sync_with_progress(&file_store().client(), &info(&dir), tell).unwrap();
+    sync(&file_store().client(), &info(&dir), tell).unwrap();
     let bytes = fs::metadata(info(&dir).folder.join("journal")).unwrap().len();
     assert!(told.len() >= 4 && told.is_sorted() && told.ends_with(&[(bytes, bytes)]), "{told:?}");
 }

@@ -26,14 +26,14 @@ fn an_artifact_that_fails_holds_up_no_point_and_is_sent_later() {
         assert_has(&server, 30, "FINISHED");
         assert_eq!(server.state().artifacts.len(), 1);
 
-        sync(&server.client(), &info(&dir)).unwrap_err();
+        sync(&server.client(), &info(&dir), |_, _| {}).unwrap_err();
         server.state().only_for = None;
-        assert_eq!(sync(&server.client(), &info(&dir)).unwrap().sent_points, 0);
+        assert_eq!(sync(&server.client(), &info(&dir), |_, _| {}).unwrap().sent_points, 0);
         assert_has(&server, 30, "FINISHED");
         assert_eq!(server.state().artifacts.len(), 2);
 
         let before = server.state().requests.len();
-        sync(&server.client(), &info(&dir)).unwrap();
+        sync(&server.client(), &info(&dir), |_, _| {}).unwrap();
         assert_eq!(server.state().requests.len(), before + 1);
     }
 }
@@ -44,12 +44,12 @@ fn a_bad_request_costs_its_own_point_until_the_server_takes_it() {
     let dir = journalled(1500);
     server.state().is_file_store = true;
     server.state().only_for = Some(("\"value\":13.0", Fault::bad_request()));
-    let synced = sync(&server.client(), &info(&dir)).unwrap();
+    let synced = sync(&server.client(), &info(&dir), |_, _| {}).unwrap();
     assert_eq!((synced.sent_points, synced.refused), (1499, 1));
     assert_eq!(server.only_run().status, "FINISHED");
 
     server.state().only_for = None;
-    assert_eq!(sync(&server.client(), &info(&dir)).unwrap().sent_points, 1);
+    assert_eq!(sync(&server.client(), &info(&dir), |_, _| {}).unwrap().sent_points, 1);
     server.state().runs[0].metrics.sort_by_key(|point| point["step"].as_u64());
     assert_has(&server, 1500, "FINISHED");
 }
@@ -59,12 +59,12 @@ fn a_server_that_refuses_every_batch_has_nothing_set_aside() {
     let server = Server::start();
     let dir = journalled(30);
     let config = config(&dir, None);
-    sync(&server.client(), &info(&dir)).unwrap();
+    sync(&server.client(), &info(&dir), |_, _| {}).unwrap();
     train(&Run::resume("run", 30, config).unwrap(), 31..=60);
     server.state().only_for = Some(("log-batch", Fault::bad_request()));
-    sync(&server.client(), &info(&dir)).unwrap_err();
+    sync(&server.client(), &info(&dir), |_, _| {}).unwrap_err();
     server.state().only_for = None;
-    assert_eq!(sync(&server.client(), &info(&dir)).unwrap().refused, 0);
+    assert_eq!(sync(&server.client(), &info(&dir), |_, _| {}).unwrap().refused, 0);
     assert_has(&server, 60, "FINISHED");
 }
 
@@ -80,7 +80,7 @@ fn a_key_that_breaks_the_file_store_costs_and_doubles_no_other_point() {
         run.commit(step).unwrap();
     }
     drop(run);
-    let synced = sync(&server.client(), &info(&dir)).unwrap();
+    let synced = sync(&server.client(), &info(&dir), |_, _| {}).unwrap();
     assert_eq!(synced.refused, 20);
     assert_has(&server, 20, "FINISHED");
 }

@@ -53,7 +53,7 @@ impl EventFiles {
     /// Writes the run's [latest points](RunInfo::latest_points) and its params into a folder of its
     /// own within `logdir`. Each file appears whole, and replaces that of an earlier export.
     pub fn export(run: &RunInfo, logdir: impl AsRef<Path>) -> Result<Self, Error> {
-        let attempts = Attempts::read(run)?;
+        let attempts = Attempts::read(run.entries()?)?;
         let params = Summary::read(run)?.params;
         let mut files = Self {
             run: run.clone(),
@@ -64,7 +64,7 @@ impl EventFiles {
             points: 0,
         };
         let mut file = files.create(run.started_ms)?;
-        for entry in without_damage(attempts.latest_entries(run)?) {
+        for entry in without_damage(attempts.latest_entries(run.entries()?)) {
             match entry? {
                 Entry::Resume { timestamp_ms, step } => {
                     file.commit()?;

@@ -94,7 +94,7 @@ impl Arguments {
         let reports = Reports { folder: self.out.clone(), is_json: output.is_json() };
         let config = self.config()?;
         let bar = stderr::progress_bar();
-        let report = tallow_check::run_with_events(&config, &mut |event| match event {
+        let report = tallow_check::run(&config, &mut |event| match event {
             Event::Began(unfinished) => reports.write_ahead(unfinished),
             Event::Ended(check) => print::check(check, output),
             Event::Emulated => print::emulated(output),

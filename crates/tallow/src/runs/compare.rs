@@ -3,14 +3,16 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use serde_json::{Value, json};
-use tallow_runs::{RunInfo, Runs, Sample, Series, Summary};
+use tallow_runs::{RunInfo, Runs, Summary};
 
-use super::plot::{Plot, mark_of};
-use super::{add_params, as_key, extremes_of, find_all, page, report_damage, run_json, run_row};
-use crate::output::{Output, json_number};
+use super::comparison::{Compared, Comparison};
+use super::describe::report_damage;
+use super::names::{as_key, find_all};
+use super::page;
+use super::plot::Plot;
+use crate::output::Output;
 use crate::stderr;
-use crate::table::{Table, printable, significant};
+use crate::table::printable;
 
 /// Without `--metric`, the terminal gets this many plots.
 const MOST_PLOTS: usize = 4;
@@ -33,21 +35,6 @@ pub struct Arguments {
     /// Also write one page, which loads nothing
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
-}
-
-pub(super) struct Compared {
-    pub(super) run: RunInfo,
-    pub(super) summary: Summary,
-    /// Its name, and the end of its id where another run has that name too.
-    pub(super) label: String,
-}
-
-pub(super) struct Comparison<'a> {
-    pub(super) runs: &'a [Compared],
-    /// Those that differ.
-    pub(super) params: Vec<&'a String>,
-    /// Losses first, and telemetry last.
-    pub(super) metrics: Vec<&'a str>,
 }
 
 impl Arguments {
@@ -131,80 +118,4 @@ fn differing_params(runs: &[Compared]) -> Vec<&String> {
 fn is_within(key: &str, name: &str) -> bool {
     let rest = key.strip_prefix(as_key(name).trim_end_matches('/'));
     rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-}
-
-impl Comparison<'_> {
-    /// Each run's, if it has one.
-    pub(super) fn series(&self, key: &str) -> impl Iterator<Item = Option<&Series>> {
-        self.runs.iter().map(move |run| run.summary.metrics.get(key))
-    }
-
-    fn as_json(&self, Compared { run, summary, .. }: &Compared) -> Value {
-        let mut json = run_json(run);
-        add_params(&mut json, summary.params.iter().filter(|(key, _)| self.params.contains(key)));
-        json["metrics"] = json!({});
-        for &key in &self.metrics {
-            let Some(whole) = summary.metrics.get(key).and_then(Series::whole) else { continue };
-            let [least, greatest] = extremes_of(&whole);
-            json["metrics"][key] = json!({
-                "last": json_number(whole.last.value), "last_step": whole.last.step,
-                "min": json_number(least.value), "min_step": least.step,
-                "max": json_number(greatest.value), "max_step": greatest.step,
-                "points": whole.points,
-            });
-        }
-        json
-    }
-
-    fn legend(&self) -> Table {
-        let mut table = Table::default();
-        for (number, compared) in self.runs.iter().enumerate() {
-            let mark = ("mark", mark_of(number).to_string());
-            table.push([mark].into_iter().chain(run_row(&compared.run)));
-        }
-        table
-    }
-
-    fn param_table(&self) -> Table {
-        let mut table = Table::default();
-        for &key in &self.params {
-            for (number, Compared { summary, .. }) in self.runs.iter().enumerate() {
-                let value = summary.params.get(key).map_or("-".into(), ToString::to_string);
-                table.push(
-                    self.row_start(("param", key), number).into_iter().chain([("value", value)]),
-                );
-            }
-        }
-        table
-    }
-
-    fn values(&self) -> Table {
-        let at_step = |sample: Sample| format!("{} @ {}", significant(sample.value), sample.step);
-        let mut table = Table::default();
-        for &key in &self.metrics {
-            for (number, series) in self.series(key).enumerate() {
-                let whole = series.and_then(Series::whole);
-                let extreme = |side: usize| Some(whole?.extremes?[side]);
-                let samples = [
-                    ("last", whole.map(|whole| whole.last)),
-                    ("min", extreme(0)),
-                    ("max", extreme(1)),
-                ];
-                let cells =
-                    samples.map(|(name, sample)| (name, sample.map_or("-".into(), at_step)));
-                table.push(self.row_start(("metric", key), number).into_iter().chain(cells));
-            }
-        }
-        table
-    }
-
-    /// The key stands only in the first run's row.
-    fn row_start(
-        &self,
-        (kind, key): (&'static str, &str),
-        run: usize,
-    ) -> [(&'static str, String); 2] {
-        let key = if run == 0 { key } else { "" };
-        [(kind, key.into()), ("run", format!("{} {}", mark_of(run), self.runs[run].label))]
-    }
 }

@@ -6,7 +6,9 @@ use serde_json::json;
 use tallow_mlflow::Point;
 use tallow_runs::{EventFiles, RunInfo, Runs};
 
-use super::{find_all, follow, run_json, run_row};
+use super::describe::{run_json, run_row};
+use super::follow::follow;
+use super::names::find_all;
 use crate::Usage;
 use crate::csv::csv_text;
 use crate::output::{Output, json_number};

@@ -5,7 +5,8 @@ use clap::{Args, ValueEnum};
 use serde_json::json;
 use tallow_runs::{RunInfo, Runs, Series, Summary};
 
-use super::{as_key, extremes_of, run_json, run_row};
+use super::describe::{extremes_of, run_json, run_row};
+use super::names::as_key;
 use crate::output::{Output, json_number};
 use crate::stderr::{self, each_sound};
 use crate::table::significant;

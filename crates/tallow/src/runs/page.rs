@@ -4,8 +4,8 @@
 use serde_json::{Value, json};
 use tallow_runs::{Sample, Series, Stretch};
 
-use super::compare::{Compared, Comparison};
-use super::run_row;
+use super::comparison::{Compared, Comparison};
+use super::describe::run_row;
 use crate::output::json_number;
 
 const PAGE: &str = include_str!("page.html");

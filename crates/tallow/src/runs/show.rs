@@ -5,7 +5,8 @@ use clap::Args;
 use serde_json::{Value, json};
 use tallow_runs::{RunInfo, Runs, Summary};
 
-use super::{add_params, extremes_of, follow, report_damage, run_json, run_row};
+use super::describe::{add_params, extremes_of, report_damage, run_json, run_row};
+use super::follow::follow;
 use crate::chart::sparkline;
 use crate::output::{Output, json_number};
 use crate::table::{Table, significant};

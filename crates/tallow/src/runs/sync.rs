@@ -3,7 +3,7 @@ use clap::Args;
 use tallow_mlflow::{Client, ClientConfig, Error, Synced};
 use tallow_runs::{RunInfo, Runs};
 
-use super::{run_json, run_row};
+use super::describe::{run_json, run_row};
 use crate::Usage;
 use crate::output::Output;
 use crate::stderr::{each_sound, progress_bar};
@@ -47,7 +47,7 @@ fn send(
     let bar = progress_bar().with_message(format!("{number}/{count} {}", printable(&run.name)));
     bar.set_length(100);
     let show = |sent: u64, all: u64| bar.set_position(100 * sent / all.max(1));
-    Ok((tallow_mlflow::sync_with_progress(client, &run, show)?, run))
+    Ok((tallow_mlflow::sync(client, &run, show)?, run))
 }
 
 fn print(synced: &Synced, run: &RunInfo, output: &mut Output) -> Result<()> {

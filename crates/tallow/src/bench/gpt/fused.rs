@@ -5,7 +5,7 @@ use candle_nn::VarBuilder;
 use tallow_ops::{Attention, Embedding, Linear, RmsNorm, Rotary, backward, gelu, recompute};
 use tallow_train::{FusedAdamW, Parameters, Schedule};
 
-use super::{LEARNING_RATE, MAX_NORM, NORM_EPS, ROTARY_BASE, Sizes, Step};
+use super::settings::{LEARNING_RATE, MAX_NORM, NORM_EPS, ROTARY_BASE, Sizes, Step};
 
 pub(super) fn step(
     Sizes { layers, width, heads, seq_len, vocab }: Sizes,

@@ -2,24 +2,21 @@
 
 mod fused;
 mod plain;
+mod settings;
 
 use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use candle_core::{DType, Device, Tensor};
-use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum};
 use tallow_loader::Rng;
 use tallow_train::Parameters;
 
+use self::settings::{Sizes, from_one};
 use super::{Figures, memory_bytes};
 
 const WARM_UP_STEPS: usize = 2;
-const LEARNING_RATE: f64 = 1e-3;
-const MAX_NORM: f64 = 1.0;
-const NORM_EPS: f64 = 1e-5;
-const ROTARY_BASE: f64 = 10_000.0;
 
 /// Time a small GPT's training steps on random ids: forward, backward, clipping and AdamW
 #[derive(Args)]
@@ -55,32 +52,6 @@ enum Precision {
     F32,
     Bf16,
 }
-
-#[derive(Args, Clone, Copy)]
-struct Sizes {
-    /// Transformer blocks
-    #[arg(long, value_name = "N", default_value_t = 4)]
-    layers: usize,
-    /// Numbers for each token
-    #[arg(long, value_name = "N", default_value_t = 256, value_parser = from_one())]
-    width: usize,
-    /// Attention heads
-    #[arg(long, value_name = "N", default_value_t = 4, value_parser = from_one())]
-    heads: usize,
-    /// Tokens in a row
-    #[arg(long, value_name = "N", default_value_t = 256, value_parser = from_one())]
-    seq_len: usize,
-    /// Token ids
-    #[arg(long, value_name = "N", default_value_t = 369, value_parser = from_one())]
-    vocab: usize,
-}
-
-fn from_one() -> RangedU64ValueParser<usize> {
-    RangedU64ValueParser::new().range(1..=1 << 20)
-}
-
-/// Takes a step on inputs and labels, and gives the loss.
-type Step = Box<dyn FnMut(&Tensor, &Tensor) -> Result<Tensor>>;
 
 impl Arguments {
     pub fn measure(self) -> Result<Figures> {

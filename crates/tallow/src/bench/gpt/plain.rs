@@ -6,7 +6,7 @@ use candle_nn::rotary_emb::rope_slow;
 use candle_nn::{AdamW, Linear, Optimizer, RmsNorm, VarBuilder, linear_no_bias, rms_norm};
 use tallow_train::Parameters;
 
-use super::{LEARNING_RATE, MAX_NORM, NORM_EPS, ROTARY_BASE, Sizes, Step};
+use super::settings::{LEARNING_RATE, MAX_NORM, NORM_EPS, ROTARY_BASE, Sizes, Step};
 
 pub(super) fn step(
     sizes: Sizes,

@@ -1,0 +1,100 @@
+//! Several runs side by side, as tables and as JSON.
+
+use serde_json::{Value, json};
+use tallow_runs::{RunInfo, Sample, Series, Summary};
+
+use super::describe::{add_params, extremes_of, run_json, run_row};
+use super::plot::mark_of;
+use crate::output::json_number;
+use crate::table::{Table, significant};
+
+pub(super) struct Compared {
+    pub(super) run: RunInfo,
+    pub(super) summary: Summary,
+    /// Its name, and the end of its id where another run has that name too.
+    pub(super) label: String,
+}
+
+pub(super) struct Comparison<'a> {
+    pub(super) runs: &'a [Compared],
+    /// Those that differ.
+    pub(super) params: Vec<&'a String>,
+    /// Losses first, and telemetry last.
+    pub(super) metrics: Vec<&'a str>,
+}
+
+impl Comparison<'_> {
+    /// Each run's, if it has one.
+    pub(super) fn series(&self, key: &str) -> impl Iterator<Item = Option<&Series>> {
+        self.runs.iter().map(move |run| run.summary.metrics.get(key))
+    }
+
+    pub(super) fn as_json(&self, Compared { run, summary, .. }: &Compared) -> Value {
+        let mut json = run_json(run);
+        add_params(&mut json, summary.params.iter().filter(|(key, _)| self.params.contains(key)));
+        json["metrics"] = json!({});
+        for &key in &self.metrics {
+            let Some(whole) = summary.metrics.get(key).and_then(Series::whole) else { continue };
+            let [least, greatest] = extremes_of(&whole);
+            json["metrics"][key] = json!({
+                "last": json_number(whole.last.value), "last_step": whole.last.step,
+                "min": json_number(least.value), "min_step": least.step,
+                "max": json_number(greatest.value), "max_step": greatest.step,
+                "points": whole.points,
+            });
+        }
+        json
+    }
+
+    pub(super) fn legend(&self) -> Table {
+        let mut table = Table::default();
+        for (number, compared) in self.runs.iter().enumerate() {
+            let mark = ("mark", mark_of(number).to_string());
+            table.push([mark].into_iter().chain(run_row(&compared.run)));
+        }
+        table
+    }
+
+    pub(super) fn param_table(&self) -> Table {
+        let mut table = Table::default();
+        for &key in &self.params {
+            for (number, Compared { summary, .. }) in self.runs.iter().enumerate() {
+                let value = summary.params.get(key).map_or("-".into(), ToString::to_string);
+                table.push(
+                    self.row_start(("param", key), number).into_iter().chain([("value", value)]),
+                );
+            }
+        }
+        table
+    }
+
+    pub(super) fn values(&self) -> Table {
+        let at_step = |sample: Sample| format!("{} @ {}", significant(sample.value), sample.step);
+        let mut table = Table::default();
+        for &key in &self.metrics {
+            for (number, series) in self.series(key).enumerate() {
+                let whole = series.and_then(Series::whole);
+                let extreme = |side: usize| Some(whole?.extremes?[side]);
+                let samples = [
+                    ("last", whole.map(|whole| whole.last)),
+                    ("min", extreme(0)),
+                    ("max", extreme(1)),
+                ];
+                let cells =
+                    samples.map(|(name, sample)| (name, sample.map_or("-".into(), at_step)));
+                table.push(self.row_start(("metric", key), number).into_iter().chain(cells));
+            }
+        }
+        table
+    }
+
+    /// The key stands only in the first run's row.
+    fn row_start(
+        &self,
+        (kind, key): (&'static str, &str),
+        run: usize,
+    ) -> [(&'static str, String); 2] {
+        let key = if run == 0 { key } else { "" };
+        [(kind, key.into()), ("run", format!("{} {}", mark_of(run), self.runs[run].label))]
+    }
+}

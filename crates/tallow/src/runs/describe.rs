@@ -1,0 +1,58 @@
+//! How every subcommand prints a run.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use tallow_runs::{Param, RunInfo, Sample, Stretch, Summary};
+
+use crate::stderr::each_sound;
+
+pub(super) fn run_json(run: &RunInfo) -> Value {
+    let RunInfo { id, experiment, name, status, started_ms, .. } = run;
+    json!({"id": id, "experiment": experiment, "name": name, "status": status.to_string(), "started": started_ms})
+}
+
+pub(super) fn run_row(run: &RunInfo) -> Vec<(&'static str, String)> {
+    const YEAR_10000_MS: u64 = 253_402_300_799_000;
+    let started = humantime::format_rfc3339_seconds(
+        UNIX_EPOCH + Duration::from_millis(run.started_ms.min(YEAR_10000_MS)),
+    );
+    vec![
+        ("id", run.id.clone()),
+        ("experiment", run.experiment.clone()),
+        ("name", run.name.clone()),
+        ("status", run.status.to_string()),
+        ("started", started.to_string()),
+    ]
+}
+
+/// `params`, each as it is now, and `param_changes` for those that have had other values.
+pub(super) fn add_params<'a>(
+    json: &mut Value,
+    params: impl Iterator<Item = (&'a String, &'a Param)>,
+) {
+    json["params"] = json!({});
+    json["param_changes"] = json!({});
+    for (key, param) in params {
+        json["params"][key] = param.last().into();
+        if !param.changes.is_empty() {
+            let change =
+                |(step, value): &(u64, String)| json!({"after_step": step, "value": value});
+            let later = param.changes.iter().map(change);
+            json["param_changes"][key] =
+                [json!({"value": param.first})].into_iter().chain(later).collect();
+        }
+    }
+}
+
+/// The least and the greatest point. Where none is finite, the last stands for both.
+pub(super) fn extremes_of(whole: &Stretch) -> [Sample; 2] {
+    whole.extremes.unwrap_or([whole.last; 2])
+}
+
+/// It comes after the output, which holds all that could be read.
+pub(super) fn report_damage<'a>(summaries: impl IntoIterator<Item = &'a Summary>) -> Result<()> {
+    let damage = summaries.into_iter().flat_map(|summary| &summary.damage);
+    each_sound(damage.map(Err::<(), _>), Ok)
+}
