@@ -7,7 +7,6 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::file::{self, IndexFile, Matching};
 use super::signature::{Signature, Wanted};
-use super::version_1;
 use crate::Error;
 
 const EXTENSION: &str = "shards";
@@ -56,14 +55,15 @@ impl IndexCache {
         }
         // A dataset that has gained a shard finds the rest under its old name.
         if shards.len() > 1 {
-            self.files().any(|other| {
-                fill_from(&other, shards, Matching::SignatureAndName, max_record_bytes)
-            });
+            for other in self.files() {
+                if fill_from(&other, shards, Matching::SignatureAndName, max_record_bytes) {
+                    break;
+                }
+            }
         }
         warn_of_remote_pass(shards);
         let build = |shard: &mut &mut Wanted| {
-            let earlier = version_1::find(&self.folder, &shard.path, max_record_bytes);
-            shard.index = Some(earlier.map_or_else(|| shard.build(max_record_bytes), Ok)?);
+            shard.index = Some(shard.build(max_record_bytes)?);
             Ok(())
         };
         let lacking = shards.par_iter_mut().filter(|shard| shard.index.is_none());

@@ -5,7 +5,6 @@ mod file;
 mod records;
 mod shipped;
 mod signature;
-mod version_1;
 
 pub use self::cache::IndexCache;
 pub(crate) use self::records::{Entry, Index};

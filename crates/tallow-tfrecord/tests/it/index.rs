@@ -158,31 +158,16 @@ fn the_stored_index_of_version_2_opens() {
 }
 
 #[test]
-fn a_cache_of_version_1_is_taken_over() {
-    let dir = tempfile::tempdir().unwrap();
-    let path = dir.path().canonicalize().unwrap().join("a");
+fn a_cache_of_version_1_is_passed_over_and_the_index_is_built_again() {
+    let cache = tempfile::tempdir().unwrap();
     let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures/v1");
-    let records =
-        IndexedFile::open(fixtures.join("records.tfrecord"), &IndexCache::in_folder(dir.path()))
-            .unwrap()
-            .records();
-    // No index could be built of this.
-    fs::write(&path, vec![1; fs::read(fixtures.join("records.tfrecord")).unwrap().len()]).unwrap();
-    let file = path.metadata().unwrap();
-    let stamp =
-        [file.len() as i64, file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()];
-    let stored = fs::read(fixtures.join("records.index")).unwrap();
-    let mut index =
-        [&stored[..12], stamp.map(i64::to_le_bytes).as_flattened(), &stored[52..stored.len() - 4]]
-            .concat();
-    index.extend(
-        crc_fast::crc32_iscsi(&index).rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes(),
-    );
-    let name = xxhash_rust::xxh3::xxh3_128(path.as_os_str().as_encoded_bytes());
-    let old = dir.path().join(format!("{name:032x}.index"));
-    fs::write(&old, index).unwrap();
-    let open = || IndexedFile::open(&path, &IndexCache::in_folder(dir.path())).unwrap().records();
-    assert_eq!(open(), records);
-    fs::remove_file(old).unwrap();
-    assert_eq!(open(), records);
+    let shard = fixtures.join("records.tfrecord").canonicalize().unwrap();
+    let name = xxhash_rust::xxh3::xxh3_128(shard.as_os_str().as_encoded_bytes());
+    fs::copy(fixtures.join("records.index"), cache.path().join(format!("{name:032x}.index")))
+        .unwrap();
+
+    let file = IndexedFile::open(&shard, &IndexCache::in_folder(cache.path())).unwrap();
+    assert!(file.read(file.records() - 1, &mut Vec::new()).is_ok());
+    let cached = tallow_files::list(cache.path()).unwrap();
+    assert!(cached.iter().any(|path| path.extension().is_some_and(|end| end == "shards")));
 }
