@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use proc_macro2::{TokenStream, TokenTree};
+use syn::punctuated::Punctuated;
 use syn::visit::{self, Visit};
 use syn::{Attribute, Item, Meta, UseTree, Visibility};
 
@@ -129,13 +130,27 @@ fn is_for_tests(attribute: &Attribute) -> bool {
     list.path.is_ident("cfg") && (condition == "test" || condition.starts_with("all(test,"))
 }
 
-/// The file that `#[path = "…"]` names.
-fn named_file(attributes: &[Attribute]) -> Option<String> {
-    let attribute = attributes.iter().find(|attribute| attribute.path().is_ident("path"))?;
-    match &attribute.meta.require_name_value().ok()?.value {
-        syn::Expr::Lit(syn::ExprLit { lit: syn::Lit::Str(name), .. }) => Some(name.value()),
-        _ => None,
+/// The files that `#[path = "…"]` and `#[cfg_attr(…, path = "…")]` name.
+fn named_files(attributes: &[Attribute]) -> Vec<String> {
+    let mut settings = Vec::new();
+    for attribute in attributes {
+        if attribute.path().is_ident("cfg_attr") {
+            let parser = Punctuated::<Meta, syn::Token![,]>::parse_terminated;
+            settings.extend(attribute.parse_args_with(parser).unwrap().iter().cloned());
+        } else {
+            settings.push(attribute.meta.clone());
+        }
     }
+    let mut files = Vec::new();
+    for setting in settings {
+        if let Meta::NameValue(setting) = setting
+            && setting.path.is_ident("path")
+            && let syn::Expr::Lit(syn::ExprLit { lit: syn::Lit::Str(file), .. }) = setting.value
+        {
+            files.push(file.value());
+        }
+    }
+    files
 }
 
 /// Gives a file's text, or `None` if there is no such file.
@@ -202,18 +217,22 @@ impl<'a> Crate<'a> {
         let name = child.ident.to_string();
         let parent_file = self.modules[parent].file.clone();
         let own_folder = folder.join(&name);
-        let id = if let Some((_, items)) = &child.content {
-            self.add_module(items, &parent_file, &own_folder, Some(parent))
-        } else {
-            let single_file = own_folder.with_extension("rs");
-            let file = match named_file(&child.attrs) {
-                Some(named) => parent_file.with_file_name(named),
-                None if (self.read_file)(&single_file).is_some() => single_file,
-                None => own_folder.join("mod.rs"),
-            };
-            self.add_file(&file, &own_folder, Some(parent))
-        };
-        self.modules[parent].children.push((name, id));
+        let mut ids = Vec::new();
+        if let Some((_, items)) = &child.content {
+            ids.push(self.add_module(items, &parent_file, &own_folder, Some(parent)));
+        }
+        for named in named_files(&child.attrs) {
+            let file = parent_file.with_file_name(named);
+            ids.push(self.add_file(&file, file.parent().unwrap(), Some(parent)));
+        }
+        if ids.is_empty() {
+            let mut file = own_folder.with_extension("rs");
+            if (self.read_file)(&file).is_none() {
+                file = own_folder.join("mod.rs");
+            }
+            ids.push(self.add_file(&file, &own_folder, Some(parent)));
+        }
+        self.modules[parent].children.extend(ids.into_iter().map(|id| (name.clone(), id)));
     }
 
     /// What `path` means in a module. Nothing is found for another crate's item or a local name.
@@ -412,4 +431,17 @@ fn test_modules_do_not_count() {
     };
     assert!(with_b("struct B; #[cfg(test)] mod tests { use crate::a::A; }").is_empty());
     assert_eq!(with_b("struct B; mod inline { use crate::a::A; }").len(), 1);
+}
+
+#[test]
+fn each_file_that_a_feature_may_choose_is_read() {
+    let root =
+        r#"#[cfg_attr(on, path = "on.rs")] #[cfg_attr(not(on), path = "off.rs")] mod a; mod b;"#;
+    let found = cycles_among(&[
+        ("lib.rs", root),
+        ("on.rs", "struct A;"),
+        ("off.rs", "struct A(crate::b::B);"),
+        ("b.rs", "struct B(crate::a::A);"),
+    ]);
+    assert_eq!(found, [["b.rs -> off.rs: A", "off.rs -> b.rs: B"]]);
 }

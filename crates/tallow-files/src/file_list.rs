@@ -1,12 +1,11 @@
 //! A folder's files by name, for a web server, which cannot list them.
 
-use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::{Error, PathContext};
+use crate::Error;
 
 pub(crate) const FILE_LIST: &str = "tallow.files";
-const FIRST_LINE: &str = "tallow files 1";
+pub(crate) const FIRST_LINE: &str = "tallow files 1";
 
 /// Whether a file is one that Tallow puts beside data, and so no data itself.
 pub fn is_shipped_index(path: &Path) -> bool {
@@ -15,37 +14,13 @@ pub fn is_shipped_index(path: &Path) -> bool {
         || path.with_file_name("").ends_with("tallow.tables")
 }
 
-/// Writes `tallow.files` into a local folder, so that it can be read over HTTPS. Gives the number of files.
-pub fn write_file_list(folder: &Path) -> Result<usize, Error> {
-    let list = folder.join(FILE_LIST);
-    crate::check_local(&list)?;
-    if crate::Entry::find(&list)?.is_some() {
-        read(&list)?;
-    }
-    let mut text = format!("{FIRST_LINE}\n");
-    // Zarr 2 keeps its metadata in hidden files.
-    let is_unwanted = |name: &std::ffi::OsStr| {
-        crate::is_clutter(name) && !name.as_encoded_bytes().starts_with(b".z")
-    };
-    let files = crate::walk::walk_without(is_unwanted, folder, |path| path != list)?;
-    for path in &files {
-        let name =
-            path.strip_prefix(folder).ok().and_then(Path::to_str).filter(|name| is_within(name));
-        let name = name.ok_or_else(|| io::Error::other("its name is not UTF-8 on one line"));
-        text.extend([name.at(path, "list")?, "\n"]);
-    }
-    crate::write_atomically(&list, text.as_bytes())?;
-    Ok(files.len())
-}
-
-/// The paths that a list names.
-pub(crate) fn read(list: &Path) -> Result<Vec<PathBuf>, Error> {
+/// The paths that the `text` of the file at `list` names.
+pub(crate) fn parse(list: &Path, text: &str) -> Result<Vec<PathBuf>, Error> {
     let wrong = |found: String| Error::WrongKind {
         path: list.into(),
         expected: "a list that `tallow list-files` wrote".into(),
         found,
     };
-    let text = crate::read_text(list)?;
     let mut lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
     if lines.next().map(|(_, first)| first.trim()) != Some(FIRST_LINE) {
         return Err(wrong(format!(
@@ -64,6 +39,6 @@ pub(crate) fn read(list: &Path) -> Result<Vec<PathBuf>, Error> {
     lines.map(path_of).collect()
 }
 
-fn is_within(name: &str) -> bool {
+pub(crate) fn is_within(name: &str) -> bool {
     !name.contains(char::is_control) && name.split('/').all(|part| !matches!(part, "" | "." | ".."))
 }

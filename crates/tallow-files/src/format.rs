@@ -6,6 +6,18 @@ use crate::{Error, PathContext, identify};
 
 /// A stored format. Binary files begin with its eight magic bytes and its version
 /// (`u32`, little-endian).
+///
+/// ```
+/// use tallow_files::Format;
+///
+/// const NOTES: Format = Format::new("notes file", *b"MYNOTES\0", 1);
+///
+/// let folder = tempfile::tempdir()?;
+/// let path = folder.path().join("notes");
+/// tallow_files::write_atomically(&path, &NOTES.header())?;
+/// assert_eq!(NOTES.check_header(&path, &std::fs::read(&path)?)?, 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Format {
     name: &'static str,

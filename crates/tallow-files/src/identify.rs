@@ -1,7 +1,3 @@
-use std::path::Path;
-
-use crate::FileStream;
-
 /// How a file begins (letters in any case, after white space), and what that makes it.
 const SIGNATURES: &[(&[u8], &str)] = &[
     (b"version https://git-lfs", "a Git LFS pointer (fetch the data with `git lfs pull`)"),
@@ -30,9 +26,4 @@ pub fn identify(head: &[u8]) -> Option<&'static str> {
     let begins_with =
         |start: &[u8]| head.get(..start.len()).is_some_and(|h| h.eq_ignore_ascii_case(start));
     SIGNATURES.iter().find(|(start, _)| begins_with(start)).map(|(_, kind)| *kind)
-}
-
-/// [`identify`] on a file's first bytes.
-pub fn identify_file(path: &Path) -> Option<&'static str> {
-    identify(&FileStream::open(path).ok()?.head(256).ok()?)
 }

@@ -1,29 +1,27 @@
 //! Where bytes come from and go: storage, atomic writes, locks, versioned headers, and saying what
 //! a wrong file really is.
 //!
-//! Every reader of training data goes through [`list`], [`Entry`], [`StoredFile`] and [`FileStream`].
-//! With the feature `remote`, they take a [URL](is_url) wherever they take a path.
+//! Most of this crate serves Tallow's other crates. Those items are hidden from these pages, and may
+//! change in any release. A program needs only the few that are shown: the [`Error`] that the other
+//! crates wrap, a count of the [`Traffic`] to object storage, and the functions below.
 //!
 //! ```
-//! use tallow_files::Format;
+//! use std::io::{Error, ErrorKind};
 //!
-//! const NOTES: Format = Format::new("notes file", *b"MYNOTES\0", 1);
-//!
-//! let folder = tempfile::tempdir()?;
-//! let path = folder.path().join("notes");
-//! tallow_files::write_atomically(&path, &NOTES.header())?;
-//! assert_eq!(NOTES.check_header(&path, &std::fs::read(&path)?)?, 1);
-//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! assert!(tallow_files::may_pass(&Error::from(ErrorKind::TimedOut)));
+//! assert!(!tallow_files::may_pass(&Error::from(ErrorKind::NotFound)));
 //! ```
 
 mod atomic;
 mod cache_folder;
 mod copy;
+mod encoding;
 mod error;
 mod file_list;
 mod format;
 mod hold;
 mod identify;
+mod large_page;
 mod left_out;
 mod lock;
 #[cfg(feature = "numbers")]
@@ -32,7 +30,7 @@ mod npy;
 mod numbers;
 mod reads;
 #[cfg_attr(feature = "remote", path = "remote/mod.rs")]
-#[cfg_attr(not(feature = "remote"), path = "no_remote.rs")]
+#[cfg_attr(not(feature = "remote"), path = "no_remote/mod.rs")]
 mod remote;
 mod storage;
 mod stream;
@@ -42,27 +40,56 @@ mod traffic;
 mod upcoming;
 mod url;
 mod walk;
+mod write_file_list;
 
+pub use copy::look_again;
+pub use error::{Error, may_pass};
+pub use temporary::remove_temporaries;
+pub use traffic::Traffic;
+
+// For Tallow's own crates. Every reader of training data goes through `list`, `Entry`, `StoredFile`
+// and `FileStream`. With the feature `remote`, they take a URL wherever they take a path.
+#[doc(hidden)]
 pub use atomic::{AtomicFile, write_atomically};
+#[doc(hidden)]
 pub use cache_folder::cache_folder;
-pub use copy::{copy, look_again, remove_file};
-pub use error::{Error, PathContext, may_pass};
-pub use file_list::{is_shipped_index, write_file_list};
+#[doc(hidden)]
+pub use copy::{copy, remove_file};
+#[doc(hidden)]
+pub use error::PathContext;
+#[doc(hidden)]
+pub use file_list::is_shipped_index;
+#[doc(hidden)]
 pub use format::Format;
+#[doc(hidden)]
 pub use hold::Hold;
-pub use identify::{identify, identify_file};
+#[doc(hidden)]
+pub use identify::identify;
+#[doc(hidden)]
 pub use left_out::warn_of_left_out;
+#[doc(hidden)]
 pub use lock::{LockFile, lock};
 #[cfg(feature = "numbers")]
+#[doc(hidden)]
 pub use npy::NpyHeader;
 #[cfg(feature = "numbers")]
+#[doc(hidden)]
 pub use numbers::{NumberKind, NumberType};
+#[doc(hidden)]
 pub use reads::Reads;
+#[doc(hidden)]
 pub use storage::{Bytes, Entry, StoredFile};
-pub use stream::FileStream;
-pub use temporary::{Temporary, remove_temporaries, replace_folder};
+#[doc(hidden)]
+pub use stream::{FileStream, identify_file};
+#[doc(hidden)]
+pub use temporary::{Temporary, replace_folder};
+#[doc(hidden)]
 pub use text::{read_bounded, read_lines, read_text};
-pub use traffic::Traffic;
+#[doc(hidden)]
 pub use upcoming::Upcoming;
+#[doc(hidden)]
 pub use url::{check_local, check_url, is_url};
+#[doc(hidden)]
 pub use walk::{entries, has_extension, in_any_case, inventory, is_clutter, is_hidden, list, walk};
+#[doc(hidden)]
+pub use write_file_list::write_file_list;

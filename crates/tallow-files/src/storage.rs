@@ -12,10 +12,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use memmap2::{Mmap, MmapMut, MmapOptions};
 use rustix::process::{Resource, getrlimit};
 
+use crate::large_page::LARGE_PAGE_BYTES;
 use crate::remote::{self, Object};
 use crate::{Error, PathContext, is_url};
-
-pub(crate) const LARGE_PAGE_BYTES: usize = 2 << 20;
 
 /// What is at a path. Links are followed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +32,7 @@ impl Entry {
     /// Fails if there is nothing.
     pub fn at(path: &Path) -> Result<Self, Error> {
         if is_url(path) {
-            return remote::entry(path);
+            return Ok(remote::file_size(path)?.map_or(Self::Folder, Self::File));
         }
         Ok(Self::of(&fs::metadata(path).at(path, "open")?))
     }
@@ -80,9 +79,9 @@ impl Entry {
 pub struct StoredFile {
     path: PathBuf,
     size: u64,
-    /// `None` within, if it is opened for each read.
+    /// Set at the first read, to `None` if the file is opened anew for each read.
     descriptor: OnceLock<Option<Descriptor>>,
-    /// In its place, for a URL.
+    /// For a URL, this stands in for the descriptor.
     pub(crate) object: Option<Object>,
 }
 
@@ -102,9 +101,11 @@ impl StoredFile {
     /// For one of any number of files. It is opened at its first read. Together these hold at most
     /// a quarter of the process's file descriptors, and the rest are opened for each read.
     pub fn among_many(path: &Path) -> Result<Self, Error> {
-        let object = is_url(path).then(|| Object::open(path)).transpose()?;
-        let size =
-            object.as_ref().map_or_else(|| Self::size_at(path), |object| Ok(object.size()))?;
+        let object = if is_url(path) { Some(remote::open(path)?) } else { None };
+        let size = match &object {
+            Some(object) => object.size(),
+            None => Self::size_at(path)?,
+        };
         Ok(Self { path: path.into(), size, descriptor: OnceLock::new(), object })
     }
 

@@ -2,8 +2,8 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
-use crate::remote::Object;
-use crate::{Entry, Error, PathContext, is_url};
+use crate::remote::{self, Object};
+use crate::{Entry, Error, PathContext, identify, is_url};
 
 /// An object is asked for ahead in steps that grow to this, so that a look at its start fetches little.
 const LONGEST_STEP_BYTES: u64 = 2 << 20;
@@ -27,7 +27,7 @@ impl FileStream {
     /// Opens it.
     pub fn open(path: &Path) -> Result<Self, Error> {
         if is_url(path) {
-            let object = Object::open(path)?;
+            let object = remote::open(path)?;
             return Ok(Self { size: Some(object.size()), source: Source::Object(object, 0) });
         }
         let file = File::open(path).at(path, "open")?;
@@ -84,4 +84,9 @@ impl Seek for FileStream {
         *position = moved.ok_or(io::ErrorKind::InvalidInput)?;
         Ok(*position)
     }
+}
+
+/// [`identify()`] on a file's first bytes.
+pub fn identify_file(path: &Path) -> Option<&'static str> {
+    identify(&FileStream::open(path).ok()?.head(256).ok()?)
 }

@@ -1,8 +1,7 @@
 use std::path::Path;
 
-use crate::{Error, FileStream, PathContext, identify};
-
-const MAX_TEXT_BYTES: u64 = 1 << 30;
+use crate::encoding::{MAX_TEXT_BYTES, decode_text};
+use crate::{Error, FileStream, PathContext};
 
 /// A whole file, unless it is longer than `limit_bytes`.
 pub fn read_bounded(path: &Path, limit_bytes: u64) -> Result<Vec<u8>, Error> {
@@ -22,24 +21,7 @@ pub fn read_bounded(path: &Path, limit_bytes: u64) -> Result<Vec<u8>, Error> {
 ///
 /// A Git LFS pointer or an HTML page is refused by name, since either would pass for text.
 pub fn read_text(path: &Path) -> Result<String, Error> {
-    let bytes = read_bounded(path, MAX_TEXT_BYTES)?;
-    let wrong = |found: String| Error::WrongKind {
-        path: path.to_owned(),
-        expected: "data as UTF-8 text".into(),
-        found,
-    };
-    if let Some(kind) = identify(&bytes).filter(|_| !bytes.is_empty()) {
-        return Err(wrong(kind.into()));
-    }
-    match encoding_rs::UTF_8.decode(&bytes) {
-        // Lines that end in a carriage return alone would all be one to `str::lines`.
-        (text, _, false) if !text.contains('\n') => Ok(text.replace('\r', "\n")),
-        (text, _, false) => Ok(text.into_owned()),
-        (text, _, true) => {
-            let line = text.lines().take_while(|line| !line.contains('\u{fffd}')).count() + 1;
-            Err(wrong(format!("another encoding on line {line} (save the file as UTF-8)")))
-        }
-    }
+    decode_text(path, &read_bounded(path, MAX_TEXT_BYTES)?)
 }
 
 /// The lines of a [text file](read_text), trimmed, without those that are blank.

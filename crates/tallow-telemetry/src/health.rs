@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
-use crate::snapshot::readings;
+use crate::readings::readings;
 
 readings! {
     /// A card's errors and limits. Counts are since the driver was loaded, unless they say otherwise.

@@ -34,6 +34,7 @@ mod http;
 mod ordinal;
 mod probe;
 mod prometheus;
+mod readings;
 mod recorder;
 mod sampler;
 mod server;

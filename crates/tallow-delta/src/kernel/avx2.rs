@@ -5,8 +5,9 @@ use std::arch::x86_64::*;
 
 use bytemuck::{cast, cast_slice, cast_slice_mut};
 
+use super::limits::{LANES, U16_COLUMNS};
+use super::plain::{self, Kernel};
 use super::reduce::Moments;
-use super::{Kernel, LANES, U16_COLUMNS};
 use crate::matrix::{Column, Matrix, Row, Value};
 
 /// For each mask of eight lanes, the shuffle that moves the lanes that it has to the front.
@@ -48,13 +49,13 @@ fn run_unchecked<C: Column, V: Value>(
 ) {
     let keep_any = |row: Row<'_, C, V>, keeps: &[u8], columns: &mut [C], values: &mut [V]| {
         if (size_of::<C>(), size_of::<V>()) != (2, 2) {
-            return super::keep(row, keeps, columns, values);
+            return plain::keep(row, keeps, columns, values);
         }
         let whole = row.columns.len() / LANES * LANES;
         let from = [cast_slice(&row.columns[..whole]), cast_slice(&row.values[..whole])];
         let kept = keep(from, keeps, [cast_slice_mut(columns), cast_slice_mut(values)]);
         let rest = Row { columns: &row.columns[whole..], values: &row.values[whole..] };
-        kept + super::keep(rest, keeps, &mut columns[kept..], &mut values[kept..])
+        kept + plain::keep(rest, keeps, &mut columns[kept..], &mut values[kept..])
     };
     kernel.run_with(
         pair,

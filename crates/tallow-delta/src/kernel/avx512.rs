@@ -5,19 +5,10 @@ use std::arch::x86_64::*;
 
 use bytemuck::{cast, cast_slice, cast_slice_mut, pod_read_unaligned};
 
-use super::{Kernel, MOST_LANES, U16_COLUMNS, avx2};
+use super::avx2;
+use super::limits::{MOST_LANES, WINDOW_WORDS};
+use super::plain::Kernel;
 use crate::matrix::{Column, Matrix, Row, Value};
-
-/// How much of the bitmap two registers hold. A window may reach that far past the last column.
-const WINDOW_WORDS: usize = 64;
-
-pub(super) fn bitmap(genes: &[u32]) -> Vec<u16> {
-    let mut bits = vec![0; U16_COLUMNS / 16 + WINDOW_WORDS];
-    for gene in genes.iter().filter_map(|&gene| u16::try_from(gene).ok()) {
-        bits[usize::from(gene >> 4)] |= 1 << (gene & 15);
-    }
-    bits
-}
 
 /// False, with nothing done, on a processor without VBMI2 or for entries of other sizes.
 pub(super) fn run<C: Column, V: Value>(

@@ -1,4 +1,4 @@
-use super::LANES;
+use super::limits::LANES;
 
 /// One pass over a row's differences, each lane on its own.
 pub(super) struct Moments {

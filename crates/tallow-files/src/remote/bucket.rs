@@ -14,9 +14,11 @@ use object_store::{
 };
 
 use super::buffer::{Buffer, Buffers};
-use super::fault::credentials_advice;
-use super::location::{Location, Service};
-use super::{Fault, client, lock};
+use super::client;
+use super::fault::{Fault, credentials_advice};
+use super::location::Location;
+use super::lock::lock;
+use super::service::Service;
 use crate::traffic::{FETCHED_BYTES, REQUESTS};
 
 const FIRST_WAIT: Duration = Duration::from_millis(100);

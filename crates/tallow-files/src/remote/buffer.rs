@@ -8,8 +8,9 @@ use std::sync::Mutex;
 
 use memmap2::MmapMut;
 
-use super::{Fault, lock};
-use crate::storage::LARGE_PAGE_BYTES;
+use super::fault::Fault;
+use super::lock::lock;
+use crate::large_page::LARGE_PAGE_BYTES;
 
 /// The allocator does well with shorter ones.
 const LEAST_BYTES: usize = 128 << 10;

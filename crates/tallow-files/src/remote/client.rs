@@ -9,7 +9,8 @@ use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
 use object_store::http::HttpBuilder;
 use object_store::{ClientConfigKey, ClientOptions, ObjectStore, RetryConfig};
 
-use super::location::{Location, Service};
+use super::location::Location;
+use super::service::Service;
 
 /// A reply that is slow but flows is waited for. One that is silent this long is asked for again.
 const SILENCE: Duration = Duration::from_secs(20);

@@ -10,7 +10,7 @@ use std::io::{self, ErrorKind};
 use object_store::RetryError;
 use object_store::client::{HttpError, HttpErrorKind};
 
-use super::location::Service;
+use super::service::Service;
 
 /// A variable whose name has one of these holds a secret.
 const SECRET_WORDS: [&str; 5] = ["SECRET", "TOKEN", "KEY", "SAS", "PASSWORD"];
@@ -127,4 +127,13 @@ fn without_secrets(mut text: String) -> String {
         }
     }
     text
+}
+
+/// Names the URL in a fault.
+pub(super) fn at<T>(
+    path: &std::path::Path,
+    action: &'static str,
+    outcome: Result<T, Fault>,
+) -> Result<T, crate::Error> {
+    crate::PathContext::at(outcome.map_err(io::Error::from), path, action)
 }

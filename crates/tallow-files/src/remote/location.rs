@@ -3,15 +3,8 @@ use std::path::{Path, PathBuf};
 
 use object_store::path::Path as Key;
 
-use super::Fault;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Service {
-    S3,
-    Google,
-    Azure,
-    Web,
-}
+use super::fault::Fault;
+use super::service::Service;
 
 /// A URL, taken apart.
 #[derive(Clone, Debug)]

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock, Weak};
 
-use super::Fault;
 use super::buffer::Buffer;
 use super::disk::PAGE_BYTES;
+use super::fault::Fault;
 
 /// The most that one request fetches, so that a long read is several at once.
 const LONGEST_PIECE_BYTES: u64 = 8 << 20;

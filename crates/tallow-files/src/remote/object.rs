@@ -10,9 +10,11 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::bucket::Version;
 use super::buffer::Buffer;
 use super::disk::{Identity, PAGE_BYTES};
+use super::fault::{Fault, at};
 use super::location::Location;
+use super::lock::lock;
 use super::memory::{Keeper, Piece};
-use super::{Fault, Shared, at, catalog, lock};
+use super::shared::Shared;
 use crate::Error;
 use crate::traffic::READ_BYTES;
 
@@ -31,10 +33,7 @@ struct Pinned {
 }
 
 impl Object {
-    pub(crate) fn open(url: &Path) -> Result<Self, Error> {
-        let found = "a folder".into();
-        let folder = Error::WrongKind { path: url.into(), expected: "a file".into(), found };
-        let version = catalog::version_at(url)?.ok_or(folder)?;
+    pub(super) fn new(url: &Path, version: Version) -> Result<Self, Error> {
         let location = at(url, "open", Location::of(url))?;
         let Version { size, tag } = &version;
         let opened_in = at(url, "open", Shared::get())?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 
-use super::Fault;
+use super::fault::Fault;
 
 const MOST_REQUESTS: usize = 4096;
 

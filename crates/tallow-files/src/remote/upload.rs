@@ -6,8 +6,12 @@ use bytes::Bytes;
 use object_store::{ObjectStore, ObjectStoreExt, RetryConfig, WriteMultipart};
 use tokio::sync::mpsc::{Receiver, channel};
 
-use super::location::{Location, Service};
-use super::{Fault, Shared, at, client, forget};
+use super::client;
+use super::fault::{Fault, at};
+use super::location::Location;
+use super::lookup::forget;
+use super::service::Service;
+use super::shared::Shared;
 use crate::{Error, PathContext, StoredFile, check_url};
 
 /// A longer file goes in parts of this size, or larger ones if there would be too many.

@@ -10,6 +10,7 @@ mod nvidia;
 mod nvidia_health;
 #[cfg(target_os = "linux")]
 mod nvidia_xids;
+mod nvml;
 pub(crate) mod pci;
 mod tpu;
 #[cfg(feature = "tpu")]

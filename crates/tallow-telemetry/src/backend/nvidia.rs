@@ -10,11 +10,11 @@ use nvml_wrapper::enum_wrappers::device::{Clock, PcieUtilCounter, TemperatureSen
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper_sys::bindings::nvmlMemory_t;
 
+use super::nvml::{Card, optional, required};
 use super::{nvidia_health, pci};
 use crate::probe::{Found, Outcome, Probe, Role, patch};
 use crate::{Device, DeviceType, TelemetryConfig};
 
-pub(super) type Card<'a> = nvml_wrapper::Device<'a>;
 type Read = fn(&Card<'_>) -> Outcome;
 
 const MAX_DEVICES: u32 = 256;
@@ -92,27 +92,6 @@ fn on_card<R: Fn(&Card<'_>) -> Outcome>(
 /// Whether the kernel's driver is there, or the library is there but broken.
 fn is_expected(root: &Path, cause: &impl ToString) -> bool {
     root.join("proc/driver/nvidia/version").exists() || !cause.to_string().contains("No such file")
-}
-
-/// A call that fails costs its own reading, unless the whole device is gone.
-pub(super) fn optional<T>(result: Result<T, NvmlError>) -> Result<Option<T>, String> {
-    match result {
-        Err(cause @ (NvmlError::GpuLost | NvmlError::ResetRequired)) => Err(cause.to_string()),
-        other => Ok(other.ok()),
-    }
-}
-
-/// Any failure counts, but for a card's lack of the reading.
-fn required<T>(result: Result<T, NvmlError>) -> Result<Option<T>, String> {
-    match result {
-        Err(
-            NvmlError::NotSupported
-            | NvmlError::NoPermission
-            | NvmlError::FunctionNotFound
-            | NvmlError::FailedToLoadSymbol(_),
-        ) => Ok(None),
-        other => other.map(Some).map_err(|cause| cause.to_string()),
-    }
 }
 
 fn identify(card: &Card<'_>) -> Outcome {

@@ -10,7 +10,7 @@ use nvml_wrapper::struct_wrappers::device::ProcessInfo;
 use nvml_wrapper::structs::device::FieldId;
 use nvml_wrapper_sys::bindings::{NVML_NVLINK_MAX_LINKS, field_id};
 
-use super::nvidia::{Card, optional};
+use super::nvml::{Card, optional};
 use crate::files::text;
 use crate::probe::{Outcome, patch};
 use crate::{ClockReason, Health, Process};

@@ -1,11 +1,14 @@
 //! What a URL meets in a build without the feature `remote`.
 
+mod upload;
+
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::{Entry, Error, PathContext, StoredFile, check_url};
+pub(crate) use self::upload::{remove, upload};
+use crate::{Error, PathContext, check_url};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Object {}
@@ -13,10 +16,6 @@ pub(crate) enum Object {}
 pub(crate) enum Piece {}
 
 impl Object {
-    pub(crate) fn open(path: &Path) -> Result<Self, Error> {
-        refuse(path)
-    }
-
     pub(crate) fn size(&self) -> u64 {
         match *self {}
     }
@@ -36,19 +35,15 @@ impl Object {
     }
 }
 
-pub(crate) fn entry(path: &Path) -> Result<Entry, Error> {
+pub(crate) fn open(path: &Path) -> Result<Object, Error> {
+    refuse(path)
+}
+
+pub(crate) fn file_size(path: &Path) -> Result<Option<u64>, Error> {
     refuse(path)
 }
 
 pub(crate) fn files_under(path: &Path) -> Result<Vec<PathBuf>, Error> {
-    refuse(path)
-}
-
-pub(crate) fn upload(_: &StoredFile, to: &Path) -> Result<(), Error> {
-    refuse(to)
-}
-
-pub(crate) fn remove(path: &Path) -> Result<(), Error> {
     refuse(path)
 }
 

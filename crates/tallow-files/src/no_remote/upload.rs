@@ -1,0 +1,12 @@
+use std::path::Path;
+
+use super::refuse;
+use crate::{Error, StoredFile};
+
+pub(crate) fn upload(_: &StoredFile, to: &Path) -> Result<(), Error> {
+    refuse(to)
+}
+
+pub(crate) fn remove(path: &Path) -> Result<(), Error> {
+    refuse(path)
+}
