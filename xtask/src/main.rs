@@ -28,7 +28,7 @@ cargo xtask check --device cuda --emulate [ARGUMENT…]
 cargo xtask emulate [--count] -- ARGUMENT…
                                  run `tallow` on the emulator; or count what a training step asks of it
 cargo xtask emulate --env        print the variables that put any cargo command on the emulator
-cargo xtask ci [STAGE…]          format, lints, tests, docs, features, the released API, the check, CUDA
+cargo xtask ci [STAGE…]          format, lints, tests, docs, features, the released programs, the check, CUDA
 cargo xtask conformance [NAME…]  test against the real peers
 cargo xtask bench [NAME…]        measure beside the peers; a last `--photos DIR` gives real ones
 cargo xtask cuda                 compile and lint the build for CUDA and NCCL, with no GPU

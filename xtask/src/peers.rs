@@ -126,24 +126,6 @@ impl Environment {
     }
 }
 
-/// Built without optimisation, which saves more time than it then loses. Its own manifest asks for
-/// optimised dependencies even with `--debug`.
-pub fn semver_checks(sh: &Shell) -> Result<PathBuf> {
-    const VERSION: &str = "0.51.0";
-    let root = folder(sh, &format!("semver-checks-{VERSION}"));
-    let program = root.join("bin/cargo-semver-checks");
-    if !program.exists() {
-        let unoptimised = r#"profile.dev.package."*".opt-level=0"#;
-        cmd!(
-            sh,
-            "cargo install --quiet --locked --debug --config {unoptimised} --root {root} cargo-semver-checks@{VERSION}"
-        )
-        .env("CARGO_PROFILE_DEV_DEBUG", "false")
-        .run()?;
-    }
-    Ok(program)
-}
-
 /// A program that comes from the system.
 pub fn require(sh: &Shell, program: &str, debian_package: &str) -> Result<PathBuf> {
     find_program(sh, program)
