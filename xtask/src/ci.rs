@@ -10,7 +10,8 @@ pub const STAGES: &[Task] = &[
     ("clippy", clippy),
     ("python", python),
     ("workflows", |sh| {
-        let (bin, workflows) = (peers::ACTIONLINT.install(sh)?, sh.read_dir(".github/workflows")?);
+        let bin = peers::ACTIONLINT.install(sh)?;
+        let workflows = sh.read_dir(".github/workflows")?;
         Ok(cmd!(sh, "{bin}/actionlint {workflows...}").run()?)
     }),
     ("test", |sh| Ok(cmd!(sh, "cargo test --workspace --locked").run()?)),

@@ -40,16 +40,18 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
         [names @ .., flag, seconds] if flag == "--seconds" => (names, seconds.as_str()),
         names => (names, "180"),
     };
-    let (chosen, folder) = (crate::chosen(TARGETS, names)?, target_dir(sh).join("fuzz"));
+    let chosen = crate::chosen(TARGETS, names)?;
+    let folder = target_dir(sh).join("fuzz");
     // With a target named, the flags spare build scripts and macros.
     let host = cmd!(sh, "rustc --print host-tuple").read()?;
     cmd!(sh, "cargo build --release --locked -p tallow-fuzz --features libfuzzer --target {host} --target-dir {folder}")
         .env("RUSTFLAGS", FLAGS)
         .run()?;
-    let (program, mut failed) = (folder.join(host).join("release/fuzz"), Vec::new());
+    let program = folder.join(host).join("release/fuzz");
+    let mut failed = Vec::new();
     for &(name, ()) in chosen {
-        let (corpus, log) =
-            (sh.create_dir(folder.join("corpus").join(name))?, folder.join(format!("{name}.log")));
+        let corpus = sh.create_dir(folder.join("corpus").join(name))?;
+        let log = folder.join(format!("{name}.log"));
         let output = cmd!(sh, "{program} {corpus} -max_total_time={seconds} -timeout=10 -rss_limit_mb=2048 -artifact_prefix={folder}/{name}-")
             .envs([("FUZZ_TARGET", name.as_ref()), ("FUZZ_CORPUS", corpus.as_os_str())])
             .ignore_status()

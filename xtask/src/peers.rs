@@ -100,7 +100,8 @@ impl Environment {
     pub fn install(&self, sh: &Shell) -> Result<PathBuf> {
         let Self { name, conda, pip } = *self;
         let prefix = folder(sh, name);
-        let (stamp, wanted) = (prefix.join("installed.txt"), [conda, pip].concat().join("\n"));
+        let stamp = prefix.join("installed.txt");
+        let wanted = [conda, pip].concat().join("\n");
         if sh.read_file(&stamp).ok().as_ref() != Some(&wanted) {
             sh.remove_path(&prefix)?;
             if conda.is_empty() {

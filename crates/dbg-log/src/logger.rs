@@ -81,7 +81,8 @@ impl Logger {
     /// reports if it is time. An error names the values that could not be used; all others count.
     pub fn commit(&self, step: u64) -> Result<(), Error> {
         let Some(state) = self.state() else { return Ok(()) };
-        let (every, last) = (self.config.every.max(1), state.lock().last_step);
+        let every = self.config.every.max(1);
+        let last = state.lock().last_step;
         let reached =
             step.is_multiple_of(every) || last.is_some_and(|last| step / every > last / every);
         self.close(Some(step), step != 0 && reached)

@@ -21,7 +21,8 @@ impl Outlet {
 
     pub(crate) fn report(&mut self, shared: &Shared, step: Option<u64>) {
         let since = SystemTime::now().duration_since(UNIX_EPOCH);
-        let (timestamp_ms, mut count) = (since.map_or(0, |since| since.as_millis() as u64), 0);
+        let timestamp_ms = since.map_or(0, |since| since.as_millis() as u64);
+        let mut count = 0;
         #[cfg(feature = "candle")]
         let mut unfinished = Vec::new();
         let mut state = shared.lock();
@@ -30,7 +31,9 @@ impl Outlet {
             let value = values.result();
             match self.points.get_mut(count) {
                 Some(point) if Arc::ptr_eq(&point.key, key) => {
-                    (point.step, point.value, point.timestamp_ms) = (step, value, timestamp_ms)
+                    point.step = step;
+                    point.value = value;
+                    point.timestamp_ms = timestamp_ms;
                 }
                 _ => {
                     self.points.truncate(count);
@@ -56,7 +59,8 @@ impl Outlet {
     /// Finishes the points at these places. It waits for the device, so the state is not locked.
     #[cfg(feature = "candle")]
     fn fetch_tensors(&mut self, mut unfinished: Vec<(usize, Accumulator)>, shared: &Shared) {
-        let (mut scalars, mut causes) = (Vec::new(), vec![None; unfinished.len()]);
+        let mut scalars = Vec::new();
+        let mut causes = vec![None; unfinished.len()];
         for (number, (_, values)) in unfinished.iter_mut().enumerate() {
             scalars.extend(values.on_devices.drain(..).map(|scalar| (number, scalar)));
         }

@@ -27,7 +27,8 @@ pub(crate) fn verify(
     steps: u64,
     most_steps: u64,
 ) -> Result<String> {
-    let (mut seen, taken) = (HashSet::new(), steps.min(most_steps));
+    let mut seen = HashSet::new();
+    let taken = steps.min(most_steps);
     for step in 0..taken {
         let mut first_bucket = None;
         for (rank, batches) in ranks.iter_mut().enumerate() {
@@ -44,7 +45,8 @@ pub(crate) fn verify(
         }
         session.progress(step + 1, taken);
     }
-    let (count, seen) = (ranks.len(), seen.len() as u64);
+    let count = ranks.len();
+    let seen = seen.len() as u64;
     if taken < steps {
         return Ok(format!(
             "{count} ranks took {seen} of {samples} samples in the first {taken} steps, none twice"

@@ -24,15 +24,18 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// check inside a job never writes into the job's own run or experiment.
 pub(crate) fn start_run(config: &CheckConfig) -> Result<Run> {
     let mut run = RunConfig::default();
-    (run.runs, run.client) = (config.runs.clone(), client(config).ok().flatten());
-    (run.log.every, run.end_timeout) = (REPORT_EVERY as u64, PATIENCE / 3);
+    run.runs = config.runs.clone();
+    run.client = client(config).ok().flatten();
+    run.log.every = REPORT_EVERY as u64;
+    run.end_timeout = PATIENCE / 3;
     Ok(Run::start(EXPERIMENT, "check", run)?)
 }
 
 fn client(config: &CheckConfig) -> Result<Option<Client>> {
     let Some(uri) = &config.tracking_uri else { return Ok(None) };
     let mut client = ClientConfig::from_env()?;
-    (client.timeout, client.retries) = (client.timeout.min(PATIENCE), client.retries.min(1));
+    client.timeout = client.timeout.min(PATIENCE);
+    client.retries = client.retries.min(1);
     Ok(Some(Client::with_config(uri, client)?))
 }
 
@@ -66,7 +69,8 @@ fn read_journal(session: &mut Session<'_>) -> Result<((RunInfo, Vec<Point>), Str
 
 /// `values` are those of steps 1, 2, and so on.
 fn verify_means(points: &[Point], key: &str, values: &[f64]) -> Result<()> {
-    let (mut found, mut step) = (points.iter().filter(|point| *point.key == *key), 0);
+    let mut found = points.iter().filter(|point| *point.key == *key);
+    let mut step = 0;
     for window in values.chunks(REPORT_EVERY) {
         step += window.len() as u64;
         let mean = window.iter().sum::<f64>() / window.len() as f64;
@@ -134,8 +138,8 @@ mod tests {
 
     #[test]
     fn a_lost_doubled_or_wrong_point_fails() {
-        let (values, right) =
-            ((1..=12).map(f64::from).collect::<Vec<_>>(), [(10, 5.5), (12, 11.5)]);
+        let values = (1..=12).map(f64::from).collect::<Vec<_>>();
+        let right = [(10, 5.5), (12, 11.5)];
         verify_means(&series(&right), "x", &values).unwrap();
         verify_same("x", series(&right), series(&[right[1], right[0]])).unwrap();
         for wrong in [&right[..1], &[right[0], right[1], right[1]], &[right[0], (12, 11.6)]] {

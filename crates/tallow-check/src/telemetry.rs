@@ -77,7 +77,8 @@ fn scrape(sampler: Sampler) -> Result<String> {
     let (head, body) = answer.split_once("\r\n\r\n").context("the answer is not HTTP")?;
     ensure!(head.starts_with("HTTP/1.1 200 "), "the endpoint answered {head:?}");
 
-    let (series, snapshot) = (parse(body)?, sampler.snapshot());
+    let series = parse(body)?;
+    let snapshot = sampler.snapshot();
     let memory = series.get("zml_host_memory_total_bytes").copied();
     ensure!(
         memory == snapshot.host.memory_total_bytes.map(|bytes| bytes as f64),
@@ -102,7 +103,9 @@ fn scrape(sampler: Sampler) -> Result<String> {
 
 /// Each series, with its labels as they are written, and its value.
 fn parse(text: &str) -> Result<HashMap<&str, f64>> {
-    let (mut series, mut families, mut family) = (HashMap::new(), HashSet::new(), "");
+    let mut series = HashMap::new();
+    let mut families = HashSet::new();
+    let mut family = "";
     for line in text.lines().filter(|line| !line.starts_with("# HELP ")) {
         let (name, value) =
             line.rsplit_once(' ').with_context(|| format!("{line:?} has no value"))?;
@@ -124,11 +127,12 @@ fn memory_rises<T>(
     allocate: impl FnOnce() -> Result<T>,
     patience: Duration,
 ) -> Result<String> {
-    let (before, start) = (used().context("its used memory is not reported")?, Instant::now());
+    let before = used().context("its used memory is not reported")?;
+    let start = Instant::now();
     let _held = allocate()?;
     loop {
-        let (rise, asked) =
-            (used().unwrap_or(0).saturating_sub(before) >> 20, ALLOCATION_BYTES as u64 >> 20);
+        let rise = used().unwrap_or(0).saturating_sub(before) >> 20;
+        let asked = ALLOCATION_BYTES as u64 >> 20;
         let detail = format!("used memory rose by {rise} MiB with an allocation of {asked} MiB");
         if rise >= asked / 2 {
             return Ok(detail);

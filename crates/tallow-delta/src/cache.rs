@@ -227,7 +227,8 @@ impl DeltaCache {
         subset: &Subset,
         deltas: &mut [f32],
     ) -> Result<(), Error> {
-        let (width, mut places) = (subset.sorted.len(), vec![None; self.genes()]);
+        let width = subset.sorted.len();
+        let mut places = vec![None; self.genes()];
         subset.sorted.iter().for_each(|&(gene, place)| places[gene] = Some(place));
         first_error(deltas.par_chunks_mut(width * width).zip(pairs).map(|(delta, pair)| {
             for (&cell, sign) in pair.iter().zip([-1.0, 1.0]) {

@@ -77,10 +77,14 @@ impl Directory {
             4 => Precision::F32,
             _ => return None,
         };
-        let (top_k, named, cells) = (fields.count()?, fields.count()?, fields.count()?);
+        let top_k = fields.count()?;
+        let named = fields.count()?;
+        let cells = fields.count()?;
         let names: Vec<_> = (0..named).map(|_| fields.text()).collect::<Option<_>>()?;
         let mut cell = || {
-            let (name, first, bytes) = (fields.text()?, fields.number()?, fields.number()?);
+            let name = fields.text()?;
+            let first = fields.number()?;
+            let bytes = fields.number()?;
             let checksum = fields.number()?.try_into().ok()?;
             let fits = first.is_multiple_of(4) && first.checked_add(bytes)? <= start as u64;
             fits.then_some(Cell { name, start: first, bytes, checksum })

@@ -39,7 +39,8 @@ pub fn import_npy(
     let folder = folder.as_ref();
     let [values, indices, cells, genes] = ["values.npy", "indices.npy", "cells.txt", "genes.txt"]
         .map(|name| tallow_files::in_any_case(folder, name));
-    let (values, indices) = (Npy::open(&values)?, Npy::open(&indices)?);
+    let values = Npy::open(&values)?;
+    let indices = Npy::open(&indices)?;
     let cells = tallow_files::read_lines(&cells)?;
     if config.gene_names.is_none() && genes.symlink_metadata().is_ok() {
         config.gene_names = Some(tallow_files::read_lines(&genes)?);

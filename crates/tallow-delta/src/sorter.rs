@@ -25,7 +25,8 @@ impl Sorter {
         self.values.resize(genes, 0.0);
         let mut outcome = Ok(());
         for (column, value) in entries.drain(..) {
-            let (word, bit) = (&mut self.is_there[column as usize / 64], 1 << (column % 64));
+            let word = &mut self.is_there[column as usize / 64];
+            let bit = 1 << (column % 64);
             if *word & bit != 0 {
                 outcome = Err(column);
             }
@@ -64,7 +65,8 @@ mod tests {
     #[test]
     fn sparse_and_dense_rows_are_sorted_and_repeats_found() {
         for genes in [200, 100_000] {
-            let (mut sorter, mut row) = (Sorter::default(), vec![(199, 1.0), (0, 2.0), (64, 3.0)]);
+            let mut sorter = Sorter::default();
+            let mut row = vec![(199, 1.0), (0, 2.0), (64, 3.0)];
             assert_eq!(sorter.sort(&mut vec![(7, 1.0), (3, 1.0), (7, 2.0)], genes), Err(7));
             assert_eq!(
                 (sorter.sort(&mut row, genes), row),

@@ -47,7 +47,8 @@ impl DeltaWriter {
         genes: usize,
         config: WriterConfig,
     ) -> Result<Self, Error> {
-        let (path, WriterConfig { top_k, precision, gene_names }) = (path.as_ref(), config);
+        let path = path.as_ref();
+        let WriterConfig { top_k, precision, gene_names } = config;
         let invalid = |cause: String| Err(Error::invalid(path, cause));
         if !(1..=MAX_GENES).contains(&genes) {
             return invalid(format!("a cache has 1 to {MAX_GENES} genes, not {genes}"));

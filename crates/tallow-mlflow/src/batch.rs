@@ -38,7 +38,8 @@ impl Item {
 /// Cuts `items` into as few requests as the limits allow, in order.
 pub(crate) fn requests(mut items: &[Item]) -> impl Iterator<Item = &[Item]> {
     std::iter::from_fn(move || {
-        let (mut bytes, mut pairs) = (0, 0);
+        let mut bytes = 0;
+        let mut pairs = 0;
         let fitting = items.iter().take(MAX_ITEMS).take_while(|item| {
             bytes += item.most_bytes();
             pairs += usize::from(!matches!(item, Item::Metric(_)));
@@ -55,7 +56,9 @@ pub(crate) fn would_overflow(items: &[Item], more: usize) -> bool {
 }
 
 pub(crate) fn body(run_id: &str, items: &[Item]) -> Value {
-    let (mut metrics, mut params, mut tags) = (Vec::new(), Vec::new(), Vec::new());
+    let mut metrics = Vec::new();
+    let mut params = Vec::new();
+    let mut tags = Vec::new();
     for item in items {
         match item {
             Item::Metric(point) => metrics.push(metric_json(point)),

@@ -239,7 +239,9 @@ impl Client {
         &self,
         fetch: impl Fn(Option<&str>) -> Result<Page<T>, Error>,
     ) -> Result<Vec<T>, Error> {
-        let (mut all, mut token, mut seen) = (Vec::new(), None, HashSet::new());
+        let mut all = Vec::new();
+        let mut token = None;
+        let mut seen = HashSet::new();
         loop {
             let Page { items, next_page_token } = fetch(token.as_deref())?;
             let is_last = next_page_token.is_empty() || items.is_empty();

@@ -90,7 +90,8 @@ fn keep_mirroring(mut mirror: Mirror, state: &Mutex<State>, changed: &Condvar) {
             ControlFlow::Continue(())
         }
     };
-    let (mut failures, mut phase) = (0, Phase::Training);
+    let mut failures = 0;
+    let mut phase = Phase::Training;
     while matches!(phase, Phase::Training | Phase::Ending) {
         let is_last = phase == Phase::Ending;
         let mut outcome = mirror.pass(is_last, &mut carry_on);

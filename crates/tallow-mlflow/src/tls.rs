@@ -29,7 +29,8 @@ pub(crate) fn config(config: &ClientConfig) -> Result<TlsConfig, Error> {
 fn read_pem(
     path: &Path,
 ) -> Result<(Vec<Certificate<'static>>, Option<PrivateKey<'static>>), Error> {
-    let (mut certificates, mut key) = (Vec::new(), None);
+    let mut certificates = Vec::new();
+    let mut key = None;
     for item in parse_pem(&tallow_files::read_bounded(path, 1 << 26)?) {
         match item.map_err(|_| lacks(path, "sound contents"))? {
             PemItem::Certificate(certificate) => certificates.push(certificate),
@@ -41,6 +42,8 @@ fn read_pem(
 }
 
 fn lacks(path: &Path, what: &str) -> Error {
-    let (path, expected, found) = (path.into(), "a PEM file".into(), format!("no {what}"));
+    let path = path.into();
+    let expected = "a PEM file".into();
+    let found = format!("no {what}");
     tallow_files::Error::WrongKind { path, expected, found }.into()
 }

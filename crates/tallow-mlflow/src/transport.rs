@@ -174,7 +174,8 @@ impl Transport {
 
     fn refusal<B>(&self, url: String, response: &Response<B>, body: &[u8]) -> Error {
         let json: Value = serde_json::from_slice(body).unwrap_or_default();
-        let (status, text) = (response.status(), String::from_utf8_lossy(body));
+        let status = response.status();
+        let text = String::from_utf8_lossy(body);
         let message = match json["message"].as_str() {
             _ if status.is_redirection() => {
                 "a redirect, which is not followed; give the server's final address"

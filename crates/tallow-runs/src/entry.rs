@@ -102,9 +102,11 @@ impl Entry {
                 name: body.text()?.into(),
             },
             POINTS => {
-                let (timestamp_ms, mut points) = (body.number()?, Vec::new());
+                let timestamp_ms = body.number()?;
+                let mut points = Vec::new();
                 while !body.0.is_empty() {
-                    let (step, value) = (body.number()?, f64::from_bits(body.number()?));
+                    let step = body.number()?;
+                    let value = f64::from_bits(body.number()?);
                     points.push(Point { key: body.text()?.into(), step, value, timestamp_ms });
                 }
                 Self::Points(points)

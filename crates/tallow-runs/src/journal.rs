@@ -44,7 +44,8 @@ impl Journal {
         let mut file =
             File::options().read(true).append(true).create(true).open(&path).at(&path, "open")?;
         lock(&file, &path)?;
-        let (mut existing, mut bytes) = (Entries::open(&path, 0)?, Vec::new());
+        let mut existing = Entries::open(&path, 0)?;
+        let mut bytes = Vec::new();
         let mut is_empty = true;
         for entry in &mut existing {
             is_empty = false;

@@ -37,7 +37,8 @@ impl Entries {
         (&file).take(256).read_to_end(&mut head).at(path, "read")?;
         let mut offset = offset.max(Format::HEADER_BYTES as u64);
         if head.len() < Format::HEADER_BYTES && FORMAT.header().starts_with(&head) {
-            (offset, end) = (0, 0);
+            offset = 0;
+            end = 0;
         } else {
             FORMAT.check_header(path, &head)?;
         }
@@ -123,7 +124,8 @@ impl Entries {
             Found::Cut => true,
             Found::Unsound => false,
         };
-        let (mut next, mut only_zeros) = (byte, true);
+        let mut next = byte;
+        let mut only_zeros = true;
         while next < self.end && !matches!(self.find_at(next)?, Found::Entry(_)) {
             only_zeros &= self.frame.iter().all(|&byte| byte == 0);
             next += 1;

@@ -47,7 +47,8 @@ impl Runs {
         // Absolute, so that a program may change its directory while it runs.
         let folder = std::path::absolute(self.folder.join(&id)).at(&self.folder, "find")?;
         fs::create_dir_all(&folder).at(&folder, "create the folder")?;
-        let (experiment, name) = (experiment.into(), name.into());
+        let experiment = experiment.into();
+        let name = name.into();
         let start = Entry::Start { timestamp_ms: now_ms(), id: id.clone(), experiment, name };
         let journal = Journal::open(&folder, &id, &start, None)?;
         for changed in [&folder, &self.folder] {

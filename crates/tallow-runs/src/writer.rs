@@ -160,7 +160,8 @@ impl Shared {
     }
 
     fn run(&self, mut disk: impl Disk) {
-        let (mut taken, mut unsynced_since) = (resident_buffer(), None);
+        let mut taken = resident_buffer();
+        let mut unsynced_since = None;
         loop {
             let (flushes_asked, is_urgent, closed) = {
                 let queue = self.wait_for_work(unsynced_since);
@@ -210,7 +211,8 @@ impl Shared {
         let failure = outcome.err().map(|error| error.to_string());
         let before = {
             let mut queue = self.lock();
-            (queue.refused_bytes, queue.flushes_done) = (refused_bytes, flushes_done);
+            queue.refused_bytes = refused_bytes;
+            queue.flushes_done = flushes_done;
             std::mem::replace(&mut queue.failure, failure.clone())
         };
         self.done.notify_all();

@@ -72,7 +72,9 @@ impl Board {
         match outcome {
             Ok(None) => None,
             Ok(patch) => {
-                (slot.patch, slot.answered, slot.failure) = (patch, Some(Instant::now()), None);
+                slot.patch = patch;
+                slot.answered = Some(Instant::now());
+                slot.failure = None;
                 None
             }
             Err(cause) => {
@@ -141,7 +143,8 @@ impl Board {
 
     /// Adds one back end's devices with their fresh readings, and gives its problems.
     fn fill(&self, snapshot: &mut Snapshot, devices: &[Device], slots: &[Slot]) -> Vec<String> {
-        let (first, mut problems) = (snapshot.devices.len(), Vec::new());
+        let first = snapshot.devices.len();
+        let mut problems = Vec::new();
         snapshot.devices.extend_from_slice(devices);
         for slot in slots {
             let devices = &mut snapshot.devices[first..][slot.devices.clone()];

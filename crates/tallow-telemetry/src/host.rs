@@ -7,7 +7,8 @@ use crate::probe::{Found, Probe, Role};
 use crate::{Host, TelemetryConfig};
 
 pub(crate) fn find(config: &TelemetryConfig) -> Result<Found, String> {
-    let (root, mut before) = (config.root.clone(), None);
+    let root = config.root.clone();
+    let mut before = None;
     let cpu_cores = text(root.join("sys/devices/system/cpu/present")).and_then(|list| cores(&list));
     let probe = Probe::new(Role::Main, 0..0, "host", move || {
         let now = cpu_ticks(&root);

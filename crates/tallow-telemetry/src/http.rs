@@ -27,7 +27,8 @@ pub(crate) fn answer(received: &[u8], metrics: impl FnOnce() -> String) -> Optio
     };
     // A body is never read, so nothing after it can be.
     let ends = request.headers.iter().any(|header| {
-        let (name, value) = (header.name.to_ascii_lowercase(), header.value.to_ascii_lowercase());
+        let name = header.name.to_ascii_lowercase();
+        let value = header.value.to_ascii_lowercase();
         match name.as_str() {
             "connection" => value.windows(5).any(|word| word == b"close"),
             "content-length" => value != b"0",

@@ -46,7 +46,8 @@ fn addresses_from_driver(library: &Path) -> Option<Vec<String>> {
         let get = library.get::<Get>(b"cuDeviceGet\0").ok()?;
         let bus_id = library.get::<BusId>(b"cuDeviceGetPCIBusId\0").ok()?;
         let address = |ordinal| {
-            let (mut device, mut text) = (0, [0u8; 32]);
+            let mut device = 0;
+            let mut text = [0u8; 32];
             let is_known = get(&mut device, ordinal) == 0
                 && bus_id(text.as_mut_ptr().cast(), text.len() as c_int, device) == 0;
             let text = CStr::from_bytes_until_nul(&text).ok().filter(|_| is_known)?;

@@ -71,10 +71,10 @@ impl Sampler {
     /// [`record`] from this sampler, at its interval.
     pub fn record(&self, log: impl FnMut(&str, f64) + Send + 'static) -> Result<Recorder, Error> {
         let outlet = Mutex::new(Some((self.clone(), Box::new(log) as Log)));
-        let (shared, config) =
-            (Arc::new(Shared { outlet, stop: Stop::default() }), self.config().clone());
-        let (recorder, thread) =
-            (Recorder(Arc::clone(&shared)), thread::Builder::new().name("tallow-smi".into()));
+        let shared = Arc::new(Shared { outlet, stop: Stop::default() });
+        let config = self.config().clone();
+        let recorder = Recorder(Arc::clone(&shared));
+        let thread = thread::Builder::new().name("tallow-smi".into());
         thread.spawn(move || shared.run(&config)).map_err(|cause| Error::Thread { cause })?;
         Ok(recorder)
     }
@@ -90,7 +90,8 @@ impl Shared {
         while !self.with(|sampler, _| sampler.is_settled())? {
             self.stop.comes_within(Duration::from_millis(10));
         }
-        let (mut addresses, mut ordinals) = (Vec::new(), Vec::new());
+        let mut addresses = Vec::new();
+        let mut ordinals = Vec::new();
         loop {
             let snapshot = self.with(|sampler, _| sampler.snapshot())?;
             let (cuda, others): (Vec<_>, Vec<_>) =

@@ -123,7 +123,8 @@ impl Shared {
     fn poll(&self, section: usize, slot: usize, mut probe: Probe) {
         let mut is_primed = false;
         loop {
-            let (start, outcome) = (Instant::now(), unless_it_panics(&mut probe.read));
+            let start = Instant::now();
+            let outcome = unless_it_panics(&mut probe.read);
             let is_done = probe.role == Role::Identity && outcome.is_ok();
             is_primed |= !matches!(outcome, Ok(None));
             let news = self.board().post(section, slot, start, outcome);

@@ -155,7 +155,8 @@ impl Connection {
                 http::answer(&self.received, || sampler.snapshot().to_prometheus())
             {
                 self.received.drain(..answer.next_request_at.unwrap_or(self.received.len()));
-                (self.state, self.since) = (State::Writing { answer, sent: 0 }, Instant::now());
+                self.state = State::Writing { answer, sent: 0 };
+                self.since = Instant::now();
             }
         }
         if let State::Writing { answer, sent } = &mut self.state {

@@ -66,7 +66,8 @@ impl Reader {
                 Err(error) => return Err(error),
             }
         };
-        let (number, byte) = (self.records, self.source.offset);
+        let number = self.records;
+        let byte = self.source.offset;
         self.records += 1;
         Ok(Some(Record { frame: self.source.take(frame_bytes), path: &self.path, number, byte }))
     }

@@ -55,7 +55,8 @@ impl Source {
         while self.end - self.start < wanted {
             if self.end == self.buffer.len() {
                 self.buffer.copy_within(self.start..self.end, 0);
-                (self.start, self.end) = (0, self.end - self.start);
+                self.end -= self.start;
+                self.start = 0;
                 let room = self.end + CHUNK_BYTES;
                 self.buffer.resize(room.max(self.buffer.len()), 0);
             }
@@ -103,7 +104,8 @@ impl<R: BufRead> Read for JoinedZlib<R> {
                 }
                 self.inflater.reset(true);
             }
-            let (read, written) = (self.inflater.total_in(), self.inflater.total_out());
+            let read = self.inflater.total_in();
+            let written = self.inflater.total_out();
             let status = self.inflater.decompress(input, output, FlushDecompress::None)?;
             let read = (self.inflater.total_in() - read) as usize;
             let written = (self.inflater.total_out() - written) as usize;

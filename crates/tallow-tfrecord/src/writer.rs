@@ -31,7 +31,8 @@ enum Output {
 impl Writer {
     /// Starts a file. One that is already at `path` stays until this one is finished.
     pub fn create(path: impl AsRef<Path>, compression: Compression) -> Result<Self, Error> {
-        let (file, level) = (AtomicFile::create(&path)?, flate2::Compression::default());
+        let file = AtomicFile::create(&path)?;
+        let level = flate2::Compression::default();
         let output = match compression {
             Compression::None => Output::Plain(file),
             Compression::Gzip => Output::Gzip(GzEncoder::new(file, level)),

@@ -2,7 +2,8 @@
 
 /// A cell that no spreadsheet takes for a formula, whichever separator it assumes.
 pub fn csv_text(text: &str) -> String {
-    let (mut safe, mut starts_cell) = (String::new(), true);
+    let mut safe = String::new();
+    let mut starts_cell = true;
     for character in text.chars() {
         if starts_cell && "=+-@＝＋－＠".contains(character) {
             safe.push('\'');

@@ -99,8 +99,8 @@ impl Command {
 impl Import {
     fn run(self) -> Result<DeltaCache> {
         let mut config = WriterConfig::default();
-        (config.top_k, config.precision) =
-            (self.top_k, if self.f32 { Precision::F32 } else { Precision::F16 });
+        config.top_k = self.top_k;
+        config.precision = if self.f32 { Precision::F32 } else { Precision::F16 };
         config.gene_names = self.genes_file.as_deref().map(tallow_files::read_lines).transpose()?;
         let mut show = stderr::progress("importing");
         let progress = |done: usize, total: usize| show(done as u64, total as u64);
@@ -108,8 +108,10 @@ impl Import {
             tallow_delta::import_npy(&self.input, &self.out, config, progress)?;
         } else {
             let mut names = Hdf5Names::default();
-            (names.values, names.indices, names.cells, names.genes) =
-                (self.values, self.indices, self.cells, self.genes);
+            names.values = self.values;
+            names.indices = self.indices;
+            names.cells = self.cells;
+            names.genes = self.genes;
             tallow_cells::import_hdf5(&self.input, &names, &self.out, config, progress)?;
         }
         Ok(DeltaCache::open(&self.out)?)
@@ -117,7 +119,8 @@ impl Import {
 }
 
 pub fn verified(path: &Path) -> Result<DeltaCache> {
-    let (cache, bar) = (DeltaCache::open(path)?, stderr::progress_bar().with_message("verifying"));
+    let cache = DeltaCache::open(path)?;
+    let bar = stderr::progress_bar().with_message("verifying");
     let cells: Vec<_> = cache.cell_names().collect();
     bar.set_length(cells.len() as u64);
     for cells in cells.chunks(64) {
@@ -128,10 +131,12 @@ pub fn verified(path: &Path) -> Result<DeltaCache> {
 }
 
 fn info(cache: &DeltaCache, output: &mut Output) -> Result<()> {
-    let (cells, genes, top_k, bytes) =
-        (cache.cell_names().len(), cache.genes(), cache.top_k(), cache.bytes());
-    let (values, named) =
-        (format!("{:?}", cache.precision()).to_lowercase(), cache.gene_names().is_some());
+    let cells = cache.cell_names().len();
+    let genes = cache.genes();
+    let top_k = cache.top_k();
+    let bytes = cache.bytes();
+    let values = format!("{:?}", cache.precision()).to_lowercase();
+    let named = cache.gene_names().is_some();
     output.item(
         &json!({"cells": cells, "genes": genes, "top_k": top_k, "bytes": bytes, "values": values, "gene_names": named}),
         [

@@ -28,7 +28,8 @@ fn main() -> Result<()> {
         softmax_last_dim(&(query.forward(&tokens)?.matmul(&tokens.t()?)? / (WIDTH as f64).sqrt())?)
     };
 
-    let (control, mut knocked_out) = ([1.0; GENES], [1.0; GENES]);
+    let control = [1.0; GENES];
+    let mut knocked_out = [1.0; GENES];
     knocked_out[7] = 0.0;
     let mut config = WriterConfig::default();
     config.top_k = Some(30); // the strongest entries of each row

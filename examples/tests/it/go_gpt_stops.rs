@@ -16,7 +16,8 @@ use tallow_train::{Checkpoints, FusedAdamW, Group, Parameters, Schedule};
 const SETTINGS: [&str; 3] = ["6", "--save-every", "10"];
 
 fn with_games() -> tempfile::TempDir {
-    let (folder, mut rng) = (tempfile::tempdir().unwrap(), Rng::new(&[1]));
+    let folder = tempfile::tempdir().unwrap();
+    let mut rng = Rng::new(&[1]);
     let mut point = || [(); 2].map(|()| ["a", "b", "c", "d", "e"][rng.below(5)]).concat();
     let games =
         String::from_iter((0..330).map(|_| {
@@ -81,9 +82,11 @@ fn stop_by_sigterm(folder: &Path, name: &str, step: u64) -> u64 {
 
 #[test]
 fn killed_at_many_moments_it_ends_with_the_unbroken_run_s_weights() {
-    let (folder, mut rng) = (with_games(), Rng::new(&[2]));
+    let folder = with_games();
+    let mut rng = Rng::new(&[2]);
     let (all_steps, unbroken) = finish(folder.path(), "unbroken");
-    let (mut first_steps, mut kills) = (Vec::new(), 0);
+    let mut first_steps = Vec::new();
+    let mut kills = 0;
     for round in 0..40 {
         let (mut child, mut steps) = start(folder.path(), "broken");
         // The kill comes while it starts, within a step, or in the step that saves.

@@ -10,7 +10,8 @@ mod windows;
 use dbg_log::{LogConfig, Logger, MemorySink};
 
 fn logger(change: impl FnOnce(&mut LogConfig)) -> (Logger, MemorySink) {
-    let (sink, mut config) = (MemorySink::default(), LogConfig::default());
+    let sink = MemorySink::default();
+    let mut config = LogConfig::default();
     change(&mut config);
     (Logger::with_config(sink.clone(), config), sink)
 }

@@ -20,7 +20,8 @@ fn every_spelling_gives_one_key() {
 #[test]
 fn a_guard_prefixes_kept_scopes_but_not_the_entered_scope_twice() {
     let (log, sink) = logger(|_| {});
-    let (attn, handle) = (log.scope("attn"), log.metric("h", Reduce::Sum));
+    let attn = log.scope("attn");
+    let handle = log.metric("h", Reduce::Sum);
     for (name, value) in [("train", 1), ("val", 2)] {
         let phase = log.scope(name);
         let _phase = phase.enter();
@@ -43,7 +44,8 @@ fn a_guard_prefixes_kept_scopes_but_not_the_entered_scope_twice() {
 
 #[test]
 fn a_guard_ends_on_a_panic_and_is_private_to_its_thread_and_logger() {
-    let ((log, sink), (other, other_sink)) = (logger(|_| {}), logger(|_| {}));
+    let (log, sink) = logger(|_| {});
+    let (other, other_sink) = logger(|_| {});
     let panicked = catch_unwind(AssertUnwindSafe(|| {
         let _guard = log.scope("train").enter();
         other.add("other", 1);
@@ -89,7 +91,8 @@ fn no_value_is_lost_between_threads() {
 #[test]
 fn a_disabled_or_ended_logger_runs_and_keeps_no_closure() {
     let held = std::sync::Arc::new(());
-    let (disabled, ended) = (Logger::disabled(), logger(|_| {}).0.scope("a"));
+    let disabled = Logger::disabled();
+    let ended = logger(|_| {}).0.scope("a");
     for scope in [&disabled.scope("a"), &ended] {
         let held = held.clone();
         scope.add("x", move || -> f64 { panic!("ran with {held:?}") });
@@ -145,7 +148,8 @@ fn no_value_is_lost_or_overtaken_while_another_thread_reports() {
         done.store(true, std::sync::atomic::Ordering::Relaxed);
     });
     log.end().unwrap();
-    let (counts, points) = (sink.series("count"), sink.all_points());
+    let counts = sink.series("count");
+    let points = sink.all_points();
     assert!(counts.is_sorted_by(|a, b| a.1 < b.1) && counts.last().unwrap().1 == 200_000.0);
     assert_eq!(
         points.iter().filter(|point| *point.key != *"count").map(|point| point.value).sum::<f64>(),

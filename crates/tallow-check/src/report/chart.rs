@@ -23,14 +23,12 @@ pub(super) fn figure(title: &str, across: &str, points: &[[f64; 2]]) -> String {
         points.chunks(points.len().div_ceil(MOST_POINTS).max(1)).map(mean).collect();
     let end = points.iter().map(|point| point[0]).fold(f64::MIN_POSITIVE, f64::max);
     let top = round_up(drawn.iter().map(|point| point[1]).fold(0.0, f64::max));
-    let (x, y) = (
-        |at: f64| LEFT + at / end * (WIDTH - LEFT - 4.0),
-        |value: f64| BOTTOM - value / top * (BOTTOM - TOP),
-    );
+    let x = |at: f64| LEFT + at / end * (WIDTH - LEFT - 4.0);
+    let y = |value: f64| BOTTOM - value / top * (BOTTOM - TOP);
 
     let level = |value: f64| {
-        let (y, label) =
-            (y(value), if value >= 1e4 { scaled(value) } else { (value as f32).to_string() });
+        let y = y(value);
+        let label = if value >= 1e4 { scaled(value) } else { (value as f32).to_string() };
         format!(
             r#"<path class="grid" d="M{LEFT} {y:.1}H{WIDTH}"/><text x="{}" y="{:.1}" text-anchor="end">{label}</text>"#,
             LEFT - 5.0,
@@ -41,7 +39,9 @@ pub(super) fn figure(title: &str, across: &str, points: &[[f64; 2]]) -> String {
     let line = String::from_iter(
         drawn.iter().map(|&[at, value]| format!("{:.1},{:.1} ", x(at), y(value))),
     );
-    let (title, base, end) = (escaped(title), HEIGHT - 6.0, (end * 10.0).round() / 10.0);
+    let title = escaped(title);
+    let base = HEIGHT - 6.0;
+    let end = (end * 10.0).round() / 10.0;
     format!(
         r#"<figure><figcaption>{title}</figcaption><svg viewBox="0 0 {WIDTH} {HEIGHT}" role="img" aria-label="{title}">{grid}<text x="{LEFT}" y="{base}">0</text><text x="{WIDTH}" y="{base}" text-anchor="end">{end} {across}</text><polyline points="{line}"/></svg></figure>"#
     )

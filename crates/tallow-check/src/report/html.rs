@@ -15,8 +15,9 @@ const READINGS: [(&str, &str); 4] = [
 ];
 
 pub(super) fn render(report: &Report) -> String {
-    let (verdict, summary, style) =
-        (report.verdict(), escaped(&report.summary()), include_str!("style.css"));
+    let verdict = report.verdict();
+    let summary = escaped(&report.summary());
+    let style = include_str!("style.css");
     let class = if report.passed { "passed" } else { "failed" };
     let (failed, others): (Vec<_>, Vec<_>) =
         report.checks.iter().partition(|check| check.status == Status::Failed);
@@ -99,7 +100,9 @@ fn section(training: &Training, device: &str) -> String {
 }
 
 fn row(Check { suite, name, status, detail, seconds, .. }: &Check) -> String {
-    let (name, status, detail) = (escaped(name), status.name(), escaped(detail));
+    let name = escaped(name);
+    let status = status.name();
+    let detail = escaped(detail);
     format!(
         "<tr><td>{suite}<td>{name}<td class=\"{status}\">{status}<td class=\"detail\">{detail}<td>{seconds:.1} s</tr>\n"
     )

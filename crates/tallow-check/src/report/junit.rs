@@ -32,7 +32,8 @@ fn totals(checks: &[Check]) -> String {
 }
 
 fn case(Check { suite, name, status, detail, warnings, seconds, .. }: &Check) -> String {
-    let (name, detail) = (escaped(name), escaped(detail));
+    let name = escaped(name);
+    let detail = escaped(detail);
     let outcome = match status {
         Status::Passed => format!("<system-out>{detail}</system-out>"),
         Status::Failed => format!("<failure message=\"{detail}\">{detail}</failure>"),

@@ -38,7 +38,9 @@ fn warning_rows(Check { suite, name, warnings, .. }: &Check) -> impl Iterator<It
 
 fn row(training: &Training) -> String {
     let Training { suite, unit, .. } = training;
-    let (first, late) = (training.losses.first().unwrap_or(&f64::NAN), training.late_loss());
-    let (speed, waiting) = (scaled(training.units_per_second), training.waiting_share * 100.0);
+    let first = training.losses.first().unwrap_or(&f64::NAN);
+    let late = training.late_loss();
+    let speed = scaled(training.units_per_second);
+    let waiting = training.waiting_share * 100.0;
     format!("| {suite} | {first:.3} → {late:.3} | {speed} {unit}/s | {waiting:.1}% |\n")
 }

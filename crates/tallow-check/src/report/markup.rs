@@ -19,7 +19,8 @@ pub(super) fn escaped(text: &str) -> String {
 /// For a cell of a Markdown table: a code span, where GitHub makes no links, mentions or emoji.
 pub(super) fn code_span(text: &str) -> String {
     let longest_run = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
-    let (fence, line) = ("`".repeat(longest_run + 1), text.replace(char::is_control, " "));
+    let fence = "`".repeat(longest_run + 1);
+    let line = text.replace(char::is_control, " ");
     // A backslash of the text's own must not use up the one that guards the bar.
     format!("{fence} {} {fence}", line.replace("\\|", "\\ |").replace('|', "\\|"))
 }

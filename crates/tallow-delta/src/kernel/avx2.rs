@@ -12,13 +12,17 @@ use crate::matrix::{Column, Matrix, Row, Value};
 
 /// For each mask of eight lanes, the shuffle that moves the lanes that it has to the front.
 static TO_FRONT: [[u8; 16]; 256] = {
-    let (mut table, mut mask) = ([[0; 16]; 256], 0);
+    let mut table = [[0; 16]; 256];
+    let mut mask = 0;
     while mask < 256 {
-        let (mut left, mut kept) = (mask, 0);
+        let mut left = mask;
+        let mut kept = 0;
         while left != 0 {
             let lane = usize::trailing_zeros(left) as u8;
-            (table[mask][2 * kept], table[mask][2 * kept + 1]) = (2 * lane, 2 * lane + 1);
-            (left, kept) = (left & (left - 1), kept + 1);
+            table[mask][2 * kept] = 2 * lane;
+            table[mask][2 * kept + 1] = 2 * lane + 1;
+            left = left & (left - 1);
+            kept = kept + 1;
         }
         mask += 1;
     }
@@ -83,7 +87,8 @@ fn keep(
     keeps: &[u8],
     [kept_columns, kept_values]: [&mut [u16]; 2],
 ) -> usize {
-    let (keeps, mut kept) = (&keeps[..U16_COLUMNS], 0);
+    let keeps = &keeps[..U16_COLUMNS];
+    let mut kept = 0;
     let kept_values = &mut kept_values[..kept_columns.len()];
     for (columns, values) in columns.iter().zip(values) {
         // Plain loads: a gather is no faster on AMD, and far slower on Intel since Downfall.
@@ -118,10 +123,11 @@ pub(super) fn widen<V: Value>(values: &[V], into: &mut [f32]) {
 #[inline]
 #[target_feature(enable = "avx2")]
 pub(super) fn moments(groups: &[[f32; LANES]]) -> Moments {
-    let ([mut sums, mut squares], [mut max, mut min]) =
-        ([[_mm256_setzero_pd(); 2]; 2], [_mm256_setzero_ps(); 2]);
+    let [mut sums, mut squares] = [[_mm256_setzero_pd(); 2]; 2];
+    let [mut max, mut min] = [_mm256_setzero_ps(); 2];
     for &group in groups {
-        (max, min) = (_mm256_max_ps(max, cast(group)), _mm256_min_ps(min, cast(group)));
+        max = _mm256_max_ps(max, cast(group));
+        min = _mm256_min_ps(min, cast(group));
         for (half, floats) in cast::<_, [__m128; 2]>(group).into_iter().enumerate() {
             let wide = _mm256_cvtps_pd(floats);
             sums[half] = _mm256_add_pd(sums[half], wide);

@@ -50,8 +50,8 @@ impl<'a, C: Column, V: Value> Kernel<'a, C, V> {
                 {
                     fetch(row);
                 }
-                let (row, at) =
-                    (matrix.row(gene).unwrap_or(Row { columns: &[], values: &[] }), kept[side]);
+                let row = matrix.row(gene).unwrap_or(Row { columns: &[], values: &[] });
+                let at = kept[side];
                 kept[side + 1] =
                     at + keep(row, keeps, &mut self.columns[at..], &mut self.values[at..]);
             }
@@ -99,7 +99,8 @@ pub(super) fn keep<C: Column, V: Value>(
     assert!(keeps.len() >= U16_COLUMNS);
     let mut kept = 0;
     for (&column, &value) in row.columns.iter().zip(row.values) {
-        (columns[kept], values[kept]) = (column, value);
+        columns[kept] = column;
+        values[kept] = value;
         kept += usize::from(keeps[column.index()]);
     }
     kept

@@ -11,7 +11,8 @@ pub(super) struct Moments {
 
 #[inline(always)]
 pub(super) fn moments(groups: &[[f32; LANES]]) -> Moments {
-    let (mut sums, mut squares) = ([0f64; LANES], [0f64; LANES]);
+    let mut sums = [0f64; LANES];
+    let mut squares = [0f64; LANES];
     for group in groups {
         for lane in 0..LANES {
             let delta = f64::from(group[lane]);
@@ -34,14 +35,16 @@ pub(super) fn row(
     Moments { sums, squares, max, min }: Moments,
     width: usize,
 ) -> [f32; 4] {
-    let (sum, count) = (total(sums), width as f64);
+    let sum = total(sums);
+    let count = width as f64;
     let mean = sum / count;
     let nonzero = || deltas.iter().copied().filter(|&delta| delta != 0.0);
     if deltas.len() >= width
         && deltas.iter().map(|&delta| u32::from(delta != 0.0)).sum::<u32>() as usize == width
     {
         let spread: f64 = nonzero().map(|delta| (f64::from(delta) - mean).powi(2)).sum();
-        let (max, min) = (nonzero().fold(f32::MIN, f32::max), nonzero().fold(f32::MAX, f32::min));
+        let max = nonzero().fold(f32::MIN, f32::max);
+        let min = nonzero().fold(f32::MAX, f32::min);
         return [mean as f32, (spread / (count - 1.0)).sqrt() as f32, max, min];
     }
 

@@ -5,7 +5,8 @@ use super::*;
 
 /// The first row has `first` entries, so that the others begin at every alignment.
 fn matrix(genes: usize, first: usize, rng: &mut Rng) -> Vec<u32> {
-    let (mut rows, mut ends) = (Vec::<u16>::new(), Vec::new());
+    let mut rows = Vec::<u16>::new();
+    let mut ends = Vec::new();
     for gene in 0..genes {
         let mut all: Vec<_> = (0..genes as u16).collect();
         let columns = rng.choose(&mut all, if gene == 0 { first } else { gene % 70 + 1 });
@@ -30,7 +31,8 @@ fn the_fast_kernel_gives_the_plain_one_s_bits_at_every_length_and_alignment() {
         for width in [2, 7, 8, 9, 33, genes] {
             let mut all: Vec<_> = (0..genes as u32).collect();
             let subset = Subset::new(rng.choose(&mut all, width), genes).unwrap();
-            let (mut fast, mut plain) = (vec![[9.0; 4]; width], vec![[7.0; 4]; width]);
+            let mut fast = vec![[9.0; 4]; width];
+            let mut plain = vec![[7.0; 4]; width];
             Kernel::new(&subset).run(pair, &mut fast);
             Kernel::new(&subset).run_with(
                 pair,

@@ -12,8 +12,10 @@ use tempfile::TempDir;
 
 /// A cache whose cells are named "0", "1", and so on.
 fn write(cells: &[Array2<f32>], precision: Precision, top_k: Option<usize>) -> (TempDir, PathBuf) {
-    let (dir, mut config) = (tempfile::tempdir().unwrap(), WriterConfig::default());
-    (config.precision, config.top_k) = (precision, top_k);
+    let dir = tempfile::tempdir().unwrap();
+    let mut config = WriterConfig::default();
+    config.precision = precision;
+    config.top_k = top_k;
     let path = dir.path().join("cache");
     let mut writer = DeltaWriter::create(&path, cells[0].nrows(), config).unwrap();
     for (name, cell) in cells.iter().enumerate() {

@@ -46,7 +46,8 @@ fn verify(cells: &[Array2<f32>], precision: Precision, genes: &[u32]) {
 fn random_matrices_of_any_density_equal_the_dense_computation() {
     for seed in 0..120 {
         let mut rng = Rng::new(&[seed]);
-        let (genes, density) = (2 + rng.below(45), [0.02, 0.3, 0.7, 0.97, 1.0][seed as usize % 5]);
+        let genes = 2 + rng.below(45);
+        let density = [0.02, 0.3, 0.7, 0.97, 1.0][seed as usize % 5];
         let (centre, spread) = [(0.0, 1.0), (-5.0, 1.0), (1000.0, 1e-3), (0.0, 1e-6)][rng.below(4)];
         let mut cell = || {
             Array2::from_shape_simple_fn((genes, genes), || {
@@ -54,7 +55,8 @@ fn random_matrices_of_any_density_equal_the_dense_computation() {
             })
         };
         let cells = [cell(), cell(), Array2::zeros((genes, genes))];
-        let (mut all, width) = ((0..genes as u32).collect::<Vec<_>>(), 2 + rng.below(genes));
+        let mut all = (0..genes as u32).collect::<Vec<_>>();
+        let width = 2 + rng.below(genes);
         let subset = rng.choose(&mut all, width);
         verify(&cells, Precision::F16, subset);
         verify(&cells, Precision::F32, subset);
@@ -77,8 +79,9 @@ fn serves_genes_on_both_sides_of_sixteen_bits() {
     for (genes, precision) in
         [(65_536, Precision::F16), (65_537, Precision::F16), (70_000, Precision::F32)]
     {
-        let (path, last, mut config) =
-            (dir.path().join("cache"), genes as u32 - 1, WriterConfig::default());
+        let path = dir.path().join("cache");
+        let last = genes as u32 - 1;
+        let mut config = WriterConfig::default();
         config.precision = precision;
         let mut writer = DeltaWriter::create(&path, genes, config).unwrap();
         for (name, entries) in

@@ -28,7 +28,8 @@ fn an_uncommitted_file_leaves_the_old_one_and_nothing_else() {
 #[test]
 fn writes_through_a_link_and_never_over_a_folder() {
     let dir = tempfile::tempdir().unwrap();
-    let (real, link) = (dir.path().join("real"), dir.path().join("link"));
+    let real = dir.path().join("real");
+    let link = dir.path().join("link");
     fs::write(&real, "old").unwrap();
     symlink(&real, &link).unwrap();
     write_atomically(&link, b"new").unwrap();
@@ -39,7 +40,8 @@ fn writes_through_a_link_and_never_over_a_folder() {
 
 #[test]
 fn a_header_tells_newer_versions_from_other_files() {
-    let (old, new) = (Format::new("cache", *b"ABCDEFGH", 1), Format::new("cache", *b"ABCDEFGH", 2));
+    let old = Format::new("cache", *b"ABCDEFGH", 1);
+    let new = Format::new("cache", *b"ABCDEFGH", 2);
     let path = Path::new("x");
     assert_eq!(new.check_header(path, &old.header()).unwrap(), 1);
     let message = |head: &[u8]| old.check_header(path, head).unwrap_err().to_string();

@@ -18,7 +18,8 @@ fn logs_past_the_limits_of_one_request_and_reads_every_page() {
     let odd = [0.1, f64::NEG_INFINITY, f64::INFINITY, f64::NAN, 0.0];
     let odd: Vec<_> = (0..).zip(odd).map(|(step, value)| point("odd", step, value)).collect();
     let points: Vec<_> = (0..2100).map(|step| point("x", step, 1.0)).chain(odd.clone()).collect();
-    let (names, long) = ((0..250).map(|n| n.to_string()).collect::<Vec<_>>(), "\u{1}".repeat(6000));
+    let names = (0..250).map(|n| n.to_string()).collect::<Vec<_>>();
+    let long = "\u{1}".repeat(6000);
     let params: Vec<_> = names
         .iter()
         .map(|name| (name.as_str(), if name.len() < 3 { long.as_str() } else { "" }))
@@ -57,9 +58,11 @@ fn repeats_passing_failures_but_not_lasting_ones_or_a_creation() {
 
 #[test]
 fn credentials_reach_the_server_and_nothing_else() {
-    let (server, other) = (Server::start(), Server::start());
+    let server = Server::start();
+    let other = Server::start();
     let mut with_token = quick();
-    (with_token.token, with_token.workspace) = (Some("s3cr@t\n".into()), Some("team".into()));
+    with_token.token = Some("s3cr@t\n".into());
+    with_token.workspace = Some("team".into());
     let in_uri = format!("http://me:s3cr%40t@127.0.0.1:{}/prefix/", server.port);
     for (uri, config, sent) in [
         (in_uri, quick(), ["GET /prefix/api/2.0/mlflow/", "authorization: Basic bWU6czNjckB0"]),
@@ -130,7 +133,9 @@ fn trusts_a_private_ca_only_when_told_to() {
         Client::with_config(&server.uri().replace("http", "https"), config).unwrap().experiment("x")
     };
     assert!(ask(quick()).unwrap_err().to_string().contains("certificate"));
-    let (mut trusting, mut insecure) = (quick(), quick());
-    (trusting.server_cert_path, insecure.insecure_tls) = (Some(file.path().into()), true);
+    let mut trusting = quick();
+    let mut insecure = quick();
+    trusting.server_cert_path = Some(file.path().into());
+    insecure.insecure_tls = true;
     assert_eq!([ask(trusting).unwrap(), ask(insecure).unwrap()], [None, None]);
 }

@@ -10,7 +10,9 @@ use crate::server::{Fault, Server, State};
 
 pub fn config(dir: &TempDir, client: Option<Client>) -> RunConfig {
     let mut config = RunConfig::default();
-    (config.runs, config.client, config.log.every) = (Runs::in_folder(dir.path()), client, 1);
+    config.runs = Runs::in_folder(dir.path());
+    config.client = client;
+    config.log.every = 1;
     config
 }
 
@@ -57,7 +59,8 @@ fn any_fault_at_any_request_leaves_one_run_with_every_point_once() {
         {
             threads.spawn(move || {
                 for at in 0..requests {
-                    let (server, dir) = (Server::start(), journalled(1100));
+                    let server = Server::start();
+                    let dir = journalled(1100);
                     server.state().faults =
                         (0..=at).map(|n| (n == at).then(|| fault.clone())).collect();
                     let client = if let Fault::Hang = fault {
@@ -84,7 +87,8 @@ fn any_fault_at_any_request_leaves_one_run_with_every_point_once() {
 #[test]
 fn a_run_that_starts_and_ends_in_an_outage_says_what_is_unsent() {
     for fault in [Fault::Hang, Fault::status(503), Fault::status(401)] {
-        let (server, dir) = (Server::start(), tempfile::tempdir().unwrap());
+        let server = Server::start();
+        let dir = tempfile::tempdir().unwrap();
         server.state().always = Some(fault);
         let mut config = config(&dir, Some(server.impatient_client()));
         config.end_timeout = Duration::from_millis(50);
@@ -102,7 +106,8 @@ fn a_run_that_starts_and_ends_in_an_outage_says_what_is_unsent() {
 
 #[test]
 fn syncs_beside_the_live_run_and_a_resume_share_one_run() {
-    let (server, dir) = (Server::start(), tempfile::tempdir().unwrap());
+    let server = Server::start();
+    let dir = tempfile::tempdir().unwrap();
     let run = Run::start("go", "run", config(&dir, Some(server.client()))).unwrap();
     std::thread::scope(|threads| {
         for start in [1, 11, 21] {
@@ -126,7 +131,9 @@ fn syncs_beside_the_live_run_and_a_resume_share_one_run() {
 
 #[test]
 fn progress_is_kept_for_each_server_and_may_be_lost_on_either_side() {
-    let (first, second, dir) = (Server::start(), Server::start(), journalled(20));
+    let first = Server::start();
+    let second = Server::start();
+    let dir = journalled(20);
     let sent =
         |server: &Server| sync(&server.client(), &info(&dir), |_, _| {}).unwrap().sent_points;
     assert_eq!([sent(&first), sent(&second), sent(&first)], [20, 20, 0]);
@@ -145,7 +152,8 @@ fn progress_is_kept_for_each_server_and_may_be_lost_on_either_side() {
 #[test]
 fn a_journal_cut_at_any_byte_sends_its_whole_entries_and_is_shown_as_killed() {
     let dir = journalled(2);
-    let (folder, server) = (info(&dir).folder, Server::start());
+    let folder = info(&dir).folder;
+    let server = Server::start();
     let whole = fs::read(folder.join("journal")).unwrap();
     for cut in 0..whole.len() {
         *server.state() = State::default();
@@ -158,7 +166,8 @@ fn a_journal_cut_at_any_byte_sends_its_whole_entries_and_is_shown_as_killed() {
 
 #[test]
 fn what_the_server_never_takes_holds_up_nothing_else() {
-    let (server, dir) = (Server::start(), tempfile::tempdir().unwrap());
+    let server = Server::start();
+    let dir = tempfile::tempdir().unwrap();
     let run = Run::start("go", "run", config(&dir, None)).unwrap();
     run.param("long", &"é".repeat(7000)).unwrap();
     for step in 1..=3 {
@@ -177,7 +186,8 @@ fn what_the_server_never_takes_holds_up_nothing_else() {
 
 #[test]
 fn points_for_a_deleted_run_wait_until_it_is_restored() {
-    let (server, dir) = (Server::start(), tempfile::tempdir().unwrap());
+    let server = Server::start();
+    let dir = tempfile::tempdir().unwrap();
     let run = Run::start("go", "run", config(&dir, Some(server.client()))).unwrap();
     sync(&server.client(), &info(&dir), |_, _| {}).unwrap();
     server.state().runs[0].is_deleted = true;
@@ -191,7 +201,8 @@ fn points_for_a_deleted_run_wait_until_it_is_restored() {
 
 #[test]
 fn joins_the_run_that_it_is_told_to() {
-    let (server, dir) = (Server::start(), tempfile::tempdir().unwrap());
+    let server = Server::start();
+    let dir = tempfile::tempdir().unwrap();
     let mut config = config(&dir, Some(server.client()));
     config.mlflow_run_id = Some(server.client().create_run("0", "outer", 0, &[]).unwrap().id);
     let run = Run::start("go", "run", config).unwrap();

@@ -77,7 +77,8 @@ impl Server {
         let state = server.state.clone();
         thread::spawn(move || {
             for stream in listener.incoming().flatten() {
-                let (state, tls) = (state.clone(), tls.clone());
+                let state = state.clone();
+                let tls = tls.clone();
                 thread::spawn(move || match tls {
                     Some(tls) => serve(
                         rustls::StreamOwned::new(
@@ -123,12 +124,14 @@ impl Server {
 
 pub fn quick() -> ClientConfig {
     let mut config = ClientConfig::default();
-    (config.backoff, config.retries) = (Duration::from_millis(1), 4);
+    config.backoff = Duration::from_millis(1);
+    config.retries = 4;
     config
 }
 
 fn serve(stream: impl Read + Write, state: &Mutex<State>) -> Option<()> {
-    let (mut stream, mut head) = (BufReader::new(stream), String::new());
+    let mut stream = BufReader::new(stream);
+    let mut head = String::new();
     while stream.read_line(&mut head).ok()? > 2 {}
     let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     let mut body = vec![0; length.unwrap_or(0)];
@@ -285,8 +288,9 @@ impl State {
 
 impl StoredRun {
     fn log(&mut self, batch: &Value, is_file_store: bool) -> Result<(), &'static str> {
-        let (metrics, params, tags) =
-            (batch["metrics"].as_array().unwrap(), pairs(&batch["params"]), pairs(&batch["tags"]));
+        let metrics = batch["metrics"].as_array().unwrap();
+        let params = pairs(&batch["params"]);
+        let tags = pairs(&batch["tags"]);
         let is_bad = |point: &Value| {
             point["value"].is_null()
                 || ["@", "banned"].iter().any(|bad| point["key"].to_string().contains(bad))

@@ -62,7 +62,9 @@ impl Case {
         let Self { queries, keys, .. } = *self;
         let ids = self.ids().map(|both| both.each_ref().map(flat));
         let is_seen = |place: usize| {
-            let (row, query, key) = (place / keys / queries, place / keys % queries, place % keys);
+            let row = place / keys / queries;
+            let query = place / keys % queries;
+            let key = place % keys;
             let is_later = key + queries > query + keys;
             let is_other =
                 ids.as_ref().is_some_and(|[a, b]| a[row * queries + query] != b[row * keys + key]);

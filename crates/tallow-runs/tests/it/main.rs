@@ -70,8 +70,8 @@ fn a_flipped_byte_is_reported_and_costs_only_its_entry_even_after_reopening() {
         drop(runs.reopen("run", 0).unwrap());
         let (sound, damaged): (Vec<_>, Vec<_>) =
             runs.find("run").unwrap().entries().unwrap().partition(Result::is_ok);
-        let (hit, mut expected) =
-            (ENDS.partition_point(|&end| end <= at), fixture_entries().to_vec());
+        let hit = ENDS.partition_point(|&end| end <= at);
+        let mut expected = fixture_entries().to_vec();
         expected.remove(hit);
         assert_eq!(sound.into_iter().flatten().take(6).collect::<Vec<_>>(), expected, "byte {at}");
         assert!(

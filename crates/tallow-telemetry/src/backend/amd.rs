@@ -55,8 +55,10 @@ fn read(card: &mut Card) -> Outcome {
         memory(device);
         device.asleep = asleep;
         device.utilization_percent = busy.map(|percent| percent as f64);
-        (device.power_watts, device.power_limit_watts) = (power, limit);
-        (device.temperature_celsius, device.fan_speed_percent) = (temperature, fan);
+        device.power_watts = power;
+        device.power_limit_watts = limit;
+        device.temperature_celsius = temperature;
+        device.fan_speed_percent = fan;
         [device.clock_graphics_mhz, device.clock_memory_mhz] = clocks;
     })
 }

@@ -161,10 +161,8 @@ mod tests {
                 "drm-cycles-ccs: {busy}\ndrm-total-cycles-ccs: {clock}\ndrm-engine-capacity-ccs: 2\ndrm-cycles-rcs: 5\ndrm-total-cycles-rcs: {clock}"
             )
         };
-        let (before, now) = (
-            clients([&xe(0, 1000), &xe(50, 1000)], 0),
-            clients([&xe(60, 1100), &xe(140, 1100)], 0),
-        );
+        let before = clients([&xe(0, 1000), &xe(50, 1000)], 0);
+        let now = clients([&xe(60, 1100), &xe(140, 1100)], 0);
         assert_eq!(busiest_engine(&before, &now), Some(75.0));
         let before = clients(["drm-engine-render: 100 ns", ""], 1000);
         let now = clients(["drm-engine-render: 350 ns", "drm-engine-render: 900 ns"], 2000);

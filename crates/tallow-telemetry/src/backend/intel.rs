@@ -16,11 +16,13 @@ pub(super) fn find(config: &TelemetryConfig) -> Result<Found, String> {
     let mut found = Found::default();
     for (mut card, mut identity) in drm::cards(&config.root, DeviceType::Oneapi, 0x8086, "Intel") {
         identity.memory_total_bytes = total_memory(&card, identity.pci_address.as_deref());
-        let (address, label) = (identity.pci_address.clone(), card.label.clone());
+        let address = identity.pci_address.clone();
+        let label = card.label.clone();
         let devices = found.add(identity);
         if let Some(address) = address {
             let mut clients = Clients::new(config.root.join("proc"), address);
-            let (role, name) = (Role::Extra(Duration::from_secs(2)), format!("{label}, clients"));
+            let role = Role::Extra(Duration::from_secs(2));
+            let name = format!("{label}, clients");
             found.probes.push(Probe::new(role, devices.clone(), name, move || clients.read()));
         }
         let mut before = None;
@@ -68,8 +70,10 @@ fn read(card: &mut Card, before: &mut Option<Energy>) -> Outcome {
     let clock = count(card.device.join("tile0/gt0/freq0/act_freq"))
         .or_else(|| count(card.folder.join("gt_act_freq_mhz")));
     patch(move |device| {
-        (device.power_watts, device.power_limit_watts) = (power, limit);
-        (device.temperature_celsius, device.fan_speed_percent) = (temperature, fan);
+        device.power_watts = power;
+        device.power_limit_watts = limit;
+        device.temperature_celsius = temperature;
+        device.fan_speed_percent = fan;
         device.clock_graphics_mhz = clock;
     })
 }

@@ -82,7 +82,8 @@ fn read(chip: &Path, cores: &[PathBuf]) -> Outcome {
 }
 
 fn read_core(core: &Path) -> (Option<u64>, Option<NeuronMemory>) {
-    let (folder, mut memory) = (core.join("stats/memory_usage/device_mem"), NeuronMemory::empty());
+    let folder = core.join("stats/memory_usage/device_mem");
+    let mut memory = NeuronMemory::empty();
     let parts = CATEGORIES.iter().filter_map(|(name, field)| {
         *field(&mut memory) = count(folder.join(name).join("total"));
         *field(&mut memory)

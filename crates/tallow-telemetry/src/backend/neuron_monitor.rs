@@ -20,12 +20,14 @@ pub(super) fn probe(config: &TelemetryConfig, cores: usize) -> Option<Probe> {
     let program = Some(cores)
         .filter(|&cores| cores > 0)
         .and_then(|_| config.neuron_monitor.clone().or_else(installed))?;
-    let (mut monitor, mut started) = (Monitor::start(&program), Instant::now());
+    let mut monitor = Monitor::start(&program);
+    let mut started = Instant::now();
     Some(Probe::new(Role::Extra(PERIOD), 0..cores, "neuron-monitor", move || {
         let running = monitor.as_mut().map_err(|cause| format!("{}: {cause}", program.display()));
         let outcome = running.and_then(|monitor| monitor.read(cores));
         if outcome.is_err() && started.elapsed() > RESTART_AFTER {
-            (monitor, started) = (Monitor::start(&program), Instant::now());
+            monitor = Monitor::start(&program);
+            started = Instant::now();
         }
         outcome
     }))
@@ -52,8 +54,8 @@ impl Monitor {
             .spawn()?;
         let output = child.stdout.take();
         let monitor = Self { child, line: Arc::default() };
-        let (newest, mut output) =
-            (Arc::clone(&monitor.line), BufReader::new(output.ok_or(io::ErrorKind::BrokenPipe)?));
+        let newest = Arc::clone(&monitor.line);
+        let mut output = BufReader::new(output.ok_or(io::ErrorKind::BrokenPipe)?);
         std::thread::Builder::new().name("tallow-smi".into()).spawn(move || {
             let mut line = Vec::new();
             while output

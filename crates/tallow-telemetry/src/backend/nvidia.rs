@@ -27,7 +27,8 @@ const PROBES: [(Role, Read); 3] = [
 ];
 
 pub(super) fn find(config: &TelemetryConfig) -> Result<Found, String> {
-    let (library, mut found) = (&config.nvml_library, Found::default());
+    let library = &config.nvml_library;
+    let mut found = Found::default();
     let nvml = match Nvml::builder().lib_path(library.as_os_str()).init() {
         Ok(nvml) => Arc::new(nvml),
         Err(NvmlError::LibloadingError(cause)) if is_expected(&config.root, &cause) => {
@@ -95,11 +96,13 @@ fn is_expected(root: &Path, cause: &impl ToString) -> bool {
 }
 
 fn identify(card: &Card<'_>) -> Outcome {
-    let (name, uuid) = (required(card.name())?, required(card.uuid())?);
+    let name = required(card.name())?;
+    let uuid = required(card.uuid())?;
     let address = required(card.pci_info())?.map(|info| pci::address(&info.bus_id));
     patch(move |device| {
-        (device.name, device.uuid, device.pci_address) =
-            (name.clone(), uuid.clone(), address.clone());
+        device.name = name.clone();
+        device.uuid = uuid.clone();
+        device.pci_address = address.clone();
     })
 }
 

@@ -20,7 +20,8 @@ const CHIPS: &[(u16, Option<u16>, &str, usize)] = &[
 ];
 
 pub(super) fn find(config: &TelemetryConfig) -> Result<Found, String> {
-    let (mut found, mut last_slot) = (Found::default(), None);
+    let mut found = Found::default();
+    let mut last_slot = None;
     for folder in pci::of_vendor(&config.root, GOOGLE) {
         let Some((name, devices)) = chip(&folder) else { continue };
         // A chip may show as several functions of one slot.
@@ -48,7 +49,8 @@ pub(super) fn find(config: &TelemetryConfig) -> Result<Found, String> {
 }
 
 fn chip(folder: &Path) -> Option<(&'static str, usize)> {
-    let (model, subsystem) = (pci::id(folder, "device")?, pci::id(folder, "subsystem_device"));
+    let model = pci::id(folder, "device")?;
+    let subsystem = pci::id(folder, "subsystem_device");
     let known =
         CHIPS.iter().find(|chip| chip.0 == model && (chip.1.is_none() || chip.1 == subsystem))?;
     Some((known.2, known.3))

@@ -52,7 +52,8 @@ async fn read(address: SocketAddr) -> Result<Outcome, Box<dyn Error>> {
     let (client, connection) = h2::client::handshake(stream).await?;
     let mut connection_task = tokio::task::JoinSet::new();
     connection_task.spawn(connection);
-    let (mut readings, mut failure) = (Vec::new(), None);
+    let mut readings = Vec::new();
+    let mut failure = None;
     for (name, write) in METRICS {
         match call(client.clone(), address, name).await {
             Ok(values) => readings.push((write, values)),
@@ -97,7 +98,8 @@ async fn call(
     let framed = [&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat();
     sending.send_data(framed.into(), true)?;
 
-    let ((head, mut body), mut bytes) = (response.await?.into_parts(), Vec::new());
+    let (head, mut body) = response.await?.into_parts();
+    let mut bytes = Vec::new();
     while let Some(chunk) = body.data().await.transpose()? {
         body.flow_control().release_capacity(chunk.len())?;
         bytes.extend(chunk);

@@ -44,10 +44,12 @@ impl Tree {
     /// Reaches none of this machine's drivers.
     fn config(&self) -> TelemetryConfig {
         let mut config = TelemetryConfig::default();
-        (config.root, config.interval) = (self.path(""), Duration::from_millis(20));
-        (config.nvml_library, config.cuda_library) = (self.path("nvml.so"), self.path("nvml.so"));
-        (config.neuron_monitor, config.grace) =
-            (Some(self.path("monitor")), Duration::from_secs(30));
+        config.root = self.path("");
+        config.interval = Duration::from_millis(20);
+        config.nvml_library = self.path("nvml.so");
+        config.cuda_library = self.path("nvml.so");
+        config.neuron_monitor = Some(self.path("monitor"));
+        config.grace = Duration::from_secs(30);
         config
     }
 

@@ -50,8 +50,10 @@ fn a_card_that_goes_is_a_problem_and_its_new_sensors_are_found() {
 #[test]
 fn a_wrong_root_or_interval_is_refused() {
     let tree = Tree::new();
-    let (mut missing, mut hasty) = (tree.config(), tree.config());
-    (missing.root, hasty.interval) = (tree.path("nowhere"), Duration::ZERO);
+    let mut missing = tree.config();
+    let mut hasty = tree.config();
+    missing.root = tree.path("nowhere");
+    hasty.interval = Duration::ZERO;
     assert!(Sampler::start(missing).unwrap_err().to_string().contains("nowhere: cannot list"));
     assert!(Sampler::start(hasty).unwrap_err().to_string().contains("10 ms"));
 }

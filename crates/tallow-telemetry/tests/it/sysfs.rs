@@ -23,7 +23,9 @@ fn a_machine_without_accelerators_gives_the_host_alone() {
     let round = std::cell::Cell::new(1);
     eventually(&sampler, |snapshot| {
         let n = round.replace(round.get() + 1);
-        let (user, idle, guest) = (10 + 30 * n, 70 + 70 * n, 5 + 20 * n);
+        let user = 10 + 30 * n;
+        let idle = 70 + 70 * n;
+        let guest = 5 + 20 * n;
         tree.write("proc", &format!("later=cpu  {user} 0 10 {idle} 10 0 0 0 {guest} 0"));
         std::fs::rename(tree.path("proc/later"), tree.path("proc/stat")).unwrap();
         snapshot.host.cpu_utilization_percent == Some(30.0)
@@ -134,7 +136,8 @@ fn intel_clients_count_once_and_only_on_their_own_card() {
 
 #[test]
 fn neuron_cores_are_devices_with_or_without_their_monitor() {
-    let (tree, chip) = (Tree::new(), "sys/devices/virtual/neuron_device/neuron0");
+    let tree = Tree::new();
+    let chip = "sys/devices/virtual/neuron_device/neuron0";
     tree.write(chip, "info/architecture/device_name=Inferentia2");
     tree.write(
         &format!("{chip}/neuron_core0/stats/memory_usage/device_mem"),
@@ -158,7 +161,8 @@ fn neuron_cores_are_devices_with_or_without_their_monitor() {
     ));
 
     let runtime = json!({"report": {"neuroncore_counters": {"neuroncores_in_use": {"1": {"neuroncore_utilization": 20.5}}}}});
-    let (report, pid) = (json!({"neuron_runtime_data": [runtime, runtime]}), tree.path("pid"));
+    let report = json!({"neuron_runtime_data": [runtime, runtime]});
+    let pid = tree.path("pid");
     tree.write(
         "",
         &format!("script=#!/bin/sh\necho $$ > {}\necho '{report}'\nexec sleep 60", pid.display()),

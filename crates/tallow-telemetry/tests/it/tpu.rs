@@ -27,10 +27,8 @@ async fn answer(stream: tokio::net::TcpStream) -> Result<(), h2::Error> {
                 "/tpu.monitoring.runtime.RuntimeMetricService/GetRuntimeMetric"
             );
             let asked = request.into_body().data().await.unwrap().unwrap();
-            let (int, double) = (
-                |value| vec![2 << 3, value],
-                |value: f64| [&[1 << 3 | 1], &value.to_le_bytes()[..]].concat(),
-            );
+            let int = |value| vec![2 << 3, value];
+            let double = |value: f64| [&[1 << 3 | 1], &value.to_le_bytes()[..]].concat();
             let body = match &asked[7..] {
                 b"tpu.runtime.hbm.memory.usage.bytes" => {
                     reply(&[(5, int(11)), (4, int(10)), (6, int(0)), (7, int(13))])
@@ -60,7 +58,8 @@ async fn answer(stream: tokio::net::TcpStream) -> Result<(), h2::Error> {
 
 #[test]
 fn chips_come_from_the_bus_and_readings_from_the_service() {
-    let (tree, listener) = (Tree::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let tree = Tree::new();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     listener.set_nonblocking(true).unwrap();
     let mut config =
         tree.write("sys/bus/pci/devices/0000:00:01.0", "vendor=0x1ae0|device=0x0042").config();

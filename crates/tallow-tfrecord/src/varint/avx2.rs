@@ -12,7 +12,8 @@ static SHUFFLES: [[u8; 32]; 256] = {
     let mut table = [[0x80; 32]; 256];
     let mut starts = 0;
     while starts < 256 {
-        let (mut rest, mut byte) = (starts as u32, 0);
+        let mut rest = starts as u32;
+        let mut byte = 0;
         while rest != 0 {
             table[starts][byte] = (rest.trailing_zeros() as usize + byte % 4) as u8;
             byte += 1;
@@ -38,7 +39,9 @@ pub(super) fn append_most<'a>(bytes: &'a [u8], values: &mut Vec<u32>) -> &'a [u8
 #[target_feature(enable = "avx2,popcnt")]
 fn append_blocks<'a>(bytes: &'a [u8], values: &mut Vec<u32>) -> &'a [u8] {
     values.reserve(bytes.len());
-    let (mut done, mut count, mut starts_at_first) = (0, values.len(), 1);
+    let mut done = 0;
+    let mut count = values.len();
+    let mut starts_at_first = 1;
     while let Some(block) = bytes[done..].first_chunk::<{ BLOCK_BYTES + LOOK_AHEAD_BYTES }>() {
         let continued_from = |offset: usize| {
             // SAFETY: the offsets used are 0 and 8, and the block has 40 bytes.

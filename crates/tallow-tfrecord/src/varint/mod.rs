@@ -37,7 +37,8 @@ mod tests {
     use super::*;
 
     fn both(bytes: &[u8]) -> Option<Vec<u32>> {
-        let (mut fast, mut plain) = (vec![7], vec![7]);
+        let mut fast = vec![7];
+        let mut plain = vec![7];
         let fast = append_all(bytes, &mut fast).map(|()| fast);
         assert_eq!(fast, append_plainly(bytes, &mut plain).map(|()| plain), "{bytes:?}");
         #[cfg(target_arch = "x86_64")]
@@ -54,7 +55,8 @@ mod tests {
         let mut rng = Rng::new(&[1]);
         for count in 0..150 {
             for most_bits in [7, 9, 16, 28, 32] {
-                let (mut values, mut bytes) = (vec![7], Vec::new());
+                let mut values = vec![7];
+                let mut bytes = Vec::new();
                 for _ in 0..count {
                     let value = rng.next_u64() >> (63 - rng.below(most_bits));
                     prost::encoding::encode_varint(value, &mut bytes);

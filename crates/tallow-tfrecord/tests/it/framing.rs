@@ -75,13 +75,15 @@ fn every_cut_is_reported_with_its_record_and_offset() {
 #[test]
 fn every_flipped_bit_is_an_error_or_when_asked_costs_one_record() {
     for bit in 0..FIXTURE.len() * 8 {
-        let (mut bytes, record) = (FIXTURE.to_vec(), record_at(bit / 8));
+        let mut bytes = FIXTURE.to_vec();
+        let record = record_at(bit / 8);
         bytes[bit / 8] ^= 1 << (bit % 8);
         let message = read(&bytes).unwrap_err().to_string();
         let place = format!("record {record} at byte {}: ", OFFSETS[record]);
         assert!(message.contains(&place) && message.ends_with("checksum mismatch"), "{message}");
 
-        let (mut reader, mut others) = (open(&bytes, true), RECORDS.to_vec());
+        let mut reader = open(&bytes, true);
+        let mut others = RECORDS.to_vec();
         others.remove(record);
         assert_eq!(drain(&mut reader).unwrap(), others);
         assert_eq!(reader.skipped_bytes() as usize, OFFSETS[record + 1] - OFFSETS[record]);

@@ -14,7 +14,8 @@ fn records() -> Vec<Vec<u8>> {
 #[test]
 fn reads_any_record_and_any_run() {
     let dir = tempfile::tempdir().unwrap();
-    let (cache, records) = (IndexCache::in_folder(dir.path().join("cache")), records());
+    let cache = IndexCache::in_folder(dir.path().join("cache"));
+    let records = records();
     let mut fingerprints = Vec::new();
     for compression in KINDS {
         let file =
@@ -72,7 +73,8 @@ fn works_where_no_index_can_be_stored() {
 #[test]
 fn a_file_changed_while_open_is_noticed() {
     for compression in KINDS {
-        let (dir, other) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let dir = tempfile::tempdir().unwrap();
+        let other = tempfile::tempdir().unwrap();
         let path = write(dir.path(), compression, &[b"aa", b"bb"]);
         let file =
             Arc::new(IndexedFile::open(&path, &IndexCache::in_folder(other.path())).unwrap());

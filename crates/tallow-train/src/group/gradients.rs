@@ -55,7 +55,8 @@ impl Group {
         let unreached = named.iter().zip(&holders).filter(|&(_, &holders)| holders == 0.0);
         self.agree_on_new_values(parameters, &unreached.map(|((name, _), _)| name).collect())?;
 
-        let (mut buffer, mut numbers) = (Vec::<(&Var, Option<Tensor>)>::new(), 0);
+        let mut buffer = Vec::<(&Var, Option<Tensor>)>::new();
+        let mut numbers = 0;
         for (((_, var), gradient), _) in
             named.iter().zip(own).zip(holders).filter(|&(_, holders)| holders > 0.0)
         {
@@ -102,7 +103,8 @@ impl Group {
             None => Tensor::zeros(var.elem_count(), sum_type(var), var.device()),
         });
         let ours = (Tensor::cat(&flat.collect::<Result<Vec<_>, _>>()?, 0)? * share)?;
-        let (mean, mut start) = (self.collective.sum(&ours)?, 0);
+        let mean = self.collective.sum(&ours)?;
+        let mut start = 0;
         for (var, _) in buffer {
             let dtype = if stays_wide { sum_type(var) } else { var.dtype() };
             let part = mean.narrow(0, start, var.elem_count())?;

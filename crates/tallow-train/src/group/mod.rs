@@ -153,8 +153,8 @@ impl Group {
     /// Fails on every rank unless all have the same `value`. `what` names it in the error.
     pub fn agree(&self, what: &str, value: u64) -> Result<(), Error> {
         let bits = (0..u64::BITS).map(|bit| (value >> bit & 1) as f64);
-        let (counts, ranks) =
-            (self.sum_numbers(&Vec::from_iter(bits))?, self.shard().world_size() as f64);
+        let counts = self.sum_numbers(&Vec::from_iter(bits))?;
+        let ranks = self.shard().world_size() as f64;
         let is_same = counts.iter().all(|&count| count == 0.0 || count == ranks);
         if is_same { Ok(()) } else { Err(Error::Disagreement { what: what.into() }) }
     }

@@ -31,7 +31,8 @@ impl World {
             mpi::initialize_with_threading(mpi::Threading::Funneled).ok_or_else(again)?;
         let universe = ManuallyDrop::new(universe);
         let world = universe.world();
-        let (rank, mpi) = (world.rank() as usize, world.size() as usize);
+        let rank = world.rank() as usize;
+        let mpi = world.size() as usize;
         if mpi != launcher {
             return Err(Error::RankCount { launcher, mpi });
         }

@@ -23,7 +23,8 @@ pub fn fixture_optimizer(parameters: &Parameters) -> FusedAdamW {
 
 /// Trains, and saves after each step. Gives each checkpoint's folder and weights.
 fn train(folder: &Path, keep: usize, steps: &[u64]) -> Vec<(PathBuf, Vec<f64>)> {
-    let ((parameters, model), group) = (model(1, 2, DType::F32), Group::alone());
+    let (parameters, model) = model(1, 2, DType::F32);
+    let group = Group::alone();
     let mut optimizer = optimizer(&parameters);
     let mut checkpoints = Checkpoints::new(folder, keep, &group);
     let step = |&step: &u64| {
@@ -71,7 +72,8 @@ fn goes_on_exactly_from_the_last_one_saved_and_keeps_the_newest() {
 #[test]
 fn any_cut_or_changed_byte_leads_to_the_one_before_or_an_error() {
     let folder = tempfile::tempdir().unwrap();
-    let (saved, (parameters, _)) = (train(folder.path(), 2, &[1, 2]), model(2, 2, DType::F32));
+    let saved = train(folder.path(), 2, &[1, 2]);
+    let (parameters, _) = model(2, 2, DType::F32);
     for file in fs::read_dir(&saved[1].0).unwrap().map(|entry| entry.unwrap().path()) {
         let whole = fs::read(&file).unwrap();
         for at in 0..whole.len() - 1 {
@@ -106,7 +108,8 @@ fn another_model_gets_a_list_of_differences_and_is_left_as_it_was() {
     let folder = tempfile::tempdir().unwrap();
     train(folder.path(), 1, &[1]);
     let refusal = |parameters: &Parameters| {
-        let (before, error) = (weights(parameters), load(folder.path(), parameters).unwrap_err());
+        let before = weights(parameters);
+        let error = load(folder.path(), parameters).unwrap_err();
         assert_eq!(weights(parameters), before);
         error.to_string().split_once("does not fit this model: ").unwrap().1.to_owned()
     };
@@ -125,8 +128,10 @@ fn another_model_gets_a_list_of_differences_and_is_left_as_it_was() {
         "shift is missing; bias is not in the model"
     );
 
-    let ((parameters, _), group) = (model(2, 2, DType::F32), Group::alone());
-    let (before, checkpoints) = (weights(&parameters), Checkpoints::new(folder.path(), 1, &group));
+    let (parameters, _) = model(2, 2, DType::F32);
+    let group = Group::alone();
+    let before = weights(&parameters);
+    let checkpoints = Checkpoints::new(folder.path(), 1, &group);
     let mut partial = optimizer(&Parameters::from_vars(parameters.named().into_iter().take(1)));
     assert!(checkpoints.load_with::<(f64, u64)>(&parameters, &mut [&mut partial]).is_err());
     assert!(checkpoints.load_with::<String>(&parameters, &mut []).is_err());
@@ -139,8 +144,9 @@ fn another_model_gets_a_list_of_differences_and_is_left_as_it_was() {
 
 #[test]
 fn a_state_that_would_not_load_and_a_second_writer_are_refused() {
-    let (folder, group, (parameters, _)) =
-        (tempfile::tempdir().unwrap(), Group::alone(), model(1, 2, DType::F32));
+    let folder = tempfile::tempdir().unwrap();
+    let group = Group::alone();
+    let (parameters, _) = model(1, 2, DType::F32);
     let [mut first, mut second] = [(); 2].map(|()| Checkpoints::new(folder.path(), 1, &group));
     let best = |loss: f64| Checkpoint::new(1, cursor(), None, loss);
     assert!(matches!(
@@ -154,7 +160,8 @@ fn a_state_that_would_not_load_and_a_second_writer_are_refused() {
 #[test]
 fn the_first_version_opens_whole() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures/v1/checkpoints");
-    let ((parameters, model), group) = (model(1, 1, DType::F32), Group::alone());
+    let (parameters, model) = model(1, 1, DType::F32);
+    let group = Group::alone();
     let mut optimizer = fixture_optimizer(&parameters);
     let loaded = Checkpoints::new(folder, 1, &group)
         .load_with::<Vec<String>>(&parameters, &mut [&mut optimizer]);

@@ -9,7 +9,8 @@ use crate::{model, weights};
 
 /// A job on a node of its own: gives the step that it found, and saves these steps with their losses.
 fn job(place: &Path, seed: u64, saves: &[(u64, f64)]) -> (Option<u64>, Vec<f64>) {
-    let (node, group) = (tempfile::tempdir().unwrap(), Group::alone());
+    let node = tempfile::tempdir().unwrap();
+    let group = Group::alone();
     let (parameters, _) = model(seed, 2, DType::F32);
     let mut checkpoints = Checkpoints::new(node.path(), 2, &group).copied_to(place);
     let found = checkpoints.load_with::<()>(&parameters, &mut []).unwrap();
@@ -43,7 +44,8 @@ fn a_new_node_goes_on_from_the_copies_which_keep_the_newest_and_the_best() {
 
 #[test]
 fn a_copy_that_fails_stops_no_save_and_is_made_up_for() {
-    let (dir, group) = (tempfile::tempdir().unwrap(), Group::alone());
+    let dir = tempfile::tempdir().unwrap();
+    let group = Group::alone();
     let place = dir.path().join("copies");
     let (parameters, _) = model(1, 2, DType::F32);
     let mut checkpoints = Checkpoints::new(dir.path().join("node"), 2, &group).copied_to(&place);

@@ -32,7 +32,8 @@ impl Collective for Thread {
 }
 
 fn on_three_ranks<T: Send>(work: impl Fn(&Group, usize) -> T + Sync) -> [T; 3] {
-    let (shared, work) = (Arc::new((Barrier::new(3), Mutex::new(vec![None; 3]))), &work);
+    let shared = Arc::new((Barrier::new(3), Mutex::new(vec![None; 3])));
+    let work = &work;
     std::thread::scope(|scope| {
         let ranks = [0, 1, 2].map(|rank| Thread(Shard::new(rank, 3).unwrap(), Arc::clone(&shared)));
         ranks
@@ -51,8 +52,8 @@ fn the_weighted_mean_is_the_gradient_of_the_whole_step() {
     let gradients = loss(&whole, 0..7).backward().unwrap();
     let expected = numbers(gradients.get(&parameters.vars()[1]).unwrap());
     let found = on_three_ranks(|group, rank| {
-        let ((parameters, model), rows) =
-            (model(1, 2, DType::F32), [0..5, 5..7, 9..10][rank].clone());
+        let (parameters, model) = model(1, 2, DType::F32);
+        let rows = [0..5, 5..7, 9..10][rank].clone();
         let (weight, factor) = if rank == 2 { (0.0, f64::NAN) } else { (rows.len() as f64, 1.0) };
         let mut gradients = (loss(&model, rows) * factor).unwrap().backward().unwrap();
         gradients.remove(&parameters.vars()[0]);

@@ -37,8 +37,8 @@ impl Arguments {
             .as_deref()
             .map(|uri| Client::with_config(uri, ClientConfig::from_env()?))
             .transpose()?;
-        (config.runs, config.end_timeout) =
-            (Runs::in_folder(folder.path()), Duration::from_secs(self.wait));
+        config.runs = Runs::in_folder(folder.path());
+        config.end_timeout = Duration::from_secs(self.wait);
         let keys: Vec<_> =
             (0..self.keys).map(|key| format!("layer{}/metric{}", key / 4, key % 4)).collect();
 
@@ -48,7 +48,8 @@ impl Arguments {
             .time(&run, |value| handles.iter().for_each(|handle| handle.add(black_box(value))))?;
         run.end()?;
 
-        let (run, start) = (Run::start("tallow-bench", "by name", config)?, Instant::now());
+        let run = Run::start("tallow-bench", "by name", config)?;
+        let start = Instant::now();
         let by_name =
             self.time(&run, |value| keys.iter().for_each(|key| run.add(key, black_box(value))))?;
         let is_stored = run.end()?.unsent.is_none();

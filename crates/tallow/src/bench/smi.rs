@@ -24,7 +24,8 @@ impl Arguments {
     pub fn measure(self) -> Result<Figures> {
         let server = Server::start(([127, 0, 0, 1], 0).into(), self.source.start()?)?;
         let mut stream = BufReader::new(TcpStream::connect(server.address())?);
-        let (start, mut body) = (Instant::now(), Vec::new());
+        let start = Instant::now();
+        let mut body = Vec::new();
         for _ in 0..self.scrapes {
             stream.get_mut().write_all(b"GET /metrics HTTP/1.1\r\n\r\n")?;
             let mut head = String::new();

@@ -83,8 +83,9 @@ impl Source {
     /// A sampler that has its first readings.
     pub fn start(&self) -> Result<Sampler> {
         let mut config = TelemetryConfig::default();
-        (config.root, config.interval, config.tpu_address) =
-            (self.root.clone(), self.interval, self.tpu_address);
+        config.root = self.root.clone();
+        config.interval = self.interval;
+        config.tpu_address = self.tpu_address;
         let sampler = Sampler::start(config).map_err(|error| match error {
             Error::BadInterval { .. } => Usage(error.to_string()).into(),
             error => anyhow::Error::from(error),
@@ -104,7 +105,8 @@ impl Arguments {
         let sampler = self.source.start()?;
         if let Some(listen) = listen {
             let server = Server::start(listen, sampler)?;
-            let (address, url) = (server.address(), format!("http://{}/metrics", server.address()));
+            let address = server.address();
+            let url = format!("http://{address}/metrics");
             if output.is_json() {
                 output.json(&json!({"address": address, "url": url}))?;
             } else {
@@ -171,8 +173,8 @@ impl Json {
 }
 
 fn stop_signals() -> Result<Receiver<()>> {
-    let (mut signals, (sender, receiver)) =
-        (signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?, channel());
+    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?;
+    let (sender, receiver) = channel();
     std::thread::Builder::new()
         .spawn(move || signals.forever().try_for_each(|_| sender.send(())))?;
     Ok(receiver)

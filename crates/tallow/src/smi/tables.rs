@@ -5,7 +5,8 @@ use tallow_telemetry::{Device, Host, Snapshot};
 use crate::table::{Table, printable};
 
 pub(super) fn render(Snapshot { devices, host, backends, .. }: &Snapshot) -> String {
-    let (mut of_devices, mut of_host) = (Table::default(), Table::default());
+    let mut of_devices = Table::default();
+    let mut of_host = Table::default();
     devices.iter().enumerate().for_each(|(place, device)| of_devices.push(row(place, device)));
     of_host.push(host_row(host));
     let mut text =

@@ -43,7 +43,8 @@ fn report_of(first: Child) -> Value {
 #[test]
 fn three_ranks_sum_exactly_and_rank_0_hears_of_another_s_sick_card() {
     let job = Job::of(3);
-    let (sound, sick) = (Folder::new(), with_driver(&[]));
+    let sound = Folder::new();
+    let sick = with_driver(&[]);
     sick.write("sick/hot", "");
     let mut early = job.start(2, &sick, "check device");
     let first = job.start(0, &sound, "check device");
@@ -68,7 +69,8 @@ fn three_ranks_sum_exactly_and_rank_0_hears_of_another_s_sick_card() {
 
 #[test]
 fn a_rank_that_is_lost_is_named_and_leaves_nobody_waiting() {
-    let (job, folder) = (Job::of(3), Folder::new());
+    let job = Job::of(3);
+    let folder = Folder::new();
     let [mut first, other, mut lost] = [0, 1, 2].map(|rank| job.start(rank, &folder, "check go"));
     let mut lines = BufReader::new(first.stderr.take().unwrap()).lines();
     assert!(lines.any(|line| line.unwrap().contains("operations")));
@@ -103,7 +105,8 @@ fn a_meeting_that_fails_says_who_is_missing_or_what_is_in_the_way() {
 
 #[test]
 fn a_rank_of_another_job_is_not_let_in() {
-    let (job, folder) = (Job::of(2), Folder::new());
+    let job = Job::of(2);
+    let folder = Folder::new();
     let start = |rank, name| {
         let mut command = job.rank(rank, &folder, "check device");
         command.env("TORCHELASTIC_RUN_ID", name).env("TALLOW_JOIN_SECONDS", "3").spawn().unwrap()
