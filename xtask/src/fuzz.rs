@@ -61,7 +61,9 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
             "{name}: {}",
             String::from_utf8_lossy(&output.stderr).lines().last().unwrap_or_default()
         );
-        failed.extend((!output.status.success()).then_some(log));
+        if !output.status.success() {
+            failed.push(log);
+        }
     }
     ensure!(failed.is_empty(), "there are findings: see {failed:?}");
     Ok(())

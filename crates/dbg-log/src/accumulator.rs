@@ -5,7 +5,7 @@ pub(crate) struct Accumulator {
     pub(crate) reduce: Reduce,
     count: u64,
     on_host: f64,
-    /// One for each device and type that values came in.
+    /// A running result for each device and type that tensors came in.
     #[cfg(feature = "candle")]
     pub(crate) on_devices: Vec<candle_core::Tensor>,
 }

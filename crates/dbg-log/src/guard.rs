@@ -26,7 +26,7 @@ pub(crate) struct Entered {
     logger: u64,
     /// The entered scope's own path.
     path: Arc<str>,
-    /// That path under the guards around it.
+    /// The key of that path, once the enclosing guards have prefixed it.
     key: KeyId,
 }
 

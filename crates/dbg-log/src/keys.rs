@@ -20,7 +20,7 @@ pub(crate) struct Keys {
 #[derive(Default)]
 struct Node {
     path: Arc<str>,
-    /// By the name as it was spelled, which may have several parts.
+    /// The keys below this one, by their names as the caller spelled them, such as `attn.entropy`.
     below: HashMap<Box<str>, KeyId>,
 }
 

@@ -34,11 +34,11 @@ impl Shared {
 
 pub(crate) struct State {
     pub(crate) keys: Keys,
-    /// By key. A scope that is never logged to has none.
+    /// Each key's values, indexed by key. A scope that is never logged to has no slot.
     slots: Vec<Option<Slot>>,
     /// The keys that have values, each once.
     in_window: Vec<KeyId>,
-    /// Those of them that were fed since the last commit, each once.
+    /// The keys that got a value since the last commit, each once.
     in_step: Vec<KeyId>,
     pub(crate) deferred: Vec<Deferred>,
     failures: Vec<Failure>,

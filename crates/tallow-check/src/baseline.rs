@@ -9,7 +9,7 @@ use crate::{Report, Training};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Baseline {
-    /// That report.
+    /// The earlier report.
     pub report: Report,
     /// The share by which a suite's final loss may be higher. Default 0.1.
     pub loss_margin: f64,

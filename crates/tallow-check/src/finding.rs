@@ -19,7 +19,7 @@ impl Finding {
     }
 }
 
-/// So many out of so many.
+/// A count out of a total.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Share {
     pub(crate) part: usize,
@@ -31,7 +31,7 @@ impl Share {
         Self { part, whole }
     }
 
-    /// None is never enough, even out of none.
+    /// Whether the part is at least this share of the whole. A part of 0 never is.
     pub(crate) fn reaches(self, share: f64) -> bool {
         self.part > 0 && self.part as f64 >= share * self.whole as f64
     }

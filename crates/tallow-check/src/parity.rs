@@ -22,7 +22,7 @@ pub(crate) fn verify<T: Task>(session: &Session<'_>, task: &T) -> Result<String>
     Ok(detail)
 }
 
-/// Of the first batch, with the first weights.
+/// Runs the model on the first batch, with its initial weights.
 pub(crate) fn compute<T: Task>(task: &T, dtype: DType, device: &Device) -> Result<Tensors> {
     let batch = first_batches(&task.data().train, 1, device)?.pop().context("there is no batch")?;
     let trainer = Trainer::new(task, dtype, device)?;

@@ -91,7 +91,7 @@ impl Ranks {
     }
 }
 
-/// As sums, to which each rank adds zeros everywhere but in its own place.
+/// Gathers by summing: each rank adds its bytes at its own offset, and zeros elsewhere.
 fn gather_bytes(group: &Group, own: &[u8]) -> Result<Vec<Vec<u8>>, tallow_train::Error> {
     let sum = |numbers: Vec<f64>| -> Result<Vec<f64>, tallow_train::Error> {
         Ok(group.sum(&Tensor::new(numbers, &Device::Cpu)?)?.to_vec1()?)

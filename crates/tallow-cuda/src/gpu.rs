@@ -49,7 +49,7 @@ pub trait Gpu: Send + Sync {
 
 /// Four words of host memory that kernels can write, and that the host reads without waiting.
 pub trait Mailbox: Send + Sync {
-    /// For kernels.
+    /// The address at which kernels write to it.
     fn address(&self) -> u64;
 
     /// What has arrived. After a wait for the device, that is all that its kernels wrote.

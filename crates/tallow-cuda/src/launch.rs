@@ -27,9 +27,9 @@ pub struct Launch<'a> {
     pub kernel: Kernel,
     /// Along x and y.
     pub blocks: [usize; 2],
-    /// In a block.
+    /// The threads in a block.
     pub threads: usize,
-    /// Of `extern __shared__` memory.
+    /// The size of a block's `extern __shared__` memory.
     pub shared_bytes: usize,
     /// One for each of the kernel's parameters.
     pub arguments: Vec<Argument<'a>>,
@@ -40,7 +40,7 @@ pub struct Launch<'a> {
 pub enum Argument<'a> {
     /// The address of a tensor's first number.
     Read(&'a Tensor),
-    /// The same, of a tensor that the kernel changes.
+    /// The address of a tensor that the kernel changes.
     Write(&'a Tensor),
     /// A null pointer.
     Null,

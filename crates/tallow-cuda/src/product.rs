@@ -9,9 +9,9 @@ use candle_core::Tensor;
 pub struct Product<'a> {
     /// In `f32`, `bf16` or `f16`.
     pub left: &'a Tensor,
-    /// Of the same type.
+    /// It has the type of `left`.
     pub right: &'a Tensor,
-    /// Of the same type, or `f32`.
+    /// It has the type of `left`, or is `f32`.
     pub output: &'a Tensor,
     /// Whether the product is added to what the output holds.
     pub is_added: bool,

@@ -44,7 +44,7 @@ impl Directory {
         if self.precision == Precision::F16 { 2 } else { 4 }
     }
 
-    /// With the footer.
+    /// The directory's bytes, followed by the file's footer.
     pub(crate) fn encode(&self) -> Vec<u8> {
         let names = self.gene_names.as_deref().unwrap_or_default();
         let counts = [self.genes, self.value_bytes(), self.top_k, names.len(), self.cells.len()];

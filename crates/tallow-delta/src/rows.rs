@@ -24,7 +24,7 @@ pub(crate) struct RowFormat {
 #[derive(Debug, Default)]
 pub(crate) struct Encoded {
     pub(crate) bytes: Vec<u8>,
-    /// Each one's number of entries.
+    /// Each row's number of entries.
     pub(crate) lengths: Vec<usize>,
 }
 
@@ -32,7 +32,7 @@ pub(crate) struct Encoded {
 pub(crate) struct RowEncoder {
     format: RowFormat,
     pub(crate) encoded: Encoded,
-    /// Of the current row, and kept for their capacity.
+    /// The current row's entries. These buffers are reused from row to row.
     entries: Vec<(u32, f32)>,
     values: Vec<f32>,
     halves: Vec<f16>,

@@ -5,7 +5,7 @@ const SPARSEST: usize = 64;
 
 #[derive(Debug, Default)]
 pub(crate) struct Sorter {
-    /// By column. All zero between rows.
+    /// A bit for each column that the row has. All are zero between rows.
     is_there: Vec<u64>,
     values: Vec<f32>,
     keys: Vec<u64>,

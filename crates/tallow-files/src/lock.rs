@@ -34,7 +34,7 @@ pub fn lock(file: &File, path: &Path, patience: Duration) -> bool {
 /// A file that exists to be [locked](lock), and is removed with the lock.
 #[derive(Debug)]
 pub struct LockFile {
-    // In this order, the name goes while the lock is still held.
+    // This field is dropped first, so the file is removed while the lock is still held.
     _name: Temporary,
     _file: File,
 }

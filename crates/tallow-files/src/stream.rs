@@ -19,7 +19,7 @@ pub struct FileStream {
 #[derive(Debug)]
 enum Source {
     File(File),
-    /// With the position.
+    /// An object, and the position of the next read in it.
     Object(Object, u64),
 }
 

@@ -14,8 +14,11 @@ pub fn is_url(path: &Path) -> bool {
 /// Fails for a URL that may hold a secret, since paths go into messages and reports. The error
 /// shows the rest of it. Any other path is fine.
 pub fn check_url(path: &Path) -> Result<(), Error> {
+    if !is_url(path) {
+        return Ok(());
+    }
     let text = path.to_string_lossy();
-    let Some((scheme, rest)) = text.split_once("://").filter(|_| is_url(path)) else {
+    let Some((scheme, rest)) = text.split_once("://") else {
         return Ok(());
     };
     let without_query = rest.split('?').next().unwrap_or(rest);

@@ -111,7 +111,9 @@ pub(crate) fn walk_without(
                 let path = error.path().unwrap_or(root).to_owned();
                 if path.is_symlink() && !path.exists() {
                     let named = path.file_name().is_some_and(|name| !is_unwanted(name));
-                    files.extend(Some(path).filter(|path| named && wanted(path)));
+                    if named && wanted(&path) {
+                        files.push(path);
+                    }
                 } else if let Some(cause) = error.into_io_error() {
                     return Err(cause).at(&path, "list");
                 }

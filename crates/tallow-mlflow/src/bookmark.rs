@@ -16,7 +16,7 @@ pub(crate) struct Bookmark {
     version: u32,
     /// Every entry before this offset has been sent.
     pub(crate) offset: u64,
-    /// That of the entry which ends there.
+    /// The checksum of the entry that ends at `offset`.
     checksum: Option<u32>,
     /// The server may have entries up to here, and those of one more batch.
     pub(crate) furthest: u64,
@@ -40,7 +40,7 @@ impl Bookmark {
             Some(stored) if entries.checksum_before(stored.offset)? == stored.checksum => {
                 return Ok(stored);
             }
-            // It was sent from a copy that is longer, or has gone another way.
+            // The bookmark comes from a copy of the journal that is longer, or has diverged.
             Some(stored) => stored.furthest.max(entries.journal_bytes()),
             None if remote.metrics.is_empty() => 0,
             None => entries.journal_bytes(),

@@ -123,7 +123,9 @@ impl Client {
         self.all_pages(|token| {
             let mut body =
                 json!({"experiment_ids": [experiment_id], "filter": filter, "max_results": 1000});
-            token.inspect(|token| body["page_token"] = json!(token));
+            if let Some(token) = token {
+                body["page_token"] = json!(token);
+            }
             self.transport.call("mlflow/runs/search", Request::Post(&body))
         })
     }
@@ -224,7 +226,7 @@ impl Client {
             .map(|Done {}| ())
     }
 
-    /// All but the points that the run has now.
+    /// The items without the points that the server's run has now.
     pub(crate) fn lacking(&self, run_id: &str, items: &[Item]) -> Result<Vec<Item>, Error> {
         Stored::in_run(self.run(run_id)?).lacking(items, |run_id, key| self.history(run_id, key))
     }

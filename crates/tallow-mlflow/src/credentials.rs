@@ -42,9 +42,9 @@ pub(crate) fn databricks(uri: &str) -> Result<Option<Workspace>, Error> {
         None => return Ok(None),
     };
     let of_variables = variable("DATABRICKS_HOST").zip(variable("DATABRICKS_TOKEN"));
-    let (host, token) = match of_variables.filter(|_| uri == "databricks") {
-        Some(pair) => pair,
-        None => of_profile(profile.as_deref().unwrap_or(DEFAULT_PROFILE))?,
+    let (host, token) = match of_variables {
+        Some(pair) if uri == "databricks" => pair,
+        _ => of_profile(profile.as_deref().unwrap_or(DEFAULT_PROFILE))?,
     };
     // A workspace's address is often copied with the browser's query, or without its scheme.
     let host = host.split(['?', '#']).next().unwrap_or_default().trim();

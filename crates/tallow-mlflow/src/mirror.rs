@@ -35,7 +35,7 @@ pub(crate) struct Mirror {
     /// A name that no other sender has.
     sender: String,
     progress: ProgressFile,
-    /// From the last pass, if that ended well.
+    /// What the last pass knew of the server's run, if that pass succeeded.
     link: Option<Link>,
     pub(crate) outbox: Outbox,
     pub(crate) uploads: Uploads,
@@ -74,8 +74,10 @@ impl Mirror {
         let timeout = self.client.transport.config.timeout;
         let _lock = self.progress.lock(timeout.saturating_add(LOCK_PATIENCE))?;
         // After a failure or another sender, only the server knows what it has.
-        let link = self.link.take().filter(|_| self.progress.read().sender == self.sender);
-        let mut link = link.map_or_else(|| self.connect(), Ok)?;
+        let mut link = match self.link.take() {
+            Some(link) if self.progress.read().sender == self.sender => link,
+            _ => self.connect()?,
+        };
 
         // Read first: a journal that was dead before its entries were read has no more of them.
         let is_dead = !self.is_live && RunInfo::read(&self.run.folder)?.status == RunStatus::Killed;
@@ -109,8 +111,8 @@ impl Mirror {
         }
         let mut bookmark = Bookmark::to_go_on_from(&remote, &self.run)?;
         // What another sender has left is tried again. This one's own is in its queue.
-        if let Some(offset) =
-            bookmark.retry_from.filter(|_| bookmark.retry_from != self.retry_from())
+        if let Some(offset) = bookmark.retry_from
+            && Some(offset) != self.retry_from()
         {
             bookmark.offset = bookmark.offset.min(offset);
         }

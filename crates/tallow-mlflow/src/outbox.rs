@@ -18,7 +18,7 @@ const MOST_REFUSALS: u32 = 3;
 #[derive(Default)]
 pub(crate) struct Outbox {
     pub(crate) items: Vec<Item>,
-    /// Those that the server has, and will not change.
+    /// The params that the server has, and will not change.
     params: BTreeMap<String, String>,
     changed_params: HashSet<String>,
     pub(crate) sent_points: u64,

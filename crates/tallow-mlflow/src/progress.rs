@@ -19,7 +19,7 @@ pub(crate) struct Progress {
     pub(crate) run_id: Option<String>,
     /// Every entry before this offset of the journal was sent.
     pub(crate) offset: u64,
-    /// Who has sent last.
+    /// Identifies the mirror that sent last.
     #[serde(default)]
     pub(crate) sender: String,
 }
@@ -56,7 +56,7 @@ impl ProgressFile {
         stored.filter(|progress| progress.version == VERSION).unwrap_or_default()
     }
 
-    /// For the same reason a full disk holds nothing up here.
+    /// A failure to write is ignored, since a missing file only costs a search.
     pub(crate) fn write(&self, run_id: &str, offset: u64, sender: &str) {
         let run_id = Some(run_id.into());
         let progress = Progress { version: VERSION, run_id, offset, sender: sender.into() };

@@ -11,17 +11,12 @@ use crate::live::LiveMirror;
 use crate::progress::ProgressFile;
 #[cfg(feature = "tensorboard")]
 use crate::tensorboard::LiveEvents;
-use crate::{Client, Error, RunConfig};
+use crate::{Error, RunConfig};
 
 /// Starts a run in the default folder of runs, mirrored to `MLFLOW_TRACKING_URI` if that is set.
 /// It works with the server down. This is [`RunConfig::from_env`] and [`Run::start`].
 pub fn start(experiment: &str, name: &str) -> Result<Run, Error> {
     Run::start(experiment, name, RunConfig::from_env())
-}
-
-/// [`start`], mirrored to the server of `client` whatever the environment says.
-pub fn start_on(client: Client, experiment: &str, name: &str) -> Result<Run, Error> {
-    Run::start(experiment, name, RunConfig::default().with_client(client))
 }
 
 /// A [`Logger`] whose journal is mirrored in the background. Call [`end`](Self::end) when the run

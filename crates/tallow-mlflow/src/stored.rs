@@ -60,7 +60,7 @@ impl Stored {
     }
 }
 
-/// As a server gives the point back.
+/// The point's identity after a server has stored it and given it back.
 fn identity(point: &Point) -> Identity {
     let value = match point.value {
         value if value.is_nan() => f64::NAN,

@@ -45,7 +45,7 @@ pub(crate) enum Activation {
 
 pub(crate) const GELU_LINEAR: f64 = 2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
 pub(crate) const GELU_CUBIC: f64 = 0.044715 * GELU_LINEAR;
-/// Of the normal distribution.
+/// The standard normal distribution's density at 0.
 pub(crate) const PEAK_DENSITY: f64 = FRAC_2_SQRT_PI * FRAC_1_SQRT_2 / 2.0;
 
 impl Operation for Activation {
@@ -91,7 +91,7 @@ impl Activation {
         }
     }
 
-    /// Of the gate.
+    /// The gate's derivative.
     fn slope(self, x: &Tensor, gate: &Tensor) -> Result<Tensor> {
         let sigmoid_slope = || gate * gate.affine(-1.0, 1.0)?;
         match self {

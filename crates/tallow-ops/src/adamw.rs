@@ -13,28 +13,11 @@ pub fn joint_norm(tensors: &[&Tensor]) -> Result<Tensor> {
     Ok(norm_and_clipping(tensors, None)?.0)
 }
 
-/// AdamW's step number `step`, from 1, in place on a weight and its first and second moments.
-///
-/// Those three are `f32` or `f64`: half precision would lose the update. The gradient is of any float
-/// type, and is first multiplied by `scale`, a scalar such as the factor of clipping.
-pub fn adamw_step(
-    weight: &Var,
-    moments: [&Var; 2],
-    gradient: &Tensor,
-    scale: Option<&Tensor>,
-    params: &ParamsAdamW,
-    step: u64,
-) -> Result<()> {
-    let parameter = AdamWParameter { weight, master: None, moments, gradient, is_decayed: true };
-    parameter.check(step)?;
-    Update::new(params, step).apply(&[parameter], scale)
-}
-
 /// AdamW's step number `step`, from 1, in place on all parameters. On CUDA it is a few launches,
 /// however many they are.
 ///
 /// Gives the gradients' [`joint_norm`]. With `max_norm`, they count as scaled to that norm at most.
-pub fn adamw_step_all(
+pub fn adamw_step(
     parameters: &[AdamWParameter<'_>],
     max_norm: Option<f64>,
     params: &ParamsAdamW,

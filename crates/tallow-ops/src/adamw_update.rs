@@ -6,7 +6,7 @@ use candle_nn::ParamsAdamW;
 /// Added to the norm that clipping divides by, as in PyTorch.
 pub(crate) const CLIPPING_EPS: f64 = 1e-6;
 
-/// One parameter's part in [`adamw_step_all`](crate::adamw_step_all). All its tensors have one shape.
+/// One parameter's part in [`adamw_step`](crate::adamw_step). All its tensors have one shape.
 #[derive(Clone, Copy, Debug)]
 pub struct AdamWParameter<'a> {
     /// Of any float type.

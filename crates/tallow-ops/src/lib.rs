@@ -53,7 +53,7 @@ mod softmax;
 mod tensors;
 
 pub use activation::{gelu, gelu_erf, silu, swiglu};
-pub use adamw::{adamw_step, adamw_step_all, joint_norm};
+pub use adamw::{adamw_step, joint_norm};
 pub use adamw_update::AdamWParameter;
 pub use attention::Attention;
 pub use cross_entropy::{cross_entropies, cross_entropy};

@@ -154,7 +154,7 @@ impl Call {
         })
     }
 
-    /// As the back end takes them.
+    /// The outputs' gradients, in the types that the back end takes.
     fn output_gradients(&self, pass: &Pass<'_>) -> Result<Gradients> {
         let mut gradients = Vec::new();
         for (gradient, form) in pass.gradients.iter().zip(&self.outputs) {
@@ -168,12 +168,13 @@ impl Call {
         Ok(gradients)
     }
 
-    /// From what the back end gave to what the graph takes.
+    /// Gives the back end's gradients the shapes and types that the graph takes.
     fn input_gradients(&self, given: Gradients, pass: &Pass<'_>) -> Result<Gradients> {
         let mut gradients = Vec::new();
         for (input, (gradient, form)) in given.into_iter().zip(&self.inputs).enumerate() {
             let stays_wide = self.has_wide_gradients && pass.is_recorded[input];
-            gradients.push(match gradient.filter(|_| pass.wants(input)) {
+            gradients.push(match gradient {
+                _ if !pass.wants(input) => None,
                 Some(gradient) if stays_wide => Some(gradient.reshape(&form.shape)?),
                 Some(gradient) => Some(form.impose_on(&gradient)?),
                 None => None,

@@ -15,7 +15,7 @@ use crate::tensors::wide_type;
 pub(crate) struct OutputLoss {
     pub(crate) projection: Projection,
     pub(crate) loss: CrossEntropy,
-    /// Of the inputs.
+    /// The type of the inputs.
     pub(crate) dtype: DType,
     /// Whether the input, the weight and the bias need their gradients.
     pub(crate) wanted: [bool; 3],

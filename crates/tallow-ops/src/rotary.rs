@@ -140,7 +140,7 @@ impl Rotary {
     }
 }
 
-/// Of the tokens of a batch.
+/// The positions of a batch's tokens.
 #[derive(Clone, Copy)]
 pub(crate) enum Positions<'a> {
     /// Each row counts up from this one.
@@ -155,7 +155,7 @@ pub(crate) struct Rotation {
     positions: Option<Indices>,
     /// Tokens in a row.
     pub(crate) length: usize,
-    /// Of all of a token's heads.
+    /// The width of all of a token's heads together.
     pub(crate) width: usize,
 }
 

@@ -31,7 +31,10 @@ pub(crate) fn length(bytes: &[u8]) -> Option<usize> {
 
 /// The body of a whole frame, if it is sound.
 pub(crate) fn body(frame: &[u8]) -> Option<&[u8]> {
-    verified(frame.get(HEADER_BYTES..).filter(|_| length(frame) == Some(frame.len()))?)
+    if length(frame) != Some(frame.len()) {
+        return None;
+    }
+    verified(frame.get(HEADER_BYTES..)?)
 }
 
 fn verified(bytes: &[u8]) -> Option<&[u8]> {

@@ -128,7 +128,7 @@ fn points_of(
     })
 }
 
-/// By the writer's lock, or on a file system that has none, by its heartbeat.
+/// Tells by the writer's lock or, on a file system without locks, by the writer's heartbeat.
 fn is_being_written(journal: &Path) -> Result<bool, Error> {
     let file = File::open(journal).at(journal, "open")?;
     Ok(match file.try_lock_shared() {

@@ -31,15 +31,15 @@ pub struct Stretch {
 
 impl Stretch {
     fn of(sample: Sample) -> Self {
-        let finite = Some(sample).filter(|sample| sample.value.is_finite());
+        let is_finite = sample.value.is_finite();
         Self {
             points: 1,
             first_step: sample.step,
             last: sample,
-            extremes: finite.map(|sample| [sample; 2]),
-            mean: finite.map_or(0.0, |sample| sample.value),
-            not_finite: Some(sample).filter(|_| finite.is_none()),
-            finite_points: finite.is_some().into(),
+            extremes: if is_finite { Some([sample; 2]) } else { None },
+            mean: if is_finite { sample.value } else { 0.0 },
+            not_finite: if is_finite { None } else { Some(sample) },
+            finite_points: is_finite.into(),
         }
     }
 
@@ -53,7 +53,7 @@ impl Stretch {
             (one, other) => one.or(other),
         };
         let finite_points = self.finite_points + next.finite_points;
-        // By shares, since a sum may overflow.
+        // Each mean is weighted by its share of the points, since their sum may overflow.
         let part = |of: Self| of.mean * (of.finite_points as f64 / finite_points.max(1) as f64);
         Self {
             points: self.points + next.points,

@@ -62,7 +62,7 @@ struct Queue {
     closed: bool,
     failure: Option<String>,
     dropped_points: u64,
-    /// Those of them that a flush has reported.
+    /// How many of the dropped points a flush has reported.
     told_of_points: u64,
 }
 

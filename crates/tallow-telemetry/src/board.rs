@@ -151,12 +151,12 @@ impl Board {
             let age = slot.answered.map(|at| at.elapsed());
             let is_fresh =
                 age.is_some_and(|age| age <= self.lifetime(slot) || slot.role == Role::Identity);
-            let problem = match slot.patch.as_ref().filter(|_| is_fresh) {
-                Some(patch) => {
+            let problem = match &slot.patch {
+                Some(patch) if is_fresh => {
                     patch(&mut snapshot.host, devices);
                     None
                 }
-                None => self.problem_without_reading(slot),
+                _ => self.problem_without_reading(slot),
             };
             for device in devices {
                 if slot.role == Role::Main {

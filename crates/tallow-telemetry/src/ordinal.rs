@@ -50,7 +50,10 @@ fn addresses_from_driver(library: &Path) -> Option<Vec<String>> {
             let mut text = [0u8; 32];
             let is_known = get(&mut device, ordinal) == 0
                 && bus_id(text.as_mut_ptr().cast(), text.len() as c_int, device) == 0;
-            let text = CStr::from_bytes_until_nul(&text).ok().filter(|_| is_known)?;
+            if !is_known {
+                return None;
+            }
+            let text = CStr::from_bytes_until_nul(&text).ok()?;
             Some(pci::address(&text.to_string_lossy()))
         };
         (init(0) == 0).then(|| (0..1024).map_while(address).collect())
@@ -74,7 +77,10 @@ fn from_variable(devices: &[Device], visible: Option<&str>) -> Vec<Option<usize>
             devices[place].uuid.as_ref().is_some_and(|uuid| uuid.starts_with(start))
         };
         let mut named = (0..devices.len()).filter(is_named);
-        named.next().filter(|_| named.next().is_none()).map(Some)
+        match (named.next(), named.next()) {
+            (Some(only), None) => Some(Some(only)),
+            _ => None,
+        }
     };
     visible.split(',').map(str::trim).map_while(place).collect()
 }

@@ -69,7 +69,7 @@ pub(crate) fn patch(write: impl Fn(&mut Device) + Send + 'static) -> Outcome {
 /// What a back end has found.
 #[derive(Default)]
 pub(crate) struct Found {
-    /// With what is known of them without asking a driver.
+    /// The devices, with what is known of them without asking a driver.
     pub(crate) devices: Vec<Device>,
     pub(crate) probes: Vec<Probe>,
 }

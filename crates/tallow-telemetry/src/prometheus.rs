@@ -137,7 +137,9 @@ impl Snapshot {
             self.devices.iter().enumerate().map(move |(place, device)| {
                 let mut labels = format!("{{device=\"{place}\",type=\"{}\"", device.kind);
                 for (name, value) in more(device) {
-                    value.inspect(|value| push_label(&mut labels, name, value));
+                    if let Some(value) = value {
+                        push_label(&mut labels, name, value);
+                    }
                 }
                 (labels + "}", device)
             })

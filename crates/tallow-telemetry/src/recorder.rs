@@ -103,12 +103,15 @@ impl Shared {
             let visible = ordinals.iter().map(|place| place.map(|place| cuda[place]));
             self.with(|_, log| {
                 for (key, value) in OF_HOST {
-                    value(&snapshot.host).inspect(|&value| log(key, value));
+                    if let Some(value) = value(&snapshot.host) {
+                        log(key, value);
+                    }
                 }
                 for (number, device) in visible.chain(others.into_iter().map(Some)).enumerate() {
                     for (name, value) in OF_DEVICE {
-                        let value = device.and_then(value);
-                        value.inspect(|&value| log(&format!("system/gpu_{number}_{name}"), value));
+                        if let Some(value) = device.and_then(value) {
+                            log(&format!("system/gpu_{number}_{name}"), value);
+                        }
                     }
                 }
             })?;

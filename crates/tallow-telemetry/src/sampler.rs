@@ -128,7 +128,9 @@ impl Shared {
             let is_done = probe.role == Role::Identity && outcome.is_ok();
             is_primed |= !matches!(outcome, Ok(None));
             let news = self.board().post(section, slot, start, outcome);
-            news.inspect(|failure| warn(section, failure));
+            if let Some(failure) = news {
+                warn(section, &failure);
+            }
             let interval =
                 self.config.interval.min(if is_primed { Duration::MAX } else { FIRST_INTERVAL });
             let took = start.elapsed();
@@ -145,7 +147,9 @@ fn unless_it_panics<T>(call: impl FnOnce() -> Result<T, String>) -> Result<T, St
 }
 
 fn warn(section: usize, problem: &str) {
-    BACKENDS[section].0.inspect(|kind| log::warn!("{kind} telemetry: {problem}"));
+    if let Some(kind) = BACKENDS[section].0 {
+        log::warn!("{kind} telemetry: {problem}");
+    }
 }
 
 impl Drop for Owner {

@@ -15,7 +15,7 @@ use crate::{Error, Sampler};
 const MAX_CONNECTIONS: usize = 128;
 /// So few are accepted in a turn that a flood cannot push a new connection out before it is read.
 const ACCEPTS_IN_A_TURN: usize = 8;
-/// For a request to arrive and its answer to be taken.
+/// How long a request may take to arrive, and its answer to be read.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Answers `GET /metrics` from a sampler's latest readings, until it is dropped.
@@ -68,8 +68,9 @@ fn serve(listener: &TcpListener, stop: &UnixStream, sampler: &Sampler) {
             vec![PollFd::new(stop, PollFlags::IN), PollFd::new(listener, PollFlags::IN)];
         waits.extend(connections.iter().map(|open| PollFd::new(&open.stream, open.interest())));
         let second = Timespec { tv_sec: 1, tv_nsec: 0 };
+        let timeout = if connections.is_empty() { None } else { Some(&second) };
         // An interrupted wait finds nothing ready, and is taken up again.
-        let _ = poll(&mut waits, Some(&second).filter(|_| !connections.is_empty()));
+        let _ = poll(&mut waits, timeout);
         let ready: Vec<_> = waits.iter().map(|wait| !wait.revents().is_empty()).collect();
         if ready[0] {
             return;

@@ -13,7 +13,7 @@ pub struct Snapshot {
     pub devices: Vec<Device>,
     /// The machine itself.
     pub host: Host,
-    /// Those whose hardware or driver is there.
+    /// The back ends whose hardware or driver is there.
     pub backends: Vec<Backend>,
 }
 
@@ -81,9 +81,9 @@ readings! {
         asleep: bool,
         /// Why it gives no readings, or none of its health.
         problem: String,
-        /// Of an NVIDIA card.
+        /// An NVIDIA card's errors and limits.
         health: Health,
-        /// Those that compute on an NVIDIA card.
+        /// The processes that compute on an NVIDIA card.
         processes: Vec<Process>,
     }
 }

@@ -32,5 +32,6 @@ fn next_field<'a>(message: &mut &'a [u8], key: u8) -> Option<&'a [u8]> {
 }
 
 fn only_field(mut message: &[u8], key: u8) -> Option<&[u8]> {
-    next_field(&mut message, key).filter(|_| message.is_empty())
+    let field = next_field(&mut message, key)?;
+    if message.is_empty() { Some(field) } else { None }
 }

@@ -90,7 +90,7 @@ impl Reader {
 
     /// The length of the sound frame that the unread bytes begin with.
     fn next_frame(&mut self) -> Result<Option<usize>, Error> {
-        // At the start, enough to tell what a wrong file is.
+        // The first read takes enough bytes to tell what a wrong file is.
         if self.fill(if self.source.offset == 0 { 256 } else { 1 })? == 0 {
             return self.broken.clone().map_or(Ok(None), |damage| Err(self.damaged(damage)));
         }

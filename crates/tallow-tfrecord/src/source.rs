@@ -37,7 +37,7 @@ impl Source {
             Compression::Gzip => Box::new(MultiGzDecoder::new(buffered(whole))),
             Compression::Zlib => Box::new(JoinedZlib::new(buffered(whole))),
         };
-        let total_bytes = size.filter(|_| compression == Compression::None);
+        let total_bytes = if compression == Compression::None { size } else { None };
         Ok(Self {
             input,
             buffer: Vec::new(),

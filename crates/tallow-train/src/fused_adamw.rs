@@ -5,7 +5,7 @@ use candle_core::backprop::GradStore;
 use candle_core::{Tensor, Var};
 use candle_nn::ParamsAdamW;
 use serde_json::Value;
-use tallow_ops::{AdamWParameter, adamw_step_all};
+use tallow_ops::{AdamWParameter, adamw_step};
 
 use crate::moments::{FIRST, KIND, Moments, Settings};
 use crate::tensor_file::{Contents, Draft, Named};
@@ -22,7 +22,7 @@ pub struct FusedAdamW {
     undecayed: BTreeSet<String>,
     may_lack_gradient: BTreeSet<String>,
     schedule: Schedule,
-    /// All but the learning rate.
+    /// The settings. Their learning rate is unused, since the schedule gives it.
     params: ParamsAdamW,
     max_norm: Option<f64>,
     steps: u64,
@@ -52,19 +52,19 @@ impl FusedAdamW {
         })
     }
 
-    /// In place of 0.9 and 0.999.
+    /// The decay rates of the two moments. Default: 0.9 and 0.999.
     pub fn with_betas(mut self, beta1: f64, beta2: f64) -> Self {
         self.params = ParamsAdamW { beta1, beta2, ..self.params };
         self
     }
 
-    /// In place of 10⁻⁸.
+    /// What is added to the step's denominator. Default: 10⁻⁸.
     pub fn with_eps(mut self, eps: f64) -> Self {
         self.params.eps = eps;
         self
     }
 
-    /// In place of 0.01.
+    /// The decoupled weight decay. Default: 0.01.
     pub fn with_weight_decay(mut self, weight_decay: f64) -> Self {
         self.params.weight_decay = weight_decay;
         self
@@ -126,7 +126,7 @@ impl FusedAdamW {
             }
         });
         let parameters = Vec::from_iter(parameters);
-        let norm = adamw_step_all(&parameters, self.max_norm, &self.params_now(), self.steps + 1)?;
+        let norm = adamw_step(&parameters, self.max_norm, &self.params_now(), self.steps + 1)?;
         self.steps += 1;
         Ok(norm)
     }

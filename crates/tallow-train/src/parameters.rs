@@ -113,7 +113,7 @@ impl Parameters {
         vars.map(|(name, var)| (name.clone(), var.clone())).collect()
     }
 
-    /// Those that an optimizer moves.
+    /// The variables that the optimizer moves.
     pub(crate) fn trained(&self) -> Vec<(String, Var)> {
         let mut vars = self.unfrozen();
         vars.retain(|(name, var)| var.dtype().is_float() && !is_statistic(name));

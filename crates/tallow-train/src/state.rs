@@ -40,7 +40,7 @@ pub trait State {
         Ok(Vec::new())
     }
 
-    /// All the rest of it. JSON has no NaN or infinity.
+    /// All of the state that is not a tensor. JSON has no NaN or infinity.
     fn values(&self) -> Result<Value, StateError>;
 
     /// Takes what [`values`](Self::values) gave.

@@ -37,7 +37,10 @@ fn steps_that_pass_a_multiple_report_and_a_late_value_gets_its_own_step() {
 
 #[test]
 fn last_step_reports_that_step_alone_and_runs_no_other_closure() {
-    let (log, sink) = logger(|config| (config.every, config.window) = (5, Window::LastStep));
+    let (log, sink) = logger(|config| {
+        config.every = 5;
+        config.window = Window::LastStep;
+    });
     let runs = Arc::new(AtomicU64::new(0));
     for step in 0..13 {
         let runs = runs.clone();

@@ -37,7 +37,7 @@ pub(super) fn verify(session: &mut Session<'_>) -> Result<String> {
         let slow = stragglers(&session.report.speeds, figures);
         session.find(slow.into_iter().map(Finding::warning));
     }
-    // The same on every rank, even where some have no GPU.
+    // Every rank must sum as many numbers, even where some have no GPU.
     let has_cpu = session.ranks.together(|group| group.any(session.device.is_cpu()))?;
     let numbers = if has_cpu || session.report.emulated { 1 << 20 } else { 16 << 20 };
     let time = time_all_reduce(session, numbers)?;
@@ -109,7 +109,7 @@ fn stragglers(speeds: &[Speed], figures: &[Figure]) -> Vec<String> {
     speeds.iter().filter_map(straggler).collect()
 }
 
-/// Of two in the middle, the higher.
+/// For an even count, the higher of the two middle values.
 fn median(mut values: Vec<f64>) -> Option<f64> {
     values.sort_by(f64::total_cmp);
     values.get(values.len() / 2).copied()

@@ -18,7 +18,7 @@ use crate::{CheckConfig, Suite};
 #[derive(Default, Serialize, Deserialize)]
 struct Examination {
     cards: BTreeSet<String>,
-    /// Each with whether it is fatal.
+    /// Each finding's text, and whether it is fatal.
     findings: BTreeSet<(String, bool)>,
 }
 
@@ -82,7 +82,9 @@ fn examine_here(
     let now = sampler.snapshot();
     let host = host_name();
     let is_named = is_named(session.config);
-    if let Some(problem) = backend.problem.as_ref().filter(|_| cards(&now).next().is_none()) {
+    if let Some(problem) = &backend.problem
+        && cards(&now).next().is_none()
+    {
         let text = format!(
             "{host}: {problem}; reboot if the driver has been updated, or else install it again"
         );

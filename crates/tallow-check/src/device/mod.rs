@@ -19,7 +19,7 @@ use self::properties::host_name;
 use crate::operations;
 use crate::session::Session;
 
-/// Those after `open`.
+/// The checks that follow `open`.
 pub(crate) const CHECKS: &[&str] = &["operations", "speed", "collective", "health"];
 
 /// `before` is from before any rank opened a device. `None` if this one did not open.

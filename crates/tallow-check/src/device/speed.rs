@@ -18,7 +18,7 @@ const COPIES: usize = 3;
 
 struct Workload {
     matrix_size: usize,
-    /// For each type of number.
+    /// How long matrix products are timed, for each type of number.
     product_time: Duration,
     copy_bytes: usize,
 }
@@ -46,7 +46,9 @@ pub(super) fn measure(session: &mut Session<'_>, under_load: &mut Vec<Snapshot>)
         session.ranks.gather(&(own, confined))?.into_iter().unzip();
 
     let mut confined = confined.into_iter().flatten();
-    if let Some(first) = confined.next().filter(|_| session.ranks.group.is_first()) {
+    if session.ranks.group.is_first()
+        && let Some(first) = confined.next()
+    {
         let others = match confined.count() {
             0 => String::new(),
             count => format!(" (and so for {count} more)"),

@@ -7,7 +7,7 @@ use crate::finding::{Finding, counted};
 const RESET: &str = "reset it (`nvidia-smi --gpu-reset -i ADDRESS`) or reboot";
 /// Sound cards have a few corrected errors and repeated packets.
 const MANY_ERRORS: u64 = 100;
-/// From here NVIDIA takes a card back: its table holds 64.
+/// NVIDIA replaces a card with this many retired pages, since its table holds only 64.
 const MOST_RETIRED_PAGES: u64 = 60;
 /// Xids that a program causes, or that the card has contained.
 const MILD_XIDS: &[u64] = &[13, 31, 43, 45, 63, 68, 92, 94, 109];
@@ -32,9 +32,9 @@ const SLOWDOWNS: &[(ClockReason, bool, &str)] = &[
     ),
 ];
 
-/// Of one card.
+/// The readings of one card.
 pub(super) struct Readings<'a> {
-    /// From before the check opened a device.
+    /// The card as it was before the check opened a device.
     pub(super) before: &'a Card,
     pub(super) under_load: Vec<&'a Card>,
     pub(super) now: &'a Card,

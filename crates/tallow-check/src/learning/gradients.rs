@@ -7,7 +7,7 @@ use crate::finding::Finding;
 use crate::session::Session;
 use crate::training::{Task, Trainer, first_batches, numbers};
 
-/// One batch may by chance give a tensor nothing.
+/// A single batch may by chance give a tensor no gradient.
 const BATCHES: usize = 2;
 
 pub(super) fn verify<T: Task>(session: &mut Session<'_>, task: &T) -> Result<String> {

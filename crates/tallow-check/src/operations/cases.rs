@@ -20,7 +20,7 @@ const FLASH_LENGTH: usize = 150;
 
 pub(super) struct Case {
     pub(super) name: &'static str,
-    /// Of its inputs, which are random.
+    /// The shapes of its inputs, whose values are random.
     pub(super) shapes: &'static [&'static [usize]],
     pub(super) run: fn(&[Tensor]) -> Result<Tensor>,
 }

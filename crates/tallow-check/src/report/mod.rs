@@ -91,7 +91,9 @@ impl Report {
                 .map(|status| format!("{} {}", count(status), status.name())),
         );
         let warnings: usize = self.checks.iter().map(|check| check.warnings.len()).sum();
-        counts.extend((warnings > 0).then(|| counted(warnings, "warning")));
+        if warnings > 0 {
+            counts.push(counted(warnings, "warning"));
+        }
         counts.join(", ")
     }
 
@@ -179,13 +181,13 @@ pub struct Speed {
     pub host: String,
     /// The card's name and PCI address where NVML tells them, or else such as `cpu`.
     pub card: String,
-    /// Of matrix products.
+    /// The speed of matrix products in `f32`.
     pub f32_gflops: f64,
-    /// The same, on a GPU that has that type.
+    /// Their speed in `bf16`, on a GPU that has that type.
     pub bf16_gflops: Option<f64>,
-    /// From host memory that is not pinned.
+    /// The speed of copies from host memory that is not pinned.
     pub to_device_bytes_per_second: f64,
-    /// To such memory.
+    /// The speed of copies to host memory that is not pinned.
     pub from_device_bytes_per_second: f64,
 }
 
@@ -205,10 +207,10 @@ pub struct Loading {
     pub batches_per_second: f64,
     /// The most that the whole process held in memory meanwhile, if the system tells.
     pub peak_rss_bytes: Option<u64>,
-    /// From object storage: the requests meanwhile.
+    /// The requests to object storage during the check.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub requests: Option<u64>,
-    /// Their bytes.
+    /// The bytes that those requests fetched.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fetched_bytes: Option<u64>,
     /// The share of the bytes read that took no request, from 0 to 1.

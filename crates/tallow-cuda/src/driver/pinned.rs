@@ -21,7 +21,7 @@ const BUFFER_BYTES: usize = 8 << 20;
 pub(super) struct Pinned {
     device: CudaDevice,
     stream: Arc<CudaStream>,
-    /// Of `u64`, so that it is aligned for every type.
+    /// Its elements are `u64`, so that it is aligned for every type.
     buffer: PinnedHostSlice<u64>,
     /// Waiting for it sleeps, where waiting for a stream spins.
     copied: CudaEvent,

@@ -15,8 +15,8 @@ pub(crate) struct Kernel<'a, C, V> {
     columns: Vec<C>,
     values: Vec<V>,
     deltas: Vec<f32>,
-    /// By column. All zero between rows.
-    of_source: Vec<f32>,
+    /// The source row's value in each column. All are zero between rows.
+    source_by_column: Vec<f32>,
 }
 
 impl<'a, C: Column, V: Value> Kernel<'a, C, V> {
@@ -27,7 +27,7 @@ impl<'a, C: Column, V: Value> Kernel<'a, C, V> {
             columns: vec![C::zeroed(); most],
             values: vec![V::zeroed(); most],
             deltas: vec![0.0; most],
-            of_source: vec![0.0; subset.keeps.len()],
+            source_by_column: vec![0.0; subset.keeps.len()],
         }
     }
 
@@ -64,25 +64,25 @@ impl<'a, C: Column, V: Value> Kernel<'a, C, V> {
     #[inline(always)]
     fn subtract(
         &mut self,
-        of_target: usize,
+        target_entries: usize,
         kept: usize,
         widen: impl Fn(&[V], &mut [f32]),
     ) -> &[f32] {
         let padded = kept.next_multiple_of(LANES);
         self.values[kept..][..LANES].fill(V::zeroed());
         widen(&self.values[..padded], &mut self.deltas[..padded]);
-        let (targets, sources) = self.deltas[..kept].split_at_mut(of_target);
-        let (target_columns, source_columns) = self.columns[..kept].split_at(of_target);
-        let of_source = &mut self.of_source[..];
-        assert!(of_source.len() >= U16_COLUMNS);
+        let (targets, sources) = self.deltas[..kept].split_at_mut(target_entries);
+        let (target_columns, source_columns) = self.columns[..kept].split_at(target_entries);
+        let source_by_column = &mut self.source_by_column[..];
+        assert!(source_by_column.len() >= U16_COLUMNS);
         for (column, value) in source_columns.iter().zip(&*sources) {
-            of_source[column.index()] = *value;
+            source_by_column[column.index()] = *value;
         }
         for (column, value) in target_columns.iter().zip(targets) {
-            *value -= std::mem::take(&mut of_source[column.index()]);
+            *value -= std::mem::take(&mut source_by_column[column.index()]);
         }
         for (column, value) in source_columns.iter().zip(sources) {
-            *value = -std::mem::take(&mut of_source[column.index()]);
+            *value = -std::mem::take(&mut source_by_column[column.index()]);
         }
         &self.deltas[..padded]
     }

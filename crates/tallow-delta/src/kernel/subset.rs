@@ -6,7 +6,7 @@ use super::limits::WINDOW_WORDS;
 pub(crate) struct Subset {
     /// By column: 1 if it is in the subset, else 0.
     pub(super) keeps: Vec<u8>,
-    /// The same as a bitmap, of the columns that a `u16` holds.
+    /// `keeps` as a bitmap, for the columns that a `u16` can number.
     #[cfg(target_arch = "x86_64")]
     pub(super) bits: Vec<u16>,
     /// Each gene and its place in the order given, sorted by gene so that memory is read forward.

@@ -102,9 +102,8 @@ impl Bucket {
         };
         let reply = self.patiently(head).await?;
         // A web server may answer with a page of its own for a folder, or for what is missing.
-        let kind =
-            reply.attributes.get(&Attribute::ContentType).filter(|_| self.service == Service::Web);
-        if kind.is_some_and(|kind| kind.starts_with("text/html")) {
+        let kind = reply.attributes.get(&Attribute::ContentType);
+        if self.service == Service::Web && kind.is_some_and(|kind| kind.starts_with("text/html")) {
             return Err(Fault::lasting(ErrorKind::NotFound, "it is a web page"));
         }
         Ok(Version::from(&reply.meta))
@@ -147,7 +146,8 @@ impl Bucket {
         buffers: &'static Buffers,
     ) -> Result<Buffer, Fault> {
         let length = bytes.end - bytes.start;
-        let options = GetOptions::new().with_range(Some(bytes).filter(|_| length < version.size));
+        let range = if length < version.size { Some(bytes) } else { None };
+        let options = GetOptions::new().with_range(range);
         let reply = self.store.get_opts(key, options).await.map_err(|error| self.fault(&error))?;
         if Version::from(&reply.meta) != *version {
             return Err(Fault::changed());

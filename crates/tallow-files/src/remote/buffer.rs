@@ -46,7 +46,7 @@ impl Buffers {
         let fits = |room: &Room| length <= room.map.len() && room.used_bytes < 2 * length;
         let place = spare.iter().rposition(fits);
         if place.is_none() {
-            // So that those of a size that is no longer wanted go in time.
+            // Each miss frees a buffer, so that sizes which are no longer wanted do not pile up.
             spare.pop();
         }
         Some(spare.swap_remove(place?))

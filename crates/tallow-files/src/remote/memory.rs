@@ -37,7 +37,7 @@ impl Piece {
 /// An object's identity, and a piece's first byte.
 type Place = (u128, u64);
 
-/// Who keeps a new piece.
+/// Whether the cache or the caller keeps a new piece alive.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Keeper {
     /// Until newer ones push it out.
@@ -49,7 +49,7 @@ pub(super) enum Keeper {
 pub(super) struct Memory {
     /// No two that are alive overlap.
     pieces: BTreeMap<Place, Weak<Piece>>,
-    /// At this many, those that are gone are cleared away.
+    /// At this many entries, those of pieces that have been freed are removed.
     sweep_at: usize,
     /// The oldest first.
     kept: VecDeque<Arc<Piece>>,
@@ -93,7 +93,7 @@ impl Memory {
         pieces
     }
 
-    /// One that has failed is forgotten, so that a later read tries again.
+    /// The piece that holds this byte. A failed piece is forgotten, so that a later read tries again.
     pub(super) fn holding(&mut self, object: u128, byte: u64) -> Option<Arc<Piece>> {
         let (&place, piece) = self.pieces.range((object, 0)..=(object, byte)).next_back()?;
         let piece = piece.upgrade().filter(|piece| !matches!(piece.outcome.get(), Some(Err(_))));

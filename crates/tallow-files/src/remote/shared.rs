@@ -24,7 +24,7 @@ pub(super) struct Shared {
     pub(super) started: SystemTime,
     pub(super) runtime: Runtime,
     pub(super) settings: Settings,
-    /// One for each piece that is being loaded.
+    /// Limits how many pieces are loaded at once.
     pub(super) turns: Semaphore,
     buckets: Mutex<HashMap<String, Arc<Bucket>>>,
     pub(super) catalog: Mutex<Catalog>,

@@ -86,7 +86,7 @@ impl<'a> Heads<'a> {
         self.problem.query_blocks(most_queries.clamp(1, MOST_BLOCK_QUERIES))
     }
 
-    /// One at least, so that no product is empty.
+    /// How many keys a block of queries sees: at least one, so that no product is empty.
     fn keys_seen(&self, block: &Range<usize>) -> usize {
         self.problem.keys_seen_by(block.end - 1).max(1)
     }
@@ -132,7 +132,7 @@ fn by_token(problem: &Problem, x: &Tensor) -> Result<Tensor> {
     x.reshape((batch, length, width / problem.head_width, problem.head_width))
 }
 
-/// From the inputs to one of [`Heads`].
+/// Makes the queries, keys or values of [`Heads`] from the operation's inputs.
 fn enter(problem: &Problem, role: usize, inputs: &[Tensor]) -> Result<Tensor> {
     let own = by_token(problem, &widen(&problem.view(role, inputs)?)?)?;
     let own = turn(problem, role, own, Turn::Forward)?.transpose(1, 2)?;

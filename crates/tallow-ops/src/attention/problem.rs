@@ -14,7 +14,7 @@ pub(crate) struct Settings {
     pub(crate) is_causal: bool,
     pub(crate) scale: Option<f64>,
     pub(crate) rotary: Option<Rotary>,
-    /// Of the queries, and of the keys.
+    /// The segment ids of the queries, and those of the keys.
     pub(crate) segments: Option<[Tensor; 2]>,
 }
 

@@ -314,7 +314,7 @@ impl<'a> Task<'a> {
 
     /// Queries are scaled, and they and the keys rotated.
     fn turn(&self, role: usize, head: &mut [f32], turn: Turn) {
-        let rotary = self.problem.settings.rotary.as_ref().filter(|_| role != VALUES);
+        let rotary = if role == VALUES { None } else { self.problem.settings.rotary.as_ref() };
         vectorised!({
             if role == QUERIES {
                 math::scale(head, self.problem.scale() as f32);

@@ -20,9 +20,9 @@ impl Segments {
 
 pub(super) struct Mask<'a> {
     problem: &'a Problem,
-    /// Of the queries, and of the keys.
+    /// The segment ids of the queries, and those of the keys.
     segments: Option<[&'a [i64]; 2]>,
-    /// From each segment's first key to its last.
+    /// For each segment, the range from its first key to its last.
     extents: HashMap<i64, Range<usize>>,
 }
 

@@ -2,7 +2,7 @@
 
 /// Numbers in a cache line.
 pub(super) const LINE: usize = 16;
-/// Of rows that lie far apart, this many are on their way.
+/// Where rows lie far apart, this many are prefetched.
 pub(crate) const ROWS_AHEAD: usize = 16;
 
 /// Starts to bring a line into the first-level cache, or only into the second, which can have more

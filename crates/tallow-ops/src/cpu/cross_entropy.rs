@@ -55,7 +55,7 @@ impl CrossEntropy {
 
 struct Exponentiated {
     loss: f32,
-    /// Of the row's exponentials.
+    /// The sum of the row's exponentials.
     total: f32,
 }
 

@@ -46,7 +46,7 @@ fn convert<From: WithDType, To: WithDType + Default>(
 /// A float of 16 bits. The two slices of each call are of one length.
 pub(super) trait Half: WithDType + Default {
     fn widen(narrow: &[Self], wide: &mut [f32]);
-    /// To the nearest, and of two to the even one.
+    /// Rounds to the nearest, with ties to even.
     fn round(wide: &[f32], narrow: &mut [Self]);
 }
 

@@ -5,7 +5,7 @@ use tallow_cuda::{Kernel, Source};
 
 use super::trial::{Inputs, Trial};
 use super::{Cuda, Grid, PRELUDE, arguments};
-use crate::adamw::adamw_step_all;
+use crate::adamw::adamw_step;
 use crate::adamw_update::{AdamWParameter, CLIPPING_EPS, Update};
 
 static SOURCE: Source = Source { name: "adamw.cu", parts: &[PRELUDE, include_str!("adamw.cu")] };
@@ -178,7 +178,7 @@ fn try_kernels(inputs: &Inputs) -> Result<Vec<Tensor>> {
         is_decayed: true,
     });
     let params = ParamsAdamW { lr: 0.5, weight_decay: 0.5, ..ParamsAdamW::default() };
-    let mut tensors = vec![adamw_step_all(&Vec::from_iter(parameters), Some(1.0), &params, 1)?];
+    let mut tensors = vec![adamw_step(&Vec::from_iter(parameters), Some(1.0), &params, 1)?];
     for Owned { weight, master, moments: [first, second], .. } in owned {
         tensors.extend([weight, master, first, second].map(Var::into_inner));
     }

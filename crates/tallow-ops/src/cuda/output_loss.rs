@@ -14,7 +14,7 @@ use crate::tensors::as_rows;
 
 /// With GPT-2's ids in half precision that is over 2,000 rows, enough for a product's full speed.
 const MOST_CHUNK_BYTES: usize = 256 << 20;
-/// Of cuBLAS's kernels.
+/// The rows in a tile of cuBLAS's kernels.
 const TILE_ROWS: usize = 128;
 
 /// The gradients of the sum of the losses, in `f32`, for the inputs that want one.

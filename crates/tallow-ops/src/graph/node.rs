@@ -28,7 +28,7 @@ pub(crate) struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    /// That of the first output.
+    /// The gradient of the first output.
     pub(crate) fn gradient(&self) -> Result<&Tensor> {
         self.gradients[0].as_ref().context("an operation's result has no gradient")
     }
@@ -122,7 +122,7 @@ impl Node {
         Ok(())
     }
 
-    /// They come last input first.
+    /// The gradients come in reverse order: the last input's is first.
     pub(super) fn next_input_gradient(&self) -> Result<Tensor> {
         let gradient = lock(&self.outbox).get_mut(&thread::current().id()).and_then(Vec::pop);
         gradient.context("a gradient is missing")

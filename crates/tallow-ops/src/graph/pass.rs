@@ -37,8 +37,11 @@ pub(super) fn is_running() -> bool {
 
 /// Keeps a variable's gradient if [`backward`] is running. Any other is given back, for candle.
 pub(super) fn intercept(input: &Tensor, gradient: Tensor) -> Result<Option<Tensor>> {
+    if !input.is_variable() {
+        return Ok(Some(gradient));
+    }
     INTERCEPTED.with_borrow_mut(|intercepted| {
-        let Some(intercepted) = intercepted.as_mut().filter(|_| input.is_variable()) else {
+        let Some(intercepted) = intercepted.as_mut() else {
             return Ok(Some(gradient));
         };
         let sum = match intercepted.remove(input) {

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use candle_core::{DType, Device, Module, Result, Tensor, Var};
 use tallow_ops::{
-    Attention, Embedding, Linear, RmsNorm, Rotary, adamw_step_all, backward, cross_entropies,
+    Attention, Embedding, Linear, RmsNorm, Rotary, adamw_step, backward, cross_entropies,
     cross_entropy, gelu, on_plain_path, synchronize,
 };
 
@@ -57,7 +57,7 @@ impl Model {
         let gradients = backward(loss)?;
         let parameters =
             self.trained.iter().map(|one| one.with(gradients.get(&one.weight).unwrap(), true));
-        adamw_step_all(&Vec::from_iter(parameters), Some(1.0), &PARAMS, 1).map(drop)
+        adamw_step(&Vec::from_iter(parameters), Some(1.0), &PARAMS, 1).map(drop)
     }
 
     fn weights(&self) -> Vec<Vec<f64>> {

@@ -2,7 +2,7 @@
 
 use candle_core::{DType, Result, Tensor, Var};
 use candle_nn::ParamsAdamW;
-use tallow_ops::{AdamWParameter, adamw_step_all, on_plain_path};
+use tallow_ops::{AdamWParameter, adamw_step, on_plain_path};
 
 use crate::{device, flat, numbers, on_device};
 
@@ -98,8 +98,7 @@ fn by_us() -> Result<(Vec<Trained>, f64)> {
         let parameters = all.iter().zip(&gradients);
         let parameters = parameters
             .map(|(one, gradient)| one.with(gradient, gradient.elem_count().is_multiple_of(2)));
-        norm =
-            flat(&adamw_step_all(&Vec::from_iter(parameters), Some(MAX_NORM), &PARAMS, step)?)[0];
+        norm = flat(&adamw_step(&Vec::from_iter(parameters), Some(MAX_NORM), &PARAMS, step)?)[0];
     }
     Ok((all, norm))
 }

@@ -1,8 +1,8 @@
 use candle_core::{DType, Device, Module, Result, Tensor, Var};
 use candle_nn::ParamsAdamW;
 use tallow_ops::{
-    Attention, Embedding, LayerNorm, Linear, Rotary, adamw_step, cross_entropy, gelu, softmax,
-    swiglu,
+    AdamWParameter, Attention, Embedding, LayerNorm, Linear, Rotary, adamw_step, cross_entropy,
+    gelu, softmax, swiglu,
 };
 
 use crate::{ids, numbers};
@@ -60,7 +60,15 @@ fn attention_says_what_does_not_fit() {
 #[test]
 fn a_step_on_shared_or_narrow_tensors_is_refused() {
     let step = |[weight, first, second]: [&Var; 3]| {
-        adamw_step(weight, [first, second], &floats(&[2]), None, &ParamsAdamW::default(), 1)
+        let gradient = &floats(&[2]);
+        let parameter = AdamWParameter {
+            weight,
+            master: None,
+            moments: [first, second],
+            gradient,
+            is_decayed: true,
+        };
+        adamw_step(&[parameter], None, &ParamsAdamW::default(), 1)
     };
     let [a, b, half] = [DType::F32, DType::F32, DType::BF16]
         .map(|dtype| Var::zeros(2, dtype, &Device::Cpu).unwrap());

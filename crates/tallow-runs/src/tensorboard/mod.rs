@@ -70,7 +70,7 @@ impl EventFiles {
                     file.commit()?;
                     file = files.resume(timestamp_ms, step)?;
                 }
-                // They are known already.
+                // The params have been collected already.
                 Entry::Param { .. } => {}
                 entry => files.write(entry, &mut file)?,
             }

@@ -26,7 +26,9 @@ pub(super) fn cards(
     let card = |(number, folder): (u64, PathBuf)| {
         let device = folder.join("device");
         let [found, model] = pci::ids(&device);
-        found.filter(|&found| found == vendor)?;
+        if found != Some(vendor) {
+            return None;
+        }
         let event = text(device.join("uevent")).unwrap_or_default();
         let version = |module| text(root.join("sys/module").join(module).join("version"));
         let identity = Device {
@@ -95,9 +97,9 @@ impl Sensors {
         count(self.folder.as_ref()?.join(file))
     }
 
-    /// From microwatts, to the milliwatt.
+    /// Reads a file of microwatts, and gives watts with three decimals.
     pub(super) fn watts(&self, file: &str) -> Option<f64> {
-        Some(to_milliwatts(self.count(file)? as f64 / 1e6))
+        Some(rounded_watts(self.count(file)? as f64 / 1e6))
     }
 
     pub(super) fn celsius(&self, labels: &[&str]) -> Option<f64> {
@@ -106,7 +108,7 @@ impl Sensors {
     }
 }
 
-pub(super) fn to_milliwatts(watts: f64) -> f64 {
+pub(super) fn rounded_watts(watts: f64) -> f64 {
     (watts * 1e3).round() / 1e3
 }
 

@@ -51,10 +51,13 @@ impl Clients {
         let mut clients = HashMap::new();
         self.files.retain(|path| {
             let Some(info) = text(path) else { return false };
-            let id = field(&info, "drm-client-id:")
-                .filter(|_| field(&info, "drm-pdev:") == Some(&self.pci_address));
+            if field(&info, "drm-pdev:") != Some(&self.pci_address) {
+                return false;
+            }
+            let Some(id) = field(&info, "drm-client-id:") else { return false };
             let nanoseconds = self.started.elapsed().as_nanos() as u64;
-            id.map(|id| clients.insert(id.to_owned(), Client::parse(&info, nanoseconds))).is_some()
+            clients.insert(id.to_owned(), Client::parse(&info, nanoseconds));
+            true
         });
         if is_searching {
             self.next_search = start + (start.elapsed() * SEARCH_SHARE).min(MOST_BETWEEN_SEARCHES);
@@ -64,7 +67,10 @@ impl Clients {
         let busy = self.before.as_ref().map(|before| busiest_engine(before, &clients));
         self.before = Some(clients);
         let Some(busy) = busy else { return Ok(None) };
-        patch(move |device| (device.memory_used_bytes, device.utilization_percent) = (used, busy))
+        patch(move |device| {
+            device.memory_used_bytes = used;
+            device.utilization_percent = busy;
+        })
     }
 
     fn candidates(&self) -> Vec<PathBuf> {
@@ -72,10 +78,9 @@ impl Clients {
         for (_, process) in numbered(&self.proc, "", "") {
             for (number, info) in numbered(&process.join("fdinfo"), "", "") {
                 let target = process.join(format!("fd/{number}")).read_link().ok();
-                files.extend(
-                    Some(info)
-                        .filter(|_| target.is_none_or(|target| target.starts_with("/dev/dri"))),
-                );
+                if target.is_none_or(|target| target.starts_with("/dev/dri")) {
+                    files.push(info);
+                }
             }
         }
         files

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::drm::{self, Card, percent, to_milliwatts};
+use super::drm::{self, Card, percent, rounded_watts};
 use super::drm_clients::Clients;
 use super::pci;
 use crate::files::count;
@@ -83,7 +83,7 @@ fn watts((then, before): &Energy, (now, after): &Energy) -> Option<f64> {
     let mut changes =
         before.iter().zip(after).filter_map(|(&before, &after)| after?.checked_sub(before?));
     let microjoules = changes.find(|&change| change > 0)?;
-    Some(to_milliwatts(microjoules as f64 / 1e6 / (*now - *then).as_secs_f64()))
+    Some(rounded_watts(microjoules as f64 / 1e6 / (*now - *then).as_secs_f64()))
 }
 
 #[cfg(test)]

@@ -24,7 +24,7 @@ self_cell::self_cell! {
     }
 }
 
-/// One card's.
+/// Listens for one card's Xid errors.
 pub(super) struct Xids {
     nvml: Arc<Nvml>,
     index: u32,

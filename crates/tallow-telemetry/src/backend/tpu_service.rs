@@ -60,7 +60,9 @@ async fn read(address: SocketAddr) -> Result<Outcome, Box<dyn Error>> {
             Err(cause) => failure = Some(cause),
         }
     }
-    if let Some(cause) = failure.filter(|_| readings.is_empty()) {
+    if readings.is_empty()
+        && let Some(cause) = failure
+    {
         return Err(cause);
     }
     Ok(Ok(Some(Box::new(move |_, devices| {
@@ -80,7 +82,9 @@ fn assign(devices: &mut [Device], values: &[(i64, f64)], write: Write) {
             || values.iter().find(|&&(id, _)| id == place as i64),
             |span| values.get(place / span),
         );
-        value.inspect(|&&(_, value)| write(device, value));
+        if let Some(&(_, value)) = value {
+            write(device, value);
+        }
     }
 }
 

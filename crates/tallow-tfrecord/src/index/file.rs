@@ -12,7 +12,7 @@ use super::signature::{Signature, Wanted};
 use crate::frame;
 
 const FORMAT: Format = Format::new("record index", *b"TLWINDEX", 2);
-/// With the number of shards.
+/// The format's header, followed by the number of shards.
 const HEAD_BYTES: usize = Format::HEADER_BYTES + 8;
 const ROW_BYTES: usize = 6 * 8;
 const MAX_SHARDS: u64 = 1 << 24;
@@ -24,7 +24,7 @@ struct Row {
     records: u64,
     compression: u8,
     checksum: u32,
-    /// Of its entries, in the file.
+    /// Where the shard's entries begin in the index file.
     offset: u64,
 }
 
@@ -47,12 +47,12 @@ impl IndexFile {
         let mut head = vec![0; file.size().min(HEAD_BYTES as u64) as usize];
         file.read_at(0, &mut head).at(path, "read")?;
         let version = FORMAT.check_header(path, &head)?;
-        let rows =
-            read_table(&file, &head).filter(|_| version == 2).ok_or_else(|| Error::WrongKind {
-                path: path.into(),
-                expected: "a record index".into(),
-                found: "one that is damaged or cut short".into(),
-            })?;
+        let rows = if version == 2 { read_table(&file, &head) } else { None };
+        let rows = rows.ok_or_else(|| Error::WrongKind {
+            path: path.into(),
+            expected: "a record index".into(),
+            found: "one that is damaged or cut short".into(),
+        })?;
         Ok(Self { file, rows })
     }
 
@@ -107,17 +107,19 @@ impl IndexFile {
     fn read(&self, row: &Row, max_record_bytes: u64) -> Option<Index> {
         let mut entries = vec![[0; ENTRY_BYTES]; row.records as usize];
         self.file.read_at(row.offset, entries.as_flattened_mut()).ok()?;
-        let is_sound = frame::checksum(entries.as_flattened()) == row.checksum;
+        if frame::checksum(entries.as_flattened()) != row.checksum {
+            return None;
+        }
         Index::from_stored(row.compression, entries, row.signature.size, max_record_bytes)
-            .filter(|_| is_sound)
     }
 }
 
 /// `None` unless the table is sound, and its entries fill the rest of the file.
 fn read_table(file: &StoredFile, head: &[u8]) -> Option<Vec<Row>> {
     let shards = u64::from_le_bytes(head.get(Format::HEADER_BYTES..)?.try_into().ok()?);
-    let shards =
-        Some(shards).filter(|&shards| shards <= MAX_SHARDS.min(file.size() / ROW_BYTES as u64))?;
+    if shards > MAX_SHARDS.min(file.size() / ROW_BYTES as u64) {
+        return None;
+    }
     let mut bytes = vec![0; HEAD_BYTES + shards as usize * ROW_BYTES + 4];
     file.read_at(0, &mut bytes).ok()?;
     let (table, checksum) = bytes.split_last_chunk()?;
@@ -144,7 +146,7 @@ pub(super) fn check_replaceable(path: &Path) -> Result<(), Error> {
     FORMAT.check_replaceable(path)
 }
 
-/// Of the shards that have an index.
+/// Writes an index file for those of the shards that have an index.
 pub(super) fn write<'a>(
     path: &Path,
     shards: impl Iterator<Item = &'a Wanted> + Clone,

@@ -144,7 +144,7 @@ fn copy(checkpoint: &Path, place: &Path) -> Result<(), Error> {
         .try_for_each(|(name, file)| tallow_files::copy(&file, &copy.join(name)))?)
 }
 
-/// Only a checkpoint's own files.
+/// Removes a checkpoint's own files, and leaves any others.
 fn remove(copy: &Path) -> Result<(), Error> {
     let tensors = tallow_files::walk(copy, |path| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();

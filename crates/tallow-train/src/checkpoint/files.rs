@@ -9,7 +9,7 @@ pub(super) fn of_state(kind: &str, number: usize) -> String {
     format!("{kind}-{number}.safetensors")
 }
 
-/// For states of these kinds, in order.
+/// The file names for states of these kinds, in order.
 pub(super) fn of_states<'a>(kinds: impl Iterator<Item = &'a str>) -> Result<Vec<String>, Error> {
     let kinds: Vec<_> = kinds.collect();
     if let Some(kind) = kinds.iter().find(|kind| !is_kind(kind)) {

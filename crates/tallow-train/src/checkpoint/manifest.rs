@@ -73,7 +73,7 @@ impl Manifest {
         Ok(tallow_files::write_atomically(path, text.as_bytes())?)
     }
 
-    /// With its checksum, which stands for the whole checkpoint.
+    /// Gives the manifest and its checksum, which identifies the whole checkpoint.
     pub(super) fn read(folder: &Path) -> Result<(Self, u32), Error> {
         let path = folder.join(MANIFEST);
         let bytes = tallow_files::read_bounded(&path, MAX_BYTES)?;

@@ -58,9 +58,14 @@ impl Pruner {
         for path in older.iter().rev() {
             match loss_of(path) {
                 Ok(loss) => {
-                    candidates.extend(loss.filter(|&loss| loss <= to_beat).map(|loss| (loss, path)))
+                    if let Some(loss) = loss
+                        && loss <= to_beat
+                    {
+                        candidates.push((loss, path));
+                    }
                 }
-                Err(error) => best.extend((!is_damage(&error)).then_some(path)),
+                Err(error) if is_damage(&error) => {}
+                Err(_) => best.push(path),
             }
         }
         candidates.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -91,7 +96,7 @@ impl Pruner {
     }
 }
 
-/// Only a checkpoint's own files. The manifest, which names them, goes last.
+/// Removes only a checkpoint's own files. The manifest, which names them, goes last.
 fn remove(checkpoint: &Path) {
     let names: Vec<_> = match Manifest::read(checkpoint) {
         Ok((manifest, _)) => manifest.files.into_keys().collect(),

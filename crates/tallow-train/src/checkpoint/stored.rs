@@ -12,10 +12,10 @@ use super::snapshot::state_error;
 use crate::tensor_file::Contents;
 use crate::{Error, Parameters, State};
 
-/// One whose checksums hold, in the host's memory.
+/// A checkpoint whose checksums hold, in the host's memory.
 pub(super) struct Stored {
     path: PathBuf,
-    /// Stands for all of it, and is not 0.
+    /// Identifies the whole checkpoint, and is never 0.
     pub(super) identity: u64,
     manifest: Manifest,
     files: BTreeMap<String, Contents>,
@@ -31,7 +31,7 @@ impl Stored {
         Ok(Self { path: path.into(), identity: u64::from(crc32) + 1, manifest, files })
     }
 
-    /// All of it, or nothing if some of it does not fit.
+    /// Loads the whole checkpoint, or nothing if some of it does not fit.
     pub(super) fn load<S: DeserializeOwned>(
         &self,
         parameters: &Parameters,

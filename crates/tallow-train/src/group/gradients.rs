@@ -10,14 +10,14 @@ const BUFFER_NUMBERS: usize = 16 << 20;
 
 /// What all ranks bring to a step.
 struct Tally {
-    /// For each parameter, how many have a gradient.
+    /// For each parameter, how many ranks have a gradient.
     holders: Vec<f64>,
     mean: Mean,
 }
 
 #[derive(Clone, Copy)]
 struct Mean {
-    /// This rank's.
+    /// This rank's share of all ranks' weight.
     share: f64,
     /// Some rank has `f32` gradients for weights in half precision, so every rank gets those.
     stays_wide: bool,
@@ -48,9 +48,11 @@ impl Group {
         }
         self.agree_on_layout(parameters)?;
         let named = parameters.unfrozen();
-        // With no weight the loss is the mean of nothing, whose gradient may be NaN.
-        let own: Vec<_> =
-            named.iter().map(|(_, var)| gradients.remove(var).filter(|_| weight > 0.0)).collect();
+        let mut own: Vec<_> = named.iter().map(|(_, var)| gradients.remove(var)).collect();
+        if weight == 0.0 {
+            // With no weight the loss is the mean of nothing, whose gradient may be NaN.
+            own.fill(None);
+        }
         let Tally { holders, mean } = self.tally(&named, &own, weight)?;
         let unreached = named.iter().zip(&holders).filter(|&(_, &holders)| holders == 0.0);
         self.agree_on_new_values(parameters, &unreached.map(|((name, _), _)| name).collect())?;

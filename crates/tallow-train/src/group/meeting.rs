@@ -21,7 +21,7 @@ const PROTOCOL: u64 = u64::from_le_bytes(*b"tallow\0\x01");
 /// torchrun holds `MASTER_PORT`, and jobs that share a machine usually count up from it.
 const PORT_OFFSET: u16 = 1000;
 const DEFAULT_SECONDS: u32 = 300;
-/// For one attempt to connect, and for a caller's greeting.
+/// The time allowed for one attempt to connect, and for a caller's greeting.
 const ATTEMPT: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_millis(20);
 

@@ -19,7 +19,7 @@ const CHUNK_NUMBERS: usize = 1 << 16;
 pub(super) struct Star {
     shard: Shard,
     local_rank: usize,
-    /// By the rank at the far end.
+    /// The connections, by the rank at the far end.
     peers: BTreeMap<usize, TcpStream>,
 }
 

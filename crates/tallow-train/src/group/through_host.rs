@@ -7,7 +7,7 @@ use tallow_loader::Shard;
 
 use super::Collective;
 
-/// In a build without NCCL.
+/// Wraps every group's engine in a build without NCCL.
 pub(super) struct ThroughHost<C> {
     host: C,
     has_warned: Cell<bool>,

@@ -56,9 +56,12 @@ impl Contents {
     }
 
     pub(crate) fn damaged(&self, cause: impl ToString) -> Error {
-        let cause = tallow_files::identify(&self.bytes)
-            .filter(|_| SafeTensors::read_metadata(&self.bytes).is_err())
-            .map_or(cause.to_string(), |kind| format!("it is {kind}"));
+        let cause = match tallow_files::identify(&self.bytes) {
+            Some(kind) if SafeTensors::read_metadata(&self.bytes).is_err() => {
+                format!("it is {kind}")
+            }
+            _ => cause.to_string(),
+        };
         Error::Damaged { path: self.path.clone(), cause }
     }
 
@@ -120,7 +123,7 @@ impl Contents {
         Error::unless_fitting(&self.path, differences)
     }
 
-    /// For variables that [fit](Self::check_fit).
+    /// Sets the variables, which must [fit](Self::check_fit), to the stored values.
     pub(crate) fn copy_into(&self, vars: &Named) -> Result<(), Error> {
         let stored = self.views()?;
         for (name, var) in vars {

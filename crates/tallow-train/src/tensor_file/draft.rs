@@ -47,7 +47,7 @@ impl Draft {
         Ok(())
     }
 
-    /// One tensor at a time.
+    /// Writes the file, with one tensor at a time in the host's memory.
     pub(crate) fn write(&self, path: &Path) -> Result<Checksum, Error> {
         let header =
             self.header().map_err(|problem| Error::State { path: path.into(), problem })?;

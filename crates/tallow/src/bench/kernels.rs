@@ -227,7 +227,7 @@ impl Bench {
                 gradient: &gradient,
                 is_decayed: true,
             };
-            tallow_ops::adamw_step_all(&[parameter], Some(1.0), &Default::default(), 1).map(drop)
+            tallow_ops::adamw_step(&[parameter], Some(1.0), &Default::default(), 1).map(drop)
         };
         Ok(Case { name: "AdamW with clipping", bytes, work: Box::new(work) })
     }

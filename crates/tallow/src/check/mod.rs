@@ -113,7 +113,9 @@ impl Arguments {
         let printed = print::summary(&report, output);
         // The verdict comes first: a closed pipe must not turn a failure into success.
         if let Some(check) = report.failures().next() {
-            written.err().inspect(|error| stderr::line("error", error));
+            if let Err(error) = written {
+                stderr::line("error", error);
+            }
             bail!("{} {} failed: {}", check.suite, check.name, check.detail);
         }
         written?;

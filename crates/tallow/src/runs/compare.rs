@@ -104,7 +104,7 @@ fn read(runs: &[RunInfo]) -> Result<Vec<Compared>> {
     runs.iter().map(read_one).collect()
 }
 
-/// One that has changed within a run counts too.
+/// A param that has changed within a run counts as differing too.
 fn differing_params(runs: &[Compared]) -> Vec<&String> {
     let keys = BTreeSet::from_iter(runs.iter().flat_map(|run| run.summary.params.keys()));
     let differs = |key: &&String| {

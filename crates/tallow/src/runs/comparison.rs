@@ -17,14 +17,14 @@ pub(super) struct Compared {
 
 pub(super) struct Comparison<'a> {
     pub(super) runs: &'a [Compared],
-    /// Those that differ.
+    /// The params that differ between the runs.
     pub(super) params: Vec<&'a String>,
     /// Losses first, and telemetry last.
     pub(super) metrics: Vec<&'a str>,
 }
 
 impl Comparison<'_> {
-    /// Each run's, if it has one.
+    /// Each run's series of this metric, if it has one.
     pub(super) fn series(&self, key: &str) -> impl Iterator<Item = Option<&Series>> {
         self.runs.iter().map(move |run| run.summary.metrics.get(key))
     }

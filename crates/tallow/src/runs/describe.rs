@@ -51,7 +51,7 @@ pub(super) fn extremes_of(whole: &Stretch) -> [Sample; 2] {
     whole.extremes.unwrap_or([whole.last; 2])
 }
 
-/// It comes after the output, which holds all that could be read.
+/// Call this after the output, so that all that could be read is printed first.
 pub(super) fn report_damage<'a>(summaries: impl IntoIterator<Item = &'a Summary>) -> Result<()> {
     let damage = summaries.into_iter().flat_map(|summary| &summary.damage);
     each_sound(damage.map(Err::<(), _>), Ok)

@@ -91,7 +91,7 @@ impl Arguments {
             }
         };
         each_sound(runs.iter().flat_map(points_of), |(point, run)| {
-            let run = Some(run).filter(|_| are_several);
+            let run = if are_several { Some(run) } else { None };
             if as_json { print_json(&point, run, output) } else { print_csv(&point, run, output) }
         })
     }

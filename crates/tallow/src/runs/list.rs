@@ -65,7 +65,9 @@ impl Arguments {
         }
         listed.sort_by(|(_, first), (_, second)| self.order(*first, *second));
         listed.iter().try_for_each(|run| self.print(run, output))?;
-        if let Some(metric) = self.sort.as_ref().filter(|_| !listed.is_empty()) {
+        if let Some(metric) = &self.sort
+            && !listed.is_empty()
+        {
             let is_known = listed.iter().any(|(_, value)| value.is_some());
             ensure!(is_known, "none of these runs has the metric {metric:?}");
         }

@@ -26,12 +26,12 @@ pub(super) struct Plot {
     /// The top row first.
     cells: Vec<Vec<Cell>>,
     steps: [u64; 2],
-    /// Of the values, or of their logarithms.
+    /// The range of the values, or of their logarithms.
     heights: [f64; 2],
     is_log: bool,
 }
 
-/// Each hides those before it.
+/// Where two fall on one cell, the later variant is drawn.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Cell {
     Empty,
@@ -72,7 +72,7 @@ impl Plot {
 
     fn row_of(&self, value: f64) -> Option<usize> {
         let [low, high] = self.heights;
-        // In halves, since a difference may overflow.
+        // The values are halved first, since their difference may overflow.
         let share = (high / 2.0 - self.height_of(value)? / 2.0) / (high / 2.0 - low / 2.0);
         let row = if high > low { (share * (ROWS - 1) as f64).round() as usize } else { ROWS / 2 };
         Some(row.min(ROWS - 1))

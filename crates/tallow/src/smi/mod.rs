@@ -113,7 +113,9 @@ impl Arguments {
                 output.text(&format!("listening on {url}\n"))?;
             }
             output.finish()?;
-            stop.map(|stop| stop.recv());
+            if let Some(stop) = stop {
+                let _ = stop.recv();
+            }
             return Ok(());
         }
         loop {

@@ -138,7 +138,8 @@ fn find_event(driver: &mut Driver, handle: Handle) -> Result<&mut Event> {
 
 fn time_of(driver: &mut Driver, event: Handle) -> Result<Instant> {
     let event = find_event(driver, event)?;
-    let Some(time) = event.recorded_at.filter(|_| event.has_timing) else {
+    let recorded_at = if event.has_timing { event.recorded_at } else { None };
+    let Some(time) = recorded_at else {
         fail!(InvalidHandle, "the event has no timing, or has not been recorded");
     };
     let clock = event.clock.clone();

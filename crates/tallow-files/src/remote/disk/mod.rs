@@ -38,7 +38,7 @@ pub(super) struct Disk {
 /// The part of some pages that lies in one segment's file.
 struct Stretch {
     object: Identity,
-    /// Of the object.
+    /// The range within the object.
     bytes: Range<u64>,
 }
 

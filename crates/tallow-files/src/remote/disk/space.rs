@@ -88,7 +88,9 @@ impl Space {
         let mut files = Vec::new();
         for entry in fs::read_dir(&self.folder)? {
             let entry = entry?;
-            if let Some(file) = entry.metadata().ok().filter(|_| is_segment(&entry)) {
+            if is_segment(&entry)
+                && let Ok(file) = entry.metadata()
+            {
                 files.push((file.modified()?, cost_of(file.len()), entry.path()));
             }
         }

@@ -240,7 +240,7 @@ impl<'a> Call<'a> {
                 self.problem.length(role),
                 self.problem.heads(role),
                 self.problem.settings.segments.as_ref().map(|segments| &segments[role]),
-                extents.filter(|_| role == owned),
+                if role == owned { extents } else { None },
                 tables.map(|[cos, _]| cos),
                 tables.map(|[_, sin]| sin)
             ])
