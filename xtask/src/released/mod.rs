@@ -21,6 +21,8 @@ const LINKED: &[&str] = &["crates", "fuzz", "xtask"];
 
 /// What the README's program takes for granted. The program itself goes in place of `PROGRAM`.
 const README_FRAME: &str = "\
+//! The README's program.
+
 use candle_core::{Device, Tensor};
 use tallow_go::{GoConfig, GoDataset};
 use tallow_train::{FusedAdamW, Parameters, Schedule};

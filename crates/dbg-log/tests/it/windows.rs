@@ -17,7 +17,7 @@ fn means_are_written_at_the_last_step_that_fed_them() {
     }
     log.add("test", 9);
     assert_eq!(sink.series("loss"), [(10, 5.0), (20, 15.5), (30, 25.5)]);
-    drop(log);
+    log.end().unwrap();
     assert_eq!(sink.series("loss")[3..], [(32, 31.5)]);
     assert_eq!([sink.series("val"), sink.series("test")], [[(25, 7.0)], [(32, 9.0)]]);
     assert_eq!(sink.status(), Some(Status::Finished));

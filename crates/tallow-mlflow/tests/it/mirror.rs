@@ -118,7 +118,7 @@ fn syncs_beside_the_live_run_and_a_resume_share_one_run() {
     });
     assert_has(&server, 30, "RUNNING");
     let id = run.id().unwrap().to_owned();
-    drop(run);
+    run.end().unwrap();
     assert_has(&server, 30, "FINISHED");
 
     let run = Run::resume(&id, 30, config(&dir, Some(server.client()))).unwrap();

@@ -75,7 +75,9 @@ fn a_server_that_is_restored_from_a_backup_gets_what_it_has_lost() {
     let sent = || sync(&server.client(), &info(&dir), |_, _| {}).unwrap().sent_points;
     assert_eq!(sent(), 20);
     let backup = server.state().runs.clone();
-    train(&Run::resume("run", 20, config(&dir, None)).unwrap(), 21..=50);
+    let run = Run::resume("run", 20, config(&dir, None)).unwrap();
+    train(&run, 21..=50);
+    run.end().unwrap();
     assert_eq!(sent(), 30);
 
     server.state().runs = backup;
@@ -111,7 +113,9 @@ fn an_older_copy_changes_nothing_and_one_that_goes_its_own_way_is_sent() {
     assert_has(&server, 40, "RUNNING");
     assert_eq!(sent(&dir), 0);
 
-    train(&Run::resume("run", 40, config(&older, None)).unwrap(), 41..=45);
+    let run = Run::resume("run", 40, config(&older, None)).unwrap();
+    train(&run, 41..=45);
+    run.end().unwrap();
     assert_eq!(sent(&older), 5);
     assert_has(&server, 45, "FINISHED");
 }
@@ -121,7 +125,9 @@ fn a_resume_reads_no_history() {
     let server = file_store();
     let dir = journalled(20);
     sync(&server.client(), &info(&dir), |_, _| {}).unwrap();
-    train(&Run::resume("run", 10, config(&dir, Some(server.client()))).unwrap(), 11..=30);
+    let run = Run::resume("run", 10, config(&dir, Some(server.client()))).unwrap();
+    train(&run, 11..=30);
+    run.end().unwrap();
     assert_eq!(server.only_run().metrics.len(), 40);
     assert!(!server.state().requests.iter().any(|head| head.contains("get-history")));
 }

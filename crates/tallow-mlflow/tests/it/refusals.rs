@@ -60,7 +60,9 @@ fn a_server_that_refuses_every_batch_has_nothing_set_aside() {
     let dir = journalled(30);
     let config = config(&dir, None);
     sync(&server.client(), &info(&dir), |_, _| {}).unwrap();
-    train(&Run::resume("run", 30, config).unwrap(), 31..=60);
+    let run = Run::resume("run", 30, config).unwrap();
+    train(&run, 31..=60);
+    run.end().unwrap();
     server.state().only_for = Some(("log-batch", Fault::bad_request()));
     sync(&server.client(), &info(&dir), |_, _| {}).unwrap_err();
     server.state().only_for = None;
@@ -79,7 +81,7 @@ fn a_key_that_breaks_the_file_store_costs_and_doubles_no_other_point() {
         run.add("loss/aux", 0);
         run.commit(step).unwrap();
     }
-    drop(run);
+    run.end().unwrap();
     let synced = sync(&server.client(), &info(&dir), |_, _| {}).unwrap();
     assert_eq!(synced.refused, 20);
     assert_has(&server, 20, "FINISHED");

@@ -27,9 +27,15 @@ fn train(run: &Run, lr: f64, first_step: u64, losses: &[f64]) {
 /// `slow` and `fast`, which was resumed after step 2 with another rate; and `broken`, of another experiment.
 fn with_runs() -> Folder {
     let folder = Folder::new();
-    train(&Run::start("go", "slow", config(&folder)).unwrap(), 0.001, 1, &[4.0, 3.5, 3.0]);
-    train(&Run::start("go", "fast", config(&folder)).unwrap(), 0.1, 1, &[4.0, 1.0, 9.0, 9.0]);
-    train(&Run::resume("fast", 2, config(&folder)).unwrap(), 0.01, 3, &[2.0]);
+    let run = Run::start("go", "slow", config(&folder)).unwrap();
+    train(&run, 0.001, 1, &[4.0, 3.5, 3.0]);
+    run.end().unwrap();
+    let run = Run::start("go", "fast", config(&folder)).unwrap();
+    train(&run, 0.1, 1, &[4.0, 1.0, 9.0, 9.0]);
+    run.end().unwrap();
+    let run = Run::resume("fast", 2, config(&folder)).unwrap();
+    train(&run, 0.01, 3, &[2.0]);
+    run.end().unwrap();
     let broken = Run::start("chess", "broken", config(&folder)).unwrap();
     train(&broken, 0.001, 1, &[0.5, f64::NAN]);
     broken.end_as(Status::Failed).unwrap();
@@ -100,7 +106,9 @@ fn export_takes_several_runs_and_can_give_superseded_points() {
 #[test]
 fn event_files_stay_within_the_logdir_whatever_the_run_is_called() {
     let folder = Folder::new();
-    train(&Run::start("go", "../a/b", config(&folder)).unwrap(), 0.1, 1, &[1.0, 2.0]);
+    let run = Run::start("go", "../a/b", config(&folder)).unwrap();
+    train(&run, 0.1, 1, &[1.0, 2.0]);
+    run.end().unwrap();
     let exported = &folder.json("runs export ../a/b --format tensorboard --out logdir")[0];
     let id = exported["id"].as_str().unwrap();
     assert_eq!(exported["folder"], format!("logdir/_a_b-{}", &id[16..]));
