@@ -1,22 +1,11 @@
-/// How a key's values in a window become one. A NaN among them makes all but `Last` NaN.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "the names say it")]
-pub enum Reduce {
-    #[default]
-    Mean,
-    Min,
-    Max,
-    Sum,
-    Last,
-}
+use crate::Reduce;
 
 /// One key's values in the current window.
 pub(crate) struct Accumulator {
     pub(crate) reduce: Reduce,
     count: u64,
     on_host: f64,
-    /// One for each device and type that values came in.
+    /// A running result for each device and type that tensors came in.
     #[cfg(feature = "candle")]
     pub(crate) on_devices: Vec<candle_core::Tensor>,
 }

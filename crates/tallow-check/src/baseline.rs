@@ -2,14 +2,14 @@
 
 use anyhow::{Result, bail, ensure};
 
-use crate::session::Skip;
+use crate::skip::Skip;
 use crate::{Report, Training};
 
 /// An earlier report to hold this run against.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Baseline {
-    /// That report.
+    /// The earlier report.
     pub report: Report,
     /// The share by which a suite's final loss may be higher. Default 0.1.
     pub loss_margin: f64,

@@ -7,7 +7,7 @@ use serde_json::json;
 use tallow_runs::RunStatus;
 
 use crate::batch::{self, Item};
-use crate::config::variable;
+use crate::environment::variable;
 use crate::messages::{
     CreatedExperiment, Done, ExperimentReply, Page, RunReply, WireMetric, pair_json, status_name,
 };
@@ -123,7 +123,9 @@ impl Client {
         self.all_pages(|token| {
             let mut body =
                 json!({"experiment_ids": [experiment_id], "filter": filter, "max_results": 1000});
-            token.inspect(|token| body["page_token"] = json!(token));
+            if let Some(token) = token {
+                body["page_token"] = json!(token);
+            }
             self.transport.call("mlflow/runs/search", Request::Post(&body))
         })
     }
@@ -209,9 +211,12 @@ impl Client {
     /// One request. When it is repeated, it is without the points that have arrived.
     pub(crate) fn send(&self, run_id: &str, items: &[Item]) -> Result<(), Error> {
         let mut is_retry = false;
-        self.transport.retrying(|| match std::mem::replace(&mut is_retry, true) {
-            false => self.send_once(run_id, items),
-            true => self.send_once(run_id, &self.without_retries().lacking(run_id, items)?),
+        self.transport.retrying(|| {
+            if is_retry {
+                return self.send_once(run_id, &self.without_retries().lacking(run_id, items)?);
+            }
+            is_retry = true;
+            self.send_once(run_id, items)
         })
     }
 
@@ -221,9 +226,9 @@ impl Client {
             .map(|Done {}| ())
     }
 
-    /// All but the points that the run has now.
+    /// The items without the points that the server's run has now.
     pub(crate) fn lacking(&self, run_id: &str, items: &[Item]) -> Result<Vec<Item>, Error> {
-        Stored::in_run(self.run(run_id)?).lacking(self, items)
+        Stored::in_run(self.run(run_id)?).lacking(items, |run_id, key| self.history(run_id, key))
     }
 
     pub(crate) fn without_retries(&self) -> Self {
@@ -236,7 +241,9 @@ impl Client {
         &self,
         fetch: impl Fn(Option<&str>) -> Result<Page<T>, Error>,
     ) -> Result<Vec<T>, Error> {
-        let (mut all, mut token, mut seen) = (Vec::new(), None, HashSet::new());
+        let mut all = Vec::new();
+        let mut token = None;
+        let mut seen = HashSet::new();
         loop {
             let Page { items, next_page_token } = fetch(token.as_deref())?;
             let is_last = next_page_token.is_empty() || items.is_empty();

@@ -72,7 +72,9 @@ impl Board {
         match outcome {
             Ok(None) => None,
             Ok(patch) => {
-                (slot.patch, slot.answered, slot.failure) = (patch, Some(Instant::now()), None);
+                slot.patch = patch;
+                slot.answered = Some(Instant::now());
+                slot.failure = None;
                 None
             }
             Err(cause) => {
@@ -141,19 +143,20 @@ impl Board {
 
     /// Adds one back end's devices with their fresh readings, and gives its problems.
     fn fill(&self, snapshot: &mut Snapshot, devices: &[Device], slots: &[Slot]) -> Vec<String> {
-        let (first, mut problems) = (snapshot.devices.len(), Vec::new());
+        let first = snapshot.devices.len();
+        let mut problems = Vec::new();
         snapshot.devices.extend_from_slice(devices);
         for slot in slots {
             let devices = &mut snapshot.devices[first..][slot.devices.clone()];
             let age = slot.answered.map(|at| at.elapsed());
             let is_fresh =
                 age.is_some_and(|age| age <= self.lifetime(slot) || slot.role == Role::Identity);
-            let problem = match slot.patch.as_ref().filter(|_| is_fresh) {
-                Some(patch) => {
+            let problem = match &slot.patch {
+                Some(patch) if is_fresh => {
                     patch(&mut snapshot.host, devices);
                     None
                 }
-                None => self.problem_without_reading(slot),
+                _ => self.problem_without_reading(slot),
             };
             for device in devices {
                 if slot.role == Role::Main {

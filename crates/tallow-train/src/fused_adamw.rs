@@ -1,12 +1,14 @@
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use candle_core::backprop::GradStore;
 use candle_core::{Tensor, Var};
 use candle_nn::ParamsAdamW;
 use serde_json::Value;
-use tallow_ops::{AdamWParameter, adamw_step_all};
+use tallow_ops::{AdamWParameter, adamw_step};
 
-use crate::moments::{KIND, Moments, Settings};
+use crate::moments::{FIRST, KIND, Moments, Settings};
+use crate::tensor_file::{Contents, Draft, Named};
 use crate::{Error, Parameters, Schedule, State, StateError};
 
 /// AdamW with a schedule and clipping, in one pass over each weight. On CUDA a step is a few launches.
@@ -18,8 +20,9 @@ pub struct FusedAdamW {
     parameters: Parameters,
     moments: BTreeMap<String, Moments>,
     undecayed: BTreeSet<String>,
+    may_lack_gradient: BTreeSet<String>,
     schedule: Schedule,
-    /// All but the learning rate.
+    /// The settings. Their learning rate is unused, since the schedule gives it.
     params: ParamsAdamW,
     max_norm: Option<f64>,
     steps: u64,
@@ -41,6 +44,7 @@ impl FusedAdamW {
             parameters: parameters.clone(),
             moments,
             undecayed: BTreeSet::new(),
+            may_lack_gradient: BTreeSet::new(),
             schedule,
             params: ParamsAdamW::default(),
             max_norm: None,
@@ -48,19 +52,19 @@ impl FusedAdamW {
         })
     }
 
-    /// In place of 0.9 and 0.999.
+    /// The decay rates of the two moments. Default: 0.9 and 0.999.
     pub fn with_betas(mut self, beta1: f64, beta2: f64) -> Self {
         self.params = ParamsAdamW { beta1, beta2, ..self.params };
         self
     }
 
-    /// In place of 10⁻⁸.
+    /// What is added to the step's denominator. Default: 10⁻⁸.
     pub fn with_eps(mut self, eps: f64) -> Self {
         self.params.eps = eps;
         self
     }
 
-    /// In place of 0.01.
+    /// The decoupled weight decay. Default: 0.01.
     pub fn with_weight_decay(mut self, weight_decay: f64) -> Self {
         self.params.weight_decay = weight_decay;
         self
@@ -71,6 +75,14 @@ impl FusedAdamW {
     pub fn without_decay(mut self, mut is_chosen: impl FnMut(&str, &Tensor) -> bool) -> Self {
         let chosen = self.moments.iter().filter(|(name, moments)| is_chosen(name, &moments.weight));
         self.undecayed.extend(chosen.map(|(name, _)| name.clone()));
+        self
+    }
+
+    /// Lets the chosen parameters go without a gradient, such as a head or an expert that only some
+    /// batches use. A step that has none for such a parameter leaves it and its moments as they are.
+    pub fn with_optional_gradients(mut self, mut is_chosen: impl FnMut(&str) -> bool) -> Self {
+        let chosen = self.moments.keys().filter(|name| is_chosen(name));
+        self.may_lack_gradient.extend(chosen.cloned());
         self
     }
 
@@ -86,18 +98,19 @@ impl FusedAdamW {
         self.schedule = schedule;
     }
 
-    /// How many are done.
+    /// How many steps are done.
     pub fn steps(&self) -> u64 {
         self.steps
     }
 
-    /// That of the next step.
+    /// The learning rate of the next step.
     pub fn learning_rate(&self) -> f64 {
         self.schedule.rate(self.steps)
     }
 
     /// Moves the weights, and gives the gradients' norm before clipping: a scalar that stays on the
-    /// device. A parameter that has no gradient and is not frozen is an error, and then none moves.
+    /// device. A missing gradient is an error, and then no weight moves, unless the parameter is
+    /// frozen or its gradient is [optional](Self::with_optional_gradients).
     pub fn step(&mut self, gradients: &GradStore) -> Result<Tensor, Error> {
         self.check_settings()?;
         let found = self.gradients_of_all(gradients)?;
@@ -113,9 +126,60 @@ impl FusedAdamW {
             }
         });
         let parameters = Vec::from_iter(parameters);
-        let norm = adamw_step_all(&parameters, self.max_norm, &self.params_now(), self.steps + 1)?;
+        let norm = adamw_step(&parameters, self.max_norm, &self.params_now(), self.steps + 1)?;
         self.steps += 1;
         Ok(norm)
+    }
+
+    /// A [`step`](Self::step) along the gradients of `loss`, from [`tallow_ops::backward`].
+    pub fn backward_step(&mut self, loss: &Tensor) -> Result<Tensor, Error> {
+        self.step(&tallow_ops::backward(loss)?)
+    }
+
+    /// Writes the moments and the step count as one safetensors file, for a loop that does without
+    /// [`Checkpoints`](crate::Checkpoints).
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        let values = Settings::encode(self.steps, &self.params_now())?;
+        Draft::of_state(KIND, self.moments_by_name(), &values).write(path.as_ref())?;
+        Ok(())
+    }
+
+    /// Takes the moments and the step count that [`save`](Self::save) wrote. If the file does not
+    /// fit, nothing is changed.
+    ///
+    /// A file may number its moments instead of naming them. The numbers are then positions in
+    /// [`Parameters::vars`].
+    pub fn load(&mut self, path: impl AsRef<Path>) -> Result<(), Error> {
+        let contents = Contents::read(path.as_ref(), None)?;
+        let settings: Settings = serde_json::from_value(contents.values(KIND)?)
+            .map_err(|cause| contents.damaged(cause))?;
+        let is_numbered =
+            !self.moments.contains_key("0") && contents.views()?.contains_key(&format!("0{FIRST}"));
+        let moments =
+            if is_numbered { self.moments_by_position()? } else { self.moments_by_name() };
+        contents.check_fit(&moments)?;
+        contents.copy_into(&moments)?;
+        self.steps = settings.steps;
+        Ok(())
+    }
+
+    fn moments_by_name(&self) -> Named {
+        self.moments.iter().flat_map(|(name, moments)| moments.named(name)).collect()
+    }
+
+    fn moments_by_position(&self) -> Result<Named, Error> {
+        let mut vars = self.parameters.unfrozen();
+        vars.retain(|(_, var)| var.dtype().is_float());
+        let mut numbered = Named::new();
+        for (position, (name, var)) in vars.into_iter().enumerate() {
+            let number = position.to_string();
+            match self.moments.get(&name) {
+                Some(moments) => numbered.extend(moments.named(&number)),
+                // The file also has moments for a `BatchNorm`'s statistics, which are thrown away.
+                None => numbered.extend(Moments::new(var)?.named(&number)),
+            }
+        }
+        Ok(numbered)
     }
 
     fn gradients_of_all<'a>(
@@ -134,6 +198,7 @@ impl FusedAdamW {
             }
             match gradients.get(&var) {
                 Some(gradient) => found.push((name, gradient)),
+                None if self.may_lack_gradient.contains(&name) => {}
                 None => missing.push(name),
             }
         }
@@ -172,7 +237,7 @@ impl State for FusedAdamW {
     }
 
     fn tensors(&self, _: &Parameters) -> Result<Vec<(String, Var)>, StateError> {
-        Ok(self.moments.iter().flat_map(|(name, moments)| moments.named(name)).collect())
+        Ok(self.moments_by_name())
     }
 
     fn values(&self) -> Result<Value, StateError> {

@@ -6,17 +6,19 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 use tallow_telemetry::{Device as Card, DeviceType, Sampler, Snapshot};
 
+use super::DeviceChoice;
+use super::properties::{card_name, cuda_ordinal, host_name, unless_emulated};
 use super::symptoms::{self, Readings};
-use super::{DeviceChoice, card_name, cuda_ordinal, host_name, unless_emulated};
 use crate::finding::{Finding, counted};
-use crate::session::{Session, Skip};
+use crate::session::Session;
+use crate::skip::Skip;
 use crate::{CheckConfig, Suite};
 
 /// What one rank has seen. Ranks on one machine may see the same.
 #[derive(Default, Serialize, Deserialize)]
 struct Examination {
     cards: BTreeSet<String>,
-    /// Each with whether it is fatal.
+    /// Each finding's text, and whether it is fatal.
     findings: BTreeSet<(String, bool)>,
 }
 
@@ -80,7 +82,9 @@ fn examine_here(
     let now = sampler.snapshot();
     let host = host_name();
     let is_named = is_named(session.config);
-    if let Some(problem) = backend.problem.as_ref().filter(|_| cards(&now).next().is_none()) {
+    if let Some(problem) = &backend.problem
+        && cards(&now).next().is_none()
+    {
         let text = format!(
             "{host}: {problem}; reboot if the driver has been updated, or else install it again"
         );

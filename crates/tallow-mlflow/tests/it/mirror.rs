@@ -10,7 +10,9 @@ use crate::server::{Fault, Server, State};
 
 pub fn config(dir: &TempDir, client: Option<Client>) -> RunConfig {
     let mut config = RunConfig::default();
-    (config.runs, config.client, config.log.every) = (Runs::in_folder(dir.path()), client, 1);
+    config.runs = Runs::in_folder(dir.path());
+    config.client = client;
+    config.log.every = 1;
     config
 }
 
@@ -49,7 +51,7 @@ pub fn assert_has(server: &Server, steps: u64, status: &str) {
 #[test]
 fn any_fault_at_any_request_leaves_one_run_with_every_point_once() {
     let clean = Server::start();
-    sync(&clean.client(), &info(&journalled(1100))).unwrap();
+    sync(&clean.client(), &info(&journalled(1100)), |_, _| {}).unwrap();
     let requests = clean.state().requests.len();
     std::thread::scope(|threads| {
         for fault in
@@ -57,7 +59,8 @@ fn any_fault_at_any_request_leaves_one_run_with_every_point_once() {
         {
             threads.spawn(move || {
                 for at in 0..requests {
-                    let (server, dir) = (Server::start(), journalled(1100));
+                    let server = Server::start();
+                    let dir = journalled(1100);
                     server.state().faults =
                         (0..=at).map(|n| (n == at).then(|| fault.clone())).collect();
                     let client = if let Fault::Hang = fault {
@@ -65,7 +68,7 @@ fn any_fault_at_any_request_leaves_one_run_with_every_point_once() {
                     } else {
                         server.client()
                     };
-                    sync(&client, &info(&dir)).unwrap();
+                    sync(&client, &info(&dir), |_, _| {}).unwrap();
                     assert_has(&server, 1100, "FINISHED");
                     assert_eq!(server.only_run().params["lr"], "0.1");
                     assert!(
@@ -84,7 +87,8 @@ fn any_fault_at_any_request_leaves_one_run_with_every_point_once() {
 #[test]
 fn a_run_that_starts_and_ends_in_an_outage_says_what_is_unsent() {
     for fault in [Fault::Hang, Fault::status(503), Fault::status(401)] {
-        let (server, dir) = (Server::start(), tempfile::tempdir().unwrap());
+        let server = Server::start();
+        let dir = tempfile::tempdir().unwrap();
         server.state().always = Some(fault);
         let mut config = config(&dir, Some(server.impatient_client()));
         config.end_timeout = Duration::from_millis(50);
@@ -94,26 +98,27 @@ fn a_run_that_starts_and_ends_in_an_outage_says_what_is_unsent() {
         assert!(unsent.points == 30 && unsent.to_string().contains("tallow runs sync"), "{unsent}");
 
         server.state().always = None;
-        sync(&server.client(), &info(&dir)).unwrap();
-        assert_eq!(sync(&server.client(), &info(&dir)).unwrap().sent_points, 0);
+        sync(&server.client(), &info(&dir), |_, _| {}).unwrap();
+        assert_eq!(sync(&server.client(), &info(&dir), |_, _| {}).unwrap().sent_points, 0);
         assert_has(&server, 30, "FINISHED");
     }
 }
 
 #[test]
 fn syncs_beside_the_live_run_and_a_resume_share_one_run() {
-    let (server, dir) = (Server::start(), tempfile::tempdir().unwrap());
+    let server = Server::start();
+    let dir = tempfile::tempdir().unwrap();
     let run = Run::start("go", "run", config(&dir, Some(server.client()))).unwrap();
     std::thread::scope(|threads| {
         for start in [1, 11, 21] {
             train(&run, start..=start + 9);
             run.flush().unwrap();
-            threads.spawn(|| sync(&server.client(), &info(&dir)).unwrap());
+            threads.spawn(|| sync(&server.client(), &info(&dir), |_, _| {}).unwrap());
         }
     });
     assert_has(&server, 30, "RUNNING");
     let id = run.id().unwrap().to_owned();
-    drop(run);
+    run.end().unwrap();
     assert_has(&server, 30, "FINISHED");
 
     let run = Run::resume(&id, 30, config(&dir, Some(server.client()))).unwrap();
@@ -126,8 +131,11 @@ fn syncs_beside_the_live_run_and_a_resume_share_one_run() {
 
 #[test]
 fn progress_is_kept_for_each_server_and_may_be_lost_on_either_side() {
-    let (first, second, dir) = (Server::start(), Server::start(), journalled(20));
-    let sent = |server: &Server| sync(&server.client(), &info(&dir)).unwrap().sent_points;
+    let first = Server::start();
+    let second = Server::start();
+    let dir = journalled(20);
+    let sent =
+        |server: &Server| sync(&server.client(), &info(&dir), |_, _| {}).unwrap().sent_points;
     assert_eq!([sent(&first), sent(&second), sent(&first)], [20, 20, 0]);
     *second.state() = State::default();
     assert_eq!(sent(&second), 20);
@@ -144,20 +152,22 @@ fn progress_is_kept_for_each_server_and_may_be_lost_on_either_side() {
 #[test]
 fn a_journal_cut_at_any_byte_sends_its_whole_entries_and_is_shown_as_killed() {
     let dir = journalled(2);
-    let (folder, server) = (info(&dir).folder, Server::start());
+    let folder = info(&dir).folder;
+    let server = Server::start();
     let whole = fs::read(folder.join("journal")).unwrap();
     for cut in 0..whole.len() {
         *server.state() = State::default();
         fs::write(folder.join("journal"), &whole[..cut]).unwrap();
         let run = RunInfo::read(&folder).unwrap();
-        sync(&server.client(), &run).unwrap();
+        sync(&server.client(), &run, |_, _| {}).unwrap();
         assert_has(&server, run.points().unwrap().count() as u64, "KILLED");
     }
 }
 
 #[test]
 fn what_the_server_never_takes_holds_up_nothing_else() {
-    let (server, dir) = (Server::start(), tempfile::tempdir().unwrap());
+    let server = Server::start();
+    let dir = tempfile::tempdir().unwrap();
     let run = Run::start("go", "run", config(&dir, None)).unwrap();
     run.param("long", &"é".repeat(7000)).unwrap();
     for step in 1..=3 {
@@ -166,7 +176,7 @@ fn what_the_server_never_takes_holds_up_nothing_else() {
         run.commit(step).unwrap();
     }
     drop(run);
-    let synced = sync(&server.client(), &info(&dir)).unwrap();
+    let synced = sync(&server.client(), &info(&dir), |_, _| {}).unwrap();
     assert_eq!((synced.sent_points, synced.refused), (6, 5));
     let run = server.only_run();
     assert!(run.metrics.iter().map(|point| &point["key"]).eq(["acc_at_1", "loss"].repeat(3)));
@@ -176,23 +186,43 @@ fn what_the_server_never_takes_holds_up_nothing_else() {
 
 #[test]
 fn points_for_a_deleted_run_wait_until_it_is_restored() {
-    let (server, dir) = (Server::start(), tempfile::tempdir().unwrap());
+    let server = Server::start();
+    let dir = tempfile::tempdir().unwrap();
     let run = Run::start("go", "run", config(&dir, Some(server.client()))).unwrap();
-    sync(&server.client(), &info(&dir)).unwrap();
+    sync(&server.client(), &info(&dir), |_, _| {}).unwrap();
     server.state().runs[0].is_deleted = true;
     train(&run, 1..=5);
     assert_eq!(run.end().unwrap().unsent.unwrap().points, 5);
-    assert!(matches!(sync(&server.client(), &info(&dir)), Err(Error::Deleted { .. })));
+    assert!(matches!(sync(&server.client(), &info(&dir), |_, _| {}), Err(Error::Deleted { .. })));
     server.state().runs[0].is_deleted = false;
-    sync(&server.client(), &info(&dir)).unwrap();
+    sync(&server.client(), &info(&dir), |_, _| {}).unwrap();
     assert_has(&server, 5, "FINISHED");
 }
 
 #[test]
 fn joins_the_run_that_it_is_told_to() {
-    let (server, dir) = (Server::start(), tempfile::tempdir().unwrap());
+    let server = Server::start();
+    let dir = tempfile::tempdir().unwrap();
     let mut config = config(&dir, Some(server.client()));
     config.mlflow_run_id = Some(server.client().create_run("0", "outer", 0, &[]).unwrap().id);
-    train(&Run::start("go", "run", config).unwrap(), 1..=3);
+    let run = Run::start("go", "run", config).unwrap();
+    train(&run, 1..=3);
+    run.end().unwrap();
     assert_has(&server, 3, "FINISHED");
+}
+
+#[test]
+fn a_return_through_a_question_mark_fails_the_run_on_disk_and_on_the_server() {
+    let server = Server::start();
+    let dir = tempfile::tempdir().unwrap();
+    let job = || -> Result<(), Box<dyn std::error::Error>> {
+        let run = Run::start("go", "run", config(&dir, Some(server.client())))?;
+        train(&run, 1..=3);
+        fs::read(dir.path().join("missing"))?;
+        run.end()?;
+        Ok(())
+    };
+    assert!(job().is_err());
+    assert_eq!(info(&dir).status, tallow_runs::RunStatus::Failed);
+    assert_has(&server, 3, "FAILED");
 }

@@ -8,7 +8,11 @@ use std::thread::{self, ThreadId};
 use candle_core::{Context, DType, Result, Tensor, bail};
 
 use super::inbox::Inbox;
-use super::{Gradients, lock, pass};
+use super::lock::lock;
+use super::pass;
+
+/// For each input, its gradient if that is wanted.
+pub(crate) type Gradients = Vec<Option<Tensor>>;
 
 /// What an operation's backward pass starts from.
 pub(crate) struct Pass<'a> {
@@ -24,7 +28,7 @@ pub(crate) struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    /// That of the first output.
+    /// The gradient of the first output.
     pub(crate) fn gradient(&self) -> Result<&Tensor> {
         self.gradients[0].as_ref().context("an operation's result has no gradient")
     }
@@ -118,7 +122,7 @@ impl Node {
         Ok(())
     }
 
-    /// They come last input first.
+    /// The gradients come in reverse order: the last input's is first.
     pub(super) fn next_input_gradient(&self) -> Result<Tensor> {
         let gradient = lock(&self.outbox).get_mut(&thread::current().id()).and_then(Vec::pop);
         gradient.context("a gradient is missing")

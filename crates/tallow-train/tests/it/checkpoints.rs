@@ -2,9 +2,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use candle_core::DType;
-use candle_nn::Optimizer;
 use tallow_loader::{Cursor, LoaderConfig, Plan};
-use tallow_train::{AdamW, Checkpoint, Checkpoints, Error, Group, Parameters};
+use tallow_train::{Checkpoint, Checkpoints, Error, FusedAdamW, Group, Parameters, Schedule};
 
 use crate::{loss, model, weights};
 
@@ -12,16 +11,27 @@ pub fn cursor() -> Cursor {
     Plan::new(100, &LoaderConfig::default()).unwrap().epochs(2..).cursor()
 }
 
+fn optimizer(parameters: &Parameters) -> FusedAdamW {
+    FusedAdamW::new(parameters, Schedule::constant(0.1)).unwrap()
+}
+
+/// With the settings that the fixtures were saved with, and an `eps` too small to count.
+pub fn fixture_optimizer(parameters: &Parameters) -> FusedAdamW {
+    let optimizer = FusedAdamW::new(parameters, Schedule::constant(0.5)).unwrap();
+    optimizer.with_betas(0.5, 0.5).with_eps(1e-30).with_weight_decay(0.0)
+}
+
 /// Trains, and saves after each step. Gives each checkpoint's folder and weights.
 fn train(folder: &Path, keep: usize, steps: &[u64]) -> Vec<(PathBuf, Vec<f64>)> {
-    let ((parameters, model), group) = (model(1, 2, DType::F32), Group::alone());
-    let mut optimizer = AdamW::new_lr(parameters.vars(), 0.1).unwrap();
+    let (parameters, model) = model(1, 2, DType::F32);
+    let group = Group::alone();
+    let mut optimizer = optimizer(&parameters);
     let mut checkpoints = Checkpoints::new(folder, keep, &group);
     let step = |&step: &u64| {
         optimizer.backward_step(&loss(&model, 0..4)).unwrap();
         let checkpoint = Checkpoint::new(step, cursor(), Some("run"), (0.1, u64::MAX));
         (
-            checkpoints.save(&parameters, &[&optimizer], &checkpoint).unwrap().unwrap(),
+            checkpoints.save_with(&parameters, &[&optimizer], &checkpoint).unwrap().unwrap(),
             weights(&parameters),
         )
     };
@@ -29,9 +39,9 @@ fn train(folder: &Path, keep: usize, steps: &[u64]) -> Vec<(PathBuf, Vec<f64>)> 
 }
 
 fn load(folder: &Path, parameters: &Parameters) -> Result<Option<u64>, Error> {
-    let mut optimizer = AdamW::new_lr(parameters.vars(), 9.0).unwrap();
+    let mut optimizer = optimizer(parameters);
     let loaded = Checkpoints::new(folder, 1, &Group::alone())
-        .load::<(f64, u64)>(parameters, &mut [&mut optimizer])?;
+        .load_with::<(f64, u64)>(parameters, &mut [&mut optimizer])?;
     Ok(loaded.map(|checkpoint| checkpoint.step))
 }
 
@@ -51,9 +61,9 @@ fn goes_on_exactly_from_the_last_one_saved_and_keeps_the_newest() {
     );
     assert!(folder.path().join("checkpoint-000000-step-0/notes.txt").exists());
 
-    let mut optimizer = AdamW::new_lr(parameters.vars(), 9.0).unwrap();
+    let mut optimizer = optimizer(&parameters);
     let loaded = Checkpoints::new(folder.path(), 2, &Group::alone())
-        .load(&parameters, &mut [&mut optimizer]);
+        .load_with(&parameters, &mut [&mut optimizer]);
     assert_eq!(loaded.unwrap(), Some(Checkpoint::new(7, cursor(), Some("run"), (0.1, u64::MAX))));
     optimizer.backward_step(&loss(&model, 0..4)).unwrap();
     assert_eq!(weights(&parameters), unbroken[4].1);
@@ -62,7 +72,8 @@ fn goes_on_exactly_from_the_last_one_saved_and_keeps_the_newest() {
 #[test]
 fn any_cut_or_changed_byte_leads_to_the_one_before_or_an_error() {
     let folder = tempfile::tempdir().unwrap();
-    let (saved, (parameters, _)) = (train(folder.path(), 2, &[1, 2]), model(2, 2, DType::F32));
+    let saved = train(folder.path(), 2, &[1, 2]);
+    let (parameters, _) = model(2, 2, DType::F32);
     for file in fs::read_dir(&saved[1].0).unwrap().map(|entry| entry.unwrap().path()) {
         let whole = fs::read(&file).unwrap();
         for at in 0..whole.len() - 1 {
@@ -97,7 +108,8 @@ fn another_model_gets_a_list_of_differences_and_is_left_as_it_was() {
     let folder = tempfile::tempdir().unwrap();
     train(folder.path(), 1, &[1]);
     let refusal = |parameters: &Parameters| {
-        let (before, error) = (weights(parameters), load(folder.path(), parameters).unwrap_err());
+        let before = weights(parameters);
+        let error = load(folder.path(), parameters).unwrap_err();
         assert_eq!(weights(parameters), before);
         error.to_string().split_once("does not fit this model: ").unwrap().1.to_owned()
     };
@@ -116,36 +128,43 @@ fn another_model_gets_a_list_of_differences_and_is_left_as_it_was() {
         "shift is missing; bias is not in the model"
     );
 
-    let ((parameters, _), group) = (model(2, 2, DType::F32), Group::alone());
-    let (before, checkpoints) = (weights(&parameters), Checkpoints::new(folder.path(), 1, &group));
-    let mut partial = AdamW::new_lr(parameters.vars()[..1].into(), 1.0).unwrap();
-    assert!(checkpoints.load::<(f64, u64)>(&parameters, &mut [&mut partial]).is_err());
-    assert!(checkpoints.load::<String>(&parameters, &mut []).is_err());
+    let (parameters, _) = model(2, 2, DType::F32);
+    let group = Group::alone();
+    let before = weights(&parameters);
+    let checkpoints = Checkpoints::new(folder.path(), 1, &group);
+    let mut partial = optimizer(&Parameters::from_vars(parameters.named().into_iter().take(1)));
+    assert!(checkpoints.load_with::<(f64, u64)>(&parameters, &mut [&mut partial]).is_err());
+    assert!(checkpoints.load_with::<String>(&parameters, &mut []).is_err());
     assert_eq!(weights(&parameters), before);
     assert!(
-        checkpoints.load::<(f64, u64)>(&parameters, &mut []).unwrap().is_some()
+        checkpoints.load_with::<(f64, u64)>(&parameters, &mut []).unwrap().is_some()
             && weights(&parameters) != before
     );
 }
 
 #[test]
 fn a_state_that_would_not_load_and_a_second_writer_are_refused() {
-    let (folder, group, (parameters, _)) =
-        (tempfile::tempdir().unwrap(), Group::alone(), model(1, 2, DType::F32));
+    let folder = tempfile::tempdir().unwrap();
+    let group = Group::alone();
+    let (parameters, _) = model(1, 2, DType::F32);
     let [mut first, mut second] = [(); 2].map(|()| Checkpoints::new(folder.path(), 1, &group));
     let best = |loss: f64| Checkpoint::new(1, cursor(), None, loss);
-    assert!(matches!(first.save(&parameters, &[], &best(f64::INFINITY)), Err(Error::State { .. })));
-    first.save(&parameters, &[], &best(1.0)).unwrap();
-    assert!(matches!(second.save(&parameters, &[], &best(1.0)), Err(Error::Busy { .. })));
+    assert!(matches!(
+        first.save_with(&parameters, &[], &best(f64::INFINITY)),
+        Err(Error::State { .. })
+    ));
+    first.save_with(&parameters, &[], &best(1.0)).unwrap();
+    assert!(matches!(second.save_with(&parameters, &[], &best(1.0)), Err(Error::Busy { .. })));
 }
 
 #[test]
 fn the_first_version_opens_whole() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures/v1/checkpoints");
-    let ((parameters, model), group) = (model(1, 1, DType::F32), Group::alone());
-    let mut optimizer = AdamW::new_lr(parameters.vars(), 9.0).unwrap();
-    let loaded =
-        Checkpoints::new(folder, 1, &group).load::<Vec<String>>(&parameters, &mut [&mut optimizer]);
+    let (parameters, model) = model(1, 1, DType::F32);
+    let group = Group::alone();
+    let mut optimizer = fixture_optimizer(&parameters);
+    let loaded = Checkpoints::new(folder, 1, &group)
+        .load_with::<Vec<String>>(&parameters, &mut [&mut optimizer]);
     let Checkpoint { step, cursor, run_id, state, .. } = loaded.unwrap().unwrap();
     assert_eq!(
         (step, cursor.epoch(), cursor.place(), run_id.unwrap(), state),

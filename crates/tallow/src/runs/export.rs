@@ -6,7 +6,9 @@ use serde_json::json;
 use tallow_mlflow::Point;
 use tallow_runs::{EventFiles, RunInfo, Runs};
 
-use super::{find_all, follow, run_json, run_row};
+use super::describe::{run_json, run_row};
+use super::follow::follow;
+use super::names::find_all;
 use crate::Usage;
 use crate::csv::csv_text;
 use crate::output::{Output, json_number};
@@ -89,7 +91,7 @@ impl Arguments {
             }
         };
         each_sound(runs.iter().flat_map(points_of), |(point, run)| {
-            let run = Some(run).filter(|_| are_several);
+            let run = if are_several { Some(run) } else { None };
             if as_json { print_json(&point, run, output) } else { print_csv(&point, run, output) }
         })
     }

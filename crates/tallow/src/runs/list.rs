@@ -5,7 +5,8 @@ use clap::{Args, ValueEnum};
 use serde_json::json;
 use tallow_runs::{RunInfo, Runs, Series, Summary};
 
-use super::{as_key, extremes_of, run_json, run_row};
+use super::describe::{extremes_of, run_json, run_row};
+use super::names::as_key;
 use crate::output::{Output, json_number};
 use crate::stderr::{self, each_sound};
 use crate::table::significant;
@@ -64,7 +65,9 @@ impl Arguments {
         }
         listed.sort_by(|(_, first), (_, second)| self.order(*first, *second));
         listed.iter().try_for_each(|run| self.print(run, output))?;
-        if let Some(metric) = self.sort.as_ref().filter(|_| !listed.is_empty()) {
+        if let Some(metric) = &self.sort
+            && !listed.is_empty()
+        {
             let is_known = listed.iter().any(|(_, value)| value.is_some());
             ensure!(is_known, "none of these runs has the metric {metric:?}");
         }
