@@ -40,15 +40,17 @@ mod run;
 mod scenes;
 mod session;
 mod skip;
+mod suite;
 mod telemetry;
 mod tokens;
 mod tolerance;
 mod training;
 
 pub use baseline::Baseline;
-pub use config::{CheckConfig, Suite};
+pub use config::CheckConfig;
 pub use device::DeviceChoice;
 pub use error::Error;
 pub use event::{Event, Progress};
 pub use report::{Check, Loading, Report, Speed, Status, Training};
 pub use run::run;
+pub use suite::Suite;

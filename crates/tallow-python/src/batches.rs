@@ -12,7 +12,7 @@ use tallow_loader::Cursor;
 
 use crate::background::{PATIENCE, between_waits, interruptible, panicked};
 use crate::errors::forked;
-use crate::loader::Place;
+use crate::position::Position;
 use crate::source::{Source, Stream};
 use crate::{arguments, torch};
 
@@ -22,7 +22,7 @@ pub(crate) const ENDLESS: u64 = u64::MAX;
 pub(crate) enum Epochs {
     Range(Range<u64>),
     /// One `for` over a loader: this epoch, or that of a state that is loaded.
-    OfLoader(u64, Arc<Place>),
+    OfLoader(u64, Arc<Position>),
 }
 
 impl Epochs {
@@ -72,8 +72,8 @@ impl Batches {
         let source = Arc::clone(&self.source);
         let epochs = self.epochs.range(Some(cursor));
         let stream = interruptible(py, move || source.resumed(epochs, &cursor))?;
-        if let Epochs::OfLoader(_, place) = &self.epochs {
-            place.load(stream.cursor());
+        if let Epochs::OfLoader(_, position) = &self.epochs {
+            position.load(stream.cursor());
         }
         self.lock(py)?.replace(stream);
         Ok(())
@@ -134,8 +134,10 @@ impl Batches {
         let mut running = self.ready(py)?;
         let batch = running.stream.take();
         running.has_workers = matches!(batch, Ok(Some(_)));
-        if let (Epochs::OfLoader(_, place), true) = (&self.epochs, running.has_workers) {
-            place.advance(running.stream.cursor());
+        if running.has_workers
+            && let Epochs::OfLoader(_, position) = &self.epochs
+        {
+            position.advance(running.stream.cursor());
         }
         drop(running);
         batch?.map(|batch| batch.into_dict(py)).transpose()

@@ -14,6 +14,7 @@ mod dicts;
 mod errors;
 mod loader;
 mod open;
+mod position;
 mod records;
 mod run;
 mod source;

@@ -1,12 +1,12 @@
 //! A split of a dataset, which is iterated as PyTorch's `DataLoader` is.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use pyo3::prelude::*;
-use tallow_loader::Cursor;
 
 use crate::background::interruptible;
 use crate::batches::{Batches, ENDLESS, Epochs};
+use crate::position::{Mark, NextFor, Position};
 use crate::source::Source;
 use crate::{arguments, torch};
 
@@ -17,47 +17,13 @@ use crate::{arguments, torch};
 #[pyclass(module = "tallow", frozen, generic)]
 pub(crate) struct Loader {
     source: Arc<dyn Source>,
-    place: Arc<Place>,
-}
-
-/// Where a loader's own iterators are.
-pub(crate) struct Place(Mutex<Mark>);
-
-#[derive(Clone, Copy)]
-struct Mark {
-    cursor: Cursor,
-    next: NextFor,
-}
-
-/// What the next `for` over the loader gives.
-#[derive(Clone, Copy, PartialEq)]
-enum NextFor {
-    /// A whole epoch. As with a `DataLoader`, an epoch that was left early is not continued.
-    Epoch,
-    /// The rest of the epoch of a state that was just loaded.
-    Rest,
-    /// Nothing: `set_epoch` has named the epoch whose last batch that state comes after.
-    Nothing,
-}
-
-impl Place {
-    fn lock(&self) -> MutexGuard<'_, Mark> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub(crate) fn advance(&self, cursor: Cursor) {
-        *self.lock() = Mark { cursor, next: NextFor::Epoch };
-    }
-
-    pub(crate) fn load(&self, cursor: Cursor) {
-        *self.lock() = Mark { cursor, next: NextFor::Rest };
-    }
+    position: Arc<Position>,
 }
 
 impl Loader {
     pub(crate) fn new(source: impl Source + 'static) -> Self {
-        let mark = Mark { cursor: source.stream(0..ENDLESS).cursor(), next: NextFor::Epoch };
-        Self { source: Arc::new(source), place: Arc::new(Place(mark.into())) }
+        let position = Position::new(source.stream(0..ENDLESS).cursor());
+        Self { source: Arc::new(source), position: Arc::new(position) }
     }
 
     fn batches(&self, py: Python<'_>, epochs: Epochs) -> PyResult<Batches> {
@@ -81,7 +47,7 @@ impl Loader {
 
     /// Makes the next `for` that epoch, or what a state that was just loaded has left of it.
     fn set_epoch(&self, epoch: u64) {
-        let mut mark = self.place.lock();
+        let mut mark = self.position.lock();
         let is_loaded = mark.next != NextFor::Epoch;
         let is_at_its_end =
             mark.cursor.place() == 0 && mark.cursor.epoch().checked_sub(1) == Some(epoch);
@@ -97,7 +63,7 @@ impl Loader {
 
     /// Where the next batch of a `for` over this loader begins. It is the same on every rank.
     fn state_dict<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        let cursor = self.place.lock().cursor;
+        let cursor = self.position.lock().cursor;
         arguments::state_dict(py, cursor)
     }
 
@@ -112,13 +78,13 @@ impl Loader {
         let cursor = arguments::cursor(state, ignore_content, ignore_data)?;
         let source = Arc::clone(&self.source);
         let stream = interruptible(state.py(), move || source.resumed(0..ENDLESS, &cursor))?;
-        self.place.load(stream.cursor());
+        self.position.load(stream.cursor());
         Ok(())
     }
 
     fn __iter__(&self, py: Python<'_>) -> PyResult<Batches> {
-        let Mark { cursor, next } = *self.place.lock();
-        let own = |epoch| self.batches(py, Epochs::OfLoader(epoch, Arc::clone(&self.place)));
+        let Mark { cursor, next } = *self.position.lock();
+        let own = |epoch| self.batches(py, Epochs::OfLoader(epoch, Arc::clone(&self.position)));
         match next {
             NextFor::Epoch => own(cursor.epoch().saturating_add((cursor.place() > 0).into())),
             NextFor::Rest => {
@@ -126,7 +92,7 @@ impl Loader {
                 batches.resume(py, cursor).map(|()| batches)
             }
             NextFor::Nothing => {
-                self.place.load(cursor);
+                self.position.load(cursor);
                 self.epochs(py, cursor.epoch(), Some(cursor.epoch()))
             }
         }
@@ -134,7 +100,7 @@ impl Loader {
 
     /// The batches in a whole epoch.
     fn __len__(&self) -> usize {
-        let epoch = self.place.lock().cursor.epoch();
+        let epoch = self.position.lock().cursor.epoch();
         self.source.plan().steps_in(epoch) as usize
     }
 

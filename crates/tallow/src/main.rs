@@ -37,6 +37,7 @@ mod table;
 mod token_rows;
 #[cfg(feature = "data")]
 mod tokens;
+mod usage;
 
 use std::process::ExitCode;
 
@@ -44,6 +45,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::output::Output;
+use crate::usage::Usage;
 
 /// Data loaders, metrics and telemetry for models trained with candle.
 #[derive(Parser)]
@@ -192,11 +194,6 @@ impl Command {
         }
     }
 }
-
-/// Wrong usage that clap cannot see, such as two flags that disagree.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Usage(String);
 
 #[cfg(test)]
 mod tests {

@@ -31,7 +31,7 @@ fn with_games() -> tempfile::TempDir {
         &[folder.path().join("games.sgf")],
         folder.path().join("data"),
         &config,
-        |_| {},
+        |_, _| {},
     )
     .unwrap();
     folder

@@ -37,6 +37,23 @@ pub const STEPS: &[Step] = &[
             ("checkpoints.load::<", "checkpoints.load_with::<"),
         ],
     },
+    Step {
+        change: "`GoDataset` gives the token dataset's rows and batches",
+        edits: &[
+            ("GoSplit, Split, Vocabulary", "Split, Vocabulary"),
+            ("GoSplit", "TokenRows"),
+            ("GoBatch", "TokenBatch"),
+            ("GoTensors", "TokenTensors"),
+            ("batch.records", "batch.rows"),
+        ],
+    },
+    Step {
+        change: "An empty split is an error",
+        edits: &[
+            ("tokens.validation()?.is_none()", "tokens.validation().is_err()"),
+            ("validation()?.context(", "validation().context("),
+        ],
+    },
 ];
 
 /// An edit that finds nothing to change is an error, so that the table holds no stale step.

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 use tallow_files::is_url;
-use tallow_loader::{Fingerprint, fork_safe, opening};
+use tallow_loader::{Fingerprint, opening};
 
 use super::fixed_frames::FixedFrames;
 use super::frame::{Frame, SceneInfo, TiePoint};

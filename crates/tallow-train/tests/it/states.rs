@@ -265,3 +265,25 @@ fn assert_second_step_follows_the_moments(
     assert_close(&weights(parameters), &[before[0] - change, 0.0, before[2] + change], 1e-6);
     Ok(())
 }
+
+/// `fixtures/release_checkpoint.rs` wrote it, and recorded where that release went from there.
+#[test]
+fn the_second_release_s_checkpoint_goes_on_as_it_did_in_that_release() -> Result<()> {
+    let release = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures/release-2");
+    let mut job = Job::new(2, DType::BF16)?;
+    let group = Group::alone();
+    let checkpoints = Checkpoints::new(release.join("checkpoints-with-states"), 1, &group);
+    let states: &mut [&mut dyn State] =
+        &mut [&mut job.optimizer, &mut job.accumulator, &mut job.ema];
+    let saved = checkpoints.load_with::<()>(&job.parameters, states)?.unwrap();
+    job.batches.0 = saved.step as u32;
+    while job.batches.0 < 12 {
+        job.train()?;
+    }
+    let expected: [Vec<f64>; 2] =
+        serde_json::from_slice(&std::fs::read(release.join("weights-later.json"))?)?;
+    for (found, expected) in job.outcome().iter().zip(&expected) {
+        assert_close(found, expected, 1e-4);
+    }
+    Ok(())
+}
