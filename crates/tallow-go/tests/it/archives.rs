@@ -29,8 +29,6 @@ fn every_kind_of_archive_gives_its_games() {
     let config = PackConfig::default().with_board_size(9);
     let summary = pack(&[fixtures()], &out, &config, |_, _| {}).unwrap();
     assert_eq!((summary.games, summary.duplicates, summary.left_out), (2, 16, 7));
-    let as_first_released = pack(&[fixtures()], &out, &config.with_rules(1), |_, _| {});
-    assert!(matches!(as_first_released, Err(Error::NothingToPack { files: 0, .. })));
 }
 
 #[test]

@@ -51,11 +51,13 @@ impl Arguments {
                 ]);
             }
         }
-        let rate = ("steps_per_s", (self.steps as f64 / start.elapsed().as_secs_f64()).into());
-        let names = ["rss_bytes", "threads", "open_files"].into_iter().enumerate();
-        Ok(names
-            .map(|(at, name)| (name, json!(Vec::from_iter(held.iter().map(|held| held[at])))))
-            .chain([rate])
-            .collect())
+        let steps_per_s = self.steps as f64 / start.elapsed().as_secs_f64();
+        log.end()?;
+        let mut figures = Figures::new();
+        for (at, name) in ["rss_bytes", "threads", "open_files"].into_iter().enumerate() {
+            figures.push((name, json!(Vec::from_iter(held.iter().map(|held| held[at])))));
+        }
+        figures.push(("steps_per_s", steps_per_s.into()));
+        Ok(figures)
     }
 }
