@@ -30,6 +30,7 @@ const COMBINATIONS: &[(&str, &[&str])] = &[
     ("tallow-go", &["", "archives", "candle"]),
     ("tallow-multiview", &["", "candle", "codecs", "yaml"]),
     ("tallow-delta", &[""]),
+    ("tallow-anndata", &["", "codecs"]),
     ("tallow-cells", &["", "candle", "codecs"]),
     ("dbg-log", &["", "candle"]),
     ("tallow-runs", &["", "tensorboard"]),

@@ -7,7 +7,8 @@ use xshell::{Shell, cmd};
 /// Each library, and the others that it may use. `tallow-check`, `tallow-python`, `tallow` and the examples use any.
 const USES: &[(&str, &str)] = &[
     ("dbg-log", "tallow-cuda"),
-    ("tallow-cells", "tallow-delta tallow-files tallow-loader"),
+    ("tallow-anndata", "tallow-files"),
+    ("tallow-cells", "tallow-anndata tallow-delta tallow-files tallow-loader"),
     ("tallow-cuda", ""),
     ("tallow-delta", "tallow-files"),
     ("tallow-files", ""),
@@ -66,7 +67,7 @@ fn heavy_dependencies_come_only_where_they_are_the_point() {
         let expected: &[&str] = match *package {
             "tallow-cuda" | "tallow-ops" | "tallow-train" => &["candle-core"],
             "tallow-mlflow" => &["ureq"],
-            "tallow-cells" => &["hdf5-pure"],
+            "tallow-anndata" | "tallow-cells" => &["hdf5-pure"],
             _ => &[],
         };
         assert_eq!(heavy(package, &[]), expected, "{package}");

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use ndarray::{Array1, Array2};
+use tallow_anndata::internal::{Budget, Matrix};
 use tallow_loader::fork_safe;
 
 use crate::layer::Layer;
-use crate::matrix::{Budget, Matrix};
 use crate::{Error, GrnConfig, Labels};
 
 /// What the config's `obs` and `obsm` ask for, by name, for each of a batch's B cells.
@@ -22,6 +22,7 @@ pub struct Annotations {
     pub obsm: BTreeMap<String, Array2<f32>>,
 }
 
+/// The columns and embeddings that the config asks for, over all cells.
 pub(crate) struct Carried {
     columns: BTreeMap<String, Column>,
     embeddings: BTreeMap<String, Matrix>,
@@ -29,9 +30,9 @@ pub(crate) struct Carried {
 
 struct Column {
     labels: Vec<String>,
-    /// Each label's, and last NaN.
+    /// If all labels are numbers: each label's number, followed by NaN for cells that have no label.
     numbers: Option<Vec<f32>>,
-    /// Each cell's.
+    /// Each cell's index into `labels`, or their count if it has no label.
     codes: Vec<u32>,
 }
 
@@ -44,7 +45,7 @@ impl Carried {
         let mut budget = Budget::new(config.memory);
         budget.count(&layer.matrix);
         for name in &config.obsm {
-            let matrix = Matrix::of_embedding(&layer.data, name)?;
+            let matrix = layer.data.embedding(name)?;
             let matrix = fork_safe(|| matrix.hold_within(&budget))?;
             budget.count(&matrix);
             carried.embeddings.insert(name.clone(), matrix);
@@ -56,10 +57,12 @@ impl Carried {
         Some(&self.columns.get(column)?.labels)
     }
 
+    /// The most columns in any embedding.
     pub(crate) fn widest(&self) -> usize {
         self.embeddings.values().map(|matrix| matrix.width).max().unwrap_or(0)
     }
 
+    /// What is carried of a batch's cells.
     pub(crate) fn of(&self, cells: &[usize]) -> Result<Annotations, Error> {
         let mut annotations = Annotations::default();
         for (name, column) in &self.columns {
@@ -72,7 +75,9 @@ impl Carried {
         for (name, matrix) in &self.embeddings {
             let mut rows = Array2::zeros((cells.len(), matrix.width));
             matrix.for_each_of(cells, |row, line| {
-                line.entries().for_each(|(column, value)| rows[[row, column as usize]] = value);
+                for (column, value) in line.entries() {
+                    rows[[row, column as usize]] = value;
+                }
             })?;
             annotations.obsm.insert(name.clone(), rows);
         }
@@ -82,26 +87,29 @@ impl Carried {
 
 impl Column {
     /// Labels are sorted, so that their codes do not depend on the order of the cells.
-    fn new(Labels { mut names, codes }: Labels) -> Self {
-        let number = |name: &String| name.parse::<f64>().ok().filter(|number| number.is_finite());
-        let numbers: Option<Vec<_>> = names.iter().map(number).collect();
+    fn new(Labels { mut names, codes, .. }: Labels) -> Self {
+        let numbers: Option<Vec<_>> = names.iter().map(|name| finite_number(name)).collect();
         let mut order: Vec<_> = (0..names.len()).collect();
         order.sort_unstable_by_key(|&code| &names[code]);
         if let Some(numbers) = &numbers {
             order.sort_by(|&a, &b| numbers[a].total_cmp(&numbers[b]));
         }
-        let mut ranks = vec![0; names.len()];
-        order.iter().zip(0..).for_each(|(&code, rank)| ranks[code] = rank);
-        let in_order = |numbers: Vec<f64>| {
-            order.iter().map(|&code| numbers[code] as f32).chain([f32::NAN]).collect()
-        };
-        Self {
-            codes: codes
-                .iter()
-                .map(|code| code.map_or(ranks.len() as u32, |code| ranks[code as usize]))
-                .collect(),
-            numbers: numbers.map(in_order),
-            labels: order.iter().map(|&code| std::mem::take(&mut names[code])).collect(),
+
+        let mut labels = Vec::new();
+        let mut new_codes = vec![0; names.len()];
+        for &old in &order {
+            new_codes[old] = labels.len() as u32;
+            labels.push(std::mem::take(&mut names[old]));
         }
+        let unlabelled = labels.len() as u32;
+        let codes = codes.iter().map(|code| code.map_or(unlabelled, |old| new_codes[old as usize]));
+        let numbers = numbers.map(|numbers| {
+            order.iter().map(|&old| numbers[old] as f32).chain([f32::NAN]).collect()
+        });
+        Self { labels, numbers, codes: codes.collect() }
     }
+}
+
+fn finite_number(label: &str) -> Option<f64> {
+    label.parse::<f64>().ok().filter(|number| number.is_finite())
 }

@@ -4,10 +4,10 @@ use std::ops::Range;
 use std::path::Path;
 
 use derive_setters::Setters;
+use tallow_anndata::internal::{Array, Container, Hdf5};
 use tallow_delta::{TopKArrays, WriterConfig};
 
 use crate::Error;
-use crate::container::{Array, Container, Hdf5};
 
 /// The datasets of an HDF5 file of top-K attention.
 #[derive(Clone, Debug, PartialEq, Eq, Setters)]
@@ -48,35 +48,41 @@ pub fn import_hdf5(
     progress: impl FnMut(usize, usize),
 ) -> Result<(), Error> {
     let file = Hdf5::open(path.as_ref())?;
-    let array = |name: &str| match file.is_array(name) {
-        true => file.array(name),
-        false => Err(Error::missing(file.path(), "dataset", name, &file.members("")?)),
+    let mut arrays = Arrays {
+        path: file.path(),
+        values: Window::new(open_dataset(&file, &names.values)?),
+        indices: Window::new(open_dataset(&file, &names.indices)?),
     };
-    let texts = |name: &str| {
-        let list = array(name)?;
-        Ok::<Vec<_>, Error>(list.texts(0..list.rows())?.into_iter().flatten().collect())
-    };
-    let window =
-        |name: &str| array(name).map(|array| Window { array, cells: 0..0, bytes: Vec::new() });
-    let mut arrays =
-        Arrays { path: file.path(), both: [window(&names.values)?, window(&names.indices)?] };
     if config.gene_names.is_none() {
-        config.gene_names = names
-            .genes
-            .as_deref()
-            .or(Some("genes").filter(|name| file.is_array(name)))
-            .map(texts)
-            .transpose()?;
+        if let Some(name) = &names.genes {
+            config.gene_names = Some(read_names(&file, name)?);
+        } else if file.is_array("genes") {
+            config.gene_names = Some(read_names(&file, "genes")?);
+        }
     }
-    Ok(tallow_delta::import(&mut arrays, &texts(&names.cells)?, out, config, progress)?)
+    let cells = read_names(&file, &names.cells)?;
+    Ok(tallow_delta::import(&mut arrays, &cells, out, config, progress)?)
+}
+
+fn open_dataset(file: &Hdf5, name: &str) -> Result<Array, Error> {
+    if !file.is_array(name) {
+        return Err(Error::missing(file.path(), "dataset", name, &file.members("")?));
+    }
+    Ok(file.array(name)?)
+}
+
+fn read_names(file: &Hdf5, name: &str) -> Result<Vec<String>, Error> {
+    let list = open_dataset(file, name)?;
+    Ok(list.texts(0..list.rows())?.into_iter().flatten().collect())
 }
 
 struct Arrays<'a> {
     path: &'a Path,
-    both: [Window; 2],
+    values: Window,
+    indices: Window,
 }
 
-/// The cells that were read last.
+/// An array of (cells, genes, K), with the bytes of the cells that were read last.
 struct Window {
     array: Array,
     cells: Range<usize>,
@@ -87,13 +93,21 @@ impl Window {
     /// Chunks that span many cells are inflated again rather than held beyond this.
     const MOST_BYTES: usize = 24 << 20;
 
+    fn new(array: Array) -> Self {
+        Self { array, cells: 0..0, bytes: Vec::new() }
+    }
+
+    /// Some genes' rows of one cell, flat.
     fn rows(&mut self, cell: usize, rows: Range<usize>) -> Result<Vec<f64>, Error> {
-        let (numbers, genes) = (self.array.number_type()?, self.array.shape[1]);
+        let numbers = self.array.number_type()?;
+        let genes = self.array.shape[1];
         let row_bytes = self.array.shape[2].saturating_mul(numbers.bytes());
         if !self.cells.contains(&cell) {
             let count = (Self::MOST_BYTES / genes.saturating_mul(row_bytes))
                 .clamp(1, self.array.least_rows());
-            (self.cells, self.bytes) = (cell..self.array.rows().min(cell + count), Vec::new());
+            self.cells = cell..self.array.rows().min(cell + count);
+            // The old bytes are freed first, so that the two are never held together.
+            self.bytes = Vec::new();
             self.bytes = self.array.bytes(self.cells.clone())?;
         }
         let first = (cell - self.cells.start) * genes + rows.start;
@@ -107,7 +121,7 @@ impl TopKArrays for Arrays<'_> {
     }
 
     fn shapes(&self) -> [&[usize]; 2] {
-        self.both.each_ref().map(|window| &window.array.shape[..])
+        [&self.values.array.shape, &self.indices.array.shape]
     }
 
     fn rows(
@@ -115,16 +129,18 @@ impl TopKArrays for Arrays<'_> {
         cell: usize,
         rows: Range<usize>,
     ) -> Result<[Vec<f64>; 2], tallow_delta::Error> {
-        let [values, indices] = self.both.each_mut().map(|window| {
-            window.rows(cell, rows.clone()).map_err(|error| {
-                let cause = if let Error::Invalid { cause, .. } = error {
-                    cause
-                } else {
-                    error.to_string()
-                };
-                tallow_delta::Error::Invalid { path: self.path.into(), cause }
-            })
-        });
-        Ok([values?, indices?])
+        let values =
+            self.values.rows(cell, rows.clone()).map_err(|error| in_file(self.path, error))?;
+        let indices = self.indices.rows(cell, rows).map_err(|error| in_file(self.path, error))?;
+        Ok([values, indices])
     }
+}
+
+/// A reader's error as the importer's, which names the file once.
+fn in_file(path: &Path, error: Error) -> tallow_delta::Error {
+    let cause = match error {
+        Error::Invalid { cause, .. } => cause,
+        other => other.to_string(),
+    };
+    tallow_delta::Error::Invalid { path: path.into(), cause }
 }

@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 
-use crate::error::listed;
+use tallow_anndata::internal::listed;
+
 use crate::grammar::Grammar;
 use crate::{AnnData, Error, GrnConfig, Labels};
 
@@ -67,22 +68,37 @@ impl Conditions {
     /// A label's row of `condition_id`: its parts' ids, rising, then the control's as padding.
     /// `None` if it is blank, has an unknown part, or has too many.
     pub fn ids(&self, label: &str) -> Option<Vec<u32>> {
-        let parts = Some(self.grammar.split(label)).filter(|parts| !parts.is_empty())?;
-        let id = |part: &str| {
-            Some(self.parts.binary_search_by(|known| known.as_str().cmp(part)).ok()? as u32)
-        };
-        let ids: BTreeSet<_> = parts
-            .into_iter()
-            .filter(|part| !self.grammar.is_control(part))
-            .map(id)
-            .collect::<Option<_>>()?;
-        let padding = std::iter::repeat_n(self.control, self.width.checked_sub(ids.len())?);
-        Some(ids.into_iter().chain(padding).collect())
+        let parts = self.grammar.split(label);
+        if parts.is_empty() {
+            return None;
+        }
+        let mut ids = Vec::new();
+        for part in parts {
+            if !self.grammar.is_control(part) {
+                let id = self.parts.binary_search_by(|known| known.as_str().cmp(part)).ok()?;
+                ids.push(id as u32);
+            }
+        }
+        ids.sort_unstable();
+        ids.dedup();
+        if ids.len() > self.width {
+            return None;
+        }
+        ids.resize(self.width, self.control);
+        Some(ids)
     }
 
     /// Whether a label is the control's.
     pub fn is_control(&self, label: &str) -> bool {
         self.ids(label).is_some_and(|ids| ids[0] == self.control)
+    }
+
+    /// A label in its usual spelling, such as `A+B` for `B+A`. One that is not known stays as it is.
+    pub(crate) fn usual_label(&self, label: &str) -> String {
+        match self.ids(label) {
+            Some(ids) => self.label(&ids),
+            None => label.into(),
+        }
     }
 
     /// The one label for a row of `condition_id`.

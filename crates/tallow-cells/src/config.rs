@@ -192,7 +192,7 @@ impl GrnConfig {
                 return Err(Error::setting(setting, format!("must be {bound}, not {value}")));
             }
         }
-        crate::preprocess::check(self)
+        crate::preprocess::check(self.normalize_total, self.log1p, self.highly_variable)
     }
 
     /// A screen keeps its draws wherever it is stored.

@@ -27,10 +27,11 @@ impl GrnDataset {
     /// The same screen under other settings. The matrix is shared unless `layer`, `memory` or
     /// `map_bytes` differs.
     pub fn with_config(&self, config: GrnConfig) -> Result<Self, Error> {
-        let of_matrix =
-            |config: &GrnConfig| (config.layer.clone(), config.memory, config.map_bytes);
-        let is_same = of_matrix(&config) == of_matrix(&self.0.config);
-        let layer = is_same.then(|| Arc::clone(&self.0.layer));
+        let own = &self.0.config;
+        let is_same_matrix = config.layer == own.layer
+            && config.memory == own.memory
+            && config.map_bytes == own.map_bytes;
+        let layer = if is_same_matrix { Some(Arc::clone(&self.0.layer)) } else { None };
         Ok(Self(Screen::new(self.data(), layer, config)?.into()))
     }
 
@@ -102,19 +103,12 @@ impl GrnDataset {
 
     /// The rows of some cells, in that order, with their values as they are stored.
     pub fn rows(&self, cells: &[usize]) -> Result<Expression, Error> {
-        self.0.layer.matrix.rows(cells)
+        Ok(self.0.layer.matrix.rows(cells)?)
     }
 
     /// The whole matrix as it is stored. The first call loads it, whatever `memory` says.
-    ///
-    /// # Panics
-    /// If it is not [in memory](Self::is_in_memory) and cannot be read. [`rows`](Self::rows) and
-    /// [`AnnData::expression`] give an error instead.
-    pub fn expression(&self) -> &Expression {
-        let matrix = &self.0.layer.matrix;
-        matrix.held().unwrap_or_else(|| {
-            fork_safe(|| matrix.hold()).unwrap_or_else(|error| panic!("{error}"))
-        })
+    pub fn expression(&self) -> Result<&Expression, Error> {
+        Ok(fork_safe(|| self.0.layer.matrix.hold())?)
     }
 }
 

@@ -1,5 +1,8 @@
 use std::path::{Path, PathBuf};
 
+use tallow_anndata::Error as AnnDataError;
+use tallow_anndata::internal::listed;
+
 /// Why a screen could not be opened or loaded.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -33,14 +36,16 @@ impl Error {
     }
 }
 
-/// The first names of many, for a message.
-pub(crate) fn listed(names: &[impl AsRef<str>]) -> String {
-    const SHOWN: usize = 40;
-    let shown: Vec<_> =
-        names.iter().take(SHOWN).map(|name| format!("{:?}", name.as_ref())).collect();
-    match names.len() {
-        0 => "none".into(),
-        1..=SHOWN => shown.join(", "),
-        count => format!("{} and {} more", shown.join(", "), count - SHOWN),
+impl From<AnnDataError> for Error {
+    /// The reader's errors become this crate's own variants, so that a caller matches on one kind.
+    fn from(error: AnnDataError) -> Self {
+        match error {
+            AnnDataError::File(error) => Self::File(error),
+            AnnDataError::Invalid { path, cause } => Self::Invalid { path, cause },
+            AnnDataError::Missing { path, what, name, there } => {
+                Self::Missing { path, what, name, there }
+            }
+            AnnDataError::BadArgument { argument, problem } => Self::setting(argument, problem),
+        }
     }
 }

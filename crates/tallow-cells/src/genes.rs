@@ -1,27 +1,32 @@
 //! The genes that may be drawn, and their numbers in the file, the vocabulary and the cache.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
+use tallow_anndata::internal::listed;
 use tallow_delta::DeltaCache;
 use tallow_loader::Rng;
 
-use crate::error::listed;
 use crate::layer::Layer;
 use crate::preprocess::Transform;
 use crate::{Error, GeneVocabulary, GrnConfig, Selection};
 
+/// One gene's number in each of three tables.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Gene {
+    /// In the matrix.
     pub(crate) column: u32,
+    /// In the vocabulary. Without one, it is the column.
     pub(crate) id: u32,
+    /// In the cache of attention. Without one, it is the column.
     pub(crate) in_cache: u32,
 }
 
 #[derive(Debug)]
 pub(crate) struct Genes {
-    /// Both in the file's order.
+    /// The genes that training batches may have, in the file's order.
     pub(crate) selected: Vec<Gene>,
+    /// The genes of every held-out batch, in the file's order.
     pub(crate) for_evaluation: Vec<Gene>,
 }
 
@@ -41,41 +46,40 @@ impl Genes {
             columns = transform.variable_genes(layer, columns, which)?;
         }
         let names: Vec<_> = columns.iter().map(|&column| all[column].clone()).collect();
-        let same: Vec<_> = columns.iter().map(|&column| column as u32).collect();
-        let ids = config.vocabulary.as_ref().map_or(Ok(same.clone()), |vocabulary| {
-            ids(vocabulary, &names, config.unknown_gene_id, path)
-        })?;
-        let in_cache = match cache {
-            Some((cache, path)) => {
-                places_in(cache, all, &names).map_err(|cause| Error::invalid(path, cause))?
+        let mut selected = Vec::new();
+        for column in columns {
+            let column = column as u32;
+            selected.push(Gene { column, id: column, in_cache: column });
+        }
+        if let Some(vocabulary) = &config.vocabulary {
+            let ids = vocabulary_ids(vocabulary, &names, config.unknown_gene_id, path)?;
+            for (gene, id) in selected.iter_mut().zip(ids) {
+                gene.id = id;
             }
-            None => None,
-        };
-        let in_cache = in_cache.as_ref().unwrap_or(&same);
-        let selected: Vec<_> = (0..names.len())
-            .map(|i| Gene { column: same[i], id: ids[i], in_cache: in_cache[i] })
-            .collect();
+        }
+        if let Some((cache, cache_path)) = cache {
+            let numbers = numbers_in_cache(cache, all, &names)
+                .map_err(|cause| Error::invalid(cache_path, cause))?;
+            for (gene, number) in selected.iter_mut().zip(numbers.into_iter().flatten()) {
+                gene.in_cache = number;
+            }
+        }
 
         let as_in_training = Selection::Share((config.genes as f64 / names.len() as f64).min(1.0));
-        let fixed = config.evaluation_genes.as_ref().unwrap_or(&as_in_training).among(
-            &names,
-            "selected gene",
-            seed,
-            path,
-        )?;
-        let (fewest, needed) = (fixed.len().min(config.genes), if cache.is_some() { 2 } else { 1 });
+        let fixed = config.evaluation_genes.as_ref().unwrap_or(&as_in_training);
+        let fixed = fixed.among(&names, "selected gene", seed, path)?;
+        let fewest = fixed.len().min(config.genes);
+        // A standard deviation over a row of attention takes two genes.
+        let needed = if cache.is_some() { 2 } else { 1 };
         if fewest < needed {
-            return Err(Error::invalid(
-                path,
-                format!("a batch would have {fewest} gene(s), but needs at least {needed}"),
-            ));
+            let cause = format!("a batch would have {fewest} gene(s), but needs at least {needed}");
+            return Err(Error::invalid(path, cause));
         }
-        Ok(Self {
-            for_evaluation: fixed.into_iter().map(|place| selected[place]).collect(),
-            selected,
-        })
+        let for_evaluation = fixed.into_iter().map(|index| selected[index]).collect();
+        Ok(Self { selected, for_evaluation })
     }
 
+    /// A random subset of the selected genes, or all of them in order if they are at most `count`.
     pub(crate) fn draw(&self, count: usize, mut rng: Rng) -> Vec<Gene> {
         if count >= self.selected.len() {
             return self.selected.clone();
@@ -85,7 +89,8 @@ impl Genes {
     }
 }
 
-fn ids(
+/// The vocabulary's id for each name. `unknown` stands for the names that it lacks.
+fn vocabulary_ids(
     vocabulary: &GeneVocabulary,
     names: &[String],
     unknown: Option<u32>,
@@ -95,23 +100,27 @@ fn ids(
         GeneVocabulary::Ids(table) => (table, screen),
         GeneVocabulary::File(path) => (&read_vocabulary(path)?, path.as_path()),
     };
-    found(names, |name| table.get(name).copied().or(unknown)).map_err(|lacking| {
+    look_up_all(names, |name| table.get(name).copied().or(unknown)).map_err(|lacking| {
         Error::invalid(path, format!("the vocabulary lacks the genes {lacking}; leave them out with select_genes, or set unknown_gene_id"))
     })
 }
 
+/// Reads a JSON object of names and ids. An id may be written as a float, such as `70.0`.
 fn read_vocabulary(path: &Path) -> Result<BTreeMap<String, u32>, Error> {
     let table: BTreeMap<String, f64> = serde_json::from_str(&tallow_files::read_text(path)?)
         .map_err(|error| Error::invalid(path, error))?;
-    let whole = |(name, id): (String, f64)| match f64::from(id as u32) == id {
-        true => Ok((name, id as u32)),
-        false => Err(Error::invalid(path, format!("{name:?} has {id}, which is no id"))),
-    };
-    table.into_iter().map(whole).collect()
+    let mut ids = BTreeMap::new();
+    for (name, id) in table {
+        if f64::from(id as u32) != id {
+            return Err(Error::invalid(path, format!("{name:?} has {id}, which is no id")));
+        }
+        ids.insert(name, id as u32);
+    }
+    Ok(ids)
 }
 
 /// Where the cache has the genes of these `names`, or `None` if its genes are the file's.
-fn places_in(
+fn numbers_in_cache(
     cache: &DeltaCache,
     all: &[String],
     names: &[String],
@@ -128,25 +137,34 @@ fn places_in(
         _ => return Ok(None),
     };
     let mut by_name = HashMap::<_, Vec<_>>::new();
-    cached.iter().zip(0..).for_each(|(name, place)| by_name.entry(name).or_default().push(place));
-    let places =
-        found(names, |name| by_name.get(name).map(|places| places[0])).map_err(|lacking| {
-            format!("it lacks the genes {lacking}; leave them out with select_genes")
-        })?;
-    let mut is_taken = vec![false; cached.len()];
-    match names.iter().zip(&places).find(|&(name, &place)| {
-        by_name[name].len() > 1 || std::mem::replace(&mut is_taken[place as usize], true)
-    }) {
-        Some((name, _)) => {
-            Err(format!("genes cannot be matched by name, since two are called {name:?}"))
-        }
-        None => Ok(Some(places)),
+    for (name, number) in cached.iter().zip(0..) {
+        by_name.entry(name).or_default().push(number);
     }
+    let numbers = look_up_all(names, |name| by_name.get(name).map(|numbers| numbers[0])).map_err(
+        |lacking| format!("it lacks the genes {lacking}; leave them out with select_genes"),
+    )?;
+    let mut seen = HashSet::new();
+    for name in names {
+        let is_twice_in_screen = !seen.insert(name);
+        if is_twice_in_screen || by_name[name].len() > 1 {
+            return Err(format!("genes cannot be matched by name, since two are called {name:?}"));
+        }
+    }
+    Ok(Some(numbers))
 }
 
-/// Each name's number, or a list of those that have none.
-fn found(names: &[String], number: impl Fn(&String) -> Option<u32>) -> Result<Vec<u32>, String> {
-    let lacking =
-        || listed(&names.iter().filter(|name| number(name).is_none()).collect::<Vec<_>>());
-    names.iter().map(&number).collect::<Option<_>>().ok_or_else(lacking)
+/// Each name's number. An `Err` lists the names that have none, for a message.
+fn look_up_all(
+    names: &[String],
+    number_of: impl Fn(&String) -> Option<u32>,
+) -> Result<Vec<u32>, String> {
+    let mut numbers = Vec::new();
+    let mut lacking = Vec::new();
+    for name in names {
+        match number_of(name) {
+            Some(number) => numbers.push(number),
+            None => lacking.push(name),
+        }
+    }
+    if lacking.is_empty() { Ok(numbers) } else { Err(listed(&lacking)) }
 }

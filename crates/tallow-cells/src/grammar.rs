@@ -99,10 +99,11 @@ fn bracketed(label: &str) -> Vec<bool> {
             changes[at] = -1;
         }
     }
+    let mut is_within = Vec::with_capacity(label.len());
     let mut depth = 0;
-    let is_within = |change: i32| {
+    for change in changes {
         depth += change;
-        depth > 0
-    };
-    changes.into_iter().map(is_within).collect()
+        is_within.push(depth > 0);
+    }
+    is_within
 }

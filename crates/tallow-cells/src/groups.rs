@@ -5,12 +5,13 @@ use std::collections::HashMap;
 use crate::conditions::conditions_of;
 use crate::{AnnData, Error, GrnConfig, Labels};
 
+/// Stands for the group of a cell that lacks a label.
 const NONE: u32 = u32::MAX;
 
 /// A group is one combination of labels in the matched columns. They are numbered by appearance.
 #[derive(Debug)]
 pub(crate) struct Groups {
-    /// Each cell's. Empty if all are in one.
+    /// Each cell's group. It is empty where no column is matched, so that all cells are in group 0.
     of_cells: Vec<u32>,
     pub(crate) count: usize,
 }
@@ -22,23 +23,32 @@ impl Groups {
     ) -> Result<Self, Error> {
         let mut groups = Self { of_cells: Vec::new(), count: 1 };
         for column in columns {
-            let mut numbers = HashMap::new();
-            let refined = |(cell, code): (usize, Option<u32>)| {
-                let Some(both) = groups.of(cell).zip(code) else { return NONE };
-                let next = numbers.len() as u32;
-                *numbers.entry(both).or_insert(next)
-            };
-            let mut of_cells: Vec<_> =
-                data.labels(column)?.codes.into_iter().enumerate().map(refined).collect();
-            of_cells.shrink_to_fit();
-            groups = Self { of_cells, count: numbers.len() };
+            groups = groups.divided_by(&data.labels(column)?);
         }
         Ok(groups)
     }
 
-    /// `None` if the cell lacks a label.
+    /// A cell's group, or `None` if the cell lacks a label in a matched column.
     pub(crate) fn of(&self, cell: usize) -> Option<usize> {
-        self.of_cells.get(cell).map_or(Some(0), |&group| (group != NONE).then_some(group as usize))
+        match self.of_cells.get(cell) {
+            None => Some(0),
+            Some(&NONE) => None,
+            Some(&group) => Some(group as usize),
+        }
+    }
+
+    /// The groups with one more column matched.
+    fn divided_by(&self, labels: &Labels) -> Self {
+        let mut numbers = HashMap::new();
+        let mut of_cells = Vec::with_capacity(labels.codes.len());
+        for (cell, &code) in labels.codes.iter().enumerate() {
+            let next = numbers.len() as u32;
+            of_cells.push(match self.of(cell).zip(code) {
+                Some(group_and_code) => *numbers.entry(group_and_code).or_insert(next),
+                None => NONE,
+            });
+        }
+        Self { of_cells, count: numbers.len() }
     }
 }
 
@@ -54,31 +64,32 @@ pub struct Group {
     pub perturbed: usize,
 }
 
-impl AnnData {
+impl Group {
     /// The groups of the config's matched columns, sorted, whatever it selects. It reads only `obs`.
-    pub fn groups(&self, config: &GrnConfig) -> Result<Vec<Group>, Error> {
-        let labels = self.labels(&config.condition)?;
-        let (conditions, _) = conditions_of(&labels, self, config)?;
-        let is_control =
-            |label: &String| conditions.ids(label).map(|_| conditions.is_control(label));
-        let kinds: Vec<_> = labels.names.iter().map(is_control).collect();
-        let of_cells = Groups::new(self, config.matched())?;
+    pub fn all(data: &AnnData, config: &GrnConfig) -> Result<Vec<Self>, Error> {
+        let labels = data.labels(&config.condition)?;
+        let (conditions, _) = conditions_of(&labels, data, config)?;
+        let ids: Vec<_> = labels.names.iter().map(|label| conditions.ids(label)).collect();
+        let of_cells = Groups::new(data, config.matched())?;
         let mut groups =
-            vec![Group { labels: Vec::new(), controls: 0, perturbed: 0 }; of_cells.count];
+            vec![Self { labels: Vec::new(), controls: 0, perturbed: 0 }; of_cells.count];
+        // One cell of each group, from which to take the group's labels.
         let mut members = vec![0; of_cells.count];
         for (cell, code) in labels.codes.into_iter().enumerate() {
             let Some(group) = of_cells.of(cell) else { continue };
             members[group] = cell;
-            match code.and_then(|code| kinds[code as usize]) {
-                Some(true) => groups[group].controls += 1,
-                Some(false) => groups[group].perturbed += 1,
+            match code.and_then(|code| ids[code as usize].as_ref()) {
+                Some(ids) if ids[0] == conditions.control() => groups[group].controls += 1,
+                Some(_) => groups[group].perturbed += 1,
                 None => {}
             }
         }
         for column in config.matched() {
-            let Labels { names, codes } = self.labels(column)?;
+            let Labels { names, codes, .. } = data.labels(column)?;
             for (group, &cell) in groups.iter_mut().zip(&members) {
-                group.labels.extend(codes[cell].map(|code| names[code as usize].clone()));
+                if let Some(code) = codes[cell] {
+                    group.labels.push(names[code as usize].clone());
+                }
             }
         }
         groups.sort_by(|a, b| a.labels.cmp(&b.labels));

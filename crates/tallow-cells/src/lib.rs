@@ -23,19 +23,18 @@
 //! ```
 //!
 //! A matrix that does not fit the config's `memory` is read from the disk, fastest from a store that
-//! [`prepare`] has written. [`AnnData`] is the reader alone.
+//! [`prepare`] has written. [`AnnData`], from `tallow-anndata`, is the reader alone.
 //!
 //! The feature `candle` adds `batch.to_device(&device)`, and `codecs` adds Zstandard, LZ4 and Blosc,
 //! which most Zarr folders need.
 
-mod anndata;
 mod annotations;
 mod attention;
 mod batch;
 mod census;
 mod conditions;
 mod config;
-mod container;
+
 mod dataset;
 mod error;
 mod genes;
@@ -43,7 +42,8 @@ mod grammar;
 mod groups;
 mod hold_out;
 mod layer;
-mod matrix;
+mod partition;
+mod pool;
 mod pools;
 mod preprocess;
 mod screen;
@@ -54,7 +54,6 @@ mod store;
 mod tensors;
 mod unpaired;
 
-pub use anndata::{AnnData, Labels};
 pub use annotations::Annotations;
 pub use attention::{Hdf5Names, import_hdf5};
 pub use batch::{CellBatch, GrnBatch};
@@ -65,11 +64,11 @@ pub use dataset::GrnDataset;
 pub use error::Error;
 pub use groups::Group;
 pub use hold_out::HoldOut;
-pub use matrix::{Expression, Summary};
 pub use preprocess::{HighlyVariable, Total};
 pub use selection::Selection;
 pub use split::GrnSplit;
 pub use store::{Prepared, prepare};
+pub use tallow_anndata::{AnnData, Error as AnnDataError, Expression, Labels, Summary};
 #[cfg(feature = "candle")]
 pub use tensors::{AnnotationTensors, CellTensors, GrnTensors};
 pub use unpaired::Unpaired;

@@ -6,8 +6,10 @@ use tallow_loader::{Fingerprint, Rng};
 
 use crate::conditions::conditions_of;
 use crate::groups::Groups;
+use crate::partition::partition;
+use crate::pool::Pool;
 use crate::selection::cells_labelled;
-use crate::{AnnData, Census, Conditions, Error, GrnConfig, Labels, hold_out};
+use crate::{AnnData, Census, Conditions, Error, GrnConfig, Labels};
 
 #[derive(Debug)]
 pub(crate) struct Pools {
@@ -22,14 +24,6 @@ pub(crate) struct Pools {
     groups: Groups,
     unlabelled: Vec<usize>,
     unmatched: Vec<usize>,
-}
-
-/// The cells of one condition.
-#[derive(Debug)]
-pub(crate) struct Pool {
-    pub(crate) label: String,
-    pub(crate) ids: Vec<u32>,
-    pub(crate) cells: Vec<usize>,
 }
 
 impl Pools {
@@ -49,7 +43,7 @@ impl Pools {
         };
         let targets = pools.sort_cells(labels, selected_cells(data, config)?);
         pools.report(&targets, data, config)?;
-        [pools.train, pools.held_out] = hold_out::split(targets, &pools.conditions, data, config)?;
+        [pools.train, pools.held_out] = partition(targets, &pools.conditions, data, config)?;
         Ok(pools)
     }
 
@@ -58,10 +52,8 @@ impl Pools {
         let ids: Vec<_> = labels.names.iter().map(|label| self.conditions.ids(label)).collect();
         let mut targets = BTreeMap::<_, Vec<_>>::new();
         for cell in (0..is_selected.len()).filter(|&cell| is_selected[cell]) {
-            match labels.codes[cell]
-                .and_then(|code| ids[code as usize].as_ref())
-                .zip(self.groups.of(cell))
-            {
+            let condition = labels.codes[cell].and_then(|code| ids[code as usize].as_ref());
+            match condition.zip(self.groups.of(cell)) {
                 Some((ids, group)) if ids[0] == self.conditions.control() => {
                     self.controls[group].push(cell)
                 }
@@ -82,11 +74,13 @@ impl Pools {
         pools
     }
 
+    /// Fails if there is no target, and warns of the cells that are left out.
     fn report(&self, targets: &[Pool], data: &AnnData, config: &GrnConfig) -> Result<(), Error> {
         if targets.is_empty() {
-            let cause = match self.unmatched.is_empty() {
-                true => "there is no perturbed cell",
-                false => "no perturbed cell has a control cell to pair with",
+            let cause = if self.unmatched.is_empty() {
+                "there is no perturbed cell"
+            } else {
+                "no perturbed cell has a control cell to pair with"
             };
             let cause = format!("obs/{}: among the selected cells, {cause}", config.condition);
             return Err(Error::invalid(data.path(), cause));
@@ -114,6 +108,7 @@ impl Pools {
         }
     }
 
+    /// A random control cell of the target's group.
     pub(crate) fn draw_source(&self, target: usize, rng: &mut Rng) -> usize {
         let controls = self.controls_of(target);
         controls[rng.below(controls.len())]
@@ -122,9 +117,14 @@ impl Pools {
     /// Every cell that a pair may hold: the targets, then the controls of their groups.
     pub(crate) fn drawable(&self) -> impl Iterator<Item = usize> + Clone {
         let targets = self.all().flat_map(|pool| &pool.cells).copied();
-        let mut is_new = vec![true; self.controls.len()];
-        let groups = targets.clone().filter_map(|cell| self.groups.of(cell));
-        let groups: Vec<_> = groups.filter(|&group| std::mem::take(&mut is_new[group])).collect();
+        let mut is_listed = vec![false; self.controls.len()];
+        let mut groups = Vec::new();
+        for group in targets.clone().filter_map(|cell| self.groups.of(cell)) {
+            if !is_listed[group] {
+                is_listed[group] = true;
+                groups.push(group);
+            }
+        }
         targets.chain(groups.into_iter().flat_map(|group| &self.controls[group]).copied())
     }
 
@@ -134,9 +134,11 @@ impl Pools {
         for pool in self.all() {
             fingerprint = fingerprint.text(&pool.label).number(pool.cells.len() as u64);
         }
-        self.drawable().fold(fingerprint, |fingerprint, cell| {
-            fingerprint.text(data.cell_name(cell)).number(self.groups.of(cell).unwrap_or(0) as u64)
-        })
+        for cell in self.drawable() {
+            let group = self.groups.of(cell).unwrap_or(0);
+            fingerprint = fingerprint.text(data.cell_name(cell)).number(group as u64);
+        }
+        fingerprint
     }
 
     fn all(&self) -> impl Iterator<Item = &Pool> + Clone {
@@ -148,6 +150,7 @@ impl Pools {
     }
 }
 
+/// For each cell, whether both `select_cells` and `select_labels` keep it.
 fn selected_cells(data: &AnnData, config: &GrnConfig) -> Result<Vec<bool>, Error> {
     let Some(selection) = &config.select_cells else {
         return cells_labelled(data, &config.select_labels);
@@ -156,6 +159,8 @@ fn selected_cells(data: &AnnData, config: &GrnConfig) -> Result<Vec<bool>, Error
     let cells = selection.among_each(names, "cell", config.selection_seed, data.path())?;
     let is_labelled = cells_labelled(data, &config.select_labels)?;
     let mut is_selected = vec![false; data.cells()];
-    cells.into_iter().for_each(|cell| is_selected[cell] = is_labelled[cell]);
+    for cell in cells {
+        is_selected[cell] = is_labelled[cell];
+    }
     Ok(is_selected)
 }

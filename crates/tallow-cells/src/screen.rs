@@ -6,14 +6,14 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use ndarray::Array2;
+use tallow_anndata::internal::Picker;
+use tallow_anndata::internal::listed;
 use tallow_delta::DeltaCache;
 use tallow_loader::Fingerprint;
 
 use crate::annotations::Carried;
-use crate::error::listed;
 use crate::genes::{Gene, Genes};
 use crate::layer::Layer;
-use crate::matrix::Picker;
 use crate::pools::Pools;
 use crate::preprocess::Transform;
 use crate::{AnnData, Error, GrnConfig};
@@ -39,7 +39,8 @@ impl Screen {
         self.layer.data.files().any(|(path, _)| tallow_files::is_url(path))
     }
 
-    /// `layer` is the config's, if that is open already.
+    /// Checks that the data, the config and the cache fit each other. `layer` is the config's layer,
+    /// if another screen has opened it already.
     pub(crate) fn new(
         data: &AnnData,
         layer: Option<Arc<Layer>>,
@@ -49,8 +50,13 @@ impl Screen {
         let pools = Pools::new(data, &config)?;
         let cache = config.delta.as_ref().map(DeltaCache::open).transpose()?;
         let with_path = cache.as_ref().zip(config.delta.as_deref());
-        with_path.map_or(Ok(()), |cache| check_cells(cache, data, &pools))?;
-        let layer = layer.map_or_else(|| Layer::open(data, &config).map(Arc::new), Ok)?;
+        if let Some((cache, path)) = with_path {
+            check_cached_cells(cache, path, data, &pools)?;
+        }
+        let layer = match layer {
+            Some(open) => open,
+            None => Arc::new(Layer::open(data, &config)?),
+        };
         let transform = Transform::new(&layer, &config)?;
         let genes = Genes::new(&layer, transform, with_path, &config)?;
         let carried = Carried::new(&layer, &config)?;
@@ -84,15 +90,14 @@ impl Screen {
         Ok(())
     }
 
-    /// What a batch would fail on, where that can be known now.
+    /// If the matrix is in memory, fails now on a value that is not finite and that a batch would use.
     fn check_held_values(&self) -> Result<(), Error> {
         let matrix = &self.layer.matrix;
         let Some(held) = matrix.held() else { return Ok(()) };
         let is_selected =
             |column| self.genes.selected.binary_search_by_key(&column, |gene| gene.column).is_ok();
-        matrix.check_finite(held, self.pools.drawable(), |column| {
-            self.transform.uses_all_genes() || is_selected(column)
-        })
+        let is_used = |column| self.transform.uses_all_genes() || is_selected(column);
+        Ok(matrix.check_finite(held, self.pools.drawable(), is_used)?)
     }
 
     /// The values of each list of cells on some genes.
@@ -109,11 +114,11 @@ impl Screen {
                 |(place, value): (usize, f32)| matrix.not_finite(cell, genes[place].column, value);
             self.transform.apply(total, row).map_err(unfit)
         };
-        lists.map(|cells| matrix.pick(cells, &mut picker, finish))
+        lists.map(|cells| Ok(matrix.pick(cells, &mut picker, finish)?))
     }
 
     pub(crate) fn names_of(&self, cells: &[usize]) -> Vec<String> {
-        // In a loop of their own, the waits for memory overlap.
+        // The names are looked up before any is copied, so that the cache misses overlap.
         let names: Vec<_> = cells.iter().map(|&cell| self.layer.data.cell_name(cell)).collect();
         names.into_iter().map(Into::into).collect()
     }
@@ -124,13 +129,14 @@ impl Screen {
         })
     }
 
-    /// Of the cells and the genes that may be drawn, with `between` after the one and before the other.
+    /// A hash of the cells that may be drawn, then of `between`, then of the selected genes.
     pub(crate) fn fingerprint(&self, between: u64) -> Fingerprint {
         let data = &self.layer.data;
-        let names = self.genes.selected.iter().map(|gene| &data.gene_names()[gene.column as usize]);
-        names.fold(self.pools.fingerprint(data).number(between), |fingerprint, name| {
-            fingerprint.text(name)
-        })
+        let mut fingerprint = self.pools.fingerprint(data).number(between);
+        for gene in &self.genes.selected {
+            fingerprint = fingerprint.text(&data.gene_names()[gene.column as usize]);
+        }
+        fingerprint
     }
 
     pub(crate) fn fingerprint_of_conditions(&self) -> u64 {
@@ -138,7 +144,7 @@ impl Screen {
         parts.fold(Fingerprint::new(), |fingerprint, part| fingerprint.text(part)).finish()
     }
 
-    /// Of the values of evenly spaced cells, and of what is done to them.
+    /// A hash of the values of evenly spaced cells, and of their preprocessing.
     pub(crate) fn content_fingerprint(&self) -> Result<u64, Error> {
         if let Some(&content) = self.content.get() {
             return Ok(content);
@@ -159,29 +165,37 @@ impl Screen {
     }
 }
 
-fn check_cells(
-    (cache, path): (&DeltaCache, &Path),
+/// Fails unless the cache has every cell that may be drawn, under a name that only that cell has.
+fn check_cached_cells(
+    cache: &DeltaCache,
+    path: &Path,
     data: &AnnData,
     pools: &Pools,
 ) -> Result<(), Error> {
-    let names: Vec<_> = pools.drawable().map(|cell| data.cell_name(cell)).collect();
-    let mut seen = HashSet::new();
-    if let Some(name) = names.iter().find(|name| !seen.insert(*name)) {
-        let cause = format!(
-            "two cells are called {name:?}, so a cache cannot tell them apart; use obs_names_make_unique()"
-        );
-        return Err(Error::invalid(data.path(), cause));
+    let mut names = HashSet::new();
+    let mut lacking = Vec::new();
+    for cell in pools.drawable() {
+        let name = data.cell_name(cell);
+        if !names.insert(name) {
+            let cause = format!(
+                "two cells are called {name:?}, so a cache cannot tell them apart; use obs_names_make_unique()"
+            );
+            return Err(Error::invalid(data.path(), cause));
+        }
+        if !cache.contains(name) {
+            lacking.push(name);
+        }
     }
-    let lacking: Vec<_> = names.iter().filter(|name| !cache.contains(name)).collect();
     if lacking.is_empty() {
         return Ok(());
     }
-    let counts =
-        format!("it lacks {} of the {} cells that may be drawn", lacking.len(), names.len());
-    Err(Error::invalid(
-        path,
-        format!("{counts} (select_cells leaves cells out): {}", listed(&lacking)),
-    ))
+    let cause = format!(
+        "it lacks {} of the {} cells that may be drawn (select_cells leaves cells out): {}",
+        lacking.len(),
+        names.len(),
+        listed(&lacking)
+    );
+    Err(Error::invalid(path, cause))
 }
 
 impl fmt::Debug for Screen {

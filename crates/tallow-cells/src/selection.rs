@@ -1,10 +1,10 @@
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use tallow_anndata::internal::as_integer;
 use tallow_loader::Rng;
 
-use crate::anndata::as_integer;
 use crate::{AnnData, Error};
 
 /// An error keeps no more names than this.
@@ -24,7 +24,7 @@ pub enum Selection {
 }
 
 impl Selection {
-    /// The selected places among `names`, rising.
+    /// The indices of the selected ones among `names`, rising. `what` they are and the `path` are for errors.
     pub(crate) fn among(
         &self,
         names: &[String],
@@ -35,6 +35,7 @@ impl Selection {
         self.among_each(names.iter().map(String::as_str), what, seed, path)
     }
 
+    /// As [`among`](Self::among), for names that are not in a list.
     pub(crate) fn among_each<'a>(
         &self,
         names: impl ExactSizeIterator<Item = &'a str> + Clone,
@@ -42,49 +43,62 @@ impl Selection {
         seed: u64,
         path: &Path,
     ) -> Result<Vec<usize>, Error> {
-        let mut places: Vec<_> = match self {
-            &Self::Share(share @ 0.0..=1.0) => {
-                let count =
-                    ((share * names.len() as f64).round() as usize).max((share > 0.0).into());
-                Rng::new(&[seed])
-                    .named(what)
-                    .choose(&mut (0..names.len()).collect::<Vec<_>>(), count)
-                    .into()
-            }
-            Self::Share(share) => {
-                return Err(Error::setting(
-                    "a share",
-                    format!("of {what}s must be from 0 to 1, not {share}"),
-                ));
-            }
-            Self::Names(wanted) => named(wanted, names.clone()).map_err(|unknown| {
-                let there: Vec<_> = names.clone().take(MOST_LISTED).map(Into::into).collect();
+        let total = names.len();
+        let mut indices = match self {
+            Self::Share(share) => draw_share(*share, total, what, seed)?,
+            Self::Names(wanted) => indices_of(wanted, names.clone()).map_err(|unknown| {
+                let there: Vec<_> = names.take(MOST_LISTED).map(Into::into).collect();
                 Error::missing(path, what, unknown, &there)
             })?,
-            Self::Places(places) => places.clone(),
+            Self::Places(indices) => indices.clone(),
         };
-        places.sort_unstable();
-        places.dedup();
-        match places.last().filter(|&&last| last >= names.len()) {
-            Some(last) => Err(Error::invalid(
-                path,
-                format!("there is no {what} {last}: the {} count from 0", names.len()),
-            )),
-            None => Ok(places),
+        indices.sort_unstable();
+        indices.dedup();
+        if let Some(&last) = indices.last()
+            && last >= total
+        {
+            let cause = format!("there is no {what} {last}: the {total} count from 0");
+            return Err(Error::invalid(path, cause));
         }
+        Ok(indices)
     }
 }
 
-/// The places of all that have a wanted name. An `Err` is one that none has.
-fn named<'a, 'b>(
+/// A random share of the indices below `total`.
+fn draw_share(
+    share: f64,
+    total: usize,
+    what: &'static str,
+    seed: u64,
+) -> Result<Vec<usize>, Error> {
+    if !(0.0..=1.0).contains(&share) {
+        let problem = format!("of {what}s must be from 0 to 1, not {share}");
+        return Err(Error::setting("a share", problem));
+    }
+    let least = usize::from(share > 0.0);
+    let count = ((share * total as f64).round() as usize).max(least);
+    let mut indices: Vec<_> = (0..total).collect();
+    Ok(Rng::new(&[seed]).named(what).choose(&mut indices, count).into())
+}
+
+/// The indices of all names that are wanted. An `Err` is a wanted name that is not among them.
+fn indices_of<'a, 'b>(
     wanted: &'a [String],
     names: impl Iterator<Item = &'b str>,
 ) -> Result<Vec<usize>, &'a str> {
-    let mut is_found: HashMap<_, _> = wanted.iter().map(|name| (name.as_str(), false)).collect();
-    let mut is_wanted = |name: &str| is_found.get_mut(name).map(|found| *found = true).is_some();
-    let places =
-        names.enumerate().filter(|(_, name)| is_wanted(name)).map(|(place, _)| place).collect();
-    wanted.iter().find(|name| !is_found[name.as_str()]).map_or(Ok(places), |name| Err(name))
+    let is_wanted: HashSet<_> = wanted.iter().map(String::as_str).collect();
+    let mut found = HashSet::new();
+    let mut indices = Vec::new();
+    for (index, name) in names.enumerate() {
+        if is_wanted.contains(name) {
+            found.insert(name);
+            indices.push(index);
+        }
+    }
+    match wanted.iter().find(|name| !found.contains(name.as_str())) {
+        Some(unknown) => Err(unknown),
+        None => Ok(indices),
+    }
 }
 
 /// Whether each cell has, in every one of some columns, one of that column's labels.
@@ -95,20 +109,19 @@ pub(crate) fn cells_labelled(
     let mut is_labelled = vec![true; data.cells()];
     for (column, wanted) in wanted {
         let labels = data.labels(column)?;
-        let as_stored = |name: &String| {
-            let same_number =
-                || labels.names.iter().find(|label| as_integer(label) == as_integer(name));
-            if labels.names.contains(name) { name } else { same_number().unwrap_or(name) }.clone()
-        };
-        let wanted = Selection::Names(wanted.iter().map(as_stored).collect()).among(
-            &labels.names,
-            "label",
-            0,
-            data.path(),
-        )?;
+        let wanted = wanted.iter().map(|name| as_stored(name, &labels.names).into()).collect();
+        let codes = Selection::Names(wanted).among(&labels.names, "label", 0, data.path())?;
         for (is_labelled, code) in is_labelled.iter_mut().zip(labels.codes) {
-            *is_labelled &= code.is_some_and(|code| wanted.binary_search(&(code as usize)).is_ok());
+            *is_labelled &= code.is_some_and(|code| codes.binary_search(&(code as usize)).is_ok());
         }
     }
     Ok(is_labelled)
+}
+
+/// A label as the column spells it, which for `1` may be `1.0`, and the other way round.
+fn as_stored<'a>(name: &'a str, stored: &'a [String]) -> &'a str {
+    if stored.iter().any(|label| label == name) {
+        return name;
+    }
+    stored.iter().find(|label| as_integer(label) == as_integer(name)).map_or(name, String::as_str)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tallow_loader::{Dataset, Rng, Row, Step, fork_safe};
 
 use crate::genes::Gene;
-use crate::pools::Pool;
+use crate::pool::Pool;
 use crate::screen::Screen;
 use crate::{Error, GrnBatch};
 

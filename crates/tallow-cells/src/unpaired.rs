@@ -34,7 +34,7 @@ impl Unpaired {
         self.ends.last().copied().unwrap_or(0)
     }
 
-    /// A cell and its condition.
+    /// The cell at a position among all cells of an epoch, before they are shuffled, and its condition.
     fn at(&self, place: usize) -> (usize, &[u32]) {
         let pools = &self.screen.pools;
         let (list, own) = locate(&self.ends, place);
@@ -70,13 +70,20 @@ impl Dataset for Unpaired {
     }
 
     fn load(&self, step: &Step) -> Result<CellBatch, Error> {
-        let screen @ Screen { config, .. } = &*self.screen;
+        let screen = &self.screen;
+        let config = &screen.config;
         let row = whole_batch(step)?;
         let order = Permutation::new(self.cells() as u64, step.epoch_rng());
         let first = row.index as usize * config.batch_size;
-        let places = (first..first + config.batch_size).map(|place| place.min(self.cells() - 1));
-        let (cells, ids): (Vec<_>, Vec<_>) =
-            places.map(|place| self.at(order.at(place as u64) as usize)).unzip();
+        let mut cells = Vec::with_capacity(config.batch_size);
+        let mut ids = Vec::with_capacity(config.batch_size);
+        for position in first..first + config.batch_size {
+            // Filler repeats the epoch's last cell.
+            let position = position.min(self.cells() - 1);
+            let (cell, condition) = self.at(order.at(position as u64) as usize);
+            cells.push(cell);
+            ids.push(condition);
+        }
         let genes = screen.genes.draw(config.genes, row.rng.named("genes"));
         let [cell_data] = screen.values([&cells], &genes);
         Ok(CellBatch {

@@ -3,11 +3,11 @@
 //! The median total is known only at the pass's end. So the pass takes each value as a share of its
 //! cell's total, and means and variances are scaled afterwards.
 
-use crate::matrix::Line;
+use tallow_anndata::internal::Line;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Statistics {
-    /// 0 if no total is above that.
+    /// The median of the cells' totals that are above 0, or 0 if there is none.
     pub(super) median_total: f64,
     pub(super) is_counts: bool,
     pub(super) of_values: Moments,
@@ -34,7 +34,7 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
-    /// With a `base`, it also takes the values for logarithms.
+    /// With a `base`, it also sums the values with a logarithm of that base undone.
     pub(crate) fn new(genes: usize, base: Option<f64>) -> Self {
         let zeros = || Moments(vec![[0.0; 2]; genes]);
         let statistics = Statistics {
@@ -57,7 +57,9 @@ impl Tally {
         if total.is_finite() && total != 0.0 {
             let share_of_one = f64::from(total).recip();
             of_shares.add(cell, |value| value * share_of_one);
-            self.totals.extend((total > 0.0).then_some(total));
+            if total > 0.0 {
+                self.totals.push(total);
+            }
         }
         if let Some(log_of_base) = self.log_of_base {
             of_exponentials.add(cell, |value| (value * log_of_base).exp_m1());
@@ -65,25 +67,26 @@ impl Tally {
     }
 
     pub(crate) fn finish(mut self) -> Statistics {
-        self.totals.sort_unstable_by(f32::total_cmp);
         let count = self.totals.len();
-        let middle = [count.saturating_sub(1) / 2, count / 2]
-            .map(|at| self.totals.get(at).copied().unwrap_or(0.0));
-        Statistics {
-            median_total: middle.map(f64::from).iter().sum::<f64>() / 2.0,
-            ..self.statistics
+        if count > 0 {
+            self.totals.sort_unstable_by(f32::total_cmp);
+            let lower = f64::from(self.totals[(count - 1) / 2]);
+            let upper = f64::from(self.totals[count / 2]);
+            self.statistics.median_total = (lower + upper) / 2.0;
         }
+        self.statistics
     }
 }
 
 impl Statistics {
-    /// As a store keeps them.
+    /// The statistics as one list, as a store keeps them.
     pub(crate) fn to_numbers(&self) -> Vec<f64> {
         let moments = [&self.of_values, &self.of_shares, &self.of_exponentials];
         let of_genes = moments.into_iter().flat_map(|moments| moments.0.as_flattened());
         [self.median_total, self.is_counts.into()].into_iter().chain(of_genes.copied()).collect()
     }
 
+    /// Reads what [`to_numbers`](Self::to_numbers) gave. `None` if the list is too short.
     pub(crate) fn of_numbers(numbers: &[f64], genes: usize) -> Option<Self> {
         let (&[median_total, is_counts], rest) = numbers.split_first_chunk()?;
         let moments = |number: usize| {
@@ -109,7 +112,7 @@ impl Moments {
         }
     }
 
-    /// Of the values times `scale`. The variance is by n − 1.
+    /// The mean and variance of a gene's values times `scale`. The variance is divided by n − 1.
     pub(super) fn of_gene(&self, gene: usize, cells: usize, scale: f64) -> Spread {
         let cells = cells as f64;
         let [mean, mean_square] = self.0[gene].map(|sum| sum / cells);

@@ -30,7 +30,7 @@ pub(super) fn select(genes: &[Spread], which: HighlyVariable) -> Vec<bool> {
     }
 }
 
-/// Equal parts of the finite values' range, each closed on the right.
+/// Each value's bin. The bins are equal parts of the finite values' range, each closed on the right.
 fn bins_of(values: &[f64]) -> Vec<usize> {
     let finite = || values.iter().copied().filter(|value| value.is_finite());
     let least = finite().fold(f64::INFINITY, f64::min);
@@ -44,22 +44,27 @@ fn bins_of(values: &[f64]) -> Vec<usize> {
 /// Each dispersion in standard deviations from its bin's mean. A gene alone in its bin gets 1.
 fn scores(bins: &[usize], dispersions: &[f64]) -> Vec<f64> {
     let mut members = vec![Vec::new(); BINS];
-    for (&bin, &dispersion) in bins.iter().zip(dispersions).filter(|(_, value)| value.is_finite()) {
-        members[bin].push(dispersion);
-    }
-    let centre_and_unit = |members: &Vec<f64>| {
-        let mean = members.iter().sum::<f64>() / members.len() as f64;
-        let squares: f64 = members.iter().map(|value| (value - mean).powi(2)).sum();
-        if members.len() > 1 {
-            (mean, (squares / (members.len() - 1) as f64).sqrt())
-        } else {
-            (0.0, mean)
+    for (&bin, &dispersion) in bins.iter().zip(dispersions) {
+        if dispersion.is_finite() {
+            members[bin].push(dispersion);
         }
-    };
-    let of_bins: Vec<_> = members.iter().map(centre_and_unit).collect();
-    let score = |(&bin, &dispersion): (&usize, &f64)| {
+    }
+    let of_bins: Vec<_> = members.iter().map(|members| centre_and_unit(members)).collect();
+    let mut scores = Vec::new();
+    for (&bin, &dispersion) in bins.iter().zip(dispersions) {
         let (centre, unit) = of_bins[bin];
-        if dispersion.is_finite() { (dispersion - centre) / unit } else { f64::NAN }
-    };
-    bins.iter().zip(dispersions).map(score).collect()
+        scores.push(if dispersion.is_finite() { (dispersion - centre) / unit } else { f64::NAN });
+    }
+    scores
+}
+
+/// The mean and standard deviation of a bin's dispersions. For a lone gene they are 0 and its own
+/// dispersion, as in scanpy.
+fn centre_and_unit(dispersions: &[f64]) -> (f64, f64) {
+    let mean = dispersions.iter().sum::<f64>() / dispersions.len() as f64;
+    if dispersions.len() <= 1 {
+        return (0.0, mean);
+    }
+    let squares: f64 = dispersions.iter().map(|value| (value - mean).powi(2)).sum();
+    (mean, (squares / (dispersions.len() - 1) as f64).sqrt())
 }

@@ -2,17 +2,17 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use tallow_anndata::internal::{FORMAT, MARK, Manifest, Matrix, NOTES, is_safe_name, is_store};
 use tallow_files::{Entry, LockFile, PathContext, Temporary};
 use tallow_loader::fork_safe;
 
+use super::frames;
 use super::values::Copier;
-use super::writer::{Writer, encoded_as, is_safe};
-use super::{FORMAT, MARK, Manifest, NOTES, Store, frames};
+use super::writer::{Writer, encoded_as};
 use crate::conditions::conditions_of;
 use crate::groups::Groups;
-use crate::matrix::Matrix;
 use crate::preprocess::Tally;
-use crate::{AnnData, Error, GrnConfig};
+use crate::{AnnData, AnnDataError, Error, GrnConfig};
 
 /// What [`prepare`] wrote.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,15 +41,11 @@ pub fn prepare(
     let cells = grouped_cells(data, config)?;
     let sources = Sources::open(data, config)?;
     let out = destination(out.as_ref(), data)?;
-    let beside = |end: &str| {
-        out.with_file_name(format!(
-            ".tallow-{}.{end}",
-            out.file_name().unwrap_or_default().display()
-        ))
-    };
+
     let busy = || Error::invalid(&out, "another process is preparing it");
-    let _lock = LockFile::acquire(&beside("lock"), Duration::ZERO)?.ok_or_else(busy)?;
-    let draft = Temporary::folder_at(beside("tmp"))?;
+    let _lock =
+        LockFile::acquire(&hidden_beside(&out, "lock"), Duration::ZERO)?.ok_or_else(busy)?;
+    let draft = Temporary::folder_at(hidden_beside(&out, "tmp"))?;
 
     let mut writer = Writer::new(draft.path());
     for (group, kind) in [("", "anndata"), (NOTES, "dict")] {
@@ -62,7 +58,7 @@ pub fn prepare(
     frames::write_var(&mut writer, data)?;
     let rows = inverse(cells);
     writer.numbers(&format!("{NOTES}/rows"), "uint32", &rows)?;
-    let scratch = Temporary::folder_at(beside("scratch.tmp"))?;
+    let scratch = Temporary::folder_at(hidden_beside(&out, "scratch.tmp"))?;
     fork_safe(|| sources.copy(data, &mut writer, &rows, scratch.path(), progress))?;
     write_manifest(&mut writer, data, config)?;
 
@@ -72,6 +68,13 @@ pub fn prepare(
     Ok(Prepared { cells: rows.len(), genes: data.gene_names().len(), bytes: writer.bytes })
 }
 
+/// The path of a lock, a draft or the like that belongs to the store at `out`.
+fn hidden_beside(out: &Path, extension: &str) -> PathBuf {
+    let name = out.file_name().unwrap_or_default().display();
+    out.with_file_name(format!(".tallow-{name}.{extension}"))
+}
+
+/// The matrices that a store gets. Each embedding comes with its path, such as `obsm/pca`.
 struct Sources {
     matrix: Matrix,
     embeddings: Vec<(String, Matrix)>,
@@ -82,18 +85,18 @@ impl Sources {
         let mut embeddings = Vec::<(String, Matrix)>::new();
         for name in &config.obsm {
             let place = format!("obsm/{name}");
-            match Matrix::of_embedding(data, name) {
-                Err(error @ Error::Missing { .. }) => return Err(error),
-                Err(error) if data.is_prepared() => return Err(error),
+            match data.embedding(name) {
+                Err(error @ AnnDataError::Missing { .. }) => return Err(error.into()),
+                Err(error) if data.is_prepared() => return Err(error.into()),
                 Err(error) => log::warn!("{place} is left out: {error}"),
-                Ok(_) if !is_safe(name) => {
+                Ok(_) if !is_safe_name(name) => {
                     log::warn!("{place} is left out: no folder can have that name")
                 }
                 Ok(_) if embeddings.iter().any(|(known, _)| *known == place) => {}
                 Ok(matrix) => embeddings.push((place, matrix)),
             }
         }
-        Ok(Self { matrix: Matrix::of_layer(data, config.layer.as_deref())?, embeddings })
+        Ok(Self { matrix: data.matrix(config.layer.as_deref())?, embeddings })
     }
 
     fn copy(
@@ -104,6 +107,7 @@ impl Sources {
         scratch: &Path,
         mut progress: impl FnMut(u64, u64),
     ) -> Result<(), Error> {
+        // `X` and a sparse embedding take two passes each, and a dense embedding one.
         let passes: usize =
             self.embeddings.iter().map(|(_, matrix)| 1 + usize::from(matrix.is_sparse())).sum();
         let total = ((2 + passes) * rows.len()) as u64;
@@ -128,64 +132,71 @@ impl Sources {
     }
 }
 
-/// With the statistics that preprocessing needs, so that no job takes a pass for them.
+/// Copies `X`, and stores the statistics that preprocessing needs, so that no job takes a pass for them.
 fn copy_expression(copier: &mut Copier<'_>, matrix: Matrix, data: &AnnData) -> Result<(), Error> {
     let survey = copier.survey(&matrix)?;
     if let Some(error) = &survey.not_finite {
         log::warn!("{error}; such values are kept, and a batch that has one fails");
     }
-    let noted_base = data.first_file().logarithm_base().filter(|_| !survey.is_counts);
-    let base = (!survey.is_counts).then(|| noted_base.unwrap_or(std::f64::consts::E));
+    let noted_base = data.logarithm_bases().next().flatten();
+    // Counts are no logarithms, whatever `uns/log1p` says.
+    let base =
+        if survey.is_counts { None } else { Some(noted_base.unwrap_or(std::f64::consts::E)) };
     let mut tally = Tally::new(matrix.width, base);
     copier.copy_sparse("X", &matrix, &survey, |cell| tally.add(cell))?;
-    copier.writer.numbers(
-        &format!("{NOTES}/statistics"),
-        "float64",
-        &tally.finish().to_numbers(),
-    )?;
-    noted_base.map_or(Ok(()), |base| copier.writer.scalar("uns/log1p/base", base))
+    let statistics = tally.finish().to_numbers();
+    copier.writer.numbers(&format!("{NOTES}/statistics"), "float64", &statistics)?;
+    if let Some(base) = noted_base
+        && !survey.is_counts
+    {
+        copier.writer.scalar("uns/log1p/base", base)?;
+    }
+    Ok(())
 }
 
 fn write_manifest(writer: &mut Writer, data: &AnnData, config: &GrnConfig) -> Result<(), Error> {
-    let layer = data.first_file().layer_name(config.layer.as_deref()).into();
+    let layer = data.layer_name(config.layer.as_deref()).into();
     let manifest = serde_json::to_vec(&Manifest { layer, metadata: writer.metadata.clone() });
     let bytes = [&FORMAT.header()[..], &manifest.expect("it is texts and numbers")].concat();
     writer.numbers(&format!("{NOTES}/manifest"), "uint8", &bytes)
 }
 
-/// By condition, then by group, then as they were. Those without either come first.
+/// The cells in the order of the store's rows: by condition, then by group, then as they were.
+/// Cells that have no condition or no group come first.
 fn grouped_cells(data: &AnnData, config: &GrnConfig) -> Result<Vec<u32>, Error> {
     let labels = data.labels(&config.condition)?;
     let groups = Groups::new(data, config.matched())?;
-    let names = labels.names.iter().map(String::as_str);
-    let conditions = match conditions_of(&labels, data, config) {
-        Err(_) if config.control.is_none() => None,
-        found => Some(found?.0),
+    let usual: Vec<_> = match conditions_of(&labels, data, config) {
+        Ok((conditions, _)) => {
+            labels.names.iter().map(|label| conditions.usual_label(label)).collect()
+        }
+        // The order changes no batch, so a store can be made before the control is named.
+        Err(_) if config.control.is_none() => labels.names.clone(),
+        Err(error) => return Err(error),
     };
-    let usual = |label: &str| Some(conditions.as_ref()?.label(&conditions.as_ref()?.ids(label)?));
-    let usual: Vec<_> = names.map(|label| usual(label).unwrap_or_else(|| label.into())).collect();
     let mut sorted = usual.clone();
     sorted.sort_unstable();
     let ranks: Vec<_> =
         usual.iter().map(|label| sorted.partition_point(|other| other < label)).collect();
     let mut cells: Vec<_> = (0..data.cells() as u32).collect();
     cells.sort_unstable_by_key(|&cell| {
-        (
-            labels.codes[cell as usize].map(|code| ranks[code as usize]),
-            groups.of(cell as usize),
-            cell,
-        )
+        let condition = labels.codes[cell as usize].map(|code| ranks[code as usize]);
+        (condition, groups.of(cell as usize), cell)
     });
     Ok(cells)
 }
 
-fn inverse(order: Vec<u32>) -> Vec<u32> {
-    let mut places = vec![0; order.len()];
-    order.into_iter().zip(0..).for_each(|(item, place)| places[item as usize] = place);
-    places
+/// Each cell's row, from each row's cell.
+fn inverse(cells: Vec<u32>) -> Vec<u32> {
+    let mut rows = vec![0; cells.len()];
+    for (cell, row) in cells.into_iter().zip(0..) {
+        rows[cell as usize] = row;
+    }
+    rows
 }
 
-/// Where the store goes, with links followed and its parent made. Nothing else is replaced.
+/// Where the store goes, with links followed and its parent made. Only an earlier store or an
+/// empty folder may be there.
 fn destination(out: &Path, data: &AnnData) -> Result<PathBuf, Error> {
     tallow_files::check_local(out)?;
     let path = fs::canonicalize(out).or_else(|_| std::path::absolute(out)).at(out, "create")?;
@@ -200,7 +211,7 @@ fn destination(out: &Path, data: &AnnData) -> Result<PathBuf, Error> {
         ));
     }
     let is_empty = fs::read_dir(&path).is_ok_and(|mut entries| entries.next().is_none());
-    if Entry::at(&path).is_ok() && !is_empty && !Store::is_at(&path) {
+    if Entry::at(&path).is_ok() && !is_empty && !is_store(&path) {
         return Err(Error::invalid(out, "expected nothing, or a prepared screen to replace"));
     }
     let parent = path.parent().unwrap_or(&path);

@@ -2,11 +2,10 @@
 //! it belongs, so the memory is one window's.
 
 use serde_json::json;
+use tallow_anndata::internal::{Line, Matrix, NOTES, row_checksum};
 
 use super::writer::{Dtype, Plain, Writer, encoded_as};
-use super::{NOTES, row_checksum};
-use crate::Error;
-use crate::matrix::{Line, Matrix};
+use crate::{AnnDataError, Error};
 
 const U8: Dtype = Dtype("uint8", 1);
 const U16: Dtype = Dtype("uint16", 2);
@@ -15,12 +14,12 @@ const F32: Dtype = Dtype("float32", 4);
 
 /// What a first pass tells of a matrix.
 pub(super) struct Survey {
-    /// Each row's first entry, and last the total.
+    /// Each row's first entry, followed by the number of all entries.
     starts: Vec<u64>,
     pub(super) is_counts: bool,
     largest: f32,
     /// The first value that is not finite, as the error that a batch would give.
-    pub(super) not_finite: Option<Error>,
+    pub(super) not_finite: Option<AnnDataError>,
 }
 
 /// Copies matrices, and tells how many cells each pass has done.
@@ -45,10 +44,9 @@ impl Copier<'_> {
             if survey.is_counts && !line.is_all(|value| value <= survey.largest) {
                 survey.largest = line.values.iter().copied().fold(survey.largest, f32::max);
             }
-            survey.not_finite = survey
-                .not_finite
-                .take()
-                .or_else(|| matrix.check_finite_line(cell, line, |_| true).err());
+            if survey.not_finite.is_none() {
+                survey.not_finite = matrix.check_finite_line(cell, line, |_| true).err();
+            }
             Ok(())
         })?;
         for row in 0..self.rows.len() {
@@ -57,7 +55,7 @@ impl Copier<'_> {
         Ok(survey)
     }
 
-    /// As CSR. `inspect` sees each cell, in the source's order.
+    /// Copies a matrix as CSR. `inspect` sees each cell, in the source's order.
     pub(super) fn copy_sparse(
         &mut self,
         name: &str,
@@ -79,7 +77,7 @@ impl Copier<'_> {
         self.for_each_cell(matrix, |cell, row, line| {
             let first = survey.starts[row];
             if survey.starts[row + 1] - first != line.values.len() as u64 {
-                return Err(matrix.changed(cell));
+                return Err(matrix.changed(cell).into());
             }
             inspect(line);
             checksums[row] = row_checksum(
@@ -97,7 +95,9 @@ impl Copier<'_> {
         let mut dense = vec![0.0; matrix.width];
         self.for_each_cell(matrix, |_, row, line| {
             dense.fill(0.0);
-            line.entries().for_each(|(column, value)| dense[column as usize] = value);
+            for (column, value) in line.entries() {
+                dense[column as usize] = value;
+            }
             checksums[row] =
                 row_checksum(&[], values.write_values((row * matrix.width) as u64, &dense)?);
             Ok(())
@@ -112,15 +112,19 @@ impl Copier<'_> {
         columns: impl IntoIterator<Item = Column>,
     ) -> Result<(), Error> {
         self.writer.numbers(&format!("{NOTES}/checksums/{name}"), "uint32", checksums)?;
-        columns.into_iter().try_for_each(|column| column.array.finish())
+        for column in columns {
+            column.array.finish()?;
+        }
+        Ok(())
     }
 
+    /// Takes one pass, calling `visit` with each cell, its row in the store and its entries.
     fn for_each_cell(
         &mut self,
         matrix: &Matrix,
         mut visit: impl FnMut(usize, usize, Line<'_>) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        matrix.for_each_window(|first, window| {
+        matrix.for_each_window(|first, window| -> Result<(), Error> {
             for (cell, line) in (first..).zip(window.lines()) {
                 visit(cell, self.rows[cell] as usize, line)?;
             }
@@ -174,12 +178,9 @@ impl Column {
         encode: impl Fn(T) -> [u8; N],
     ) -> Result<&[u8], Error> {
         self.bytes.resize(numbers.len() * N, 0);
-        self.bytes
-            .as_chunks_mut()
-            .0
-            .iter_mut()
-            .zip(numbers)
-            .for_each(|(bytes, &number)| *bytes = encode(number));
+        for (bytes, &number) in self.bytes.as_chunks_mut().0.iter_mut().zip(numbers) {
+            *bytes = encode(number);
+        }
         self.array.write_at(first * N as u64, &self.bytes)?;
         Ok(&self.bytes)
     }

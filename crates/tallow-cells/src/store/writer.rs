@@ -35,14 +35,6 @@ pub(super) struct Plain {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Dtype(pub(super) &'static str, pub(super) usize);
 
-/// Whether a name from the data can be a folder within the store.
-pub(super) fn is_safe(name: &str) -> bool {
-    !name.contains('\0')
-        && name
-            .split('/')
-            .all(|part| !["", ".", "..", "zarr.json"].contains(&part) && part.len() < 256)
-}
-
 /// anndata's attributes for a kind of element.
 pub(super) fn encoded_as(kind: &str) -> Value {
     let version = if ["anndata", "dict", "csr_matrix"].contains(&kind) { "0.1.0" } else { "0.2.0" };
@@ -68,7 +60,7 @@ impl Writer {
         self.list(name, Dtype(data_type, size_of::<T>()), all.len(), bytes)
     }
 
-    /// `bytes` gives those of some rows.
+    /// Writes a list of numbers. `bytes` gives the bytes of a range of its rows.
     pub(super) fn list(
         &mut self,
         name: &str,
@@ -104,7 +96,8 @@ impl Writer {
         self.file(&format!("{name}/c"), &with_checksum(number.to_le_bytes().into()))
     }
 
-    /// All zero until it is written. Whoever reads it must have checksums of their own.
+    /// Creates an array of zeros, to be filled in any order. Its chunks have no checksums, so the
+    /// caller must store its own.
     pub(super) fn plain(
         &mut self,
         name: &str,
@@ -132,6 +125,8 @@ impl Writer {
         }
     }
 
+    /// Writes a list whose chunks each end in a checksum. `chunk` gives the bytes of a range of rows,
+    /// padded to the number of rows that a chunk has.
     fn checked_chunks(
         &mut self,
         name: &str,
@@ -148,6 +143,7 @@ impl Writer {
         Ok(())
     }
 
+    /// Writes an array's `zarr.json`.
     fn array(
         &mut self,
         name: &str,
@@ -156,17 +152,23 @@ impl Writer {
         chunk: &[usize],
         is_checked: bool,
     ) -> Result<(), Error> {
-        let little_endian = json!({"name": "bytes", "configuration": {"endian": "little"}});
-        let (kind, fill, to_bytes) = match dtype.0 {
-            "string" => {
-                ("string-array", json!(""), json!({"name": "vlen-utf8", "configuration": {}}))
-            }
-            "bool" => ("array", json!(false), little_endian),
-            _ => {
-                (if shape.is_empty() { "numeric-scalar" } else { "array" }, json!(0), little_endian)
-            }
+        let kind = match dtype.0 {
+            "string" => "string-array",
+            _ if shape.is_empty() => "numeric-scalar",
+            _ => "array",
         };
-        let codecs = [Some(to_bytes), is_checked.then(|| json!({"name": "crc32c"}))];
+        let fill = match dtype.0 {
+            "string" => json!(""),
+            "bool" => json!(false),
+            _ => json!(0),
+        };
+        let mut codecs = vec![match dtype.0 {
+            "string" => json!({"name": "vlen-utf8", "configuration": {}}),
+            _ => json!({"name": "bytes", "configuration": {"endian": "little"}}),
+        }];
+        if is_checked {
+            codecs.push(json!({"name": "crc32c"}));
+        }
         let metadata = json!({
             "node_type": "array",
             "shape": shape,
@@ -174,16 +176,16 @@ impl Writer {
             "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunk}},
             "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
             "fill_value": fill,
-            "codecs": codecs.into_iter().flatten().collect::<Vec<_>>(),
+            "codecs": codecs,
             "attributes": encoded_as(kind),
         });
         self.node(name, metadata)
     }
 
-    /// Also writes the groups above it that are not there yet.
+    /// Writes the `zarr.json` of a group or an array, and of the groups above it that are not there yet.
     fn node(&mut self, name: &str, mut metadata: Value) -> Result<(), Error> {
-        if let Some((parent, _)) =
-            name.rsplit_once('/').filter(|(parent, _)| !self.metadata.contains_key(*parent))
+        if let Some((parent, _)) = name.rsplit_once('/')
+            && !self.metadata.contains_key(parent)
         {
             self.group(parent, encoded_as("dict"))?;
         }
@@ -204,14 +206,14 @@ impl Writer {
 }
 
 impl Plain {
-    /// Bytes count through the whole array.
+    /// Writes at a byte that counts through all chunks of the array.
     pub(super) fn write_at(&mut self, mut first_byte: u64, mut bytes: &[u8]) -> Result<(), Error> {
         while !bytes.is_empty() {
             let number = (first_byte / self.chunk_bytes) as usize;
             let path = &self.chunks[number];
-            let file = match self.last.take().filter(|(open, _)| *open == number) {
-                Some((_, file)) => file,
-                None => File::options().write(true).open(path).at(path, "open")?,
+            let file = match self.last.take() {
+                Some((open, file)) if open == number => file,
+                _ => File::options().write(true).open(path).at(path, "open")?,
             };
             let within = first_byte % self.chunk_bytes;
             let (here, rest) =
@@ -232,7 +234,8 @@ impl Plain {
     }
 }
 
-/// The rows in each of the fewest chunks, so that the last one has next to no padding.
+/// The rows in a chunk, if `rows` are spread evenly over as few chunks of at most `most` as can hold
+/// them. The last chunk then needs next to no padding.
 fn even_chunks(rows: usize, most: usize) -> usize {
     rows.div_ceil(rows.div_ceil(most).max(1)).max(1)
 }

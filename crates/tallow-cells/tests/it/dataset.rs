@@ -37,7 +37,8 @@ fn epoch(path: &Path, config: GrnConfig) -> Result<Vec<GrnBatch>, Error> {
 #[test]
 fn equivalent_labels_are_one_condition_and_a_triple_keeps_its_middle() {
     let (_dir, path) = screen(CELLS);
-    let (mut targets, mut counts) = (BTreeMap::<_, BTreeSet<_>>::new(), BTreeMap::<_, u32>::new());
+    let mut targets = BTreeMap::<_, BTreeSet<_>>::new();
+    let mut counts = BTreeMap::<_, u32>::new();
     for batch in epoch(&path, config(json!({}))).unwrap() {
         *counts.entry(batch.condition_id.row(0).to_vec()).or_default() += 1;
         assert_eq!(batch.input_gene_ids.iter().collect::<BTreeSet<_>>().len(), 3);
@@ -183,7 +184,8 @@ fn what_is_missing_is_listed_with_what_there_is() {
 
 /// In cell c, the gene at place p of the cache gives (p + 1) c to itself alone.
 fn cache(dir: &Path, cells: &[&str], genes: usize, names: Option<&[&str]>) -> GrnConfig {
-    let (path, mut settings) = (dir.join("cache"), WriterConfig::default());
+    let path = dir.join("cache");
+    let mut settings = WriterConfig::default();
     settings.gene_names = names.map(|names| names.iter().map(|&name| name.into()).collect());
     let mut writer = DeltaWriter::create(&path, genes, settings).unwrap();
     for cell in cells {

@@ -90,8 +90,19 @@ fn the_whole_matrix_loads_at_its_first_use() {
     assert_eq!(sorted(&mut screen.rows(&[9, 3, 3]).unwrap().row(2)), expected);
     fails(screen.rows(&[20]), "must be below 20");
     assert!(!screen.is_in_memory());
-    assert_eq!(sorted(&mut screen.expression().row(3)), expected);
-    assert!(screen.is_in_memory() && screen.expression().sum() == f64::from(made.values.sum()));
+    assert_eq!(sorted(&mut screen.expression().unwrap().row(3)), expected);
+    assert!(
+        screen.is_in_memory() && screen.expression().unwrap().sum() == f64::from(made.values.sum())
+    );
+}
+
+#[test]
+fn a_matrix_that_cannot_be_loaded_is_an_error() {
+    let (_dir, path) = Made::new(20, 9).write(Layout::Csr);
+    let store = prepared(&path, json!({}));
+    let values = store.join("X/data/c.0");
+    std::fs::write(&values, vec![0; values.metadata().unwrap().len() as usize]).unwrap();
+    fails(open(&store, json!({"memory": 0})).expression(), "checksum mismatch");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::json;
-use tallow_cells::{CellBatch, GrnConfig, GrnDataset, HoldOut, Selection};
+use tallow_cells::{CellBatch, GrnConfig, GrnDataset, Group, HoldOut, Selection};
 use tallow_loader::Shard;
 
 use crate::fails;
@@ -26,7 +26,8 @@ fn a_pair_agrees_in_every_matched_column() {
         );
     }
     let groups =
-        screen.data().groups(&GrnConfig::default().with_match_columns(["line", "plate"])).unwrap();
+        Group::all(screen.data(), &GrnConfig::default().with_match_columns(["line", "plate"]))
+            .unwrap();
     assert_eq!((groups.len(), groups[0].controls, groups[0].perturbed), (6, 3, 12));
     assert_eq!(groups[1].labels, ["x", "2"]);
     let error = serde_json::from_value::<GrnConfig>(json!({"match": ["line"]})).unwrap_err();

@@ -122,11 +122,10 @@ impl Made {
             let mut own: Vec<_> =
                 (0..).zip(line.iter().copied()).filter(|&(_, value)| value != 0.0).collect();
             if layout == Layout::Untidy {
-                own.extend(
-                    [(1, 0.0)]
-                        .into_iter()
-                        .chain([(2, 4.0), (2, -4.0)].into_iter().filter(|_| number % 2 == 0)),
-                );
+                own.push((1, 0.0));
+                if number % 2 == 0 {
+                    own.extend([(2, 4.0), (2, -4.0)]);
+                }
                 Rng::new(&[number as u64]).shuffle(&mut own);
             }
             entries.extend(own);

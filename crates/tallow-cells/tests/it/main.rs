@@ -1,10 +1,10 @@
 //! Screens, from files to batches. `cargo xtask conformance anndata scanpy` covers the files of anndata itself.
 
+mod attention;
 mod dataset;
 mod disk;
 mod drawing;
-mod files;
-mod formats;
+
 mod labels;
 mod made;
 mod preprocess;
@@ -21,7 +21,8 @@ fn write(
     genes: &[&str],
     more: impl FnOnce(&mut FileBuilder),
 ) -> (TempDir, PathBuf) {
-    let (dir, mut file) = (tempfile::tempdir().unwrap(), FileBuilder::new());
+    let dir = tempfile::tempdir().unwrap();
+    let mut file = FileBuilder::new();
     for (name, columns) in [("obs", obs), ("var", &[("gene", genes)])] {
         group(&mut file, name, |group| {
             group.set_attr("_index", AttrValue::VarLenString(columns[0].0.into()));
@@ -43,7 +44,7 @@ fn group(file: &mut FileBuilder, name: &str, fill: impl FnOnce(&mut GroupBuilder
 }
 
 #[track_caller]
-fn fails<T: std::fmt::Debug>(result: Result<T, tallow_cells::Error>, message: &str) {
+fn fails<T: std::fmt::Debug>(result: Result<T, impl std::error::Error>, message: &str) {
     let error = result.unwrap_err().to_string();
     assert!(error.contains(message), "{error}");
 }

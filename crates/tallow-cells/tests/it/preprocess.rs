@@ -10,11 +10,9 @@ use crate::made::{Layout, Made, config, open, prepared};
 fn all_cells(screen: &GrnDataset) -> Array2<f32> {
     let mut all = Array2::zeros((screen.data().cells(), screen.selected_genes().len()));
     for batch in screen.unpaired().unwrap().epoch(0).map(Result::unwrap) {
-        batch
-            .cells
-            .iter()
-            .zip(batch.cell_data.outer_iter())
-            .for_each(|(&cell, row)| all.row_mut(cell).assign(&row));
+        for (&cell, row) in batch.cells.iter().zip(batch.cell_data.outer_iter()) {
+            all.row_mut(cell).assign(&row);
+        }
     }
     all
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use tallow_cells::{AnnData, CellBatch, Error, GrnDataset, prepare};
 
 use crate::fails;
-use crate::formats::{fixture, verify};
+
 use crate::made::{Layout, Made, condition, config, line, open, prepared};
 
 fn metadata(store: &Path, node: &str) -> Value {
@@ -14,8 +14,7 @@ fn metadata(store: &Path, node: &str) -> Value {
 
 #[test]
 fn version_1_opens() {
-    let store = fixture("v1-screen");
-    verify(&store, None).unwrap();
+    let store = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures/v1-screen");
     let screen = open(
         &store,
         json!({"obs": ["dose"], "obsm": ["first"], "normalize_total": "median", "batch_size": 24}),
@@ -83,9 +82,10 @@ fn any_changed_cut_or_lost_file_is_an_error_or_changes_nothing() {
             .step_by(step)
             .map(|at| [&whole[..at], &[whole[at] ^ 1], &whole[at + 1..]].concat());
         for damaged in flipped.chain([whole[1..].into(), Vec::new()]).map(Some).chain([None]) {
-            damaged
-                .map_or_else(|| fs::remove_file(&file), |bytes| fs::write(&file, bytes))
-                .unwrap();
+            match damaged {
+                Some(bytes) => fs::write(&file, bytes).unwrap(),
+                None => fs::remove_file(&file).unwrap(),
+            }
             match read_all(&store) {
                 Ok(found) => {
                     assert!(found == expected && file.ends_with("manifest/zarr.json"), "{file:?}")
@@ -120,7 +120,7 @@ fn only_a_store_is_replaced_and_nothing_else_is_left() {
             last = [done, total]
         })?;
         assert_eq!(last[0], last[1]);
-        Ok(prepared)
+        Ok::<_, Error>(prepared)
     };
     let (_other, larger) = Made::new(9, 3).write(Layout::Csr);
     let bytes = write(&larger, &store).unwrap().bytes;

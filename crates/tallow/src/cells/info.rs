@@ -52,15 +52,17 @@ impl Arguments {
         let data = AnnData::open_all(&self.screen.files)?;
         let is_named =
             self.screen.condition.is_some() || config.condition != GrnConfig::default().condition;
-        let conditions =
-            or_noted(data.commonest(&config.condition, usize::MAX), is_named)?.flatten();
+        let conditions = data.commonest(&config.condition, usize::MAX).map_err(Error::from);
+        let conditions = or_noted(conditions, is_named)?.flatten();
         let is_needed = config.control.is_some() || config.matched().next().is_some();
-        let groups =
-            (conditions.is_some() || is_needed).then(|| or_noted(data.groups(&config), is_needed));
+        let mut groups = Vec::new();
+        if conditions.is_some() || is_needed {
+            groups = or_noted(Group::all(&data, &config), is_needed)?.unwrap_or_default();
+        }
         let info = Info {
             cells: data.cells(),
             conditions: conditions.into_iter().flatten().collect(),
-            groups: groups.transpose()?.flatten().unwrap_or_default(),
+            groups,
             columns: Column::read_all(&data)?,
             layers: data.layers()?,
             embeddings: data.embeddings()?,
@@ -87,7 +89,8 @@ fn or_noted<T>(outcome: Result<T, Error>, is_asked_for: bool) -> Result<Option<T
 }
 
 impl Column {
-    /// One of a kind that is not read is only worth a warning.
+    /// Counts the labels of every column. A column that cannot be read is left out with a warning,
+    /// except in a store, where it means damage.
     fn read_all(data: &AnnData) -> Result<Vec<Self>> {
         let mut columns = Vec::new();
         for name in data.columns()? {
@@ -128,7 +131,9 @@ impl Info {
     }
 
     fn tables(&self) -> [Table; 3] {
-        let [mut sizes, mut columns, mut groups] = [(); 3].map(|()| Table::default());
+        let mut sizes = Table::default();
+        let mut columns = Table::default();
+        let mut groups = Table::default();
         let summary = &self.summary;
         let or_none =
             |names: &[String]| if names.is_empty() { "none".into() } else { abridged(names) };

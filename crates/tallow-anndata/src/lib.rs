@@ -1,0 +1,53 @@
+//! Reads AnnData from version 0.6 on, in `.h5ad` files or Zarr folders, with no HDF5 library.
+//!
+//! [`AnnData`] opens one file, or joins several on the genes that they share. It gives the columns
+//! of `obs` as [`Labels`], and `X`, a layer or `raw` as an [`Expression`] of sparse rows, whether the
+//! file has it dense, as CSR or as CSC.
+//!
+//! ```no_run
+//! use tallow_anndata::AnnData;
+//!
+//! let data = AnnData::open("data/pbmc.h5ad")?;
+//! println!("{:?}", data.labels("cell_type")?.counts());
+//!
+//! let counts = data.expression(Some("counts"))?;
+//! for (gene, count) in counts.row(0) {
+//!     println!("{} has {count} of {}", data.cell_name(0), data.gene_names()[gene as usize]);
+//! }
+//! # Ok::<(), tallow_anndata::Error>(())
+//! ```
+//!
+//! The feature `codecs` adds Zstandard, LZ4 and Blosc, which most Zarr folders need. With `remote`,
+//! a path may be a URL.
+
+mod alignment;
+mod anndata;
+mod column;
+mod container;
+mod error;
+mod file;
+mod find;
+mod frame;
+mod joined;
+mod labels;
+mod matrix;
+mod names;
+mod store;
+mod stored_frame;
+
+pub use anndata::AnnData;
+pub use error::Error;
+pub use labels::Labels;
+pub use matrix::{Expression, Summary};
+
+/// What `tallow-cells` builds its batches and stores on. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::container::{Array, Container, Hdf5};
+    pub use crate::error::listed;
+    pub use crate::joined::StoredColumn;
+    pub use crate::labels::as_integer;
+    pub use crate::matrix::{Budget, Line, Matrix, Picker};
+    pub use crate::store::{FORMAT, MARK, Manifest, NOTES, is_safe_name, is_store, row_checksum};
+    pub use crate::stored_frame::StoredFrame;
+}

@@ -1,0 +1,114 @@
+//! Applies the preprocessing that a config asks for.
+
+use tallow_loader::Fingerprint;
+
+use super::{HighlyVariable, Statistics, Total, variable};
+use crate::layer::Layer;
+use crate::{AnnData, Error, GrnConfig};
+
+/// What is done to each cell's values.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Transform {
+    total: Option<f32>,
+    log1p: bool,
+}
+
+impl Transform {
+    pub(crate) fn new(layer: &Layer, config: &GrnConfig) -> Result<Self, Error> {
+        let data = &layer.data;
+        let is_asked = config.log1p || config.normalize_total.is_some();
+        if is_asked && config.layer.is_none() && data.logarithm_bases().any(|base| base.is_some()) {
+            log::warn!(
+                "{}: uns/log1p says that X is logarithms already; look at `layer`",
+                data.path().display()
+            );
+        }
+        let total = match config.normalize_total {
+            None => None,
+            Some(Total::Sum(sum)) => Some(sum as f32),
+            Some(Total::Median) => Some(median_total(layer.statistics(false)?, data)?),
+        };
+        Ok(Self { total, log1p: config.log1p })
+    }
+
+    /// Whether a value depends on the cell's other genes.
+    pub(crate) fn uses_all_genes(self) -> bool {
+        self.total.is_some()
+    }
+
+    /// Changes some values of a cell whose total over all genes is `sum`. An `Err` is the index and
+    /// the stored value of one that would come out not finite.
+    pub(crate) fn apply(self, sum: f32, values: &mut [f32]) -> Result<(), (usize, f32)> {
+        let mut divisor = 1.0;
+        if let Some(total) = self.total
+            && sum != 0.0
+        {
+            divisor = sum / total;
+            for value in values.iter_mut() {
+                *value /= divisor;
+            }
+        }
+        let least = if self.log1p { -1.0 } else { f32::NEG_INFINITY };
+        let is_fit = |value: f32| (value > least) & (value < f32::INFINITY);
+        // With no early exit, this scan vectorises.
+        if !values.iter().fold(true, |all, &value| all & is_fit(value)) {
+            let index = values.iter().position(|&value| !is_fit(value)).unwrap_or_default();
+            return Err((index, values[index] * divisor));
+        }
+        if self.log1p {
+            for value in values {
+                if *value != 0.0 {
+                    *value = value.ln_1p();
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn fingerprint(self) -> Fingerprint {
+        Fingerprint::new().numbers([self.total.map_or(0, f32::to_bits).into(), self.log1p.into()])
+    }
+
+    /// Those of `columns` that are highly variable.
+    pub(crate) fn variable_genes(
+        self,
+        layer: &Layer,
+        columns: Vec<usize>,
+        which: HighlyVariable,
+    ) -> Result<Vec<usize>, Error> {
+        let statistics = layer.statistics(!self.log1p)?;
+        // scanpy undoes the logarithm first. These are the moments of what that would give.
+        let (moments, scale) = match (self.log1p, self.total) {
+            (true, Some(total)) => (&statistics.of_shares, total.into()),
+            (true, None) => (&statistics.of_values, 1.0),
+            (false, _) if !statistics.is_counts => (&statistics.of_exponentials, 1.0),
+            (false, _) => {
+                let cause = "highly_variable needs logarithms, but the values are counts; set normalize_total and log1p";
+                return Err(Error::invalid(layer.data.path(), cause));
+            }
+        };
+        let genes =
+            columns.iter().map(|&column| moments.of_gene(column, layer.data.cells(), scale));
+        let is_variable = variable::select(&genes.collect::<Vec<_>>(), which);
+        let chosen: Vec<_> = columns
+            .into_iter()
+            .zip(is_variable)
+            .filter_map(|(column, is_kept)| is_kept.then_some(column))
+            .collect();
+        if chosen.is_empty() {
+            return Err(Error::invalid(
+                layer.data.path(),
+                "none of the selected genes is highly variable",
+            ));
+        }
+        Ok(chosen)
+    }
+}
+
+fn median_total(statistics: &Statistics, data: &AnnData) -> Result<f32, Error> {
+    let median = statistics.median_total as f32;
+    if median > 0.0 {
+        return Ok(median);
+    }
+    Err(Error::invalid(data.path(), "no cell has a sum above 0, so there is no median to scale to"))
+}
