@@ -100,7 +100,8 @@ impl Environment {
     pub fn install(&self, sh: &Shell) -> Result<PathBuf> {
         let Self { name, conda, pip } = *self;
         let prefix = folder(sh, name);
-        let (stamp, wanted) = (prefix.join("installed.txt"), [conda, pip].concat().join("\n"));
+        let stamp = prefix.join("installed.txt");
+        let wanted = [conda, pip].concat().join("\n");
         if sh.read_file(&stamp).ok().as_ref() != Some(&wanted) {
             sh.remove_path(&prefix)?;
             if conda.is_empty() {
@@ -124,24 +125,6 @@ impl Environment {
     pub fn python(&self, sh: &Shell) -> Result<PathBuf> {
         Ok(self.install(sh)?.join("python"))
     }
-}
-
-/// Built without optimisation, which saves more time than it then loses. Its own manifest asks for
-/// optimised dependencies even with `--debug`.
-pub fn semver_checks(sh: &Shell) -> Result<PathBuf> {
-    const VERSION: &str = "0.51.0";
-    let root = folder(sh, &format!("semver-checks-{VERSION}"));
-    let program = root.join("bin/cargo-semver-checks");
-    if !program.exists() {
-        let unoptimised = r#"profile.dev.package."*".opt-level=0"#;
-        cmd!(
-            sh,
-            "cargo install --quiet --locked --debug --config {unoptimised} --root {root} cargo-semver-checks@{VERSION}"
-        )
-        .env("CARGO_PROFILE_DEV_DEBUG", "false")
-        .run()?;
-    }
-    Ok(program)
 }
 
 /// A program that comes from the system.

@@ -1,7 +1,5 @@
 //! What a check has to say about the data, and the words that it says it in.
 
-use crate::report::Picture;
-
 /// What was seen, how much of it, one example, and what to do.
 #[derive(Debug)]
 pub(crate) struct Finding {
@@ -21,7 +19,7 @@ impl Finding {
     }
 }
 
-/// So many out of so many.
+/// A count out of a total.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Share {
     pub(crate) part: usize,
@@ -33,7 +31,7 @@ impl Share {
         Self { part, whole }
     }
 
-    /// None is never enough, even out of none.
+    /// Whether the part is at least this share of the whole. A part of 0 never is.
     pub(crate) fn reaches(self, share: f64) -> bool {
         self.part > 0 && self.part as f64 >= share * self.whole as f64
     }
@@ -52,4 +50,11 @@ pub(crate) fn counted(count: impl TryInto<u64>, thing: &str) -> String {
         1 => format!("1 {thing}"),
         count => format!("{count} {thing}s"),
     }
+}
+
+/// Shows a finding, on the page alone.
+#[derive(Clone, Debug)]
+pub(crate) struct Picture {
+    pub(crate) caption: String,
+    pub(crate) png: Vec<u8>,
 }

@@ -5,7 +5,8 @@ use candle_core::{DType, Device, Result, Shape, Tensor, bail};
 use crate::cpu::{self, Cpu};
 use crate::cuda::{Cuda, Tried};
 use crate::graph::{self, Forward, Gradients, Pass};
-use crate::path::{Path, is_on_plain_path, on_path};
+use crate::path::Path;
+use crate::plain_path::{is_on_plain_path, on_path};
 use crate::tensors::{check_alike, share_storage};
 
 /// candle's kernels for GPUs index with 32 bits, some of them with a sign.
@@ -153,7 +154,7 @@ impl Call {
         })
     }
 
-    /// As the back end takes them.
+    /// The outputs' gradients, in the types that the back end takes.
     fn output_gradients(&self, pass: &Pass<'_>) -> Result<Gradients> {
         let mut gradients = Vec::new();
         for (gradient, form) in pass.gradients.iter().zip(&self.outputs) {
@@ -167,12 +168,13 @@ impl Call {
         Ok(gradients)
     }
 
-    /// From what the back end gave to what the graph takes.
+    /// Gives the back end's gradients the shapes and types that the graph takes.
     fn input_gradients(&self, given: Gradients, pass: &Pass<'_>) -> Result<Gradients> {
         let mut gradients = Vec::new();
         for (input, (gradient, form)) in given.into_iter().zip(&self.inputs).enumerate() {
             let stays_wide = self.has_wide_gradients && pass.is_recorded[input];
-            gradients.push(match gradient.filter(|_| pass.wants(input)) {
+            gradients.push(match gradient {
+                _ if !pass.wants(input) => None,
                 Some(gradient) if stays_wide => Some(gradient.reshape(&form.shape)?),
                 Some(gradient) => Some(form.impose_on(&gradient)?),
                 None => None,

@@ -7,15 +7,15 @@ use candle_core::{DType, Result, Tensor};
 
 use crate::cross_entropy::CrossEntropy;
 use crate::graph::{Forward, Gradients, Pass};
-use crate::linear::Projection;
 use crate::operation::{Backend, Operation, Plain, check_fits_candle};
+use crate::projection::Projection;
 use crate::tensors::wide_type;
 
 /// Its inputs are those of the [`Projection`].
 pub(crate) struct OutputLoss {
     pub(crate) projection: Projection,
     pub(crate) loss: CrossEntropy,
-    /// Of the inputs.
+    /// The type of the inputs.
     pub(crate) dtype: DType,
     /// Whether the input, the weight and the bias need their gradients.
     pub(crate) wanted: [bool; 3],

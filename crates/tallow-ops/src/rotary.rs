@@ -3,7 +3,8 @@ use std::sync::Arc;
 use candle_core::{Device, Result, Tensor, bail};
 
 use crate::graph::{Forward, Gradients, Pass};
-use crate::indices::{Indices, Role};
+use crate::index_role::Role;
+use crate::indices::Indices;
 use crate::operation::{Backend, Operation, Plain, apply};
 use crate::tensors::{check_same_device, wide_type};
 
@@ -139,7 +140,7 @@ impl Rotary {
     }
 }
 
-/// Of the tokens of a batch.
+/// The positions of a batch's tokens.
 #[derive(Clone, Copy)]
 pub(crate) enum Positions<'a> {
     /// Each row counts up from this one.
@@ -154,7 +155,7 @@ pub(crate) struct Rotation {
     positions: Option<Indices>,
     /// Tokens in a row.
     pub(crate) length: usize,
-    /// Of all of a token's heads.
+    /// The width of all of a token's heads together.
     pub(crate) width: usize,
 }
 

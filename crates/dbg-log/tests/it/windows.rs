@@ -17,7 +17,7 @@ fn means_are_written_at_the_last_step_that_fed_them() {
     }
     log.add("test", 9);
     assert_eq!(sink.series("loss"), [(10, 5.0), (20, 15.5), (30, 25.5)]);
-    drop(log);
+    log.end().unwrap();
     assert_eq!(sink.series("loss")[3..], [(32, 31.5)]);
     assert_eq!([sink.series("val"), sink.series("test")], [[(25, 7.0)], [(32, 9.0)]]);
     assert_eq!(sink.status(), Some(Status::Finished));
@@ -37,7 +37,10 @@ fn steps_that_pass_a_multiple_report_and_a_late_value_gets_its_own_step() {
 
 #[test]
 fn last_step_reports_that_step_alone_and_runs_no_other_closure() {
-    let (log, sink) = logger(|config| (config.every, config.window) = (5, Window::LastStep));
+    let (log, sink) = logger(|config| {
+        config.every = 5;
+        config.window = Window::LastStep;
+    });
     let runs = Arc::new(AtomicU64::new(0));
     for step in 0..13 {
         let runs = runs.clone();

@@ -10,11 +10,11 @@ use nvml_wrapper::enum_wrappers::device::{Clock, PcieUtilCounter, TemperatureSen
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper_sys::bindings::nvmlMemory_t;
 
+use super::nvml::{Card, optional, required};
 use super::{nvidia_health, pci};
 use crate::probe::{Found, Outcome, Probe, Role, patch};
 use crate::{Device, DeviceType, TelemetryConfig};
 
-pub(super) type Card<'a> = nvml_wrapper::Device<'a>;
 type Read = fn(&Card<'_>) -> Outcome;
 
 const MAX_DEVICES: u32 = 256;
@@ -27,7 +27,8 @@ const PROBES: [(Role, Read); 3] = [
 ];
 
 pub(super) fn find(config: &TelemetryConfig) -> Result<Found, String> {
-    let (library, mut found) = (&config.nvml_library, Found::default());
+    let library = &config.nvml_library;
+    let mut found = Found::default();
     let nvml = match Nvml::builder().lib_path(library.as_os_str()).init() {
         Ok(nvml) => Arc::new(nvml),
         Err(NvmlError::LibloadingError(cause)) if is_expected(&config.root, &cause) => {
@@ -94,33 +95,14 @@ fn is_expected(root: &Path, cause: &impl ToString) -> bool {
     root.join("proc/driver/nvidia/version").exists() || !cause.to_string().contains("No such file")
 }
 
-/// A call that fails costs its own reading, unless the whole device is gone.
-pub(super) fn optional<T>(result: Result<T, NvmlError>) -> Result<Option<T>, String> {
-    match result {
-        Err(cause @ (NvmlError::GpuLost | NvmlError::ResetRequired)) => Err(cause.to_string()),
-        other => Ok(other.ok()),
-    }
-}
-
-/// Any failure counts, but for a card's lack of the reading.
-fn required<T>(result: Result<T, NvmlError>) -> Result<Option<T>, String> {
-    match result {
-        Err(
-            NvmlError::NotSupported
-            | NvmlError::NoPermission
-            | NvmlError::FunctionNotFound
-            | NvmlError::FailedToLoadSymbol(_),
-        ) => Ok(None),
-        other => other.map(Some).map_err(|cause| cause.to_string()),
-    }
-}
-
 fn identify(card: &Card<'_>) -> Outcome {
-    let (name, uuid) = (required(card.name())?, required(card.uuid())?);
+    let name = required(card.name())?;
+    let uuid = required(card.uuid())?;
     let address = required(card.pci_info())?.map(|info| pci::address(&info.bus_id));
     patch(move |device| {
-        (device.name, device.uuid, device.pci_address) =
-            (name.clone(), uuid.clone(), address.clone());
+        device.name = name.clone();
+        device.uuid = uuid.clone();
+        device.pci_address = address.clone();
     })
 }
 

@@ -52,14 +52,17 @@ async fn read(address: SocketAddr) -> Result<Outcome, Box<dyn Error>> {
     let (client, connection) = h2::client::handshake(stream).await?;
     let mut connection_task = tokio::task::JoinSet::new();
     connection_task.spawn(connection);
-    let (mut readings, mut failure) = (Vec::new(), None);
+    let mut readings = Vec::new();
+    let mut failure = None;
     for (name, write) in METRICS {
         match call(client.clone(), address, name).await {
             Ok(values) => readings.push((write, values)),
             Err(cause) => failure = Some(cause),
         }
     }
-    if let Some(cause) = failure.filter(|_| readings.is_empty()) {
+    if readings.is_empty()
+        && let Some(cause) = failure
+    {
         return Err(cause);
     }
     Ok(Ok(Some(Box::new(move |_, devices| {
@@ -79,7 +82,9 @@ fn assign(devices: &mut [Device], values: &[(i64, f64)], write: Write) {
             || values.iter().find(|&&(id, _)| id == place as i64),
             |span| values.get(place / span),
         );
-        value.inspect(|&&(_, value)| write(device, value));
+        if let Some(&(_, value)) = value {
+            write(device, value);
+        }
     }
 }
 
@@ -97,7 +102,8 @@ async fn call(
     let framed = [&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat();
     sending.send_data(framed.into(), true)?;
 
-    let ((head, mut body), mut bytes) = (response.await?.into_parts(), Vec::new());
+    let (head, mut body) = response.await?.into_parts();
+    let mut bytes = Vec::new();
     while let Some(chunk) = body.data().await.transpose()? {
         body.flow_control().release_capacity(chunk.len())?;
         bytes.extend(chunk);

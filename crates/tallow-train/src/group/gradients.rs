@@ -1,8 +1,8 @@
 use candle_core::backprop::GradStore;
 use candle_core::{DType, Tensor, Var};
+use tallow_ops::wide_type;
 
 use super::Group;
-use crate::moments::wide_type;
 use crate::{Error, Parameters};
 
 /// The most numbers in one sum, unless a single parameter has more: 64 MiB of `f32`.
@@ -10,14 +10,14 @@ const BUFFER_NUMBERS: usize = 16 << 20;
 
 /// What all ranks bring to a step.
 struct Tally {
-    /// For each parameter, how many have a gradient.
+    /// For each parameter, how many ranks have a gradient.
     holders: Vec<f64>,
     mean: Mean,
 }
 
 #[derive(Clone, Copy)]
 struct Mean {
-    /// This rank's.
+    /// This rank's share of all ranks' weight.
     share: f64,
     /// Some rank has `f32` gradients for weights in half precision, so every rank gets those.
     stays_wide: bool,
@@ -48,14 +48,17 @@ impl Group {
         }
         self.agree_on_layout(parameters)?;
         let named = parameters.unfrozen();
-        // With no weight the loss is the mean of nothing, whose gradient may be NaN.
-        let own: Vec<_> =
-            named.iter().map(|(_, var)| gradients.remove(var).filter(|_| weight > 0.0)).collect();
+        let mut own: Vec<_> = named.iter().map(|(_, var)| gradients.remove(var)).collect();
+        if weight == 0.0 {
+            // With no weight the loss is the mean of nothing, whose gradient may be NaN.
+            own.fill(None);
+        }
         let Tally { holders, mean } = self.tally(&named, &own, weight)?;
         let unreached = named.iter().zip(&holders).filter(|&(_, &holders)| holders == 0.0);
         self.agree_on_new_values(parameters, &unreached.map(|((name, _), _)| name).collect())?;
 
-        let (mut buffer, mut numbers) = (Vec::<(&Var, Option<Tensor>)>::new(), 0);
+        let mut buffer = Vec::<(&Var, Option<Tensor>)>::new();
+        let mut numbers = 0;
         for (((_, var), gradient), _) in
             named.iter().zip(own).zip(holders).filter(|&(_, holders)| holders > 0.0)
         {
@@ -102,7 +105,8 @@ impl Group {
             None => Tensor::zeros(var.elem_count(), sum_type(var), var.device()),
         });
         let ours = (Tensor::cat(&flat.collect::<Result<Vec<_>, _>>()?, 0)? * share)?;
-        let (mean, mut start) = (self.collective.sum(&ours)?, 0);
+        let mean = self.collective.sum(&ours)?;
+        let mut start = 0;
         for (var, _) in buffer {
             let dtype = if stays_wide { sum_type(var) } else { var.dtype() };
             let part = mean.narrow(0, start, var.elem_count())?;
