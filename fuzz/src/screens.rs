@@ -12,7 +12,9 @@ fn use_screen(path: &Path, layer: Option<&str>) -> Option<()> {
     let data = AnnData::open(path).ok()?;
     let _ = data.labels("condition").map(|labels| labels.counts().len());
     // Missing chunks may stand for a matrix of any size.
-    Some(data.cells() * data.gene_names().len()).filter(|&values| values < 1 << 20)?;
+    if data.cells() * data.gene_names().len() >= 1 << 20 {
+        return None;
+    }
     let expression = data.expression(layer).ok()?;
     let mut entries = (0..data.cells()).flat_map(|cell| expression.row(cell));
     assert!(
@@ -43,7 +45,9 @@ pub(crate) fn h5ad_seeds() -> Vec<Vec<u8>> {
     obs.create_dataset("_index").with_vlen_strings(&["a", "b"]);
     obs.create_dataset("condition").with_vlen_strings(&["ctrl", "A"]);
     var.create_dataset("_index").with_vlen_strings(&["A", "B"]);
-    [x, obs, var].into_iter().for_each(|group| file.add_group(group.finish()));
+    for group in [x, obs, var] {
+        file.add_group(group.finish());
+    }
     vec![file.finish().unwrap(), std::fs::read(fixture("screens/plugins.h5ad")).unwrap()]
 }
 

@@ -29,7 +29,7 @@ pub struct GrnBatch {
     pub tgt_annotations: Annotations,
     /// For each pair, the source's and the target's row in the file.
     pub cells: Vec<[usize; 2]>,
-    /// Which sample of the epoch this is, or in evaluation the first of them.
+    /// Which sample of the epoch this is, or in validation and the test the first of them.
     pub sample: u64,
     /// How many of the first rows are real. Any others are filler.
     pub real_rows: usize,

@@ -28,10 +28,7 @@ impl Conditions {
         separator: &str,
     ) -> Option<Self> {
         let labels: Vec<_> = labels.into_iter().collect();
-        Self::by(Grammar::new(&labels, control, separator), &labels)
-    }
-
-    fn by(grammar: Grammar, labels: &[&str]) -> Option<Self> {
+        let grammar = Grammar::new(&labels, control, separator);
         let mut parts = BTreeSet::new();
         let mut controls = BTreeSet::new();
         let mut width = 2;
@@ -101,6 +98,11 @@ impl Conditions {
         }
     }
 
+    /// Whether the first release gave every label the same ids.
+    pub(crate) fn are_as_in_first_release(&self) -> bool {
+        self.parts.iter().all(|part| self.grammar.is_as_in_first_release(part))
+    }
+
     /// The one label for a row of `condition_id`.
     pub fn label(&self, ids: &[u32]) -> String {
         let real = ids
@@ -112,35 +114,22 @@ impl Conditions {
     }
 }
 
-/// The conditions of a screen's labels, and whether the first release's differ.
+/// The conditions of a screen's labels. It is an error if none of them is the control.
 pub(crate) fn conditions_of(
     labels: &Labels,
     data: &AnnData,
     config: &GrnConfig,
-) -> Result<(Conditions, bool), Error> {
+) -> Result<Conditions, Error> {
     let names: Vec<_> = labels.names.iter().map(String::as_str).collect();
     let control = config.control.as_deref();
-    let first = Conditions::by(Grammar::first(control, &config.separator), &names);
-    let conditions = match config.rules {
-        1 => first.clone(),
-        _ => Conditions::new(names.iter().copied(), control, &config.separator),
-    };
-    let Some(conditions) = conditions else {
+    let Some(conditions) = Conditions::new(names.iter().copied(), control, &config.separator)
+    else {
         let there: Vec<_> = labels.counts().into_keys().map(Into::into).collect();
-        return Err(Error::missing(
-            data.path(),
-            "control label",
-            control.unwrap_or("control"),
-            &there,
-        ));
+        let name = control.unwrap_or("control");
+        return Err(Error::missing(data.path(), "control label", name, &there));
     };
     warn_of_a_gene_taken_for_the_control(&names, &conditions, data);
-    let is_same = |first: Conditions| {
-        first.parts() == conditions.parts()
-            && names.iter().all(|label| first.ids(label) == conditions.ids(label))
-    };
-    let differs = !first.is_some_and(is_same);
-    Ok((conditions, differs))
+    Ok(conditions)
 }
 
 /// `CTRL` is a human gene, and `Ctrl` a mouse's.

@@ -62,8 +62,7 @@ pub struct GrnConfig {
     /// call for each cell. Mapped pages are the system's cache, shared by all ranks. Default 4 GiB.
     #[serde(deserialize_with = "deserialize_size")]
     pub map_bytes: u64,
-    /// 1 splits labels and finds the control as the first release did. Default 2.
-    pub rules: u32,
+
     /// A cache of attention, from which batches get `z_stats`. Default: none.
     #[setters(into)]
     pub delta: Option<PathBuf>,
@@ -77,14 +76,16 @@ pub struct GrnConfig {
     pub select_labels: BTreeMap<String, Vec<String>>,
     /// The genes that subsets are drawn from. Default: all.
     pub select_genes: Option<Selection>,
-    /// The conditions that are kept from training, for evaluation. Default: none.
+    /// The conditions that are kept from training, for validation. Default: none.
     pub hold_out: Option<Selection>,
     /// Also holds out the perturbed cells of a cell line, or some conditions there. Default: none.
     #[setters(into)]
     pub hold_out_within: Vec<HoldOut>,
-    /// A share to hold out is one of the conditions with at least this many parts. Default 1.
+    /// The conditions that are kept from both training and validation, for the final test. Default: none.
+    pub test: Option<Selection>,
+    /// A share to hold out, or to test on, is one of the conditions with at least this many parts. Default 1.
     pub hold_out_parts: usize,
-    /// The genes of every evaluation batch, among the selected ones. Default: `genes` of them.
+    /// The genes of every validation and test batch, among the selected ones. Default: `genes` of them.
     pub evaluation_genes: Option<Selection>,
     /// Decides shares and the evaluation's genes. It is apart from `seed`, so that runs with
     /// different seeds are tested alike. Default 0.
@@ -126,7 +127,7 @@ impl Default for GrnConfig {
             mix_conditions: false,
             memory: None,
             map_bytes: 4 << 30,
-            rules: 2,
+
             delta: None,
             genes: 1000,
             batches_per_condition: 1000,
@@ -135,6 +136,7 @@ impl Default for GrnConfig {
             select_genes: None,
             hold_out: None,
             hold_out_within: Vec::new(),
+            test: None,
             hold_out_parts: 1,
             evaluation_genes: None,
             selection_seed: 0,
@@ -170,7 +172,6 @@ impl GrnConfig {
             ("batch_size", self.batch_size as u64, 1 << 20),
             ("genes", self.genes as u64, u64::MAX),
             ("batches_per_condition", self.batches_per_condition, u32::MAX.into()),
-            ("rules", self.rules.into(), 2),
         ] {
             if !(1..=most).contains(&value) {
                 let bound =
@@ -187,7 +188,8 @@ impl GrnConfig {
         crate::preprocess::check(self.normalize_total, self.log1p, self.highly_variable)
     }
 
-    /// A screen keeps its draws wherever it is stored.
+    /// The loader's settings. The order is always the full one, also in object storage, so that the
+    /// same cells are drawn wherever the screen lies.
     pub(crate) fn loader(&self) -> LoaderConfig {
         self.loader.clone().with_order(Order::Full)
     }

@@ -2,6 +2,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+use tallow_files::Split;
 use tallow_loader::{Loader, fork_safe};
 
 use crate::screen::Screen;
@@ -39,23 +40,54 @@ impl GrnDataset {
     /// of its cells and B controls, both drawn with replacement. To the loader, a whole batch is
     /// one sample.
     pub fn train(&self) -> Result<Loader<GrnSplit>, Error> {
-        if self.0.pools.train.is_empty() {
-            return Err(Error::setting("hold_out", "leaves no condition to train on"));
-        }
-        let config = self.0.config.loader().with_batch_size(1);
-        Ok(Loader::new(GrnSplit::train(Arc::clone(&self.0))?, config)?)
+        self.split(Split::Train)
     }
 
-    /// Each held-out cell once, unshuffled and with the remainder, on a fixed list of genes.
+    /// Each cell of `hold_out` and `hold_out_within` once, in order, with a control, on a fixed list of genes.
+    pub fn validation(&self) -> Result<Loader<GrnSplit>, Error> {
+        self.split(Split::Val)
+    }
+
+    /// Another name for [`validation`](Self::validation).
     pub fn evaluation(&self) -> Result<Loader<GrnSplit>, Error> {
-        if self.0.pools.held_out.is_empty() {
-            return Err(Error::setting(
+        self.validation()
+    }
+
+    /// Each cell of the conditions in the config's `test` once, as in [`validation`](Self::validation).
+    pub fn test(&self) -> Result<Loader<GrnSplit>, Error> {
+        self.split(Split::Test)
+    }
+
+    /// One of [`train`](Self::train), [`validation`](Self::validation) and [`test`](Self::test). A
+    /// split with no cell is an error.
+    pub fn split(&self, split: Split) -> Result<Loader<GrnSplit>, Error> {
+        if self.0.pools.targets.of(split).is_empty() {
+            return Err(self.empty(split));
+        }
+        let config = match split {
+            Split::Train => self.0.config.loader().with_batch_size(1),
+            Split::Val | Split::Test => self.0.config.loader().for_held_out(),
+        };
+        Ok(Loader::new(GrnSplit::new(Arc::clone(&self.0), split)?, config)?)
+    }
+
+    /// The error for a split with no cell, which names the setting that decides it.
+    fn empty(&self, split: Split) -> Error {
+        match split {
+            Split::Train if self.0.config.test.is_some() => Error::setting(
+                "test",
+                "leaves no condition to train on, with what is held out for validation",
+            ),
+            Split::Train => Error::setting("hold_out", "leaves no condition to train on"),
+            Split::Val => Error::setting(
                 "hold_out",
                 "must name or share out a condition to evaluate on, or hold_out_within some cells",
-            ));
+            ),
+            Split::Test => Error::setting(
+                "test",
+                "must name or share out a condition to test on, as in `test = 0.2`",
+            ),
         }
-        let config = self.0.config.loader().with_shuffle(false).with_keep_remainder(true);
-        Ok(Loader::new(GrnSplit::evaluation(Arc::clone(&self.0))?, config)?)
     }
 
     /// Each control and each target that is not held out, once an epoch, shuffled and with no
@@ -76,12 +108,18 @@ impl GrnDataset {
         self.0.carried.labels(column)
     }
 
-    /// The labels of the conditions of which any cell is held out, sorted.
+    /// The labels of the conditions of which any cell is held out for validation, sorted.
     pub fn held_out(&self) -> Vec<&str> {
-        self.0.pools.held_out.iter().map(|pool| pool.label.as_str()).collect()
+        self.conditions_in(Split::Val)
+    }
+
+    /// The labels of the conditions that have a cell in a split, sorted.
+    pub fn conditions_in(&self, split: Split) -> Vec<&str> {
+        self.0.pools.targets.of(split).iter().map(|pool| pool.label.as_str()).collect()
     }
 
     /// Which of the selected cells are targets, controls, or left out.
+    #[doc(hidden)]
     pub fn census(&self) -> Census<'_> {
         self.0.pools.census()
     }

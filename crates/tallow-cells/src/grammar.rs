@@ -6,7 +6,6 @@ const USUAL_CONTROLS: [&str; 2] = ["control", "ctrl"];
 pub(crate) struct Grammar {
     control: Control,
     pub(crate) separator: String,
-    splits_everywhere: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,27 +22,33 @@ fn is_usual(text: &str) -> bool {
 }
 
 impl Grammar {
+    /// The grammar for a screen with these labels, whose config may name the `control`.
     pub(crate) fn new(labels: &[&str], control: Option<&str>, separator: &str) -> Self {
-        let mut grammar = Self { splits_everywhere: false, ..Self::first(control, separator) };
-        if let Some(name) = control.map(str::trim).filter(|name| is_usual(name)) {
-            let is_named = |label: &&str| {
-                let parts = grammar.split(label);
-                !parts.is_empty() && parts.iter().all(|&part| part == name)
-            };
-            if labels.iter().any(is_named) {
-                grammar.control = Control::Spelled(name.into());
-            }
+        let mut grammar = Self { control: Control::Usual, separator: separator.into() };
+        let Some(name) = control.map(str::trim) else { return grammar };
+        if !is_usual(name) {
+            grammar.control = Control::Only(name.into());
+        } else if labels.iter().any(|label| grammar.consists_of(label, name)) {
+            grammar.control = Control::Spelled(name.into());
         }
         grammar
     }
 
-    /// The first release's rules.
-    pub(crate) fn first(control: Option<&str>, separator: &str) -> Self {
-        let control = match control.map(str::trim) {
-            Some(name) if !is_usual(name) => Control::Only(name.into()),
-            _ => Control::Usual,
-        };
-        Self { control, separator: separator.into(), splits_everywhere: true }
+    /// Whether the first release took this part for the same thing. That release split a label at
+    /// every separator, and took the usual names in any letter case for the control.
+    pub(crate) fn is_as_in_first_release(&self, part: &str) -> bool {
+        if self.is_control(part) {
+            return true;
+        }
+        let was_split = !self.separator.is_empty() && part.contains(&self.separator);
+        let was_control = matches!(self.control, Control::Spelled(_)) && is_usual(part);
+        !was_split && !was_control
+    }
+
+    /// Whether each of a label's parts is `name`, as in `ctrl+ctrl`.
+    fn consists_of(&self, label: &str, name: &str) -> bool {
+        let parts = self.split(label);
+        !parts.is_empty() && parts.iter().all(|&part| part == name)
     }
 
     pub(crate) fn is_control(&self, part: &str) -> bool {
@@ -54,11 +59,10 @@ impl Grammar {
         }
     }
 
+    /// A label's parts, trimmed, with none that is blank.
     pub(crate) fn split<'a>(&self, label: &'a str) -> Vec<&'a str> {
         let parts = if self.separator.is_empty() || self.is_control(label.trim()) {
             vec![label]
-        } else if self.splits_everywhere {
-            label.split(&self.separator).collect()
         } else {
             self.split_between_names(label)
         };

@@ -68,7 +68,7 @@ impl Group {
     /// The groups of the config's matched columns, sorted, whatever it selects. It reads only `obs`.
     pub fn all(data: &AnnData, config: &GrnConfig) -> Result<Vec<Self>, Error> {
         let labels = data.labels(&config.condition)?;
-        let (conditions, _) = conditions_of(&labels, data, config)?;
+        let conditions = conditions_of(&labels, data, config)?;
         let ids: Vec<_> = labels.names.iter().map(|label| conditions.ids(label)).collect();
         let of_cells = Groups::new(data, config.matched())?;
         let mut groups =

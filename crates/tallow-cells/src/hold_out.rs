@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Selection;
 
-/// The perturbed cells of a cell line or the like, kept for evaluation. Its controls are not held out.
+/// The perturbed cells of a cell line or the like, kept for validation. Its controls are not held out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Setters)]
 #[setters(prefix = "with_", strip_option)]
 #[serde(deny_unknown_fields)]

@@ -32,6 +32,7 @@ mod annotations;
 mod attention;
 mod batch;
 mod census;
+mod chained;
 mod conditions;
 mod config;
 
@@ -69,6 +70,7 @@ pub use selection::Selection;
 pub use split::GrnSplit;
 pub use store::{Prepared, prepare};
 pub use tallow_anndata::{AnnData, Error as AnnDataError, Expression, Labels, Summary};
+pub use tallow_files::Split;
 #[cfg(feature = "candle")]
 pub use tensors::{AnnotationTensors, CellTensors, GrnTensors};
 pub use unpaired::Unpaired;

@@ -6,7 +6,7 @@ use tallow_loader::{Fingerprint, Rng};
 
 use crate::conditions::conditions_of;
 use crate::groups::Groups;
-use crate::partition::partition;
+use crate::partition::Partition;
 use crate::pool::Pool;
 use crate::selection::cells_labelled;
 use crate::{AnnData, Census, Conditions, Error, GrnConfig, Labels};
@@ -14,11 +14,7 @@ use crate::{AnnData, Census, Conditions, Error, GrnConfig, Labels};
 #[derive(Debug)]
 pub(crate) struct Pools {
     pub(crate) conditions: Conditions,
-    /// Whether the first release gave some label other ids.
-    pub(crate) differs_from_first_release: bool,
-    /// Both sorted by label.
-    pub(crate) train: Vec<Pool>,
-    pub(crate) held_out: Vec<Pool>,
+    pub(crate) targets: Partition,
     /// For each group, its control cells.
     pub(crate) controls: Vec<Vec<usize>>,
     groups: Groups,
@@ -29,13 +25,11 @@ pub(crate) struct Pools {
 impl Pools {
     pub(crate) fn new(data: &AnnData, config: &GrnConfig) -> Result<Self, Error> {
         let labels = data.labels(&config.condition)?;
-        let (conditions, differs_from_first_release) = conditions_of(&labels, data, config)?;
+        let conditions = conditions_of(&labels, data, config)?;
         let groups = Groups::new(data, config.matched())?;
         let mut pools = Self {
             conditions,
-            differs_from_first_release,
-            train: Vec::new(),
-            held_out: Vec::new(),
+            targets: Partition::default(),
             controls: vec![Vec::new(); groups.count],
             groups,
             unlabelled: Vec::new(),
@@ -43,7 +37,7 @@ impl Pools {
         };
         let targets = pools.sort_cells(labels, selected_cells(data, config)?);
         pools.report(&targets, data, config)?;
-        [pools.train, pools.held_out] = partition(targets, &pools.conditions, data, config)?;
+        pools.targets = Partition::new(targets, &pools.conditions, data, config)?;
         Ok(pools)
     }
 
@@ -101,7 +95,11 @@ impl Pools {
 
     pub(crate) fn census(&self) -> Census<'_> {
         Census {
-            conditions: self.all().map(|pool| (pool.label.as_str(), &pool.cells[..])).collect(),
+            conditions: self
+                .targets
+                .all()
+                .map(|pool| (pool.label.as_str(), &pool.cells[..]))
+                .collect(),
             controls: &self.controls,
             unlabelled: &self.unlabelled,
             unmatched: &self.unmatched,
@@ -116,7 +114,7 @@ impl Pools {
 
     /// Every cell that a pair may hold: the targets, then the controls of their groups.
     pub(crate) fn drawable(&self) -> impl Iterator<Item = usize> + Clone {
-        let targets = self.all().flat_map(|pool| &pool.cells).copied();
+        let targets = self.targets.all().flat_map(|pool| &pool.cells).copied();
         let mut is_listed = vec![false; self.controls.len()];
         let mut groups = Vec::new();
         for group in targets.clone().filter_map(|cell| self.groups.of(cell)) {
@@ -130,8 +128,11 @@ impl Pools {
 
     /// A hash of all that decides which pairs are drawn.
     pub(crate) fn fingerprint(&self, data: &AnnData) -> Fingerprint {
-        let mut fingerprint = Fingerprint::new().number(self.train.len() as u64);
-        for pool in self.all() {
+        let mut fingerprint = Fingerprint::new().number(self.targets.train.len() as u64);
+        if !self.targets.test.is_empty() {
+            fingerprint = fingerprint.text("test").number(self.targets.test.len() as u64);
+        }
+        for pool in self.targets.all() {
             fingerprint = fingerprint.text(&pool.label).number(pool.cells.len() as u64);
         }
         for cell in self.drawable() {
@@ -139,10 +140,6 @@ impl Pools {
             fingerprint = fingerprint.text(data.cell_name(cell)).number(group as u64);
         }
         fingerprint
-    }
-
-    fn all(&self) -> impl Iterator<Item = &Pool> + Clone {
-        self.train.iter().chain(&self.held_out)
     }
 
     fn controls_of(&self, cell: usize) -> &[usize] {

@@ -64,6 +64,16 @@ impl Selection {
     }
 }
 
+/// How many of `total` things a share is. Above 0 it is at least one.
+pub(crate) fn count_of_share(share: f64, total: usize, what: &str) -> Result<usize, Error> {
+    if !(0.0..=1.0).contains(&share) {
+        let problem = format!("of {what}s must be from 0 to 1, not {share}");
+        return Err(Error::setting("a share", problem));
+    }
+    let least = usize::from(share > 0.0);
+    Ok(((share * total as f64).round() as usize).max(least))
+}
+
 /// A random share of the indices below `total`.
 fn draw_share(
     share: f64,
@@ -71,12 +81,7 @@ fn draw_share(
     what: &'static str,
     seed: u64,
 ) -> Result<Vec<usize>, Error> {
-    if !(0.0..=1.0).contains(&share) {
-        let problem = format!("of {what}s must be from 0 to 1, not {share}");
-        return Err(Error::setting("a share", problem));
-    }
-    let least = usize::from(share > 0.0);
-    let count = ((share * total as f64).round() as usize).max(least);
+    let count = count_of_share(share, total, what)?;
     let mut indices: Vec<_> = (0..total).collect();
     Ok(Rng::new(&[seed]).named(what).choose(&mut indices, count).into())
 }

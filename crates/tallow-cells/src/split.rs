@@ -2,20 +2,25 @@
 
 use std::sync::Arc;
 
+use tallow_files::Split;
 use tallow_loader::{Dataset, Rng, Row, Step, fork_safe};
 
+use crate::chained::Chained;
 use crate::genes::Gene;
 use crate::pool::Pool;
 use crate::screen::Screen;
 use crate::{Error, GrnBatch};
 
-/// The training or the evaluation of a [`GrnDataset`](crate::GrnDataset), as its loader sees it.
+/// One split of a [`GrnDataset`](crate::GrnDataset), as its loader sees it.
+///
+/// In training a sample is a whole batch. In validation and the test it is one target cell.
 #[derive(Debug)]
 pub struct GrnSplit {
     screen: Arc<Screen>,
+    split: Split,
     content: u64,
-    /// For evaluation: where each held-out pool's cells end, counted through them all.
-    held_out_ends: Option<Vec<usize>>,
+    /// The cells of the split's pools.
+    targets: Chained,
 }
 
 struct Pair<'a> {
@@ -25,35 +30,41 @@ struct Pair<'a> {
 }
 
 impl GrnSplit {
-    pub(crate) fn train(screen: Arc<Screen>) -> Result<Self, Error> {
-        Ok(Self { content: screen.content_fingerprint()?, screen, held_out_ends: None })
+    pub(crate) fn new(screen: Arc<Screen>, split: Split) -> Result<Self, Error> {
+        let targets = Chained::new(screen.pools.targets.of(split).iter().map(|pool| &pool.cells));
+        Ok(Self { content: screen.content_fingerprint()?, screen, split, targets })
     }
 
-    pub(crate) fn evaluation(screen: Arc<Screen>) -> Result<Self, Error> {
-        let ends = ends_of(screen.pools.held_out.iter().map(|pool| &pool.cells));
-        Ok(Self { held_out_ends: Some(ends), ..Self::train(screen)? })
+    fn pools(&self) -> &[Pool] {
+        self.screen.pools.targets.of(self.split)
     }
 
-    fn pair<'a>(&self, pool: &'a Pool, place: usize, rng: &mut Rng) -> Pair<'a> {
-        let target = pool.cells[place];
+    /// One of a pool's cells, with a random control.
+    fn pair<'a>(&self, pool: &'a Pool, index: usize, rng: &mut Rng) -> Pair<'a> {
+        let target = pool.cells[index];
         Pair { pool, source: self.screen.pools.draw_source(target, rng), target }
     }
 
+    /// The pairs of a training batch. The batches take the conditions in turn, unless they are mixed.
     fn draw_pairs(&self, batch: &Row) -> Vec<Pair<'_>> {
-        let Screen { pools, config, .. } = &*self.screen;
-        let own = (batch.index % pools.train.len() as u64) as usize;
+        let config = &self.screen.config;
+        let pools = self.pools();
         let mut rng = batch.rng.named("pairs");
-        let draw = |_| {
-            let pool = &pools.train
-                [if config.mix_conditions { rng.below(pools.train.len()) } else { own }];
-            self.pair(pool, rng.below(pool.cells.len()), &mut rng)
-        };
-        (0..config.batch_size).map(draw).collect()
+        let mut pool = &pools[(batch.index % pools.len() as u64) as usize];
+        let mut pairs = Vec::with_capacity(config.batch_size);
+        for _ in 0..config.batch_size {
+            if config.mix_conditions {
+                pool = &pools[rng.below(pools.len())];
+            }
+            let index = rng.below(pool.cells.len());
+            pairs.push(self.pair(pool, index, &mut rng));
+        }
+        pairs
     }
 
-    fn held_out_pair(&self, ends: &[usize], mut row: Row) -> Pair<'_> {
-        let (pool, place) = locate(ends, row.index as usize);
-        self.pair(&self.screen.pools.held_out[pool], place, &mut row.rng)
+    fn held_out_pair(&self, mut row: Row) -> Pair<'_> {
+        let (pool, index) = self.targets.locate(row.index as usize);
+        self.pair(&self.pools()[pool], index, &mut row.rng)
     }
 
     fn batch(
@@ -93,7 +104,7 @@ impl GrnSplit {
     }
 
     fn is_mixed(&self) -> bool {
-        self.screen.config.mix_conditions && self.held_out_ends.is_none()
+        self.screen.config.mix_conditions && self.split == Split::Train
     }
 }
 
@@ -106,18 +117,19 @@ impl Dataset for GrnSplit {
     }
 
     fn samples(&self) -> u64 {
-        let Screen { pools, config, .. } = &*self.screen;
-        match &self.held_out_ends {
-            Some(ends) => ends.last().map_or(0, |&end| end as u64),
-            None => pools.train.len() as u64 * config.batches_per_condition,
+        match self.split {
+            Split::Train => self.pools().len() as u64 * self.screen.config.batches_per_condition,
+            Split::Val | Split::Test => self.targets.len() as u64,
         }
     }
 
     fn fingerprint(&self) -> u64 {
-        self.screen
-            .fingerprint(self.screen.fingerprint_of_conditions())
-            .number(self.is_mixed().into())
-            .finish()
+        let of_conditions = self.screen.fingerprint_of_conditions();
+        let mut fingerprint = self.screen.fingerprint(of_conditions).number(self.is_mixed().into());
+        if self.split == Split::Test {
+            fingerprint = fingerprint.text("test");
+        }
+        fingerprint.finish()
     }
 
     fn content_fingerprint(&self) -> Option<u64> {
@@ -128,22 +140,26 @@ impl Dataset for GrnSplit {
         Some("conditions and genes")
     }
 
-    /// It had the number of values that are not zero.
+    /// Version 1 cursors hashed the number of nonzero values in place of the table of conditions. So
+    /// they cannot show that the ids have changed, and are refused where that has happened.
     fn first_fingerprint(&self) -> Option<u64> {
-        if self.screen.pools.differs_from_first_release || self.is_mixed() {
+        if !self.screen.pools.conditions.are_as_in_first_release() || self.is_mixed() {
             return None;
         }
-        let matrix = &self.screen.layer.matrix;
-        let nonzero =
-            fork_safe(|| matrix.nonzero()).inspect_err(|error| log::warn!("{error}")).ok()?;
-        Some(self.screen.fingerprint(nonzero as u64).finish())
+        match fork_safe(|| self.screen.layer.matrix.nonzero()) {
+            Ok(nonzero) => Some(self.screen.fingerprint(nonzero as u64).finish()),
+            Err(error) => {
+                log::warn!("{error}");
+                None
+            }
+        }
     }
 
     fn load(&self, step: &Step) -> Result<GrnBatch, Error> {
         let Screen { genes, config, .. } = &*self.screen;
-        if let Some(ends) = &self.held_out_ends {
+        if self.split != Split::Train {
             let first = step.rows().next().ok_or(tallow_loader::Error::Empty)?;
-            let pairs: Vec<_> = step.rows().map(|row| self.held_out_pair(ends, row)).collect();
+            let pairs: Vec<_> = step.rows().map(|row| self.held_out_pair(row)).collect();
             return self.batch(&pairs, &genes.for_evaluation, first.index, step.real_rows());
         }
         let row = whole_batch(step)?;
@@ -154,23 +170,11 @@ impl Dataset for GrnSplit {
 
 /// The one row of a step in which a sample is a whole batch.
 pub(crate) fn whole_batch(step: &Step) -> Result<Row, Error> {
-    let problem = "must be 1 here: set that of the GrnConfig instead";
-    let only = step.rows().next().filter(|_| step.batch_size() == 1);
-    only.ok_or_else(|| Error::setting("the loader's batch_size", problem))
-}
-
-/// Where each of some lists ends, when they are laid end to end.
-pub(crate) fn ends_of<'a>(lists: impl Iterator<Item = &'a Vec<usize>>) -> Vec<usize> {
-    let mut end = 0;
-    let after = |list: &Vec<usize>| {
-        end += list.len();
-        end
-    };
-    lists.map(after).collect()
-}
-
-/// The list that has a place of the whole, and the place there.
-pub(crate) fn locate(ends: &[usize], place: usize) -> (usize, usize) {
-    let list = ends.partition_point(|&end| end <= place);
-    (list, place - list.checked_sub(1).map_or(0, |before| ends[before]))
+    match step.rows().next() {
+        Some(row) if step.batch_size() == 1 => Ok(row),
+        _ => {
+            let problem = "must be 1 here: set that of the GrnConfig instead";
+            Err(Error::setting("the loader's batch_size", problem))
+        }
+    }
 }

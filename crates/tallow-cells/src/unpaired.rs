@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use tallow_loader::{Dataset, Permutation, Step};
 
+use crate::chained::Chained;
 use crate::screen::Screen;
-use crate::split::{ends_of, locate, whole_batch};
+use crate::split::whole_batch;
 use crate::{CellBatch, Error};
 
 /// The [unpaired](crate::GrnDataset::unpaired) cells of a screen, as their loader sees them.
@@ -13,8 +14,8 @@ use crate::{CellBatch, Error};
 pub struct Unpaired {
     screen: Arc<Screen>,
     content: u64,
-    /// Where the cells of each condition end, and then the controls of each group.
-    ends: Vec<usize>,
+    /// The cells of each condition, and then the controls of each group.
+    lists: Chained,
     control_ids: Vec<u32>,
 }
 
@@ -23,7 +24,9 @@ impl Unpaired {
         let pools = &screen.pools;
         Ok(Self {
             content: screen.content_fingerprint()?,
-            ends: ends_of(pools.train.iter().map(|pool| &pool.cells).chain(&pools.controls)),
+            lists: Chained::new(
+                pools.targets.train.iter().map(|pool| &pool.cells).chain(&pools.controls),
+            ),
             control_ids: vec![pools.conditions.control(); pools.conditions.width()],
             screen,
         })
@@ -31,16 +34,16 @@ impl Unpaired {
 
     /// How many cells an epoch visits.
     pub fn cells(&self) -> usize {
-        self.ends.last().copied().unwrap_or(0)
+        self.lists.len()
     }
 
     /// The cell at a position among all cells of an epoch, before they are shuffled, and its condition.
-    fn at(&self, place: usize) -> (usize, &[u32]) {
+    fn at(&self, position: usize) -> (usize, &[u32]) {
         let pools = &self.screen.pools;
-        let (list, own) = locate(&self.ends, place);
-        match pools.train.get(list) {
+        let (list, own) = self.lists.locate(position);
+        match pools.targets.train.get(list) {
             Some(pool) => (pool.cells[own], &pool.ids),
-            None => (pools.controls[list - pools.train.len()][own], &self.control_ids),
+            None => (pools.controls[list - pools.targets.train.len()][own], &self.control_ids),
         }
     }
 }
@@ -67,6 +70,10 @@ impl Dataset for Unpaired {
 
     fn content_fingerprint(&self) -> Option<u64> {
         Some(self.content)
+    }
+
+    fn learnt_ids(&self) -> Option<&'static str> {
+        Some("conditions and genes")
     }
 
     fn load(&self, step: &Step) -> Result<CellBatch, Error> {

@@ -167,9 +167,7 @@ fn grouped_cells(data: &AnnData, config: &GrnConfig) -> Result<Vec<u32>, Error> 
     let labels = data.labels(&config.condition)?;
     let groups = Groups::new(data, config.matched())?;
     let usual: Vec<_> = match conditions_of(&labels, data, config) {
-        Ok((conditions, _)) => {
-            labels.names.iter().map(|label| conditions.usual_label(label)).collect()
-        }
+        Ok(conditions) => labels.names.iter().map(|label| conditions.usual_label(label)).collect(),
         // The order changes no batch, so a store can be made before the control is named.
         Err(_) if config.control.is_none() => labels.names.clone(),
         Err(error) => return Err(error),

@@ -1,8 +1,9 @@
 use serde_json::json;
-use tallow_cells::{Conditions, GrnDataset};
+use tallow_cells::Conditions;
+use tallow_loader::Dataset;
 
-use crate::made::config;
-use crate::{fails, write};
+use crate::made::open;
+use crate::write;
 
 fn parts(labels: &[&str], control: Option<&str>) -> Vec<String> {
     Conditions::new(labels.iter().copied(), control, "+").unwrap().parts().into()
@@ -39,16 +40,19 @@ fn a_plus_in_brackets_or_beside_no_name_separates_nothing() {
 }
 
 #[test]
-fn the_first_rules_are_a_setting_which_the_refusal_of_a_cursor_names() {
-    let obs = [("cell", &["a", "b"][..]), ("condition", &["ctrl", "x(+)y"])];
-    let (_dir, path) = write(&obs, &["F"], |file| {
-        _ = file.create_dataset("X").with_u8_data(&[1, 2]).with_shape(&[2, 1])
-    });
-    let open = |rules| GrnDataset::open(&path, config(json!({"rules": rules})));
-    let first = open(1).unwrap();
-    assert_eq!(first.conditions().parts(), [")y", "ctrl", "x("]);
-    let cursor = first.train().unwrap().epoch(0).cursor().ignoring_content();
-    let error = open(2).unwrap().train().unwrap().epoch(0).resume(&cursor).unwrap_err();
-    assert!(error.to_string().contains("`rules = 1`"), "{error}");
-    fails(open(3), "rules must be at most 2");
+fn a_first_release_s_cursor_fits_only_where_its_ids_still_mean_the_same() {
+    for (label, settings, is_same) in [
+        ("x+y", json!({}), true),
+        ("x(+y)", json!({}), false),
+        ("x(+y)", json!({"separator": ""}), true),
+        ("NAD+", json!({}), false),
+        ("CTRL", json!({"control": "ctrl"}), false),
+    ] {
+        let obs = [("cell", &["a", "b"][..]), ("condition", &["ctrl", label])];
+        let (_dir, path) = write(&obs, &["F"], |file| {
+            file.create_dataset("X").with_u8_data(&[1, 2]).with_shape(&[2, 1]);
+        });
+        let train = open(&path, settings).train().unwrap();
+        assert_eq!(train.dataset().first_fingerprint().is_some(), is_same, "{label}");
+    }
 }

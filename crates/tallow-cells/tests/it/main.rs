@@ -8,6 +8,7 @@ mod drawing;
 mod labels;
 mod made;
 mod preprocess;
+mod splits;
 mod store;
 
 use std::path::PathBuf;

@@ -3,14 +3,14 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
-use tallow_cells::{Census, Expression, GrnConfig, GrnDataset};
+use tallow_cells::{Census, GrnConfig, GrnDataset};
 use tallow_loader::Rng;
 
+use super::drawn::Sample;
 use super::pairing;
 use crate::finding::{Finding, Share, counted};
 use crate::session::Session;
 
-const SAMPLED_CELLS: usize = 1024;
 /// The shares of the cells from which each is a finding.
 const LEFT_OUT: f64 = 0.01;
 const REPEATED: f64 = 0.05;
@@ -19,29 +19,6 @@ const EMPTY: f64 = 0.05;
 const TELLING_VALUES: usize = 20;
 /// A batch draws a condition's cells again and again, and a model learns so few by heart.
 const FEWEST_CELLS: usize = 5;
-
-/// A cell's genes and the bits of their values, sorted.
-type Profile = Vec<(u32, u32)>;
-
-/// Some cells, and their rows in that order.
-pub(super) struct Sample {
-    pub(super) cells: Vec<usize>,
-    pub(super) rows: Expression,
-}
-
-impl Sample {
-    pub(super) fn draw(screen: &GrnDataset, mut among: Vec<usize>, rng: &mut Rng) -> Result<Self> {
-        let cells = rng.choose(&mut among, SAMPLED_CELLS).to_vec();
-        Ok(Self { rows: screen.rows(&cells)?, cells })
-    }
-
-    fn profile(&self, row: usize) -> Profile {
-        let mut profile: Profile =
-            self.rows.row(row).map(|(gene, value)| (gene, value.to_bits())).collect();
-        profile.sort_unstable();
-        profile
-    }
-}
 
 pub(super) fn judge(
     session: &mut Session<'_>,
@@ -86,48 +63,54 @@ fn no_variation(screen: &GrnDataset, sample: &Sample) -> Option<Finding> {
     };
     let [first, second] = *sample.cells.first_chunk()?;
     let of_first = on_selected(0);
-    (1..sample.cells.len()).all(|row| on_selected(row) == of_first).then(|| {
-        let text = format!(
-            "there is no variation: all {} sampled cells are {} on the selected genes, such as {:?} \
+    if (1..sample.cells.len()).any(|row| on_selected(row) != of_first) {
+        return None;
+    }
+    let text = format!(
+        "there is no variation: all {} sampled cells are {} on the selected genes, such as {:?} \
              and {:?}; look at `layer`, and at the step that wrote the matrix",
-            sample.cells.len(),
-            if of_first.is_empty() { "zero" } else { "alike" },
-            name(screen, first),
-            name(screen, second)
-        );
-        Finding::fatal_if(true, text)
-    })
+        sample.cells.len(),
+        if of_first.is_empty() { "zero" } else { "alike" },
+        name(screen, first),
+        name(screen, second)
+    );
+    Some(Finding::fatal_if(true, text))
 }
 
 fn empty(screen: &GrnDataset, sample: &Sample) -> Option<Finding> {
     let empty: Vec<_> =
         (0..sample.cells.len()).filter(|&row| sample.rows.row(row).len() == 0).collect();
     let share = Share::of(empty.len(), sample.cells.len());
-    share.reaches(EMPTY).then(|| {
-        Finding::warning(format!(
-            "{} are zero in every gene, such as {:?}; filter them out, or look at `layer`",
-            share.counting("sampled cells"),
-            name(screen, sample.cells[empty[0]])
-        ))
-    })
+    if !share.reaches(EMPTY) {
+        return None;
+    }
+    Some(Finding::warning(format!(
+        "{} are zero in every gene, such as {:?}; filter them out, or look at `layer`",
+        share.counting("sampled cells"),
+        name(screen, sample.cells[empty[0]])
+    )))
 }
 
 fn repeated(screen: &GrnDataset, sample: &Sample) -> Option<Finding> {
     let mut seen = HashMap::new();
     let mut pairs = Vec::new();
     for (row, &cell) in sample.cells.iter().enumerate() {
-        if sample.rows.row(row).len() >= TELLING_VALUES {
-            pairs.extend(seen.insert(sample.profile(row), cell).map(|earlier| [earlier, cell]));
+        if sample.rows.row(row).len() < TELLING_VALUES {
+            continue;
+        }
+        if let Some(earlier) = seen.insert(sample.profile(row), cell) {
+            pairs.push([earlier, cell]);
         }
     }
     let share = Share::of(pairs.len(), sample.cells.len());
-    share.reaches(REPEATED).then(|| {
-        let [one, other] = pairs[0].map(|cell| name(screen, cell));
-        Finding::warning(format!(
-            "{} are copies of another; {one:?} equals {other:?}; look for a file that was joined in twice",
-            share.counting("sampled cells")
-        ))
-    })
+    if !share.reaches(REPEATED) {
+        return None;
+    }
+    let [one, other] = pairs[0].map(|cell| name(screen, cell));
+    Some(Finding::warning(format!(
+        "{} are copies of another; {one:?} equals {other:?}; look for a file that was joined in twice",
+        share.counting("sampled cells")
+    )))
 }
 
 fn left_out(
@@ -151,18 +134,19 @@ fn left_out(
             "add controls or `match` on a coarser column",
         ),
     ];
-    let finding = |(cells, cause, remedy): (&[usize], String, &str)| {
+    let mut findings = Vec::new();
+    for (cells, cause, remedy) in causes {
         let share = Share::of(cells.len(), selected);
-        share.reaches(LEFT_OUT).then(|| {
-            Finding::warning(format!(
+        if share.reaches(LEFT_OUT) {
+            findings.push(Finding::warning(format!(
                 "{} are left out, having {cause}, such as {:?}; {remedy}, or leave them out on \
                  purpose with `select_labels`",
                 share.counting("cells"),
                 name(screen, cells[0])
-            ))
-        })
-    };
-    causes.into_iter().filter_map(finding).collect()
+            )));
+        }
+    }
+    findings
 }
 
 fn few_cells(census: &Census<'_>) -> Option<Finding> {

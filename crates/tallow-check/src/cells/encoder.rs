@@ -10,7 +10,7 @@ use tallow_delta::{DeltaWriter, WriterConfig};
 use tallow_ops::softmax;
 use tallow_train::Parameters;
 
-use super::{MOST_GENES, Screen};
+use super::screen::{MOST_GENES, Screen};
 use crate::layers::{embedding, linear, normalise};
 use crate::session::Session;
 use crate::training::numbers;
@@ -22,14 +22,16 @@ const TOP_K: usize = 16;
 /// Selects some cells and genes, and fills a cache with their attention. Gives that selection.
 pub(super) fn fill_cache(session: &mut Session<'_>, job: &Screen) -> Result<Screen> {
     let (cells, genes) = select(session, job)?;
-    let (data, device) = (job.dataset.data(), session.device.clone());
+    let data = job.dataset.data();
+    let device = session.device.clone();
     let builder = Parameters::new(job.config.seed).builder(DType::F32, &device);
     let of_gene = embedding(genes.len(), WIDTH, builder.pp("genes"))?;
     let of_level = linear(1, WIDTH, builder.pp("level"))?;
     let query = linear(WIDTH, WIDTH, builder.pp("block.query"))?;
     let key = linear(WIDTH, WIDTH, builder.pp("block.key"))?;
 
-    let (path, mut config) = (session.scratch.join("attention.delta"), WriterConfig::default());
+    let path = session.scratch.join("attention.delta");
+    let mut config = WriterConfig::default();
     config.top_k = Some(TOP_K);
     config.gene_names = Some(genes.iter().map(|&gene| data.gene_names()[gene].clone()).collect());
     let mut writer = DeltaWriter::create(&path, genes.len(), config)?;
@@ -59,34 +61,43 @@ pub(super) fn fill_cache(session: &mut Session<'_>, job: &Screen) -> Result<Scre
         if !is_whole {
             config.select_cells = Some(Selection::Places(cells));
             config.hold_out = None;
+            config.test = None;
             config.hold_out_within.clear();
         }
     })
 }
 
-/// Of the synthetic screen, all. Of another, those of the job's first batches, each name once.
+/// The cells and the genes to fill a cache for. Of the synthetic screen they are all. Of any other
+/// they are those of the job's first batches, with no name twice, since a cache goes by names.
 fn select(session: &Session<'_>, job: &Screen) -> Result<(Vec<usize>, Vec<usize>)> {
     let data = job.dataset.data();
     if session.config.cells_file.is_none() {
         return Ok(((0..data.cells()).collect(), (0..data.gene_names().len()).collect()));
     }
-    let drawn = job.changed(|config| (config.batch_size, config.genes) = (8, MOST_GENES))?;
-    let (mut cells, mut genes, mut by_name) = (Vec::new(), Vec::new(), HashMap::new());
+    let drawn = job.changed(|config| {
+        config.batch_size = 8;
+        config.genes = MOST_GENES;
+    })?;
+    let mut cells = Vec::new();
+    let mut genes = Vec::new();
+    let mut cell_by_name = HashMap::new();
     for batch in drawn.dataset.train()?.epochs(..).take(MOST_CELLS) {
         let batch = batch?;
         if genes.is_empty() {
             genes.extend(batch.input_gene_ids.iter().map(|&gene| gene as usize));
         }
         for pair in batch.cells {
-            let names = pair.map(|cell| data.cell_name(cell));
-            let is_free =
-                |side: usize| by_name.get(names[side]).is_none_or(|&owner| owner == pair[side]);
-            if names[0] != names[1] && is_free(0) && is_free(1) && cells.len() + 2 <= MOST_CELLS {
-                cells.extend(
-                    (0..2)
-                        .filter(|&side| by_name.insert(names[side], pair[side]).is_none())
-                        .map(|side| pair[side]),
-                );
+            let has_one_name = data.cell_name(pair[0]) == data.cell_name(pair[1]);
+            let has_taken_name = pair.iter().any(|&cell| {
+                cell_by_name.get(data.cell_name(cell)).is_some_and(|&owner| owner != cell)
+            });
+            if has_one_name || has_taken_name || cells.len() + 2 > MOST_CELLS {
+                continue;
+            }
+            for cell in pair {
+                if cell_by_name.insert(data.cell_name(cell), cell).is_none() {
+                    cells.push(cell);
+                }
             }
         }
     }

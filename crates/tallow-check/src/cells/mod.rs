@@ -1,19 +1,22 @@
 //! The suite `cells`: a perturbation screen, from its file to a model that predicts target cells.
 
 mod data;
+mod drawn;
 mod encoder;
 mod model;
 mod pairing;
 mod plain;
 mod sample;
+mod screen;
 mod statistics;
 
 use anyhow::{Context, Result};
-use tallow_cells::{GrnBatch, GrnConfig, GrnDataset, Selection};
+use tallow_cells::{GrnBatch, GrnDataset, Selection, Split};
 use tallow_delta::DeltaCache;
 use tallow_loader::Dataset;
 
 use self::model::NextCell;
+use self::screen::{MOST_GENES, Screen};
 use crate::finding::counted;
 use crate::session::Session;
 use crate::training::Data;
@@ -22,27 +25,8 @@ use crate::{coverage, learning, loading};
 pub(crate) const CHECKS: &[&str] = &["screen", "data", "ranks", "loading", "cache", "statistics"];
 
 /// Bounds on the work, so that a large screen takes about as long as a small one.
-const MOST_GENES: usize = 256;
 const MOST_PAIRS: usize = 16;
 const MOST_STEPS_OF_RANKS: u64 = 2000;
-
-/// A dataset with the settings that it was opened with.
-struct Screen {
-    dataset: GrnDataset,
-    config: GrnConfig,
-}
-
-impl Screen {
-    fn changed(&self, change: impl FnOnce(&mut GrnConfig)) -> Result<Self> {
-        let mut config = self.config.clone();
-        change(&mut config);
-        Ok(Self { dataset: self.dataset.with_config(config.clone())?, config })
-    }
-
-    fn first_batch(&self) -> Result<GrnBatch> {
-        Ok(self.dataset.train()?.epoch(0).next().context("there is no batch")??)
-    }
-}
 
 pub(crate) fn run(session: &mut Session<'_>) -> Option<()> {
     let job = session.obtain("screen", open_and_verify)?;
@@ -56,12 +40,13 @@ pub(crate) fn run(session: &mut Session<'_>) -> Option<()> {
 
 fn open_and_verify(session: &mut Session<'_>) -> Result<(Screen, String)> {
     let asked = &session.config.cells;
+    let seed = session.config.seed.unwrap_or(asked.seed);
     let (path, mut config) = match &session.config.cells_file {
         Some(path) => (path.clone(), asked.clone()),
-        None => sample::make(&session.scratch, session.config.seed.unwrap_or(asked.seed))?,
+        None => sample::make(&session.scratch, seed)?,
     };
     let paths = [&[path], &session.config.more_cells_files[..]].concat();
-    config.seed = session.config.seed.unwrap_or(asked.seed);
+    config.seed = seed;
     config.threads = asked.threads;
     let screen = Screen { dataset: GrnDataset::open_all(&paths, config.clone())?, config };
     let data = screen.dataset.data();
@@ -73,12 +58,13 @@ fn open_and_verify(session: &mut Session<'_>) -> Result<(Screen, String)> {
         data.gene_names().len(),
         if screen.dataset.is_in_memory() { "in memory" } else { "on disk" },
         counted(conditions, "condition"),
-        screen.dataset.held_out().len(),
+        screen.dataset.held_out().len() + screen.dataset.conditions_in(Split::Test).len(),
         verify_values(&screen)?,
     );
     Ok((screen, detail))
 }
 
+/// Compares a batch, without preprocessing, with what a plain reader finds in the file.
 fn verify_values(screen: &Screen) -> Result<String> {
     let mut batch = screen.first_batch()?;
     if screen.config.normalize_total.is_some() || screen.config.log1p {
@@ -132,13 +118,12 @@ fn with_cache(
     session: &mut Session<'_>,
     job: Screen,
 ) -> Result<((Screen, DeltaCache, NextCell), String)> {
-    let (screen, whose) = match job.config.delta {
-        Some(_) => (job, "the given cache has every cell that may be drawn, and the genes agree"),
-        None => (
-            encoder::fill_cache(session, &job)?,
-            "no cache was given, so one was filled from the check's own small gene encoder",
-        ),
-    };
+    let mut screen = job;
+    let mut whose = "the given cache has every cell that may be drawn, and the genes agree";
+    if screen.config.delta.is_none() {
+        screen = encoder::fill_cache(session, &screen)?;
+        whose = "no cache was given, so one was filled from the check's own small gene encoder";
+    }
     let cache = DeltaCache::open(screen.config.delta.as_ref().context("there is no cache")?)?;
     let detail = format!(
         "{whose}: {} cells, {} genes, top {}",
@@ -153,7 +138,7 @@ fn with_cache(
         config.evaluation_genes = None;
     })?;
     let held_out =
-        (!small.dataset.held_out().is_empty()).then(|| small.dataset.evaluation()).transpose()?;
+        if small.dataset.held_out().is_empty() { None } else { Some(small.dataset.validation()?) };
     let data = Data {
         train: small.dataset.train()?,
         held_out,

@@ -8,12 +8,12 @@ use std::collections::HashMap;
 
 use tallow_cells::{Census, GrnDataset, Labels};
 
-use super::data::Sample;
+use super::drawn::Sample;
 use crate::finding::Finding;
 
 const MOST_COLUMNS: usize = 64;
 const MOST_LABELS: usize = 128;
-/// In a name, ignoring case and punctuation.
+/// A column is named as a kind of cell if its name has one of these, ignoring case and punctuation.
 const KINDS_OF_CELL: [&str; 5] = ["cellline", "celltype", "donor", "patient", "tissue"];
 /// The least shares: of targets whose label a control has, of pairs that disagree, and of the
 /// controls' variance that the column explains.
@@ -29,7 +29,8 @@ struct Suspect {
     explained: f64,
 }
 
-/// For a screen with no matched column, whose controls are one pool. `sample` is of those.
+/// The column that most needs matching, if any does. The screen must have no matched column, so that
+/// its controls are one pool, and `sample` must be of those controls.
 pub(super) fn unmatched_column(
     screen: &GrnDataset,
     census: &Census<'_>,
@@ -40,7 +41,7 @@ pub(super) fn unmatched_column(
     let suspects = columns.into_iter().take(MOST_COLUMNS);
     let suspects = suspects.filter_map(|column| Suspect::of(screen, census, sample, column));
     let rank = |suspect: &Suspect| f64::from(suspect.is_named_so) + suspect.explained;
-    // Of columns that say the same, the first.
+    // The highest rank wins, and among equal ranks the first column.
     let worst = suspects.min_by(|a, b| rank(b).total_cmp(&rank(a)))?;
     worst.finding(screen, census)
 }
@@ -58,7 +59,9 @@ impl Suspect {
         column: String,
     ) -> Option<Self> {
         // A column that cannot be read as labels cannot be matched on either.
-        screen.data().commonest(&column, MOST_LABELS).ok()??;
+        if !matches!(screen.data().commonest(&column, MOST_LABELS), Ok(Some(_))) {
+            return None;
+        }
         let labels = screen.data().labels(&column).ok()?;
         let shares = shares_of_labels(&labels, &census.controls[0]);
         let agreeing = |cell: usize| labels.codes[cell].map_or(0.0, |code| shares[code as usize]);
@@ -101,7 +104,7 @@ fn shares_of_labels(labels: &Labels, cells: &[usize]) -> Vec<f64> {
     shares
 }
 
-/// As batches draw targets: every condition equally often, and within it every cell.
+/// The mean of a function over targets, weighted as batches draw them: every condition equally often, and within it every cell.
 fn mean_over_pairs(census: &Census<'_>, of_target: impl Fn(usize) -> f64) -> f64 {
     let mean = |cells: &[usize]| {
         cells.iter().map(|&cell| of_target(cell)).sum::<f64>() / cells.len() as f64

@@ -1,5 +1,5 @@
 //! Holds a batch against the file, whose values are read through the HDF5 library's own
-//! conversions and none of `tallow-cells`.
+//! conversions and none of `tallow-anndata`.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -12,7 +12,7 @@ use tallow_files::{NumberKind, NumberType};
 /// Each may cost a compressed chunk, and in CSC each gene does.
 const MOST_PAIRS: usize = 8;
 const MOST_GENES_OF_CSC: usize = 64;
-/// Of HDF5's filters. The library has its own, and this one plugin.
+/// The ids of HDF5's filters from this one on are plugins, of which the library reads only LZF.
 const FIRST_PLUGIN: u16 = 256;
 const LZF: u16 = 32000;
 
@@ -21,20 +21,23 @@ type Entries = HashMap<(usize, u32), f64>;
 
 /// Gives the number of pairs that were compared: none where the library cannot read the screen.
 pub(super) fn verify(batch: &GrnBatch, data: &AnnData, layer: Option<&str>) -> Result<usize> {
-    let pairs = &batch.cells[..batch.cells.len().min(MOST_PAIRS)];
+    let pairs = batch.cells.len().min(MOST_PAIRS);
+    let mut rows = Vec::new();
+    for (row, &[source, target]) in batch.cells[..pairs].iter().enumerate() {
+        rows.push((source, batch.src_cell_data.row(row)));
+        rows.push((target, batch.tgt_cell_data.row(row)));
+    }
     for (path, own_cells) in data.files() {
-        let rows: Vec<_> =
-            (0..2 * pairs.len()).filter(|at| own_cells.contains(&pairs[at / 2][at % 2])).collect();
-        if rows.is_empty() {
+        let own_rows: Vec<_> = rows.iter().filter(|(cell, _)| own_cells.contains(cell)).collect();
+        if own_rows.is_empty() {
             continue;
         }
         let Some((file, name)) = open(path, layer)? else { return Ok(0) };
-        let cells: Vec<_> = rows.iter().map(|at| pairs[at / 2][at % 2] - own_cells.start).collect();
+        let cells: Vec<_> = own_rows.iter().map(|(cell, _)| cell - own_cells.start).collect();
         let mut genes = columns_in(path, batch, data, layer)?;
         let stored = read(&file, &name, &cells, &mut genes)
             .with_context(|| format!("{}: {name}", path.display()))?;
-        for (at, cell) in rows.into_iter().zip(cells) {
-            let values = [&batch.src_cell_data, &batch.tgt_cell_data][at % 2].row(at / 2);
+        for ((_, values), cell) in own_rows.into_iter().zip(cells) {
             for (&found, &gene) in values.iter().zip(&genes) {
                 let expected = stored.get(&(cell, gene)).map_or(0.0, |&value| value as f32);
                 ensure!(
@@ -46,7 +49,7 @@ pub(super) fn verify(batch: &GrnBatch, data: &AnnData, layer: Option<&str>) -> R
             }
         }
     }
-    Ok(pairs.len())
+    Ok(pairs)
 }
 
 /// The file and the layer's name in it, unless it is Zarr, or remote, or needs one of HDF5's plugins.
@@ -76,9 +79,11 @@ fn columns_in(
     layer: Option<&str>,
 ) -> Result<Vec<u32>> {
     let mut columns = batch.input_gene_ids.to_vec();
-    let own =
-        (data.files().len() > 1).then(|| AnnData::open(path)?.with_genes_of(layer)).transpose()?;
-    if let Some(own) = own.filter(|own| own.gene_names() != data.gene_names()) {
+    if data.files().len() == 1 {
+        return Ok(columns);
+    }
+    let own = AnnData::open(path)?.with_genes_of(layer)?;
+    if own.gene_names() != data.gene_names() {
         let by_name: HashMap<_, u32> = own.gene_names().iter().zip(0..).collect();
         for column in &mut columns {
             *column = *by_name

@@ -5,7 +5,7 @@ use candle_core::{D, Device, Tensor};
 use ndarray::{Array3, ArrayView3, s};
 use tallow_delta::DeltaCache;
 
-use super::Screen;
+use super::screen::Screen;
 
 /// The most numbers in the dense delta, and the most genes on its side.
 const MOST_NUMBERS: usize = 1 << 23;
@@ -16,19 +16,17 @@ const TOLERANCE: f32 = 1e-4;
 pub(super) fn verify(screen: &Screen, cache: &DeltaCache, device: &Device) -> Result<String> {
     let batch =
         screen.changed(|config| config.genes = config.genes.min(MOST_SIDE))?.first_batch()?;
-    let (names, side) = (screen.dataset.data().gene_names(), batch.input_gene_ids.len());
-    let in_cache = |&column: &u32| match cache.gene_names().filter(|cached| *cached != names) {
-        Some(cached) => {
-            Some(cached.iter().position(|name| *name == names[column as usize])? as u32)
+    let names = screen.dataset.data().gene_names();
+    let mut genes = batch.input_gene_ids.to_vec();
+    if let Some(cached) = cache.gene_names()
+        && cached != names
+    {
+        for gene in &mut genes {
+            let in_cache = cached.iter().position(|name| *name == names[*gene as usize]);
+            *gene = in_cache.context("the cache lacks a gene")? as u32;
         }
-        None => Some(column),
-    };
-    let genes: Vec<_> = batch
-        .input_gene_ids
-        .iter()
-        .map(in_cache)
-        .collect::<Option<_>>()
-        .context("the cache lacks a gene")?;
+    }
+    let side = genes.len();
     let pairs = (MOST_NUMBERS / side.pow(2)).clamp(1, batch.cells.len());
     let dense =
         cache.lookup_delta(&batch.src_cell_id[..pairs], &batch.tgt_cell_id[..pairs], &genes)?;

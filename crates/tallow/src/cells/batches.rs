@@ -7,10 +7,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use tallow_cells::{
-    Annotations, CellBatch, GrnBatch, GrnConfig, GrnDataset, HighlyVariable, Total,
+    Annotations, CellBatch, GrnBatch, GrnConfig, GrnDataset, HighlyVariable, Split, Total,
 };
 
-use super::ScreenFlags;
+use super::flags::ScreenFlags;
+use crate::Usage;
 use crate::batches::{BatchFlags, nested};
 use crate::output::Output;
 use crate::table::abridged;
@@ -50,30 +51,36 @@ pub struct Arguments {
     /// Let each pair of a batch draw its own condition
     #[arg(long, conflicts_with_all = ["evaluation", "unpaired"])]
     mix_conditions: bool,
-    /// Give each cell that the config holds out once, instead of training batches
-    #[arg(long)]
+    /// The same as --split val
+    #[arg(long, conflicts_with = "split")]
     evaluation: bool,
-    /// Give each other cell once, without pairs
+    /// Give each cell that is not held out once, without pairs
     #[arg(long, conflicts_with = "evaluation")]
     unpaired: bool,
     #[command(flatten)]
     flags: BatchFlags,
 }
 
-/// A number or a word.
+/// Parses a number or a word as a config file would have it.
 fn as_in_a_config<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
     serde_json::from_str(text).or_else(|_| serde_json::from_value(text.into()))
 }
 
 impl Arguments {
     pub fn run(self, output: &mut Output) -> Result<()> {
+        let split = if self.evaluation { Split::Val } else { self.flags.split()? };
+        if split != Split::Train && (self.unpaired || self.mix_conditions) {
+            return Err(
+                Usage("--unpaired and --mix-conditions are for --split train".into()).into()
+            );
+        }
         let screen = GrnDataset::open_all(&self.screen.files, self.config()?)?;
         if self.unpaired {
             return self.flags.for_each(&screen.unpaired()?, output, |output, batch| {
                 print_cells(output, &batch, &screen)
             });
         }
-        let loader = if self.evaluation { screen.evaluation() } else { screen.train() }?;
+        let loader = screen.split(split)?;
         self.flags.for_each(&loader, output, |output, batch| print_pairs(output, &batch, &screen))
     }
 
@@ -106,25 +113,26 @@ struct Carried {
 impl Carried {
     /// `None` if the config carries nothing.
     fn of(annotations: &Annotations, rows: usize, screen: &GrnDataset) -> Result<Option<Self>> {
-        // Through text, an f32 keeps its few digits.
-        fn value(numbers: impl Serialize) -> Result<Value> {
-            Ok(serde_json::from_str(&serde_json::to_string(&numbers)?)?)
-        }
         let mut carried = Self { obs: Map::new(), obsm: Map::new() };
         for (name, codes) in &annotations.codes {
             let labels = screen.carried_labels(name).unwrap_or_default();
             let label = |&code: &u32| labels.get(code as usize).map(String::as_str);
             let values = match annotations.numbers.get(name) {
-                Some(numbers) => value(nested(numbers, rows))?,
+                Some(numbers) => json_of(nested(numbers, rows))?,
                 None => codes.iter().take(rows).map(label).collect(),
             };
             carried.obs.insert(name.clone(), values);
         }
         for (name, embedding) in &annotations.obsm {
-            carried.obsm.insert(name.clone(), value(nested(embedding, rows))?);
+            carried.obsm.insert(name.clone(), json_of(nested(embedding, rows))?);
         }
         Ok((*annotations != Annotations::default()).then_some(carried))
     }
+}
+
+/// Numbers as JSON. They go through text, since an `f32` that is widened to `f64` gains digits.
+fn json_of(numbers: impl Serialize) -> Result<Value> {
+    Ok(serde_json::from_str(&serde_json::to_string(&numbers)?)?)
 }
 
 fn print_pairs(output: &mut Output, batch: &GrnBatch, screen: &GrnDataset) -> Result<()> {

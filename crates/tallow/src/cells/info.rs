@@ -6,7 +6,7 @@ use clap::Args;
 use serde_json::{Map, Value, json};
 use tallow_cells::{AnnData, Error, GrnConfig, Group, Summary};
 
-use super::ScreenFlags;
+use super::flags::ScreenFlags;
 use crate::config_file::ConfigFile;
 use crate::output::Output;
 use crate::stderr;
@@ -111,10 +111,14 @@ impl Column {
 impl Info {
     fn json(&self) -> Value {
         let Summary { genes, nonzero, sum, is_counts, layout, .. } = &self.summary;
-        let column = |Column { name, labels, commonest }: &Column| {
-            (name.clone(), json!({"labels": labels, "commonest": commonest}))
-        };
-        let group = |Group { labels, controls, perturbed, .. }: &Group| json!({"labels": labels, "controls": controls, "perturbed": perturbed});
+        let mut columns = Map::new();
+        for Column { name, labels, commonest } in &self.columns {
+            columns.insert(name.clone(), json!({"labels": labels, "commonest": commonest}));
+        }
+        let mut groups = Vec::new();
+        for Group { labels, controls, perturbed, .. } in &self.groups {
+            groups.push(json!({"labels": labels, "controls": controls, "perturbed": perturbed}));
+        }
         json!({
             "cells": self.cells,
             "genes": genes,
@@ -125,8 +129,8 @@ impl Info {
             "layout": layout,
             "layers": self.layers,
             "obsm": self.embeddings,
-            "columns": self.columns.iter().map(column).collect::<Map<_, _>>(),
-            "groups": self.groups.iter().map(group).collect::<Vec<_>>(),
+            "columns": columns,
+            "groups": groups,
         })
     }
 

@@ -5,7 +5,7 @@ use clap::Args;
 use serde_json::json;
 use tallow_cells::{AnnData, Prepared};
 
-use super::ScreenFlags;
+use super::flags::ScreenFlags;
 use crate::config_file::ConfigFile;
 use crate::output::Output;
 use crate::stderr;

@@ -6,14 +6,15 @@ use crate::check::{failed, outcome};
 
 /// A control and two cells of one condition. Each has 1 + its row of one gene in seven.
 pub fn write_screen(folder: &Folder, cells: [&str; 3], genes: usize) {
-    let (mut file, names) =
-        (FileBuilder::new(), Vec::from_iter((0..genes).map(|gene| format!("g{gene}"))));
+    let mut file = FileBuilder::new();
+    let names = Vec::from_iter((0..genes).map(|gene| format!("g{gene}")));
     let values = Vec::from_iter(
         (0..3 * genes)
             .map(|at| if (at % genes).is_multiple_of(7) { 1 + (at / genes) as u8 } else { 0 }),
     );
     file.create_dataset("X").with_u8_data(&values).with_shape(&[3, genes as u64]);
-    let (mut obs, mut var) = (file.create_group("obs"), file.create_group("var"));
+    let mut obs = file.create_group("obs");
+    let mut var = file.create_group("var");
     obs.create_dataset("_index").with_vlen_strings(&cells);
     obs.create_dataset("condition").with_vlen_strings(&["ctrl", "A+ctrl", "A"]);
     var.create_dataset("_index")
@@ -92,6 +93,20 @@ fn the_check_passes_on_one_condition_repeated_names_and_thirty_thousand_genes() 
     assert!(
         outcome(report, "cells", "cache").1.contains("own small gene encoder: 2 cells, 256 genes")
     );
+}
+
+#[test]
+fn each_split_has_its_flag() {
+    let folder = Folder::new();
+    write_screen(&folder, ["a", "b", "c"], 2);
+    folder.write("test.toml", "[cells]\ntest = ['A']");
+    folder.write("val.toml", "[cells]\nhold_out = ['A']");
+    for flags in ["test.toml --split test", "val.toml --split val", "val.toml --evaluation"] {
+        let batches = folder.json(&format!("cells batches screen.h5ad --config {flags}"));
+        assert_eq!(batches[0]["tgt_cell_id"], json!(["b", "c"]), "{flags}");
+    }
+    folder.fails("cells batches screen.h5ad --split test", 1, "test must name");
+    folder.fails("cells batches screen.h5ad --split test --unpaired", 2, "--split train");
 }
 
 /// Dense, with 2¹⁵ genes of which all are 1: 2 MB as a file, and 512 MiB as sparse rows.
