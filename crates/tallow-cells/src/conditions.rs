@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 
-use crate::error::listed;
+use tallow_anndata::internal::listed;
+
 use crate::grammar::Grammar;
 use crate::{AnnData, Error, GrnConfig, Labels};
 
@@ -27,10 +28,7 @@ impl Conditions {
         separator: &str,
     ) -> Option<Self> {
         let labels: Vec<_> = labels.into_iter().collect();
-        Self::by(Grammar::new(&labels, control, separator), &labels)
-    }
-
-    fn by(grammar: Grammar, labels: &[&str]) -> Option<Self> {
+        let grammar = Grammar::new(&labels, control, separator);
         let mut parts = BTreeSet::new();
         let mut controls = BTreeSet::new();
         let mut width = 2;
@@ -67,22 +65,42 @@ impl Conditions {
     /// A label's row of `condition_id`: its parts' ids, rising, then the control's as padding.
     /// `None` if it is blank, has an unknown part, or has too many.
     pub fn ids(&self, label: &str) -> Option<Vec<u32>> {
-        let parts = Some(self.grammar.split(label)).filter(|parts| !parts.is_empty())?;
-        let id = |part: &str| {
-            Some(self.parts.binary_search_by(|known| known.as_str().cmp(part)).ok()? as u32)
-        };
-        let ids: BTreeSet<_> = parts
-            .into_iter()
-            .filter(|part| !self.grammar.is_control(part))
-            .map(id)
-            .collect::<Option<_>>()?;
-        let padding = std::iter::repeat_n(self.control, self.width.checked_sub(ids.len())?);
-        Some(ids.into_iter().chain(padding).collect())
+        let parts = self.grammar.split(label);
+        if parts.is_empty() {
+            return None;
+        }
+        let mut ids = Vec::new();
+        for part in parts {
+            if !self.grammar.is_control(part) {
+                let id = self.parts.binary_search_by(|known| known.as_str().cmp(part)).ok()?;
+                ids.push(id as u32);
+            }
+        }
+        ids.sort_unstable();
+        ids.dedup();
+        if ids.len() > self.width {
+            return None;
+        }
+        ids.resize(self.width, self.control);
+        Some(ids)
     }
 
     /// Whether a label is the control's.
     pub fn is_control(&self, label: &str) -> bool {
         self.ids(label).is_some_and(|ids| ids[0] == self.control)
+    }
+
+    /// A label in its usual spelling, such as `A+B` for `B+A`. One that is not known stays as it is.
+    pub(crate) fn usual_label(&self, label: &str) -> String {
+        match self.ids(label) {
+            Some(ids) => self.label(&ids),
+            None => label.into(),
+        }
+    }
+
+    /// Whether the first release gave every label the same ids.
+    pub(crate) fn are_as_in_first_release(&self) -> bool {
+        self.parts.iter().all(|part| self.grammar.is_as_in_first_release(part))
     }
 
     /// The one label for a row of `condition_id`.
@@ -96,35 +114,22 @@ impl Conditions {
     }
 }
 
-/// The conditions of a screen's labels, and whether the first release's differ.
+/// The conditions of a screen's labels. It is an error if none of them is the control.
 pub(crate) fn conditions_of(
     labels: &Labels,
     data: &AnnData,
     config: &GrnConfig,
-) -> Result<(Conditions, bool), Error> {
+) -> Result<Conditions, Error> {
     let names: Vec<_> = labels.names.iter().map(String::as_str).collect();
     let control = config.control.as_deref();
-    let first = Conditions::by(Grammar::first(control, &config.separator), &names);
-    let conditions = match config.rules {
-        1 => first.clone(),
-        _ => Conditions::new(names.iter().copied(), control, &config.separator),
-    };
-    let Some(conditions) = conditions else {
+    let Some(conditions) = Conditions::new(names.iter().copied(), control, &config.separator)
+    else {
         let there: Vec<_> = labels.counts().into_keys().map(Into::into).collect();
-        return Err(Error::missing(
-            data.path(),
-            "control label",
-            control.unwrap_or("control"),
-            &there,
-        ));
+        let name = control.unwrap_or("control");
+        return Err(Error::missing(data.path(), "control label", name, &there));
     };
     warn_of_a_gene_taken_for_the_control(&names, &conditions, data);
-    let is_same = |first: Conditions| {
-        first.parts() == conditions.parts()
-            && names.iter().all(|label| first.ids(label) == conditions.ids(label))
-    };
-    let differs = !first.is_some_and(is_same);
-    Ok((conditions, differs))
+    Ok(conditions)
 }
 
 /// `CTRL` is a human gene, and `Ctrl` a mouse's.

@@ -6,17 +6,15 @@ use tallow_loader::{Fingerprint, Rng};
 
 use crate::conditions::conditions_of;
 use crate::groups::Groups;
+use crate::partition::Partition;
+use crate::pool::Pool;
 use crate::selection::cells_labelled;
-use crate::{AnnData, Census, Conditions, Error, GrnConfig, Labels, hold_out};
+use crate::{AnnData, Census, Conditions, Error, GrnConfig, Labels};
 
 #[derive(Debug)]
 pub(crate) struct Pools {
     pub(crate) conditions: Conditions,
-    /// Whether the first release gave some label other ids.
-    pub(crate) differs_from_first_release: bool,
-    /// Both sorted by label.
-    pub(crate) train: Vec<Pool>,
-    pub(crate) held_out: Vec<Pool>,
+    pub(crate) targets: Partition,
     /// For each group, its control cells.
     pub(crate) controls: Vec<Vec<usize>>,
     groups: Groups,
@@ -24,24 +22,14 @@ pub(crate) struct Pools {
     unmatched: Vec<usize>,
 }
 
-/// The cells of one condition.
-#[derive(Debug)]
-pub(crate) struct Pool {
-    pub(crate) label: String,
-    pub(crate) ids: Vec<u32>,
-    pub(crate) cells: Vec<usize>,
-}
-
 impl Pools {
     pub(crate) fn new(data: &AnnData, config: &GrnConfig) -> Result<Self, Error> {
         let labels = data.labels(&config.condition)?;
-        let (conditions, differs_from_first_release) = conditions_of(&labels, data, config)?;
+        let conditions = conditions_of(&labels, data, config)?;
         let groups = Groups::new(data, config.matched())?;
         let mut pools = Self {
             conditions,
-            differs_from_first_release,
-            train: Vec::new(),
-            held_out: Vec::new(),
+            targets: Partition::default(),
             controls: vec![Vec::new(); groups.count],
             groups,
             unlabelled: Vec::new(),
@@ -49,7 +37,7 @@ impl Pools {
         };
         let targets = pools.sort_cells(labels, selected_cells(data, config)?);
         pools.report(&targets, data, config)?;
-        [pools.train, pools.held_out] = hold_out::split(targets, &pools.conditions, data, config)?;
+        pools.targets = Partition::new(targets, &pools.conditions, data, config)?;
         Ok(pools)
     }
 
@@ -58,10 +46,8 @@ impl Pools {
         let ids: Vec<_> = labels.names.iter().map(|label| self.conditions.ids(label)).collect();
         let mut targets = BTreeMap::<_, Vec<_>>::new();
         for cell in (0..is_selected.len()).filter(|&cell| is_selected[cell]) {
-            match labels.codes[cell]
-                .and_then(|code| ids[code as usize].as_ref())
-                .zip(self.groups.of(cell))
-            {
+            let condition = labels.codes[cell].and_then(|code| ids[code as usize].as_ref());
+            match condition.zip(self.groups.of(cell)) {
                 Some((ids, group)) if ids[0] == self.conditions.control() => {
                     self.controls[group].push(cell)
                 }
@@ -82,11 +68,13 @@ impl Pools {
         pools
     }
 
+    /// Fails if there is no target, and warns of the cells that are left out.
     fn report(&self, targets: &[Pool], data: &AnnData, config: &GrnConfig) -> Result<(), Error> {
         if targets.is_empty() {
-            let cause = match self.unmatched.is_empty() {
-                true => "there is no perturbed cell",
-                false => "no perturbed cell has a control cell to pair with",
+            let cause = if self.unmatched.is_empty() {
+                "there is no perturbed cell"
+            } else {
+                "no perturbed cell has a control cell to pair with"
             };
             let cause = format!("obs/{}: among the selected cells, {cause}", config.condition);
             return Err(Error::invalid(data.path(), cause));
@@ -107,13 +95,18 @@ impl Pools {
 
     pub(crate) fn census(&self) -> Census<'_> {
         Census {
-            conditions: self.all().map(|pool| (pool.label.as_str(), &pool.cells[..])).collect(),
+            conditions: self
+                .targets
+                .all()
+                .map(|pool| (pool.label.as_str(), &pool.cells[..]))
+                .collect(),
             controls: &self.controls,
             unlabelled: &self.unlabelled,
             unmatched: &self.unmatched,
         }
     }
 
+    /// A random control cell of the target's group.
     pub(crate) fn draw_source(&self, target: usize, rng: &mut Rng) -> usize {
         let controls = self.controls_of(target);
         controls[rng.below(controls.len())]
@@ -121,26 +114,32 @@ impl Pools {
 
     /// Every cell that a pair may hold: the targets, then the controls of their groups.
     pub(crate) fn drawable(&self) -> impl Iterator<Item = usize> + Clone {
-        let targets = self.all().flat_map(|pool| &pool.cells).copied();
-        let mut is_new = vec![true; self.controls.len()];
-        let groups = targets.clone().filter_map(|cell| self.groups.of(cell));
-        let groups: Vec<_> = groups.filter(|&group| std::mem::take(&mut is_new[group])).collect();
+        let targets = self.targets.all().flat_map(|pool| &pool.cells).copied();
+        let mut is_listed = vec![false; self.controls.len()];
+        let mut groups = Vec::new();
+        for group in targets.clone().filter_map(|cell| self.groups.of(cell)) {
+            if !is_listed[group] {
+                is_listed[group] = true;
+                groups.push(group);
+            }
+        }
         targets.chain(groups.into_iter().flat_map(|group| &self.controls[group]).copied())
     }
 
     /// A hash of all that decides which pairs are drawn.
     pub(crate) fn fingerprint(&self, data: &AnnData) -> Fingerprint {
-        let mut fingerprint = Fingerprint::new().number(self.train.len() as u64);
-        for pool in self.all() {
+        let mut fingerprint = Fingerprint::new().number(self.targets.train.len() as u64);
+        if !self.targets.test.is_empty() {
+            fingerprint = fingerprint.text("test").number(self.targets.test.len() as u64);
+        }
+        for pool in self.targets.all() {
             fingerprint = fingerprint.text(&pool.label).number(pool.cells.len() as u64);
         }
-        self.drawable().fold(fingerprint, |fingerprint, cell| {
-            fingerprint.text(data.cell_name(cell)).number(self.groups.of(cell).unwrap_or(0) as u64)
-        })
-    }
-
-    fn all(&self) -> impl Iterator<Item = &Pool> + Clone {
-        self.train.iter().chain(&self.held_out)
+        for cell in self.drawable() {
+            let group = self.groups.of(cell).unwrap_or(0);
+            fingerprint = fingerprint.text(data.cell_name(cell)).number(group as u64);
+        }
+        fingerprint
     }
 
     fn controls_of(&self, cell: usize) -> &[usize] {
@@ -148,6 +147,7 @@ impl Pools {
     }
 }
 
+/// For each cell, whether both `select_cells` and `select_labels` keep it.
 fn selected_cells(data: &AnnData, config: &GrnConfig) -> Result<Vec<bool>, Error> {
     let Some(selection) = &config.select_cells else {
         return cells_labelled(data, &config.select_labels);
@@ -156,6 +156,8 @@ fn selected_cells(data: &AnnData, config: &GrnConfig) -> Result<Vec<bool>, Error
     let cells = selection.among_each(names, "cell", config.selection_seed, data.path())?;
     let is_labelled = cells_labelled(data, &config.select_labels)?;
     let mut is_selected = vec![false; data.cells()];
-    cells.into_iter().for_each(|cell| is_selected[cell] = is_labelled[cell]);
+    for cell in cells {
+        is_selected[cell] = is_labelled[cell];
+    }
     Ok(is_selected)
 }
