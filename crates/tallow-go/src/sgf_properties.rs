@@ -90,7 +90,8 @@ fn play(color: Color, value: &Value<'_>, size: u8) -> Result<Action, Fault> {
     match value.text.trim_ascii() {
         b"" => Ok(Action::Pass(color)),
         b"tt" if size <= 19 => Ok(Action::Pass(color)),
-        // As `tt` is on 19×19.
+        // Some programs write a pass one step before the board, and others one step after it.
+        b"``" => Ok(Action::Pass(color)),
         &[column, row] if [line(column), line(row)] == [size; 2] => Ok(Action::Pass(color)),
         text => Ok(Action::Play(color, point(text, value, size)?)),
     }

@@ -153,7 +153,17 @@ impl Cells {
         split(py, &self.0, GrnDataset::train)
     }
 
-    /// Each held-out cell once, with a control, on a fixed list of genes.
+    /// Each cell that is held out for validation, once, with a control, on a fixed list of genes.
+    fn validation(&self, py: Python<'_>) -> PyResult<Loader> {
+        split(py, &self.0, GrnDataset::validation)
+    }
+
+    /// As `validation`, of the conditions that the setting `test` holds out.
+    fn test(&self, py: Python<'_>) -> PyResult<Loader> {
+        split(py, &self.0, GrnDataset::test)
+    }
+
+    /// The same as `validation`.
     fn evaluation(&self, py: Python<'_>) -> PyResult<Loader> {
         split(py, &self.0, GrnDataset::evaluation)
     }

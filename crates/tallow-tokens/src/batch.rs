@@ -3,6 +3,7 @@ use tallow_files::Upcoming;
 use tallow_loader::Step;
 
 use crate::Error;
+use crate::padding::Padding;
 
 const MAX_BATCH_TOKENS: usize = 1 << 30;
 /// glibc copies more with `rep movsb`, which crawls on AMD between arrays that lie as these two do.
@@ -16,7 +17,7 @@ pub struct TokenBatch {
     pub inputs: Array2<u32>,
     /// Each row without its first token.
     pub labels: Array2<u32>,
-    /// 1 where a label counts, and 0 for padding, filler rows and datatrove's tokens with no loss.
+    /// 1 where a label counts, and 0 for padding, filler rows and what a file's mask hides.
     /// It is in every batch or in none: wherever the settings or the files allow any of those.
     pub mask: Option<Array2<u8>>,
     /// Each input's place in its document, or in the part of it that the row has. 0 for padding.
@@ -62,6 +63,11 @@ impl RowTokens {
         self.ids().len()
     }
 
+    /// The ids, and the mask to append to.
+    pub(crate) fn ids_and_counts(&mut self) -> (&[u32], &mut Vec<u8>) {
+        (&self.inputs[self.first..], &mut self.counts)
+    }
+
     /// To append ids to.
     pub(crate) fn end(&mut self) -> &mut Vec<u32> {
         &mut self.inputs
@@ -85,7 +91,7 @@ impl RowTokens {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct BatchShape {
     pub(crate) seq_len: usize,
-    pub(crate) pad_id: Option<u32>,
+    pub(crate) padding: Option<Padding>,
     /// Whether a real row may hide labels for another reason than `pad_id`.
     pub(crate) is_masked: bool,
     pub(crate) has_segments: bool,
@@ -110,7 +116,7 @@ impl BatchBuilder {
             let problem = format!("× seq_len must be at most {MAX_BATCH_TOKENS}");
             return Err(Error::setting("batch_size", problem));
         }
-        let is_masked = shape.is_masked || shape.pad_id.is_some() || step.keeps_remainder();
+        let is_masked = shape.is_masked || shape.padding.is_some() || step.keeps_remainder();
         let in_segments = if shape.has_segments { tokens } else { 0 };
         // For the last row: a record's decoder wants room for an id in each byte, up to three an id.
         let spare = 2 * (shape.seq_len + 2);
@@ -131,7 +137,7 @@ impl BatchBuilder {
     pub(crate) fn finish_row(&mut self, source: usize, number: u64, mut upcoming: Upcoming<'_>) {
         let stored = self.row.len();
         let end = self.row.first + self.shape.seq_len + 1;
-        self.row.inputs.resize(end, self.shape.pad_id.unwrap_or(0));
+        self.row.inputs.resize(end, self.shape.padding.map_or(0, |padding| padding.id));
         for ids in self.row.ids()[1..].chunks(COPIED_AT_ONCE) {
             upcoming.fetch(4);
             self.labels.extend_from_slice(ids);
@@ -148,11 +154,12 @@ impl BatchBuilder {
     fn push_mask(&mut self, stored: usize) {
         let Some(mask) = &mut self.mask else { return };
         let before = mask.len();
-        let is_real = self.rows.len() < self.real_rows;
-        let labels = if is_real { &self.row.ids()[1..stored.max(1)] } else { &[] };
-        match self.shape.pad_id {
-            Some(pad_id) => mask.extend(labels.iter().map(|&id| u8::from(id != pad_id))),
-            None => mask.resize(before + labels.len(), 1),
+        let is_filler = self.rows.len() >= self.real_rows;
+        if !is_filler && stored > 0 {
+            mask.resize(before + stored - 1, 1);
+            if let Some(padding) = self.shape.padding {
+                padding.hide(&self.row.ids()[..stored], &mut mask[before..]);
+            }
         }
         for (shown, counts) in mask[before..].iter_mut().zip(self.row.counts.iter().skip(1)) {
             *shown &= counts;
@@ -161,8 +168,9 @@ impl BatchBuilder {
     }
 
     fn push_segments(&mut self, stored: usize) {
-        let last = self.row.ids()[..stored].iter().rposition(|&id| Some(id) != self.shape.pad_id);
-        let real_inputs = last.map_or(0, |last| self.shape.seq_len.min(last + 1));
+        let ids = &self.row.ids()[..stored];
+        let unpadded = self.shape.padding.map_or(stored, |padding| padding.length_without(ids));
+        let real_inputs = unpadded.min(self.shape.seq_len);
         let starts = self.row.starts.iter().copied().filter(|&start| start < real_inputs);
         let mut start = 0;
         for (segment, end) in (1..).zip(starts.chain([real_inputs])) {

@@ -28,15 +28,19 @@ pub struct TokenConfig {
     pub pack: Option<Pack>,
     /// The type of the ids in files that don't state it. It is never guessed.
     pub dtype: Option<Dtype>,
-    /// The id that ends a document, beside the ends that an index lists. Default: `<end>` for
-    /// packed games.
+    /// Whether `dtype` holds even for a file whose ids look wider or narrower. Default false.
+    pub trust_dtype: bool,
+    /// Whether the masks and labels beside the ids say which tokens count as labels. Default true.
+    pub loss_masks: bool,
+    /// The id that ends a document, beside the ends that an index lists. Where a file has an index
+    /// and a loss mask, the index alone decides. Default: `<end>` for packed games.
     pub eos: Option<u32>,
     /// The id that begins a document, as in llm.c's data.
     pub bos: Option<u32>,
     /// Whether batches have positions and segments, where documents are known. Default true.
     pub segments: bool,
     /// The id of padding, which the mask hides. Default: `<pad>` for packed games. Without one,
-    /// short rows are filled with 0.
+    /// short rows are filled with 0. If it is also `eos` or `bos`, it is padding only in a run.
     pub pad_id: Option<u32>,
     /// Ids must be below this. Default: the vocabulary's size for packed games, else any `u32`.
     pub vocab_size: Option<u32>,
@@ -88,6 +92,8 @@ impl Default for TokenConfig {
             seq_len: None,
             pack: None,
             dtype: None,
+            trust_dtype: false,
+            loss_masks: true,
             eos: None,
             bos: None,
             segments: true,
@@ -111,6 +117,11 @@ impl Default for TokenConfig {
 }
 
 impl TokenConfig {
+    /// Whether `pad_id` also ends or begins documents, so that it is not always padding.
+    pub fn pads_with_text(&self) -> bool {
+        self.pad_id.is_some() && (self.pad_id == self.eos || self.pad_id == self.bos)
+    }
+
     /// The inputs in a row that is cut or packed from a stream of tokens.
     pub(crate) fn stream_seq_len(&self) -> usize {
         self.seq_len.unwrap_or(DEFAULT_SEQ_LEN)
@@ -173,7 +184,8 @@ pub enum Pack {
     /// Row `i` holds tokens `i × seq_len` to `i × seq_len + seq_len`, so each is a label once.
     #[default]
     Concat,
-    /// Whole documents by best fit, and padding. Only a document longer than a row is split.
+    /// Whole documents by best fit, and padding. A document longer than a row is split, and a chat
+    /// is cut at its end.
     Fit,
     /// Each record of TFRecord shards is one row, as it was written.
     Records,

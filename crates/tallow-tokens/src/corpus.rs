@@ -1,7 +1,6 @@
 //! Files one after another, as one stream of tokens and documents.
 
 use std::ops::Range;
-use std::path::Path;
 
 use tallow_files::Upcoming;
 use tallow_loader::Fingerprint;
@@ -20,6 +19,9 @@ pub(crate) struct Corpus {
     eos: Option<u32>,
     bos: Option<u32>,
     vocab_size: Option<u32>,
+    /// Whether any file has a mask.
+    pub(crate) is_masked: bool,
+    /// Whether any file has a mask that hides more than padding.
     pub(crate) has_loss_mask: bool,
 }
 
@@ -33,11 +35,12 @@ impl Corpus {
         }
         let &TokenConfig { eos, bos, vocab_size, .. } = config;
         let has_loss_mask = files.iter().any(TokenFile::has_loss_mask);
-        Self { files, starts, first_bytes, eos, bos, vocab_size, has_loss_mask }
+        let is_masked = files.iter().any(TokenFile::is_masked);
+        Self { files, starts, first_bytes, eos, bos, vocab_size, is_masked, has_loss_mask }
     }
 
-    /// Looks for signs that the settings or a stray file would make nonsense of the source.
-    pub(crate) fn check(&self, source: &Path) -> Result<(), Error> {
+    /// Fails if `eos` or `bos` is too large for a file's type.
+    pub(crate) fn check_marks(&self) -> Result<(), Error> {
         for file in &self.files {
             let is_too_wide = |id: &u32| u128::from(*id) >> (8 * file.dtype().bytes()) > 0;
             if let Some(id) = self.eos.into_iter().chain(self.bos).find(is_too_wide) {
@@ -46,18 +49,6 @@ impl Corpus {
                     format!("its {dtype} ids cannot be {id}; are `eos`, `bos` and `dtype` right?");
                 return Err(Error::invalid(file.path(), cause));
             }
-        }
-        if let Some([one, other]) =
-            self.files.array_windows().find(|[a, b]| a.format() != b.format())
-        {
-            log::warn!(
-                "{} mixes formats: {} is read as {}, and {} as {}; is one a stray, or its index lost?",
-                source.display(),
-                one.path().display(),
-                one.format(),
-                other.path().display(),
-                other.format()
-            );
         }
         Ok(())
     }
@@ -84,8 +75,8 @@ impl Corpus {
         self.first_bytes[file] + (token - self.starts[file]) * self.files[file].dtype().bytes()
     }
 
-    /// Past the end, the last.
-    fn file_of(&self, token: u64) -> usize {
+    /// The number of the file that holds a token. Past the end, the last.
+    pub(crate) fn file_of(&self, token: u64) -> usize {
         self.starts[1..self.files.len()].partition_point(|&start| start <= token)
     }
 
@@ -104,7 +95,7 @@ impl Corpus {
         with_tokens.filter(|(_, tokens)| !tokens.is_empty())
     }
 
-    /// Appends tokens to a row, with their loss mask if any file has one.
+    /// Appends tokens to a row, with their mask if any file has one.
     pub(crate) fn append(
         &self,
         tokens: Range<u64>,
@@ -121,17 +112,29 @@ impl Corpus {
                 let id = row.ids()[before + position];
                 return Err(Error::UnknownId { path: file.path().into(), token, id, vocab_size });
             }
-            if self.has_loss_mask {
-                file.append_loss(tokens, &mut row.counts)?;
+            if self.is_masked {
+                file.append_counts(tokens, &mut row.counts)?;
             }
         }
         Ok(())
+    }
+
+    /// For each token, whether it counts as a label.
+    pub(crate) fn counts(&self, tokens: Range<u64>) -> Result<Vec<u8>, Error> {
+        let mut counts = Vec::new();
+        for (file, own) in self.locate(tokens) {
+            file.append_counts(own, &mut counts)?;
+        }
+        Ok(counts)
     }
 
     /// Where documents begin among `ids`, which are the tokens from `first` on. Their own start is
     /// not listed, since that depends on the token before.
     pub(crate) fn document_starts(&self, first: u64, ids: &[u32]) -> Result<Vec<usize>, Error> {
         let mut starts = marked_starts(ids, self.eos, self.bos);
+        if self.has_loss_mask {
+            starts.retain(|&start| !self.files[self.file_of(first + start as u64)].ignores_eos());
+        }
         self.listed_starts(first..first + ids.len() as u64, |start| starts.push(start))?;
         starts.retain(|start| (1..ids.len()).contains(start));
         starts.sort_unstable();
@@ -142,17 +145,32 @@ impl Corpus {
     /// As [`document_starts`](Self::document_starts), reading the ids only if they can tell.
     pub(crate) fn read_document_starts(&self, tokens: Range<u64>) -> Result<Vec<usize>, Error> {
         if self.eos.or(self.bos).is_some() {
-            let mut ids = Vec::new();
-            self.locate(tokens.clone()).try_for_each(|(file, own)| {
-                file.ids().append(own, &mut Upcoming::default(), &mut ids)
-            })?;
-            return self.document_starts(tokens.start, &ids);
+            return self.document_starts(tokens.start, &self.ids(tokens)?);
         }
         let mut starts = Vec::new();
         self.listed_starts(tokens.clone(), |start| starts.push(start))?;
         starts.retain(|&start| start > 0 && (start as u64) < tokens.end - tokens.start);
         starts.dedup();
         Ok(starts)
+    }
+
+    /// Whether `eos` or `bos` would begin a document among these tokens that the index does not.
+    pub(crate) fn has_ignored_marks(&self, tokens: Range<u64>) -> Result<bool, Error> {
+        if self.eos.or(self.bos).is_none() {
+            return Ok(false);
+        }
+        let ids = self.ids(tokens.clone())?;
+        let starts = self.document_starts(tokens.start, &ids)?;
+        let is_ignored = |mark: &usize| *mark < ids.len() && starts.binary_search(mark).is_err();
+        Ok(marked_starts(&ids, self.eos, self.bos).iter().any(is_ignored))
+    }
+
+    fn ids(&self, tokens: Range<u64>) -> Result<Vec<u32>, Error> {
+        let mut ids = Vec::new();
+        for (file, own) in self.locate(tokens) {
+            file.ids().append(own, &mut Upcoming::default(), &mut ids)?;
+        }
+        Ok(ids)
     }
 
     /// In order, counted from the first of the tokens. A file with an index begins a document.

@@ -135,6 +135,7 @@ impl TokenDataset {
                 repeats,
                 padding: part.padding(),
                 left_over: part.left_over(),
+                cut_chats: part.cut_chats(),
             });
         }
         summaries

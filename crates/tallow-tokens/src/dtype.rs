@@ -105,7 +105,10 @@ fn append<const N: usize, T: Into<i128> + TryInto<u32>>(
 pub(crate) fn first_outside(ids: &[u32], vocab_size: u32) -> Option<usize> {
     // The scan without an early exit is the one that vectorises.
     let has_any = ids.iter().fold(false, |any, &id| any | (id >= vocab_size));
-    has_any.then(|| ids.iter().position(|&id| id >= vocab_size))?
+    if !has_any {
+        return None;
+    }
+    ids.iter().position(|&id| id >= vocab_size)
 }
 
 impl fmt::Display for Dtype {

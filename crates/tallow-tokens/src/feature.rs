@@ -5,16 +5,20 @@ use tallow_loader::Fingerprint;
 use tallow_tfrecord::{Record, Values};
 
 use crate::dtype::NoId;
-use crate::{Dtype, Error};
+use crate::{Dtype, Error, TokenConfig};
 
 #[derive(Debug)]
 pub(crate) struct Feature {
-    pub(crate) name: String,
+    name: String,
     /// For a feature that holds an array's raw bytes.
-    pub(crate) dtype: Option<Dtype>,
+    dtype: Option<Dtype>,
 }
 
 impl Feature {
+    pub(crate) fn of(config: &TokenConfig) -> Self {
+        Self { name: config.feature.clone(), dtype: config.dtype }
+    }
+
     pub(crate) fn fingerprint(&self) -> Fingerprint {
         Fingerprint::new().text(&self.name).numbers(self.dtype.map(Dtype::bytes))
     }
@@ -27,23 +31,22 @@ impl Feature {
         let Some(Values::Bytes(arrays)) = record.example()?.features.remove(&self.name) else {
             return Err(error.into());
         };
-        let invalid = |problem: String| {
-            let at = record.location();
-            Error::invalid(&at.path, format!("record {} at byte {}: {problem}", at.record, at.byte))
-        };
         for bytes in arrays {
             if !(bytes.len() as u64).is_multiple_of(dtype.bytes()) {
-                return Err(invalid(format!(
-                    "{} bytes are no whole number of {dtype}",
-                    bytes.len()
-                )));
+                let problem = format!("{} bytes are no whole number of {dtype}", bytes.len());
+                return Err(invalid_record(record, problem));
             }
-            dtype.decode(&bytes, &mut Upcoming::default(), ids).map_err(
-                |NoId(position, number)| {
-                    invalid(format!("token {position} is {number} as {dtype}, which is no id"))
-                },
-            )?;
+            if let Err(NoId(position, number)) = dtype.decode(&bytes, &mut Upcoming::default(), ids)
+            {
+                let problem = format!("token {position} is {number} as {dtype}, which is no id");
+                return Err(invalid_record(record, problem));
+            }
         }
         Ok(())
     }
+}
+
+pub(crate) fn invalid_record(record: Record<'_>, problem: String) -> Error {
+    let at = record.location();
+    Error::invalid(&at.path, format!("record {} at byte {}: {problem}", at.record, at.byte))
 }

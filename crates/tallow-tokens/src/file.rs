@@ -1,5 +1,6 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rayon::prelude::*;
 use tallow_files::{Hold, Upcoming, is_url};
@@ -7,7 +8,8 @@ use tallow_loader::{Fingerprint, opening};
 use tallow_tfrecord::IndexedFile;
 
 use crate::blob::MapBudget;
-use crate::formats::{self, Contents, Documents, Ids};
+use crate::formats::{self, Contents, Found, Ids, first_ending_after};
+use crate::record_masks::RecordMasks;
 use crate::{Dtype, Error, Format, TokenConfig, find};
 
 /// One open file of ids, with its side files.
@@ -20,24 +22,25 @@ impl TokenFile {
     /// A file that is cut, or whose index ends elsewhere than it does, is an error. Only TFRecord
     /// takes a pass, once.
     pub fn open_all(path: impl AsRef<Path>, config: &TokenConfig) -> Result<Vec<Self>, Error> {
-        let paths = find::token_files(path.as_ref())?;
-        let files = Self::open_within(&paths, config, &MapBudget::new(config.map_bytes))?;
+        let found = find::token_files(path.as_ref(), config)?;
+        let files = Self::open_within(&found, config, &MapBudget::new(config.map_bytes))?;
         warn_of_unused_dtype(&files, config);
         Ok(files)
     }
 
     pub(crate) fn open_within(
-        paths: &[PathBuf],
+        found: &[Found],
         config: &TokenConfig,
         budget: &MapBudget,
     ) -> Result<Vec<Self>, Error> {
-        opening(paths.iter().any(|path| is_url(path)), || {
-            let flat =
-                in_order(paths.par_iter().map(|path| formats::open(path, config.dtype, budget)))?;
-            let others = paths.iter().zip(&flat).filter(|(_, contents)| contents.is_none());
-            let others: Vec<_> = others.map(|(path, _)| path).collect();
-            let mut records = open_records(&others, config, budget)?.into_iter();
-            let all = flat.into_iter().filter_map(|contents| contents.or_else(|| records.next()));
+        opening(found.iter().any(|file| is_url(&file.path)), || {
+            let opened =
+                in_order(found.par_iter().map(|file| formats::open(file, config, budget)))?;
+            // The files that are still unopened are TFRecord.
+            let unopened = found.iter().zip(&opened).filter(|(_, contents)| contents.is_none());
+            let shards: Vec<_> = unopened.map(|(file, _)| &file.path).collect();
+            let mut shards = open_records(&shards, config, budget)?.into_iter();
+            let all = opened.into_iter().filter_map(|contents| contents.or_else(|| shards.next()));
             Ok(all.map(Self).collect())
         })
     }
@@ -91,29 +94,53 @@ impl TokenFile {
         self.0.documents.as_ref().map_or(Ok(()), |documents| documents.verify())
     }
 
+    /// Whether a mask beside its ids keeps some from being labels, be they prompts or padding.
+    pub fn is_masked(&self) -> bool {
+        self.masks() > 0
+    }
+
+    /// Whether its index alone says where documents end. That holds with a loss mask, since in a
+    /// chat `eos` ends every turn.
+    pub fn ignores_eos(&self) -> bool {
+        self.has_loss_mask() && self.0.documents.is_some()
+    }
+
     pub(crate) fn ids(&self) -> &dyn Ids {
         &*self.0.ids
     }
 
     /// Asks for tokens that will be read soon, without waiting.
     pub(crate) fn will_read(&self, tokens: Range<u64>, hold: &mut Hold) {
-        self.0.loss.iter().for_each(|loss| loss.will_read(tokens.clone(), hold));
+        for mask in &self.0.masks {
+            mask.will_read(tokens.clone(), hold);
+        }
         self.0.ids.will_read(tokens, hold);
     }
 
-    pub(crate) fn has_loss_mask(&self) -> bool {
-        self.0.loss.is_some()
+    /// How many masks it has.
+    pub(crate) fn masks(&self) -> usize {
+        self.0.masks.len()
     }
 
-    /// For each token, whether it counts as a label.
-    pub(crate) fn append_loss(
+    /// Whether a mask hides more than padding.
+    pub(crate) fn has_loss_mask(&self) -> bool {
+        self.0.masks.iter().any(|mask| !mask.is_of_padding())
+    }
+
+    pub(crate) fn mask_fingerprints(&self) -> Result<Vec<u64>, Error> {
+        self.0.masks.iter().map(|mask| mask.fingerprint()).collect()
+    }
+
+    /// Appends, for each token, whether it counts as a label.
+    pub(crate) fn append_counts(
         &self,
         tokens: Range<u64>,
         counts: &mut Vec<u8>,
     ) -> Result<(), Error> {
-        match &self.0.loss {
-            Some(loss) => counts.extend(loss.bytes(tokens)?.iter().map(|&byte| byte.min(1))),
-            None => counts.extend(tokens.map(|_| 1)),
+        let before = counts.len();
+        counts.resize(before + (tokens.end - tokens.start) as usize, 1);
+        for mask in &self.0.masks {
+            mask.hide(tokens.clone(), &mut counts[before..])?;
         }
         Ok(())
     }
@@ -150,16 +177,6 @@ impl TokenFile {
     }
 }
 
-/// The document that holds a token.
-pub(crate) fn first_ending_after(documents: &dyn Documents, token: u64) -> Result<u64, Error> {
-    let mut range = 0..documents.count();
-    while !range.is_empty() {
-        let middle = range.start.midpoint(range.end);
-        if documents.end(middle)? <= token { range.start = middle + 1 } else { range.end = middle }
-    }
-    Ok(range.start)
-}
-
 fn open_records(
     paths: &[&PathBuf],
     config: &TokenConfig,
@@ -169,7 +186,10 @@ fn open_records(
         return Ok(Vec::new());
     }
     let shards = IndexedFile::open_all(paths, &config.cache(), config.max_record_bytes)?;
-    in_order(shards.into_par_iter().map(|shard| formats::tfrecord::open(shard, config, budget)))
+    let shards: Vec<_> = shards.into_iter().map(Arc::new).collect();
+    let masks = RecordMasks::of_first_record(&shards, config)?;
+    let open = |shard| formats::tfrecord::open(shard, masks.clone(), config, budget);
+    in_order(shards.into_par_iter().map(open))
 }
 
 /// Collects all first, so that the error is always the first file's.

@@ -1,16 +1,21 @@
 //! Best-fit packing (Ding et al., 2024): longest first, each piece goes to the fullest row that has
-//! room. A piece is a document, or a row's length of a longer one.
+//! room. A piece is a document, or a row's length of a longer one. Of a long chat only the first
+//! piece is kept, so that no answer is parted from its question.
 //!
 //! Pieces are packed in groups of neighbours, which bounds the memory. In the table, each group has
 //! its rows' pieces as a first token and a length, then where each row's pieces begin, and where
 //! the last row's end. After the groups come, for each, its first row and where that list of
-//! beginnings is; and last the numbers of groups, rows and tokens.
+//! beginnings is; and last the numbers of groups, rows and tokens. The table of files that have a
+//! loss mask ends in three more numbers, which are [`Chats`].
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use tallow_loader::Fingerprint;
+
 use crate::blob::MapBudget;
+use crate::chats::ChatCutter;
 use crate::corpus::Corpus;
 use crate::table::{Push, Table};
 use crate::{Error, TokenConfig};
@@ -24,8 +29,20 @@ pub(crate) struct Packing {
     table: Table,
     groups: Vec<[u64; 2]>,
     pub(crate) rows: u64,
+    /// Those that are in rows.
     pub(crate) tokens: u64,
+    pub(crate) chats: Chats,
     pub(crate) fingerprint: u64,
+}
+
+/// How loss masks have changed the packing.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Chats {
+    /// The chats that are longer than a row.
+    pub(crate) cut: u64,
+    pub(crate) lost_tokens: u64,
+    /// Whether `eos` or `bos` stands within a document.
+    has_turns: bool,
 }
 
 impl Packing {
@@ -40,20 +57,27 @@ impl Packing {
             return Err(Error::NoDocuments { path: file.path().into() });
         }
         let row_tokens = config.stream_seq_len() as u64 + 1;
-        let key = corpus.fingerprint_of_documents().text("fit");
-        let key = key.numbers([row_tokens, tokens.start, tokens.end]).finish();
+        let of_ids = corpus.fingerprint_of_documents().text("fit");
+        let of_ids = of_ids.numbers([row_tokens, tokens.start, tokens.end]).finish();
+        let key = if corpus.has_loss_mask { with_masks(of_ids, corpus)? } else { of_ids };
         let table = Table::find_or_build(corpus.files[0].path(), config, key, budget, |push| {
-            let mut packer = Packer::new(row_tokens, push);
-            for_each_document(corpus, tokens, |document| packer.add(document))?;
-            packer.finish()
+            pack(corpus, tokens, row_tokens, push)
         })?;
 
-        let footer = table.len().saturating_sub(3);
-        let &[groups, rows, tokens] = &table.range(footer..table.len())?[..] else {
-            return Err(table.damaged());
-        };
+        let mut end = table.len();
+        let mut chats = Chats::default();
+        if corpus.has_loss_mask {
+            let [cut, lost_tokens, has_turns] = three_before(&table, end)?;
+            chats = Chats { cut, lost_tokens, has_turns: has_turns != 0 };
+            end -= 3;
+        }
+        let [groups, rows, tokens] = three_before(&table, end)?;
+        let footer = end - 3;
+        // One number more is read, since a table gives no empty range.
         let listed = table.range(footer.saturating_sub(groups.saturating_mul(2))..footer + 1)?;
-        Ok(Self { groups: listed.as_chunks().0.into(), table, rows, tokens, fingerprint: key })
+        // Masks that change no row do not tie a cursor to them.
+        let fingerprint = if chats == Chats::default() { of_ids } else { key };
+        Ok(Self { groups: listed.as_chunks().0.into(), table, rows, tokens, chats, fingerprint })
     }
 
     /// The tokens of each of a row's pieces.
@@ -73,6 +97,39 @@ impl Packing {
     }
 }
 
+fn with_masks(key: u64, corpus: &Corpus) -> Result<u64, Error> {
+    let mut key = Fingerprint::new().text("masked").number(key);
+    for file in &corpus.files {
+        key = key.numbers(file.mask_fingerprints()?);
+    }
+    Ok(key.finish())
+}
+
+fn three_before(table: &Table, end: u64) -> Result<[u64; 3], Error> {
+    table.range(end.saturating_sub(3)..end)?.try_into().map_err(|_| table.damaged())
+}
+
+/// Writes the table for the documents that begin among `tokens`.
+fn pack(corpus: &Corpus, tokens: Range<u64>, row_tokens: u64, push: Push<'_>) -> Result<(), Error> {
+    let mut packer = Packer::new(row_tokens, push);
+    let mut chats = ChatCutter::new(corpus, row_tokens)?;
+    for_each_document(corpus, tokens.clone(), |document| packer.add(chats.kept(document)?))?;
+    packer.finish()?;
+    if corpus.has_loss_mask {
+        packer.write(&[chats.cut, chats.lost_tokens, has_turns(corpus, tokens)?.into()])?;
+    }
+    Ok(())
+}
+
+fn has_turns(corpus: &Corpus, tokens: Range<u64>) -> Result<bool, Error> {
+    for first in tokens.step_by(SCAN_TOKENS as usize) {
+        if corpus.has_ignored_marks(first..corpus.tokens().min(first + SCAN_TOKENS + 1))? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 /// Visits each document that begins among `wanted`, whole.
 fn for_each_document(
     corpus: &Corpus,
@@ -82,18 +139,22 @@ fn for_each_document(
     if wanted.is_empty() {
         return Ok(());
     }
-    let mut open = (wanted.start == 0).then_some(0);
+    // Where the current document began, once one has begun among the wanted tokens.
+    let mut begun = (wanted.start == 0).then_some(0);
     for first in (wanted.start.saturating_sub(1)..corpus.tokens()).step_by(SCAN_TOKENS as usize) {
         let scanned = first..corpus.tokens().min(first + SCAN_TOKENS + 1);
         for start in corpus.read_document_starts(scanned)? {
             let start = first + start as u64;
-            open.replace(start).map_or(Ok(()), |begun| visit(begun..start))?;
+            if let Some(begun) = begun {
+                visit(begun..start)?;
+            }
+            begun = Some(start);
             if start >= wanted.end {
                 return Ok(());
             }
         }
     }
-    open.map_or(Ok(()), |begun| visit(begun..corpus.tokens()))
+    begun.map_or(Ok(()), |begun| visit(begun..corpus.tokens()))
 }
 
 struct Packer<'a> {
@@ -131,7 +192,7 @@ impl<'a> Packer<'a> {
         Ok(())
     }
 
-    fn finish(mut self) -> Result<(), Error> {
+    fn finish(&mut self) -> Result<(), Error> {
         self.write_group()?;
         let groups = std::mem::take(&mut self.groups);
         self.write(groups.as_flattened())?;
@@ -162,11 +223,16 @@ fn best_fit(mut pieces: Vec<[u64; 2]>, row_tokens: u64) -> Vec<Vec<[u64; 2]>> {
     let mut rows = Vec::new();
     let mut by_room = BTreeSet::<(u64, usize)>::new();
     for piece @ [_, length] in pieces {
-        let fullest = by_room.range((length, 0)..).next().copied();
-        let (room, row) = fullest.unwrap_or((row_tokens, rows.len()));
-        if !by_room.remove(&(room, row)) {
-            rows.push(Vec::new());
-        }
+        let (room, row) = match by_room.range((length, 0)..).next().copied() {
+            Some(fullest) => {
+                by_room.remove(&fullest);
+                fullest
+            }
+            None => {
+                rows.push(Vec::new());
+                (row_tokens, rows.len() - 1)
+            }
+        };
         rows[row].push(piece);
         if room > length {
             by_room.insert((room - length, row));

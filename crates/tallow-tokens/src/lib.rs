@@ -1,5 +1,5 @@
-//! Next-token batches from the files of nanoGPT, llm.c, Megatron, datatrove, OLMo, NumPy and
-//! TensorFlow, read in place.
+//! Next-token batches from the files of nanoGPT, llm.c, Megatron, fairseq, datatrove, OLMo, LitGPT,
+//! litData, NumPy and TensorFlow, read in place.
 //!
 //! A [`TokenDataset`] cuts or packs the ids of its files into rows, or takes each record of TFRecord
 //! shards as a row. It mixes sources by weight.
@@ -26,6 +26,7 @@
 
 mod batch;
 mod blob;
+mod chats;
 mod config;
 #[cfg(feature = "convert")]
 mod convert;
@@ -39,10 +40,15 @@ mod find;
 mod fit;
 mod formats;
 mod manifest;
+mod mask;
+mod names;
+mod padding;
 mod part;
+mod record_masks;
 mod record_rows;
 mod records;
 mod rows;
+mod sets;
 mod shards;
 mod ship;
 mod source;
@@ -56,7 +62,7 @@ mod tensors;
 pub use batch::TokenBatch;
 pub use config::{Pack, TokenConfig};
 #[cfg(feature = "convert")]
-pub use convert::{Converted, convert};
+pub use convert::{ConvertConfig, Converted, convert};
 pub use dataset::TokenDataset;
 pub use dtype::Dtype;
 pub use error::Error;

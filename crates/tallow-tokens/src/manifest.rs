@@ -78,6 +78,8 @@ impl Manifest {
     /// Fills in the settings that the config leaves open and the pack decides.
     pub(crate) fn complete(&self, config: &mut TokenConfig) {
         config.pad_id = config.pad_id.or(self.id_of("<pad>"));
+        // Packed records have ids alone, so none need be read to look for masks.
+        config.loss_masks = false;
         config.eos = config.eos.or(self.id_of("<end>"));
         config.vocab_size = config.vocab_size.or(Some(self.tokens.len() as u32));
     }

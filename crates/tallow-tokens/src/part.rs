@@ -47,15 +47,22 @@ impl Part {
     pub(crate) fn tokens(&self) -> u64 {
         match &self.rows {
             Rows::Cut(tokens) => tokens.end - tokens.start,
-            Rows::Packed(packing) => packing.tokens,
+            Rows::Packed(packing) => packing.tokens + packing.chats.lost_tokens,
         }
     }
 
-    /// The tokens after the last whole row.
+    /// The tokens that are in no row: those after the last whole one, or the ends of long chats.
     pub(crate) fn left_over(&self) -> u64 {
-        match self.rows {
+        match &self.rows {
             Rows::Cut(_) => self.tokens().saturating_sub(1) % self.seq_len,
-            Rows::Packed(_) => 0,
+            Rows::Packed(packing) => packing.chats.lost_tokens,
+        }
+    }
+
+    pub(crate) fn cut_chats(&self) -> u64 {
+        match &self.rows {
+            Rows::Cut(_) => 0,
+            Rows::Packed(packing) => packing.chats.cut,
         }
     }
 
@@ -94,8 +101,10 @@ impl Part {
                 Ok(())
             }
             Rows::Packed(packing) => {
-                let mut pieces = packing.pieces(number)?.into_iter();
-                pieces.try_for_each(|piece| self.append_piece(packing, piece, row))
+                for piece in packing.pieces(number)? {
+                    self.append_piece(packing, piece, row)?;
+                }
+                Ok(())
             }
         }
     }
@@ -128,8 +137,9 @@ impl Part {
         tokens.start + rows.start * self.seq_len..tokens.start + rows.end * self.seq_len + 1
     }
 
-    /// A table is matched to its data by excerpts, so each piece is held against what is read: it
-    /// has no border within it, and fills a row or ends at one. That takes the token after it.
+    /// A cached table is matched to its data only by excerpts, so each piece is verified as it is
+    /// read: no document begins within it, and it fills a row or ends with its document. The token
+    /// after the piece is read too, to see that.
     fn append_piece(
         &self,
         packing: &Packing,

@@ -10,6 +10,8 @@ use crate::batch::{BatchBuilder, BatchShape, RowTokens};
 use crate::config::check_seq_len;
 use crate::corpus::marked_starts;
 use crate::dtype::first_outside;
+use crate::padding::Padding;
+use crate::record_masks::RecordMasks;
 use crate::{Error, Records, TokenBatch, TokenConfig};
 
 /// Indices count through the sources as they were given, and through each one's shards.
@@ -19,6 +21,8 @@ pub(crate) struct RecordRows {
     records: Arc<Records>,
     /// The index after each source's last record.
     source_ends: Vec<u64>,
+    /// Each source's.
+    masks: Vec<RecordMasks>,
     /// Several sources, joined or mixed. One source alone is interleaved instead.
     joined: Option<Samples<Vec<u32>>>,
     shape: BatchShape,
@@ -35,10 +39,15 @@ impl RecordRows {
         let records = Records::join(&sources, config);
         let seq_len = config.seq_len.map_or_else(|| first_seq_len(&records), Ok)?;
         check_seq_len(seq_len)?;
+        let mut masks = Vec::new();
+        for source in &sources {
+            masks.push(RecordMasks::of_first_record(source.shards(), config)?);
+        }
+        let has_mask = masks.iter().any(|masks| !masks.is_empty());
         let shape = BatchShape {
             seq_len,
-            pad_id: config.pad_id,
-            is_masked: config.pad || config.cut,
+            padding: Padding::in_records(config, has_mask),
+            is_masked: has_mask || config.pad || config.cut,
             has_segments: config.segments && config.eos.or(config.bos).is_some(),
         };
         let mut source_ends = Vec::new();
@@ -53,7 +62,14 @@ impl RecordRows {
             Some(weights) => Some(Samples::mix(each.zip(weights.iter().copied()))?),
             None => Some(Samples::concat(each)?),
         };
-        Ok(Self { records: records.into(), source_ends, joined, shape, config: config.clone() })
+        Ok(Self {
+            records: records.into(),
+            source_ends,
+            masks,
+            joined,
+            shape,
+            config: config.clone(),
+        })
     }
 
     pub(crate) fn seq_len(&self) -> usize {
@@ -69,6 +85,10 @@ impl RecordRows {
         self.records.has_compressed()
     }
 
+    pub(crate) fn is_masked(&self) -> bool {
+        self.masks.iter().any(|masks| !masks.is_empty())
+    }
+
     /// Whether the config's order reads the shards in sequence.
     pub(crate) fn is_sequential(&self) -> bool {
         self.window().is_some() && self.config.order != Order::Blocks
@@ -80,8 +100,13 @@ impl RecordRows {
         (is_in_sequence && self.joined.is_none()).then_some(self.config.shuffle_buffer)
     }
 
-    fn decode(&self, record: Record<'_>, row: &mut RowTokens) -> Result<(), Error> {
+    fn decode(&self, record: Record<'_>, source: usize, row: &mut RowTokens) -> Result<(), Error> {
         self.records.feature.append_ids(record, row.end())?;
+        let masks = &self.masks[source];
+        if !masks.is_empty() {
+            let (ids, counts) = row.ids_and_counts();
+            masks.append_counts(record, ids, counts)?;
+        }
         let found = row.len();
         let expected = self.seq_len() + 1;
         if (found < expected && !self.config.pad) || (found > expected && !self.config.cut) {
@@ -99,6 +124,10 @@ impl RecordRows {
                 id,
                 vocab_size,
             });
+        }
+        // A record with a loss mask is one chat, in which `eos` ends every turn.
+        if self.shape.has_segments && !masks.has_loss_mask() {
+            row.starts = marked_starts(ids, self.config.eos, self.config.bos);
         }
         Ok(())
     }
@@ -134,11 +163,8 @@ impl Dataset for RecordRows {
         }
         let mut batch = BatchBuilder::new(self.shape, step)?;
         self.records.for_each(&rows, |row, record, upcoming| {
-            self.decode(record, &mut batch.row)?;
-            if self.shape.has_segments {
-                batch.row.starts = marked_starts(batch.row.ids(), self.config.eos, self.config.bos);
-            }
             let source = self.source_ends.partition_point(|&end| end <= row.index);
+            self.decode(record, source, &mut batch.row)?;
             batch.finish_row(source, row.index, upcoming);
             Ok(())
         })?;

@@ -33,7 +33,7 @@ impl Records {
         for (before, shard) in shards.iter().enumerate() {
             starts.push(starts[before] + shard.records());
         }
-        let feature = Feature { name: config.feature.clone(), dtype: config.dtype };
+        let feature = Feature::of(config);
         let is_remote = shards.iter().any(|shard| tallow_files::is_url(shard.path()));
         Self { shards, starts, feature, is_remote }
     }

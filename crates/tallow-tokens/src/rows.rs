@@ -38,6 +38,14 @@ impl TokenRows {
         matches!(self.kind, Kind::Records(_))
     }
 
+    /// Whether a mask beside the ids keeps some from being labels.
+    pub fn is_masked(&self) -> bool {
+        match &self.kind {
+            Kind::Stream(rows) => rows.files().any(TokenFile::is_masked),
+            Kind::Records(rows) => rows.is_masked(),
+        }
+    }
+
     /// The files that the rows are cut or packed from. Records have [`shards`](Self::shards) instead.
     pub fn files(&self) -> Vec<&TokenFile> {
         match &self.kind {

@@ -92,16 +92,13 @@ impl ShardSource {
         split: Split,
         config: &TokenConfig,
     ) -> Result<Option<Vec<PathBuf>>, Error> {
-        let mut folders = self.folders_of(split);
-        if let Some(folder) = folders.next() {
-            for other in folders {
-                log::warn!(
-                    "{} is left out, since {split} is in {}",
-                    other.display(),
-                    folder.display()
-                );
+        let folders: Vec<_> = self.folders_of(split).collect();
+        if !folders.is_empty() {
+            let mut shards = Vec::new();
+            for folder in folders {
+                shards.extend(self.list(&folder, config)?);
             }
-            return self.list(&folder, config).map(Some);
+            return Ok(Some(shards));
         }
         if Split::ALL.into_iter().any(|other| self.folders_of(other).next().is_some()) {
             return Ok(None);

@@ -34,9 +34,10 @@ impl FromStr for TokenSource {
     fn from_str(text: &str) -> Result<Self, String> {
         let exists = |path: &str| tallow_files::Entry::at(path.as_ref()).is_ok();
         tallow_files::check_url(text.as_ref()).map_err(|error| error.to_string())?;
-        let Some((path, weight)) = text.rsplit_once('=').filter(|_| !exists(text)) else {
+        let Some((path, weight)) = text.rsplit_once('=') else { return Ok(Self::new(text)) };
+        if exists(text) {
             return Ok(Self::new(text));
-        };
+        }
         match weight.parse::<f64>() {
             Ok(weight) if weight.is_finite() && weight >= 0.0 => Ok((path, weight).into()),
             _ if exists(path) => Err(format!("the weight {weight:?} is no number from 0 up")),
@@ -61,15 +62,20 @@ pub struct SourceSummary {
     pub repeats: f64,
     /// The share of its rows' places that is padding.
     pub padding: f64,
-    /// The tokens after its last whole row, which are in none.
+    /// The tokens that are in no row: those after the last whole one, or the ends of long chats.
     pub left_over: u64,
+    /// With [`Pack::Fit`](crate::Pack::Fit), the chats that were cut for being longer than a row.
+    pub cut_chats: u64,
 }
 
 impl fmt::Display for SourceSummary {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { path, tokens, rows, share, repeats, padding, left_over } = self;
+        let Self { path, tokens, rows, share, repeats, padding, left_over, cut_chats } = self;
         write!(formatter, "{}: {tokens} tokens in {rows} rows", path.display())?;
         write!(formatter, ", {:.2}% padding, {left_over} left over", 100.0 * padding)?;
+        if *cut_chats > 0 {
+            write!(formatter, " from {cut_chats} cut chat(s)")?;
+        }
         if *share < 1.0 || *repeats != 1.0 {
             let percent = 100.0 * share;
             write!(formatter, "; {percent:.1}% of an epoch, which repeats it {repeats:.2} times")?;

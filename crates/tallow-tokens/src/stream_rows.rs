@@ -8,6 +8,7 @@ use tallow_files::{Hold, Upcoming, is_url};
 use tallow_loader::{Dataset, Layout, Order, Row, Samples, Source, Step};
 
 use crate::batch::{BatchBuilder, BatchShape};
+use crate::padding::Padding;
 use crate::part::Part;
 use crate::{Error, Pack, TokenBatch, TokenConfig, TokenFile};
 
@@ -49,11 +50,11 @@ impl StreamRows {
         let corpora = || parts.iter().map(|part| &part.corpus);
         let knows_documents =
             corpora().any(|corpus| corpus.files.iter().any(|file| corpus.knows_documents(file)));
+        let has_mask = corpora().any(|corpus| corpus.is_masked);
         let shape = BatchShape {
             seq_len: config.stream_seq_len(),
-            pad_id: config.pad_id,
-            is_masked: config.pack == Some(Pack::Fit)
-                || corpora().any(|corpus| corpus.has_loss_mask),
+            padding: Padding::in_stream(config, has_mask),
+            is_masked: has_mask || config.pack == Some(Pack::Fit),
             has_segments: config.segments && knows_documents,
         };
         let mut starts = vec![0];

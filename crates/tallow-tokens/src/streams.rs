@@ -9,7 +9,9 @@ use tallow_files::Split;
 use crate::blob::MapBudget;
 use crate::corpus::Corpus;
 use crate::find::{self, Splits};
+use crate::formats::Found;
 use crate::part::Part;
+use crate::sets::check_alike;
 use crate::{Error, TokenConfig, TokenFile};
 
 /// A file, or a folder's files in order of path.
@@ -23,7 +25,7 @@ pub(crate) struct StreamSource {
     /// The held-out share, and then the files that are named for validation.
     pub(crate) validation: Vec<Part>,
     /// These are opened only when the test split is asked for.
-    test_files: Vec<PathBuf>,
+    test_files: Vec<Found>,
     /// Shared by all sources.
     budget: Arc<MapBudget>,
 }
@@ -35,7 +37,8 @@ impl StreamSource {
         config: &TokenConfig,
         budget: Arc<MapBudget>,
     ) -> Result<Self, Error> {
-        let Splits { train, validation, test } = Splits::new(&path, find::token_files(&path)?);
+        let found = find::token_files(&path, config)?;
+        let Splits { train, validation, test } = Splits::new(&path, found);
         note_held_out_files(&validation, "validation");
         note_held_out_files(&test, "a test");
         let mut source =
@@ -70,9 +73,11 @@ impl StreamSource {
         self.train.iter().chain(&self.validation).flat_map(|part| &part.corpus.files)
     }
 
-    fn corpus(&self, paths: &[PathBuf], config: &TokenConfig) -> Result<Arc<Corpus>, Error> {
-        let corpus = Corpus::new(TokenFile::open_within(paths, config, &self.budget)?, config);
-        corpus.check(&self.path)?;
+    fn corpus(&self, found: &[Found], config: &TokenConfig) -> Result<Arc<Corpus>, Error> {
+        let files = TokenFile::open_within(found, config, &self.budget)?;
+        check_alike(self.files().chain(&files))?;
+        let corpus = Corpus::new(files, config);
+        corpus.check_marks()?;
         Ok(Arc::new(corpus))
     }
 
@@ -82,17 +87,28 @@ impl StreamSource {
         tokens: Range<u64>,
         config: &TokenConfig,
     ) -> Result<Part, Error> {
-        Part::open(self.number, Arc::clone(corpus), tokens, config, &self.budget)
+        let part = Part::open(self.number, Arc::clone(corpus), tokens, config, &self.budget)?;
+        if part.cut_chats() > 0 {
+            log::warn!(
+                "{}: {} chat(s) are longer than a row and are cut at their end, which leaves out {} \
+                 of {} tokens; a larger seq_len keeps them",
+                self.path.display(),
+                part.cut_chats(),
+                part.left_over(),
+                part.tokens()
+            );
+        }
+        Ok(part)
     }
 
-    fn whole(&self, paths: &[PathBuf], config: &TokenConfig) -> Result<Part, Error> {
-        let corpus = self.corpus(paths, config)?;
+    fn whole(&self, found: &[Found], config: &TokenConfig) -> Result<Part, Error> {
+        let corpus = self.corpus(found, config)?;
         self.part(&corpus, 0..corpus.tokens(), config)
     }
 }
 
-fn note_held_out_files(files: &[PathBuf], purpose: &str) {
-    let Some(first) = files.first().map(|file| file.display()) else { return };
+fn note_held_out_files(files: &[Found], purpose: &str) {
+    let Some(first) = files.first().map(|file| file.path.display()) else { return };
     match files.len() - 1 {
         0 => log::info!("{first} is named for {purpose}, and is kept out of training"),
         more => {

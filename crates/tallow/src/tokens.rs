@@ -27,6 +27,9 @@ pub enum Command {
         /// The feature of TFRecord files that holds the ids [default: input_ids]
         #[arg(long, value_name = "NAME")]
         feature: Option<String>,
+        /// TOML with the job's settings; flags win over it
+        #[arg(long, value_name = "FILE")]
+        config: Option<PathBuf>,
     },
     Batches(Box<Batches>),
     /// Put the tables of `--pack fit` and of TFRecord beside the data, for nodes that read them from a URL
@@ -42,19 +45,25 @@ pub enum Command {
         #[arg(long, value_name = "FILE")]
         config: Option<PathBuf>,
     },
-    /// Turn Parquet or Arrow into Megatron's .bin and .idx, each row a document
-    #[command(after_help = "Example:\n  tallow tokens convert parquet/ --out data/web")]
-    Convert {
-        /// Parquet or Arrow files, or folders of them
-        #[arg(required = true, value_name = "PATH")]
-        paths: Vec<PathBuf>,
-        /// Writes PREFIX.bin and PREFIX.idx
-        #[arg(long, value_name = "PREFIX")]
-        out: PathBuf,
-        /// The column that holds the ids
-        #[arg(long, value_name = "NAME", default_value = "input_ids")]
-        column: String,
-    },
+    Convert(Convert),
+}
+
+/// Turn Parquet or Arrow into Megatron's .bin and .idx, each row a document
+#[derive(Args)]
+#[command(after_help = "Example:\n  tallow tokens convert parquet/ --out data/web")]
+pub struct Convert {
+    /// Parquet or Arrow files, or folders of them
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Writes PREFIX.bin and PREFIX.idx, and PREFIX.bin.loss if some tokens are no labels
+    #[arg(long, value_name = "PREFIX")]
+    out: PathBuf,
+    /// The column that holds the ids
+    #[arg(long, value_name = "NAME", default_value = "input_ids")]
+    column: String,
+    /// Ignore the columns of masks and labels, such as attention_mask and labels
+    #[arg(long)]
+    no_loss_masks: bool,
 }
 
 /// Print one epoch's batches, as a model would get them
@@ -111,9 +120,10 @@ impl RowFlags {
 impl Command {
     pub fn run(self, output: &mut Output) -> Result<()> {
         match self {
-            Self::Info { paths, dtype, feature } => {
-                let mut config = TokenConfig::default();
-                config.dtype = dtype;
+            Self::Info { paths, dtype, feature, config } => {
+                let mut config: TokenConfig =
+                    ConfigFile::read(config.as_deref())?.table("tokens")?;
+                config.dtype = dtype.or(config.dtype);
                 config.feature = feature.unwrap_or(config.feature);
                 info(&paths, &config, output)
             }
@@ -125,7 +135,7 @@ impl Command {
                 crate::list_files::after_indexing(&path)?;
                 output.item(&json!({"files": files}), [("files", files.to_string())])
             }
-            Self::Convert { paths, out, column } => convert(&paths, out, &column, output),
+            Self::Convert(convert) => convert.run(output),
         }
     }
 }
@@ -156,24 +166,27 @@ fn info(paths: &[PathBuf], config: &TokenConfig, output: &mut Output) -> Result<
     })
 }
 
-#[cfg(feature = "convert")]
-fn convert(paths: &[PathBuf], out: PathBuf, column: &str, output: &mut Output) -> Result<()> {
-    let bar = stderr::progress_bar().with_message("converting");
-    let converted = tallow_tokens::convert(paths, out, column, |done, total| {
-        bar.set_length(total as u64);
-        bar.set_position(done as u64);
-    })?;
-    let row = [
-        ("tokens", converted.tokens.to_string()),
-        ("documents", converted.documents.to_string()),
-        ("dtype", converted.dtype.to_string()),
-    ];
-    output.item(&converted, row)
-}
+impl Convert {
+    #[cfg(feature = "convert")]
+    fn run(self, output: &mut Output) -> Result<()> {
+        let config = tallow_tokens::ConvertConfig::default()
+            .with_column(self.column)
+            .with_loss_masks(!self.no_loss_masks);
+        let progress = stderr::progress("converting");
+        let converted = tallow_tokens::convert(&self.paths, self.out, &config, progress)?;
+        let row = [
+            ("tokens", converted.tokens.to_string()),
+            ("documents", converted.documents.to_string()),
+            ("dtype", converted.dtype.to_string()),
+            ("loss tokens", converted.loss_tokens.to_string()),
+        ];
+        output.item(&converted, row)
+    }
 
-#[cfg(not(feature = "convert"))]
-fn convert(_: &[PathBuf], _: PathBuf, _: &str, _: &mut Output) -> Result<()> {
-    bail!("this tallow was built without the feature `convert`, which `cargo install` includes")
+    #[cfg(not(feature = "convert"))]
+    fn run(self, _: &mut Output) -> Result<()> {
+        bail!("this tallow was built without the feature `convert`, which `cargo install` includes")
+    }
 }
 
 impl Batches {

@@ -5,18 +5,20 @@ use tallow_tfrecord::{Reader, Record, Values};
 use tallow_tokens::{TokenConfig, TokenRows};
 
 use crate::finding::counted;
-use crate::rows::{Opened, locate_record, real_numbers, verify_ids, verify_mask};
+use crate::rows::{Opened, locate_record, real_numbers, verify_ids, verify_mask_for};
 
 pub(super) fn verify(opened: &Opened, config: &TokenConfig) -> Result<String> {
     let batch = opened.splits[0].1.epoch(0).next().context("there is no batch")??;
+    let rows = opened.data.train.dataset();
     for (row, &number) in real_numbers(&batch).iter().enumerate() {
-        let ids = plain_ids(opened.data.train.dataset(), config, number)?;
+        let ids = plain_ids(rows, config, number)?;
         let name = format!("record {number}");
         verify_ids(&batch, row, &ids, &name)?;
-        verify_mask(&batch, row, &ids, config.pad_id, false, &name)?;
+        verify_mask_for(rows, config, &batch, row, &ids, &name)?;
     }
+    let alone = if rows.is_masked() { "" } else { " alone" };
     Ok(format!(
-        "in {}, inputs are the stored ids, labels the same shifted by one, and the mask hides padding alone",
+        "in {}, inputs are the stored ids, labels the same shifted by one, and the mask hides padding{alone}",
         counted(batch.real_rows, "row")
     ))
 }
@@ -50,6 +52,7 @@ fn ids_of(record: Record<'_>, config: &TokenConfig) -> Result<Vec<i64>> {
 mod tests {
     use super::*;
     use crate::go::shards::{Shards, open_and_verify};
+    use crate::rows::verify_mask;
 
     #[test]
     fn labels_that_are_not_shifted_and_a_wrong_mask_fail() {

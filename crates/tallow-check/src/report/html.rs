@@ -18,7 +18,11 @@ pub(super) fn render(report: &Report) -> String {
     let verdict = report.verdict();
     let summary = escaped(&report.summary());
     let style = include_str!("style.css");
-    let class = if report.passed { "passed" } else { "failed" };
+    let class = match report.warnings() {
+        _ if !report.passed => "failed",
+        0 => "passed",
+        _ => "warned",
+    };
     let (failed, others): (Vec<_>, Vec<_>) =
         report.checks.iter().partition(|check| check.status == Status::Failed);
     let findings = String::from_iter(failed.into_iter().chain(others).map(findings));

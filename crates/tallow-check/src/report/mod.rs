@@ -90,15 +90,22 @@ impl Report {
             [Status::Passed, Status::Failed, Status::Skipped]
                 .map(|status| format!("{} {}", count(status), status.name())),
         );
-        let warnings: usize = self.checks.iter().map(|check| check.warnings.len()).sum();
-        if warnings > 0 {
-            counts.push(counted(warnings, "warning"));
+        if self.warnings() > 0 {
+            counts.push(counted(self.warnings(), "warning"));
         }
         counts.join(", ")
     }
 
+    fn warnings(&self) -> usize {
+        self.checks.iter().map(|check| check.warnings.len()).sum()
+    }
+
     fn verdict(&self) -> String {
-        let outcome = if self.passed { "passed" } else { "failed" };
+        let outcome = match self.warnings() {
+            _ if !self.passed => "failed".into(),
+            0 => "passed".into(),
+            warnings => format!("passed with {}", counted(warnings, "warning")),
+        };
         format!("tallow check {outcome}{}", self.caveat())
     }
 
@@ -254,6 +261,16 @@ impl Training {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_page_with_warnings_is_not_headed_as_a_plain_pass() {
+        let mut report = Report::begin(1);
+        let mut check = Check::new(Suite::Go, "data", Status::Passed, String::new());
+        check.warnings.push("a copy".into());
+        report.checks.push(check);
+        let heading = "<h1 class=\"warned\">tallow check passed with 1 warning</h1>";
+        assert!(html::render(&report).contains(heading));
+    }
 
     #[test]
     fn every_form_of_an_emulated_report_opens_by_saying_so() {

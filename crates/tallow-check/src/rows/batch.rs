@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use ndarray::s;
-use tallow_tokens::TokenBatch;
+use tallow_tokens::{TokenBatch, TokenConfig, TokenRows};
 
 /// The number of each row that is not filler.
 pub(crate) fn real_numbers(batch: &TokenBatch) -> &[u64] {
@@ -18,6 +18,22 @@ pub(crate) fn verify_ids(batch: &TokenBatch, row: usize, ids: &[i64], name: &str
         ensure!(found.eq(stored), "the {kind} of {name} are not its stored ids");
     }
     Ok(())
+}
+
+/// As [`verify_mask`]. With a mask in the files, or a `pad_id` that is text too, the ids alone
+/// don't say which stored labels count.
+pub(crate) fn verify_mask_for(
+    rows: &TokenRows,
+    config: &TokenConfig,
+    batch: &TokenBatch,
+    row: usize,
+    ids: &[i64],
+    name: &str,
+) -> Result<()> {
+    if rows.is_masked() || config.pads_with_text() {
+        return verify_mask(batch, row, ids, None, true, name);
+    }
+    verify_mask(batch, row, ids, config.pad_id, false, name)
 }
 
 /// A label counts if it is stored and is not padding. With no mask, all count.

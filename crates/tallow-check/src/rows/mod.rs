@@ -12,7 +12,9 @@ use anyhow::Result;
 use tallow_loader::{Dataset, Loader};
 use tallow_tokens::{TokenBatch, TokenRows};
 
-pub(crate) use self::batch::{real_numbers, verify_ids, verify_mask};
+#[cfg(test)]
+pub(crate) use self::batch::verify_mask;
+pub(crate) use self::batch::{real_numbers, verify_ids, verify_mask_for};
 pub(crate) use self::data::judge;
 pub(crate) use self::model::NextToken;
 pub(crate) use self::opened::Opened;

@@ -2,10 +2,10 @@
 
 use anyhow::{Context, Result, ensure};
 use tallow_loader::Loader;
-use tallow_tokens::{Format, Pack, TokenBatch, TokenConfig, TokenRows};
+use tallow_tokens::{Pack, TokenBatch, TokenConfig, TokenRows};
 
 use crate::finding::counted;
-use crate::rows::{real_numbers, verify_ids, verify_mask};
+use crate::rows::{real_numbers, verify_ids, verify_mask_for};
 
 pub(super) fn verify(loader: &Loader<TokenRows>, config: &TokenConfig) -> Result<String> {
     let batch = loader.epoch(0).next().context("there is no batch")??;
@@ -16,10 +16,11 @@ pub(super) fn verify(loader: &Loader<TokenRows>, config: &TokenConfig) -> Result
             ids.extend(file.read(tokens.clone())?.into_iter().map(i64::from));
         }
         let name = format!("row {number}");
-        let may_have_no_loss = pieces.iter().any(|(file, _)| file.format() == Format::Datatrove);
         verify_ids(&batch, row, &ids, &name)?;
-        verify_mask(&batch, row, &ids, config.pad_id, may_have_no_loss, &name)?;
-        verify_segments(&batch, row, config.eos).with_context(|| format!("in {name}"))?;
+        verify_mask_for(loader.dataset(), config, &batch, row, &ids, &name)?;
+        let ignores_eos = pieces.iter().any(|(file, _)| file.ignores_eos());
+        let eos = if ignores_eos { None } else { config.eos };
+        verify_segments(&batch, row, eos).with_context(|| format!("in {name}"))?;
     }
     let padding =
         if config.pack == Some(Pack::Fit) { ", and the mask hides the padding" } else { "" };

@@ -163,7 +163,7 @@ fn an_unescaped_bracket_is_named_and_costs_one_game() {
 
 #[test]
 fn one_step_off_the_board_in_both_directions_is_a_pass() {
-    assert_eq!(actions("(;SZ[9];B[jj];W[tt])"), [Pass(Black), Pass(White)]);
+    assert_eq!(actions("(;SZ[9];B[jj];W[tt];B[``])"), [Pass(Black), Pass(White), Pass(Black)]);
     assert_eq!(actions("(;SZ[26];B[AA])"), [Pass(Black)]);
     assert!(
         ["B[ja]", "B[kk]", "AB[jj]"]

@@ -1,17 +1,18 @@
 //! Arrow streams, as `save_to_disk` writes them, and Arrow files.
 
 use std::fs::File;
-use std::io::BufReader;
+use std::io::{BufReader, Seek};
 use std::os::unix::fs::FileExt;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{
-    Int8Type, Int16Type, Int32Type, Int64Type, UInt8Type, UInt16Type, UInt32Type, UInt64Type,
+    Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type, UInt8Type, UInt16Type,
+    UInt32Type, UInt64Type,
 };
-use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, RecordBatch, RecordBatchReader};
+use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, RecordBatchReader};
 use arrow_ipc::reader::{FileReader, StreamReader};
 
-use super::{Stop, Visit, no_lists_of_integers, no_such_column, null};
+use super::columns::{Lists, Rows, Unreadable, Visit, Wanted};
 
 const FILE_MAGIC: &[u8; 6] = b"ARROW1";
 /// Each message of a stream begins with the first four of these.
@@ -21,52 +22,90 @@ pub(super) fn is_header(head: &[u8]) -> bool {
     head.starts_with(FILE_MAGIC) || head.starts_with(&END_OF_STREAM[..4])
 }
 
-pub(super) fn read(file: File, column: &str, visit: Visit<'_>) -> Result<(), Stop> {
+pub(super) fn read(file: File, wanted: &Wanted<'_>, visit: Visit<'_>) -> Result<(), Unreadable> {
     let mut head = [0; FILE_MAGIC.len()];
     file.read_exact_at(&mut head, 0)?;
     if head == *FILE_MAGIC {
-        return read_batches(FileReader::try_new(BufReader::new(file), None)?, column, visit);
+        let batches = FileReader::try_new(BufReader::new(&file), None)?;
+        return read_batches(batches, &file, wanted, visit);
     }
     // The reader takes a stream that is cut between two batches for a whole one.
     let mut tail = [0; END_OF_STREAM.len()];
     file.read_exact_at(&mut tail, file.metadata()?.len().saturating_sub(8))?;
     if tail != END_OF_STREAM {
-        return Err(Stop::Unreadable("the stream is cut short: its end marker is missing".into()));
+        return Err(Unreadable("the stream is cut short: its end marker is missing".into()));
     }
-    read_batches(StreamReader::try_new(BufReader::new(file), None)?, column, visit)
+    read_batches(StreamReader::try_new(BufReader::new(&file), None)?, &file, wanted, visit)
 }
 
+/// `file` is the one that `batches` reads, so its position shows the progress.
 fn read_batches(
     batches: impl RecordBatchReader,
-    column: &str,
+    mut file: &File,
+    wanted: &Wanted<'_>,
     visit: Visit<'_>,
-) -> Result<(), Stop> {
+) -> Result<(), Unreadable> {
     let schema = batches.schema();
     let names = schema.fields().iter().map(|field| field.name().as_str());
-    let number = schema.index_of(column).map_err(|_| no_such_column(column, names))?;
+    let of_ids =
+        schema.index_of(wanted.ids).map_err(|_| Unreadable::no_such_column(wanted.ids, names))?;
+    let bytes = file.metadata()?.len();
     for batch in batches {
-        let batch: RecordBatch = batch?;
-        for row in rows(batch.column(number)).ok_or_else(|| no_lists_of_integers(column))? {
-            let row = row.filter(|row| row.null_count() == 0).ok_or_else(null)?;
-            visit(&integers(&row).ok_or_else(|| no_lists_of_integers(column))?)?;
+        let batch = batch?;
+        let ids = lists(batch.column(of_ids), append_integers)
+            .ok_or_else(|| Unreadable::no_lists_of_integers(wanted.ids))?;
+        let mut masks = Vec::new();
+        for (position, (name, _)) in wanted.masks.iter().enumerate() {
+            if let Some(column) = batch.column_by_name(name)
+                && let Some(mask) = lists(column, append_numbers)
+            {
+                masks.push((position, mask));
+            }
+        }
+        let share_read = file.stream_position()? as f64 / bytes as f64;
+        if !visit(Rows { ids, masks, share_read }) {
+            break;
         }
     }
     Ok(())
 }
 
-fn rows(lists: &ArrayRef) -> Option<Vec<Option<ArrayRef>>> {
-    let plain = || Some(lists.as_list_opt::<i32>()?.iter().collect());
-    let large = || Some(lists.as_list_opt::<i64>()?.iter().collect());
-    let fixed = || Some(lists.as_fixed_size_list_opt()?.iter().collect());
-    plain().or_else(large).or_else(fixed)
+/// Appends a row's values. `None` if they are of another type.
+type Append = fn(&ArrayRef, &mut Vec<i64>) -> Option<()>;
+
+/// `None` if the column holds no lists that `append` takes.
+fn lists(column: &ArrayRef, append: Append) -> Option<Lists> {
+    let rows: Vec<_> = if let Some(plain) = column.as_list_opt::<i32>() {
+        plain.iter().collect()
+    } else if let Some(large) = column.as_list_opt::<i64>() {
+        large.iter().collect()
+    } else {
+        column.as_fixed_size_list_opt()?.iter().collect()
+    };
+    let mut lists = Lists::default();
+    for row in rows {
+        match row {
+            Some(row) if row.null_count() == 0 => {
+                let start = lists.values.len();
+                append(&row, &mut lists.values)?;
+                lists.rows.push(Some(start..lists.values.len()));
+            }
+            _ => lists.rows.push(None),
+        }
+    }
+    Some(lists)
 }
 
-fn integers(row: &ArrayRef) -> Option<Vec<i64>> {
-    fn of<T: ArrowPrimitiveType<Native: TryInto<i64>>>(row: &ArrayRef) -> Option<Vec<i64>> {
-        let values = row.as_primitive_opt::<T>()?.values();
-        Some(values.iter().map(|&id| id.try_into().unwrap_or(i64::MAX)).collect())
+fn append_integers(row: &ArrayRef, values: &mut Vec<i64>) -> Option<()> {
+    fn of<T: ArrowPrimitiveType<Native: TryInto<i64>>>(
+        row: &ArrayRef,
+        values: &mut Vec<i64>,
+    ) -> Option<()> {
+        let integers = row.as_primitive_opt::<T>()?.values();
+        values.extend(integers.iter().map(|&integer| integer.try_into().unwrap_or(i64::MAX)));
+        Some(())
     }
-    let kinds = [
+    let types = [
         of::<Int32Type>,
         of::<Int64Type>,
         of::<UInt16Type>,
@@ -76,5 +115,18 @@ fn integers(row: &ArrayRef) -> Option<Vec<i64>> {
         of::<UInt8Type>,
         of::<Int8Type>,
     ];
-    kinds.into_iter().find_map(|of| of(row))
+    types.into_iter().find_map(|append| append(row, values))
+}
+
+fn append_numbers(row: &ArrayRef, values: &mut Vec<i64>) -> Option<()> {
+    if let Some(flags) = row.as_boolean_opt() {
+        values.extend(flags.values().iter().map(i64::from));
+    } else if let Some(weights) = row.as_primitive_opt::<Float32Type>() {
+        values.extend(weights.values().iter().map(|&weight| i64::from(weight != 0.0)));
+    } else if let Some(weights) = row.as_primitive_opt::<Float64Type>() {
+        values.extend(weights.values().iter().map(|&weight| i64::from(weight != 0.0)));
+    } else {
+        return append_integers(row, values);
+    }
+    Some(())
 }

@@ -1,14 +1,31 @@
 //! Writes Megatron's `.bin` and `.idx`, with one sequence for each document.
+//!
+//! If some tokens are no labels, `.bin.loss` has a byte for each token, as datatrove's `.loss` does.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
+use serde::Serialize;
 use tallow_files::{AtomicFile, PathContext, has_extension};
 
-use super::Converted;
-use crate::formats::{megatron, with_suffix};
+use crate::formats::megatron;
+use crate::names::with_suffix;
 use crate::{Dtype, Error};
+
+/// What [`convert`](crate::convert) wrote.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Converted {
+    /// The ids.
+    pub tokens: u64,
+    /// One for each row, empty ones included.
+    pub documents: u64,
+    /// The narrowest of `u16`, `i32` and `i64` that holds every id.
+    pub dtype: Dtype,
+    /// The ids that no mask keeps from being labels.
+    pub loss_tokens: u64,
+}
 
 /// Why a document was not taken.
 pub(super) enum Refusal {
@@ -21,9 +38,13 @@ pub(super) enum Refusal {
 pub(super) struct MegatronWriter {
     bin_path: PathBuf,
     index_path: PathBuf,
+    loss_path: PathBuf,
     bin: AtomicFile,
+    /// It is begun at the first token that is no label.
+    loss: Option<AtomicFile>,
     dtype: Dtype,
     lengths: Vec<i32>,
+    loss_tokens: u64,
 }
 
 impl MegatronWriter {
@@ -38,8 +59,10 @@ impl MegatronWriter {
         let prefix = if is_whole_name { prefix.with_extension("") } else { prefix.into() };
         let bin_path = with_suffix(&prefix, ".bin");
         let index_path = with_suffix(&prefix, ".idx");
+        let loss_path = with_suffix(&bin_path, ".loss");
         tallow_files::check_local(&bin_path)?;
-        if let Some(taken) = [&index_path, &bin_path].into_iter().find(|path| path.exists())
+        if let Some(taken) =
+            [&index_path, &bin_path, &loss_path].into_iter().find(|path| path.exists())
             && !megatron::is_index(&index_path)
         {
             let cause =
@@ -47,10 +70,20 @@ impl MegatronWriter {
             return Err(Error::invalid(taken, cause));
         }
         let bin = AtomicFile::create(&bin_path)?;
-        Ok(Self { bin_path, index_path, bin, dtype, lengths: Vec::new() })
+        Ok(Self {
+            bin_path,
+            index_path,
+            loss_path,
+            bin,
+            loss: None,
+            dtype,
+            lengths: Vec::new(),
+            loss_tokens: 0,
+        })
     }
 
-    pub(super) fn add(&mut self, ids: &[i64]) -> Result<(), Refusal> {
+    /// `counts` is 1 for each id that counts as a label, and 0 for the others.
+    pub(super) fn add(&mut self, ids: &[i64], counts: &[u8]) -> Result<(), Refusal> {
         if let Some(position) = ids.iter().position(|&id| u32::try_from(id).is_err()) {
             let cause = format!("{} at position {position} is no id", ids[position]);
             return Err(Refusal::Row(cause));
@@ -70,23 +103,48 @@ impl MegatronWriter {
             Dtype::I32 => ids.iter().flat_map(|&id| (id as i32).to_le_bytes()).collect(),
             _ => ids.iter().flat_map(|id| id.to_le_bytes()).collect(),
         };
-        let written = self.bin.write_all(&bytes).at(&self.bin_path, "write");
-        written.map_err(|error| Refusal::Failed(error.into()))
+        self.write(&bytes, counts).map_err(Refusal::Failed)
     }
 
-    /// A crash between the two renames leaves an index alone, which every reader refuses. It never
-    /// leaves ids beside another's index, or with none.
+    fn write(&mut self, ids: &[u8], counts: &[u8]) -> Result<(), Error> {
+        self.bin.write_all(ids).at(&self.bin_path, "write")?;
+        if self.loss.is_none() && counts.contains(&0) {
+            let mut loss = AtomicFile::create(&self.loss_path)?;
+            let mut so_far = io::repeat(1).take(self.loss_tokens);
+            io::copy(&mut so_far, &mut loss).at(&self.loss_path, "write")?;
+            self.loss = Some(loss);
+        }
+        if let Some(loss) = &mut self.loss {
+            loss.write_all(counts).at(&self.loss_path, "write")?;
+        }
+        self.loss_tokens += counts.iter().map(|&count| u64::from(count)).sum::<u64>();
+        Ok(())
+    }
+
+    /// The ids go first and come last, so a crash leaves an index without ids, which every reader
+    /// refuses. It never leaves ids beside another's index or mask, or with none.
     pub(super) fn commit(mut self) -> Result<Converted, Error> {
         let mut index = AtomicFile::create(&self.index_path)?;
         self.write_index(&mut index).at(&self.index_path, "write")?;
         self.bin.flush().at(&self.bin_path, "write")?;
+        if let Some(loss) = &mut self.loss {
+            loss.flush().at(&self.loss_path, "write")?;
+        }
         if let Ok(earlier) = fs::canonicalize(&self.bin_path) {
             fs::remove_file(earlier).at(&self.bin_path, "replace")?;
         }
         index.commit()?;
+        match self.loss {
+            Some(loss) => loss.commit()?,
+            None if self.loss_path.symlink_metadata().is_ok() => {
+                fs::remove_file(&self.loss_path).at(&self.loss_path, "remove")?;
+            }
+            None => {}
+        }
         self.bin.commit()?;
         let tokens = self.lengths.iter().map(|&length| length as u64).sum();
-        Ok(Converted { tokens, documents: self.lengths.len() as u64, dtype: self.dtype })
+        let documents = self.lengths.len() as u64;
+        Ok(Converted { tokens, documents, dtype: self.dtype, loss_tokens: self.loss_tokens })
     }
 
     fn write_index(&self, index: &mut AtomicFile) -> io::Result<()> {
@@ -97,13 +155,17 @@ impl MegatronWriter {
         index.write_all(&Vec::from_iter(codes.map(|(code, _)| code)))?;
         index.write_all(&documents.to_le_bytes())?;
         index.write_all(&(documents + 1).to_le_bytes())?;
-        self.lengths.iter().try_for_each(|length| index.write_all(&length.to_le_bytes()))?;
+        for length in &self.lengths {
+            index.write_all(&length.to_le_bytes())?;
+        }
         let mut offset = 0u64;
         for &length in &self.lengths {
             index.write_all(&offset.to_le_bytes())?;
             offset += length as u64 * self.dtype.bytes();
         }
-        (0..=documents).try_for_each(|sequence| index.write_all(&sequence.to_le_bytes()))?;
+        for sequence in 0..=documents {
+            index.write_all(&sequence.to_le_bytes())?;
+        }
         index.flush()
     }
 }

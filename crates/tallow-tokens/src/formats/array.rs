@@ -3,17 +3,18 @@
 use std::borrow::Cow;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use tallow_files::{Hold, Upcoming};
 
-use super::Ids;
+use super::contents::Ids;
 use crate::blob::Blob;
 use crate::dtype::NoId;
 use crate::{Dtype, Error};
 
 #[derive(Debug)]
 pub(super) struct Array {
-    blob: Blob,
+    blob: Arc<Blob>,
     first_byte: u64,
     dtype: Dtype,
     tokens: u64,
@@ -39,7 +40,7 @@ impl Array {
         let tokens = bytes / dtype.bytes();
         let fingerprint = blob.fingerprint()?;
         Ok(Self {
-            blob,
+            blob: blob.into(),
             first_byte,
             dtype,
             tokens,
@@ -47,6 +48,28 @@ impl Array {
             is_big_endian: false,
             columns: None,
         })
+    }
+
+    /// The ids after a header that counts them.
+    pub(super) fn counted(
+        blob: Blob,
+        first_byte: u64,
+        dtype: Dtype,
+        tokens: u64,
+    ) -> Result<Self, Error> {
+        let needed = u128::from(first_byte) + u128::from(tokens) * u128::from(dtype.bytes());
+        if needed != u128::from(blob.size()) {
+            return Err(blob.invalid(format!(
+                "its header counts {tokens} tokens, which makes {needed} bytes, but it has {}",
+                blob.size()
+            )));
+        }
+        Self::after(blob, first_byte, dtype)
+    }
+
+    /// For a format whose index is in the same file.
+    pub(super) fn blob(&self) -> Arc<Blob> {
+        Arc::clone(&self.blob)
     }
 
     fn bytes_of(&self, tokens: Range<u64>) -> Range<u64> {
@@ -92,11 +115,7 @@ impl Ids for Array {
         if self.is_big_endian {
             bytes.to_mut().chunks_mut(self.dtype.bytes() as usize).for_each(<[u8]>::reverse);
         }
-        self.dtype.decode(&bytes, upcoming, ids).map_err(|NoId(position, number)| {
-            let token = tokens.start + position as u64;
-            let dtype = self.dtype;
-            self.blob.invalid(format!("token {token} is {number} as {dtype}, which is no id"))
-        })
+        self.dtype.decode(&bytes, upcoming, ids).map_err(|found| no_id(self, tokens.start, found))
     }
 
     fn in_memory<'a>(&'a self, tokens: Range<u64>, hold: &'a Hold) -> &'a [u8] {
@@ -106,4 +125,11 @@ impl Ids for Array {
     fn will_read(&self, tokens: Range<u64>, hold: &mut Hold) {
         self.blob.will_read(self.bytes_of(tokens), hold);
     }
+}
+
+/// The error for a stored number that was met while decoding from `first_token` on.
+pub(super) fn no_id(ids: &dyn Ids, first_token: u64, NoId(position, number): NoId) -> Error {
+    let token = first_token + position as u64;
+    let cause = format!("token {token} is {number} as {}, which is no id", ids.dtype());
+    Error::invalid(ids.path(), cause)
 }

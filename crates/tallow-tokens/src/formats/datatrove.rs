@@ -5,42 +5,54 @@ use std::path::Path;
 use tallow_files::StoredFile;
 
 use super::array::Array;
-use super::{Contents, Documents, Format, Ids, is_there, refuse_other_kinds, with_suffix};
+use super::bare;
+use super::contents::{Contents, Documents, Format, Ids};
 use crate::blob::{Blob, MapBudget};
-use crate::{Dtype, Error};
+use crate::names::{is_there, with_suffix};
+use crate::{Dtype, Error, TokenConfig};
 
+/// Its `.loss` is opened with the masks of other formats.
 pub(super) fn open(
     file: StoredFile,
     head: &[u8],
-    dtype: Option<Dtype>,
+    config: &TokenConfig,
     budget: &MapBudget,
 ) -> Result<Contents, Error> {
     let path = file.path().to_owned();
-    let side_file = |suffix| Some(with_suffix(&path, suffix)).filter(|side| is_there(side));
     // A worker that got no document leaves an empty file.
     if !head.is_empty() {
-        refuse_other_kinds(&path, head)?;
+        bare::refuse_other_kinds(&path, head)?;
     }
-    let metadata = side_file(".metadata").map(|side| Metadata::read(&side)).transpose()?;
-    let dtype = metadata.as_ref().and_then(|metadata| metadata.dtype).or(dtype);
-    let dtype = dtype.ok_or_else(|| Error::NeedsDtype { path: path.clone() })?;
-    let array = Array::whole(Blob::new(file, budget), dtype)?;
-
-    let agree = |suffix: &str, stated: u64| match array.tokens() {
-        tokens if tokens == stated => Ok(()),
-        tokens => Err(Error::invalid(
-            &path,
-            format!("it holds {tokens} tokens of {dtype}, but its {suffix} file counts {stated}"),
-        )),
+    let metadata_path = with_suffix(&path, ".metadata");
+    let metadata =
+        if is_there(&metadata_path)? { Some(Metadata::read(&metadata_path)?) } else { None };
+    let dtype = match metadata {
+        Some(Metadata { dtype: Some(stated), .. }) => stated,
+        _ => bare::configured_dtype(&path, head, config)?,
     };
-    metadata.map_or(Ok(()), |metadata| agree(".metadata", metadata.tokens))?;
-    let index = side_file(".index").map(|side| Index::open(&side, budget)).transpose()?;
-    index.as_ref().map_or(Ok(()), |index| agree(".index", index.tokens()?))?;
-    let loss = side_file(".loss").map(|side| Blob::open(&side, budget)).transpose()?;
-    loss.as_ref().map_or(Ok(()), |loss| agree(".loss", loss.size()))?;
+    let array = Array::whole(Blob::new(file, budget), dtype)?;
+    if let Some(metadata) = metadata {
+        check_count(&array, ".metadata", metadata.tokens)?;
+    }
+    let index_path = with_suffix(&path, ".index");
+    if !is_there(&index_path)? {
+        return Ok(Contents::of(Format::Datatrove, array));
+    }
+    let index = Index::open(&index_path, budget)?;
+    check_count(&array, ".index", index.tokens()?)?;
+    Ok(Contents::of(Format::Datatrove, array).with_documents(index))
+}
 
-    let documents = index.map(|index| Box::new(index) as Box<dyn Documents>);
-    Ok(Contents { documents, loss, ..Contents::of(Format::Datatrove, array) })
+fn check_count(array: &Array, side_file: &str, stated: u64) -> Result<(), Error> {
+    if array.tokens() == stated {
+        return Ok(());
+    }
+    let cause = format!(
+        "it holds {} tokens of {}, but its {side_file} file counts {stated}",
+        array.tokens(),
+        array.dtype()
+    );
+    Err(Error::invalid(array.path(), cause))
 }
 
 struct Metadata {

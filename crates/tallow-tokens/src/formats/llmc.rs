@@ -3,7 +3,7 @@
 use tallow_files::StoredFile;
 
 use super::array::Array;
-use super::{Contents, Format};
+use super::contents::{Contents, Format};
 use crate::blob::{Blob, MapBudget};
 use crate::{Dtype, Error};
 
@@ -30,12 +30,5 @@ pub(super) fn open(file: StoredFile, budget: &MapBudget) -> Result<Contents, Err
         (_, version) => return Err(blob.invalid(format!("llm.c's version {version} is unknown"))),
     };
     let tokens = u64::from(field(2)?);
-    let needed = HEADER_BYTES + tokens * dtype.bytes();
-    if blob.size() != needed {
-        return Err(blob.invalid(format!(
-            "its header counts {tokens} tokens, which makes {needed} bytes, but it has {}",
-            blob.size()
-        )));
-    }
-    Ok(Contents::of(Format::LlmC, Array::after(blob, HEADER_BYTES, dtype)?))
+    Ok(Contents::of(Format::LlmC, Array::counted(blob, HEADER_BYTES, dtype, tokens)?))
 }

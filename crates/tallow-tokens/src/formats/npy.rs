@@ -3,17 +3,20 @@
 use tallow_files::{NpyHeader, NumberKind, StoredFile};
 
 use super::array::Array;
-use super::{Contents, Format};
+use super::contents::{Contents, Format};
 use crate::blob::{Blob, MapBudget};
 use crate::{Dtype, Error};
+
+pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 
 pub(super) fn open(file: StoredFile, budget: &MapBudget) -> Result<Contents, Error> {
     let invalid = |cause: &str| Error::invalid(file.path(), cause);
     let header = NpyHeader::read(&file)?.map_err(|cause| invalid(&cause))?;
     let numbers = header.numbers;
-    let dtype = Dtype::of(numbers.bytes() as u64, numbers.kind() == NumberKind::Signed)
-        .filter(|_| numbers.kind() != NumberKind::Float)
-        .ok_or_else(|| invalid("it holds floats, not ids"))?;
+    let dtype = match Dtype::of(numbers.bytes() as u64, numbers.kind() == NumberKind::Signed) {
+        Some(dtype) if numbers.kind() != NumberKind::Float => dtype,
+        _ => return Err(invalid("it holds floats, not ids")),
+    };
     let columns = match header.shape[..] {
         [_, columns] if header.is_column_major => Some(columns as u64),
         [_, _, _, ..] if header.is_column_major => {

@@ -6,21 +6,22 @@ use std::sync::Arc;
 
 use tallow_files::{Hold, Upcoming};
 use tallow_loader::Fingerprint;
-use tallow_tfrecord::{Compression, IndexedFile, ReadOptions, Reader};
+use tallow_tfrecord::{Compression, IndexedFile, ReadOptions, Reader, Record};
 
-use super::{Contents, Documents, Format, Ids};
+use super::contents::{Contents, Documents, Format, Ids, Mask, first_ending_after};
 use crate::blob::MapBudget;
 use crate::feature::Feature;
-use crate::file::first_ending_after;
+use crate::record_masks::RecordMasks;
 use crate::table::Table;
 use crate::{Dtype, Error, TokenConfig};
 
 pub(crate) fn open(
-    file: IndexedFile,
+    file: Arc<IndexedFile>,
+    masks: RecordMasks,
     config: &TokenConfig,
     budget: &MapBudget,
 ) -> Result<Contents, Error> {
-    let feature = Feature { name: config.feature.clone(), dtype: config.dtype };
+    let feature = Feature::of(config);
     let fingerprint = feature.fingerprint().number(file.fingerprint()).finish();
     let key = Fingerprint::new().text("record ends").number(fingerprint).finish();
     let ends = Table::find_or_build(file.path(), config, key, budget, |push| {
@@ -37,18 +38,48 @@ pub(crate) fn open(
         Ok(())
     })?;
     let tokens = ends.len().checked_sub(1).map_or(Ok(0), |last| ends.get(last))?;
-    let shard = Arc::new(Shard { file, feature, ends, tokens, fingerprint });
-    let documents = Some(Box::new(Arc::clone(&shard)) as Box<dyn Documents>);
-    Ok(Contents { documents, ..Contents::of(Format::TfRecord, shard) })
+    let shard = Arc::new(Shard { file, feature, masks, ends, tokens, fingerprint });
+    let mut contents =
+        Contents::of(Format::TfRecord, Arc::clone(&shard)).with_documents(Arc::clone(&shard));
+    if !shard.masks.is_empty() {
+        contents.masks.push(Box::new(shard));
+    }
+    Ok(contents)
 }
 
 #[derive(Debug)]
 struct Shard {
-    file: IndexedFile,
+    file: Arc<IndexedFile>,
     feature: Feature,
+    masks: RecordMasks,
     ends: Table,
     tokens: u64,
     fingerprint: u64,
+}
+
+/// One value for each of some tokens. `append` gives those of a whole record.
+fn per_token<T>(
+    shard: &Arc<Shard>,
+    tokens: Range<u64>,
+    append: impl Fn(Record<'_>, &mut Vec<T>) -> Result<(), Error>,
+) -> Result<Vec<T>, Error> {
+    if shard.file.compression() != Compression::None {
+        let cause = "rows cannot be cut from a compressed file; inflate it with `tallow records \
+                     convert --compression none`";
+        return Err(Error::invalid(shard.file.path(), cause));
+    }
+    let mut record = first_ending_after(shard, tokens.start)?;
+    let start = if record == 0 { 0 } else { shard.end(record - 1)? };
+    let wanted = (tokens.start - start) as usize..(tokens.end - start) as usize;
+    let mut values = Vec::new();
+    let mut buffer = Vec::new();
+    while values.len() < wanted.end {
+        append(shard.file.read(record, &mut buffer)?, &mut values)?;
+        record += 1;
+    }
+    values.truncate(wanted.end);
+    values.drain(..wanted.start);
+    Ok(values)
 }
 
 impl Ids for Arc<Shard> {
@@ -74,28 +105,13 @@ impl Ids for Arc<Shard> {
         _: &mut Upcoming<'_>,
         ids: &mut Vec<u32>,
     ) -> Result<(), Error> {
-        if self.file.compression() != Compression::None {
-            let cause = "rows cannot be cut from a compressed file; inflate it with `tallow records \
-                         convert --compression none`";
-            return Err(Error::invalid(self.file.path(), cause));
-        }
-        let first = first_ending_after(self, tokens.start)?;
-        let start = first.checked_sub(1).map_or(Ok(0), |before| self.end(before))?;
-        let wanted = (tokens.start - start) as usize..(tokens.end - start) as usize;
-        let mut whole_records = Vec::new();
-        let mut buffer = Vec::new();
-        let mut record = first;
-        while whole_records.len() < wanted.end {
-            self.feature.append_ids(self.file.read(record, &mut buffer)?, &mut whole_records)?;
-            record += 1;
-        }
-        ids.extend_from_slice(&whole_records[wanted]);
+        ids.extend(per_token(self, tokens, |record, ids| self.feature.append_ids(record, ids))?);
         Ok(())
     }
 
     fn will_read(&self, tokens: Range<u64>, hold: &mut Hold) {
-        let [first, last] =
-            [tokens.start, tokens.end - 1].map(|token| first_ending_after(self, token));
+        let first = first_ending_after(self, tokens.start);
+        let last = first_ending_after(self, tokens.end - 1);
         if let (Ok(first), Ok(last)) = (first, last) {
             self.file.will_read_run(first..last + 1, hold);
         }
@@ -117,5 +133,27 @@ impl Documents for Arc<Shard> {
 
     fn end(&self, document: u64) -> Result<u64, Error> {
         self.ends.get(document)
+    }
+}
+
+impl Mask for Arc<Shard> {
+    fn is_of_padding(&self) -> bool {
+        !self.masks.has_loss_mask()
+    }
+
+    fn fingerprint(&self) -> Result<u64, Error> {
+        Ok(self.fingerprint)
+    }
+
+    fn hide(&self, tokens: Range<u64>, counts: &mut [u8]) -> Result<(), Error> {
+        let own = per_token(self, tokens, |record, counts| {
+            let mut ids = Vec::new();
+            self.feature.append_ids(record, &mut ids)?;
+            self.masks.append_counts(record, &ids, counts)
+        })?;
+        for (count, own) in counts.iter_mut().zip(own) {
+            *count &= own;
+        }
+        Ok(())
     }
 }

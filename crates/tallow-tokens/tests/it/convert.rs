@@ -1,12 +1,13 @@
 use std::fs;
 use std::path::Path;
 
-use tallow_tokens::{Converted, Dtype, convert};
+use tallow_tokens::{ConvertConfig, Converted, Dtype, Pack, TokenDataset, convert};
 
-use crate::{Folder, all_ids, fixture};
+use crate::{Folder, all_ids, epoch, fixture};
 
 fn run(folder: &Folder, inputs: &[&Path], column: &str) -> Result<Converted, String> {
-    convert(inputs, folder.path("out"), column, |_, _| {}).map_err(|error| error.to_string())
+    let config = ConvertConfig::default().with_column(column);
+    convert(inputs, folder.path("out"), &config, |_, _| {}).map_err(|error| error.to_string())
 }
 
 #[test]
@@ -66,4 +67,53 @@ fn a_failure_is_named_and_leaves_the_earlier_pair() {
     assert!(
         run(&folder, &[&fixture("saved")], "input_ids").unwrap_err().contains("another prefix")
     );
+}
+
+#[test]
+fn padding_is_left_out_and_labels_and_masks_become_the_loss_mask() {
+    let folder = Folder::new();
+    for name in ["labels.parquet", "shifted.parquet", "assistant.parquet", "completion.arrow"] {
+        let converted = run(&folder, &[&fixture(name)], "input_ids").unwrap();
+        assert_eq!((converted.tokens, converted.loss_tokens), (9, 6), "{name}");
+        assert_eq!(fs::read(folder.path("out.bin.loss")).unwrap(), [1, 1, 0, 0, 1, 1, 0, 1, 1]);
+        let config = folder.config(8).with_pack(Pack::Concat);
+        let rows = epoch(&TokenDataset::open(folder.path("out"), config).unwrap().train().unwrap());
+        assert_eq!(rows[0].ids, [1, 2, 3, 4, 5, 6, 7, 8, 9]);
+        assert_eq!(rows[0].mask, [1, 0, 0, 1, 1, 0, 1, 1]);
+    }
+
+    // The new output has no mask, so the earlier one's must go.
+    let unmasked = ConvertConfig::default().with_loss_masks(false);
+    let converted = convert(&[fixture("labels.parquet")], folder.path("out"), &unmasked, |_, _| {});
+    assert_eq!(converted.unwrap().tokens, 12);
+    assert!(!folder.path("out.bin.loss").exists());
+
+    let error = run(&folder, &[&fixture("targets.parquet")], "input_ids").unwrap_err();
+    assert!(error.contains("at row 0: \"labels\" has 1 values for 4 ids"), "{error}");
+}
+
+#[test]
+fn a_folder_gives_each_row_once_and_one_split() {
+    let folder = Folder::new();
+    let rows = fs::read(fixture("file.arrow")).unwrap();
+    folder.write("cached/web-train.arrow", &rows);
+    folder.write("cached/cache-2197b7a2.arrow", &rows);
+    folder.write("held/validation-0.arrow", &rows);
+    for name in ["cached", "held"] {
+        assert_eq!(run(&folder, &[&folder.path(name)], "input_ids").unwrap().documents, 7);
+    }
+    folder.write("held/test-0.arrow", &rows);
+    assert!(run(&folder, &[&folder.path("held")], "input_ids").unwrap_err().contains("each apart"));
+}
+
+#[test]
+fn progress_moves_within_a_file() {
+    let folder = Folder::new();
+    let input = fixture("snappy.parquet");
+    let bytes = input.metadata().unwrap().len();
+    let mut seen = Vec::new();
+    let progress = |done, total| seen.push((done, total));
+    convert(&[input], folder.path("out"), &ConvertConfig::default(), progress).unwrap();
+    // Its seven rows are in groups of three.
+    assert_eq!(seen, [3 * bytes / 7, 6 * bytes / 7, bytes, bytes].map(|done| (done, bytes)));
 }

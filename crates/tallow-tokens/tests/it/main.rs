@@ -2,14 +2,16 @@
 
 #[cfg(feature = "convert")]
 mod convert;
+mod finding;
 mod formats;
+mod masks;
 mod mixing;
 mod rows;
 
 use std::path::{Path, PathBuf};
 
 use tallow_loader::{Loader, Rng};
-use tallow_tokens::{Dtype, TokenBatch, TokenConfig, TokenFile, TokenRows};
+use tallow_tokens::{Dtype, TokenBatch, TokenConfig, TokenDataset, TokenFile, TokenRows};
 
 const EOS: u32 = 0;
 
@@ -61,6 +63,14 @@ impl Folder {
             .with_index_dir(self.path(".cache"))
     }
 
+    /// The ids that are trained on, or the error. Each row has two, and they overlap by one.
+    fn trained_ids(&self, name: &str) -> Result<Vec<u32>, String> {
+        let opened = TokenDataset::open(self.path(name), self.config(1).with_batch_size(500));
+        let loader = opened.and_then(|tokens| tokens.train()).map_err(|error| error.to_string())?;
+        let rows = epoch(&loader);
+        Ok(rows[0].ids[..1].iter().copied().chain(rows.iter().map(|row| row.ids[1])).collect())
+    }
+
     fn open(&self, path: &Path) -> Result<TokenFile, String> {
         let files =
             TokenFile::open_all(path, &self.config(1)).map_err(|error| error.to_string())?;
@@ -76,6 +86,16 @@ fn fixture(name: &str) -> PathBuf {
 
 fn u16s(ids: &[u32]) -> Vec<u8> {
     ids.iter().flat_map(|&id| (id as u16).to_le_bytes()).collect()
+}
+
+fn i32s(numbers: &[i32]) -> Vec<u8> {
+    numbers.iter().flat_map(|number| number.to_le_bytes()).collect()
+}
+
+/// A `.npy` file.
+fn npy(descr: &str, shape: &str, data: &[u8]) -> Vec<u8> {
+    let header = format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': {shape}}}\n");
+    [b"\x93NUMPY\x01\0", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), data].concat()
 }
 
 fn u64s(numbers: impl IntoIterator<Item = usize>) -> Vec<u8> {

@@ -100,6 +100,8 @@ fn more_pieces_than_a_group_holds_are_all_there() {
     let folder = Folder::new();
     let ids: Vec<_> = (0..300_000).flat_map(|number| [1 + number % 60_000, EOS]).collect();
     let config = folder.config(1999).with_pack(Pack::Fit).with_eos(EOS).with_segments(false);
+    // With every second id 0, they look like 32-bit ids.
+    let config = config.with_trust_dtype(true);
     let tokens = TokenDataset::open(folder.write("a.bin", u16s(&ids)), config).unwrap();
     let rows = epoch(&tokens.train().unwrap());
     assert_eq!(rows.len(), 263 + 38);

@@ -152,18 +152,18 @@ impl Arguments {
         config.deny_warnings = self.deny_warnings;
         config.seed = self.seed;
         config.go_dir = self.go;
-        config.go = file.table("go")?;
+        config.go = file.table_if_any("go")?;
         config.token_sources = self.tokens;
         if !config.token_sources.is_empty() || config.suites.contains(&Suite::Tokens) {
-            config.tokens = file.table("tokens")?;
+            config.tokens = file.table_if_any("tokens")?;
             self.rows.apply(&mut config.tokens);
         }
         config.scenes_dir = self.scenes;
-        config.scenes = file.scenes()?;
+        config.scenes = file.scenes_if_any()?;
         let mut screens = self.cells.into_iter();
         config.cells_file = screens.next();
         config.more_cells_files = screens.collect();
-        config.cells = file.table("cells")?;
+        config.cells = file.table_if_any("cells")?;
         config.cells.delta = self.delta.or(config.cells.delta);
         config.tracking_uri =
             std::env::var("MLFLOW_TRACKING_URI").ok().filter(|uri| !uri.is_empty());

@@ -15,6 +15,7 @@ mod records;
 mod released;
 mod runs;
 mod scenes;
+mod shape;
 mod smi;
 mod tokens;
 mod untidy;

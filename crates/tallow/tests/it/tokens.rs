@@ -11,7 +11,10 @@ fn converts_lists_and_mixes() {
     folder.write("hub/validation-00000.parquet", PARQUET);
     folder.fails("tokens convert hub --out data/code", 0, "apart: validation-00000.parquet");
     let converted = folder.json("tokens convert hub --out data/code");
-    assert_eq!(converted, [json!({"tokens": 10, "documents": 7, "dtype": "u16"})]);
+    assert_eq!(
+        converted,
+        [json!({"tokens": 10, "documents": 7, "dtype": "u16", "loss_tokens": 10})]
+    );
 
     folder.write_ids("data/web.bin", 100..110);
     folder.write("data/meta.pkl", "x");
@@ -55,4 +58,27 @@ fn reads_more_files_than_it_may_open() {
     folder.write("job.toml", "[tokens]\nmap_bytes = 1e9");
     let line = "tokens batches web --dtype u16 --seq-len 15 --config job.toml --json";
     assert_eq!(folder.run_under("ulimit -n 256", line).json().len(), 23_999 / 15 / 32);
+}
+
+#[test]
+fn a_config_without_the_wanted_table_is_an_error_and_other_tables_are_no_matter() {
+    let folder = Folder::new();
+    folder.write_ids("a.bin", 1..400);
+    let batches = "tokens batches a.bin --dtype u16 --seq-len 4 --config";
+    let check = "check tokens --steps 1 --config";
+    for (text, cause) in [
+        ("[token]\nvalidation = 0.5", "only [token]"),
+        ("validation = 0.5", "`validation` outside any table"),
+        ("[go]\nseed = 1\n[Tokens]\nvalidation = 0.5", "no table [tokens], only [Tokens], [go]"),
+    ] {
+        folder.write("job.toml", text);
+        folder.fails(&format!("{batches} job.toml"), 1, cause);
+        folder.fails(&format!("{check} job.toml"), 1, cause);
+    }
+    folder.write("job.yaml", "training: {}");
+    folder.fails(&format!("{batches} job.yaml"), 1, "put [tokens] in a TOML file");
+
+    folder.write("job.toml", "name = \"a\"\n[tokenizer]\neos = 1\n[tokens]\nvalidation = 0.5");
+    let outcome = folder.run(&format!("{batches} job.toml"));
+    assert!(outcome.status == 0 && !outcome.stderr.contains("warning"), "{}", outcome.stderr);
 }

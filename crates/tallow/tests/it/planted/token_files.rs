@@ -40,8 +40,8 @@ fn sound_files_pass_every_check_that_go_has() {
 fn a_wrong_type_fails_and_a_wrong_eos_is_a_warning() {
     let folder = with_val(50_000..54_000);
     folder.write_ids("wide.bin", text(0..4000).flat_map(|id| [id, id % 2]));
-    check(&folder, "--tokens web --dtype u32", "data").fails(&["train.bin", "likely narrower"]);
-    check(&folder, "--tokens wide.bin --dtype u16", "data").fails(&["wide.bin", "likely wider"]);
+    check(&folder, "--tokens web --dtype u32", "shards").fails(&["train.bin", "likely narrower"]);
+    check(&folder, "--tokens wide.bin --dtype u16", "shards").fails(&["wide.bin", "likely wider"]);
     check(&folder, "--tokens wide.bin --dtype u32", "data").is_clean(&[]);
     check(&folder, "--tokens web", "shards").fails(&["`dtype`"]);
     check(&folder, "--tokens web --dtype u16 --eos 50256", "data").warns(&["50256", "`eos`"]);

@@ -1,0 +1,11 @@
+//! Which files a path stands for, so that only tokens are read as tokens, and each once.
+
+mod copies;
+mod folder;
+mod indexed;
+mod masks;
+mod named;
+mod splits;
+
+pub(crate) use folder::token_files;
+pub(crate) use splits::Splits;
