@@ -10,7 +10,8 @@ use crate::{BETWEEN, parts, write};
 fn use_cache(path: &Path) -> Option<()> {
     let cache = DeltaCache::open(path).ok()?;
     let cells: Vec<_> = cache.cell_names().take(2).collect();
-    let (sources, targets) = ([cells.first()?], [cells.last()?]);
+    let sources = [cells.first()?];
+    let targets = [cells.last()?];
     let genes: Vec<_> = (0..cache.genes().min(40) as u32).rev().collect();
     let stats = cache.row_stats(&sources, &targets, &genes).ok()?;
     let dense = cache.lookup_delta(&sources, &targets, &genes).unwrap();

@@ -32,7 +32,8 @@ pub(crate) fn framing_seeds() -> Vec<Vec<u8>> {
 pub(crate) fn framing(input: &[u8], folder: &Path) -> Option<()> {
     let path = write(folder, "shard", input);
     let [(strict, is_whole), (salvaged, _)] = [false, true].map(|skip_damage| {
-        let (mut options, mut records) = (ReadOptions::default(), Vec::new());
+        let mut options = ReadOptions::default();
+        let mut records = Vec::new();
         options.skip_damage = skip_damage;
         let outcome = Reader::with_options(&path, options).and_then(|mut reader| {
             while let Some(record) = reader.next_record()? {
@@ -63,7 +64,8 @@ pub(crate) fn example_seeds() -> Vec<Vec<u8>> {
 /// The fast path against prost. It may take more, since it does not look inside other features.
 pub(crate) fn example(input: &[u8], folder: &Path) -> Option<()> {
     shard(&folder.join("shard"), Compression::None, &[input]);
-    let (mut reader, mut ids) = (Reader::open(folder.join("shard")).unwrap(), Vec::new());
+    let mut reader = Reader::open(folder.join("shard")).unwrap();
+    let mut ids = Vec::new();
     let record = reader.next_record().unwrap().unwrap();
     let found = record.append_ids("ids", &mut ids).ok().map(|()| ids);
     let expected = match record.example().ok()?.features.remove("ids") {

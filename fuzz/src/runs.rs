@@ -11,7 +11,8 @@ const HEADER_BYTES: usize = 12;
 
 /// The entries' bodies, and then bytes that follow them unframed.
 pub(crate) fn journal_seeds() -> Vec<Vec<u8>> {
-    let (mut rest, mut bodies) = (&JOURNAL[HEADER_BYTES..], Vec::new());
+    let mut rest = &JOURNAL[HEADER_BYTES..];
+    let mut bodies = Vec::new();
     while let Some(length) = rest.first_chunk().map(|length| u32::from_le_bytes(*length) as usize) {
         bodies.push(&rest[8..8 + length]);
         rest = &rest[12 + length..];
@@ -22,7 +23,8 @@ pub(crate) fn journal_seeds() -> Vec<Vec<u8>> {
 
 /// Going on with a run keeps every entry that could be read before.
 pub(crate) fn journal(input: &[u8], folder: &Path) -> Option<()> {
-    let (mut bodies, mut file) = (parts(input), JOURNAL[..HEADER_BYTES].to_vec());
+    let mut bodies = parts(input);
+    let mut file = JOURNAL[..HEADER_BYTES].to_vec();
     let tail = bodies.pop()?;
     for body in bodies {
         for field in [&(body.len() as u32).to_le_bytes()[..], body] {

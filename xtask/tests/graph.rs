@@ -12,7 +12,7 @@ const USES: &[(&str, &str)] = &[
     ("tallow-cuda", ""),
     ("tallow-delta", "tallow-files"),
     ("tallow-files", ""),
-    ("tallow-go", "tallow-files tallow-loader tallow-tfrecord tallow-tokens"),
+    ("tallow-go", "tallow-files tallow-tfrecord tallow-tokens"),
     ("tallow-loader", "tallow-cuda"),
     ("tallow-mlflow", "dbg-log tallow-files tallow-runs"),
     ("tallow-multiview", "tallow-files tallow-loader"),

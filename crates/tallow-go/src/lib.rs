@@ -7,7 +7,8 @@
 //! use tallow_go::{GoConfig, GoDataset, PackConfig};
 //!
 //! let folder = tempfile::tempdir()?;
-//! let (sgf, data) = (folder.path().join("games.sgf"), folder.path().join("go"));
+//! let sgf = folder.path().join("games.sgf");
+//! let data = folder.path().join("go");
 //! std::fs::write(&sgf, "(;B[pd];W[dp];B[pp])(;B[qd];W[dd])")?;
 //! tallow_go::pack(&[sgf], &data, &PackConfig::default(), |_, _| {})?;
 //!

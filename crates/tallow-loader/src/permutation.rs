@@ -41,8 +41,10 @@ impl Permutation {
 
     /// Adds rather than XORs, since a network of XORs only gives even permutations.
     fn scramble(&self, value: u64) -> u64 {
-        let (low_mask, high_mask) = ((1 << self.low_bits) - 1, (1 << self.high_bits) - 1);
-        let (mut low, mut high) = (value & low_mask, value >> self.low_bits);
+        let low_mask = (1 << self.low_bits) - 1;
+        let high_mask = (1 << self.high_bits) - 1;
+        let mut low = value & low_mask;
+        let mut high = value >> self.low_bits;
         for keys in self.keys.chunks_exact(2) {
             high = high.wrapping_add(mix(low ^ keys[0])) & high_mask;
             low = low.wrapping_add(mix(high ^ keys[1])) & low_mask;

@@ -8,7 +8,8 @@
 //! use candle_nn::{VarBuilder, VarMap};
 //! use tallow_ops::{Attention, Embedding, Linear, RmsNorm, Rotary, backward};
 //!
-//! let (weights, device) = (VarMap::new(), Device::Cpu);
+//! let weights = VarMap::new();
+//! let device = Device::Cpu;
 //! let builder = VarBuilder::from_varmap(&weights, DType::F32, &device);
 //! let tokens = Embedding::new(100, 32, builder.pp("tokens"))?;
 //! let norm = RmsNorm::new(32, 1e-5, builder.pp("norm"))?;

@@ -2,7 +2,7 @@
 //! or is a stray.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use crate::{Error, Format, TokenFile};
 
@@ -12,8 +12,12 @@ pub(crate) fn check_alike<'a>(files: impl IntoIterator<Item = &'a TokenFile>) ->
     // A datatrove worker that got no document leaves an empty file, and no side files.
     for file in files.into_iter().filter(|file| file.tokens() > 0) {
         let first = *first_in_folder.entry(file.path().parent()).or_insert(file);
-        if first.format() != file.format() {
-            return Err(other_format(file, first));
+        for (odd, other) in [(file, first), (first, file)] {
+            // Any integers pass for these two formats. The others are written for tokens alone.
+            let is_plain = matches!(odd.format(), Format::Bare | Format::Npy);
+            if is_plain && odd.format() != other.format() {
+                return Err(stray(odd, other));
+            }
         }
         let first = *first_in_series.entry(series_of(file)).or_insert(file);
         for (lacking, whole) in [(file, first), (first, file)] {
@@ -34,20 +38,19 @@ pub(crate) fn check_alike<'a>(files: impl IntoIterator<Item = &'a TokenFile>) ->
 fn series_of(file: &TokenFile) -> PathBuf {
     let path = file.path();
     if file.format() == Format::Datatrove {
-        return path.parent().map(Path::to_owned).unwrap_or_default();
+        return path.with_file_name(".ds");
     }
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     path.with_file_name(name.replace(|letter: char| letter.is_ascii_digit(), ""))
 }
 
-fn other_format(one: &TokenFile, other: &TokenFile) -> Error {
-    let (odd, usual) = if other.format() == Format::Bare { (other, one) } else { (one, other) };
+fn stray(odd: &TokenFile, other: &TokenFile) -> Error {
     let cause = format!(
-        "it would be read as {}, but {} beside it is {}, so it is a stray or has lost its .idx; to \
+        "it would be read as {}, but {} beside it is {}, so one is a stray or has lost its .idx; to \
          train on both, give them as two sources",
         odd.format(),
-        usual.path().display(),
-        usual.format()
+        other.path().display(),
+        other.format()
     );
     Error::invalid(odd.path(), cause)
 }

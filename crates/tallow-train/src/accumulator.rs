@@ -13,7 +13,8 @@ use crate::{Error, Parameters, State, StateError};
 /// ```
 /// # use candle_core::{DType, Device, Tensor};
 /// # use tallow_train::{Accumulator, FusedAdamW, Group, Parameters, Schedule};
-/// # let (group, parameters) = (Group::alone(), Parameters::new(0));
+/// # let group = Group::alone();
+/// # let parameters = Parameters::new(0);
 /// # let weight = parameters.builder(DType::F32, &Device::Cpu).get(1, "weight")?;
 /// # let mut optimizer = FusedAdamW::new(&parameters, Schedule::constant(0.1))?;
 /// # let batches = (0..8).map(|_| (weight.sum_all().unwrap(), 10.0));

@@ -148,7 +148,9 @@ fn for_each_file(paths: &[PathBuf], mut visit: impl FnMut(&Path) -> Result<bool>
 }
 
 fn info(path: &Path, limit: &LengthLimit, output: &mut Output) -> Result<bool> {
-    let (mut records, mut features, mut lists) = (0u64, BTreeMap::new(), BTreeMap::new());
+    let mut records = 0u64;
+    let mut features = BTreeMap::new();
+    let mut lists = BTreeMap::new();
     let note = |kinds: &mut BTreeMap<String, &str>, name: &String, values: &Values| {
         if *values != Values::Unset && !kinds.contains_key(name) {
             kinds.insert(name.clone(), values.kind());
@@ -212,7 +214,8 @@ fn cat(mut reader: Reader, count: Option<u64>, output: &mut Output) -> Result<()
         });
         let mut table = Table::default();
         for (name, values) in context.into_iter().chain(steps) {
-            let (record, kind) = (number.to_string(), values.kind().into());
+            let record = number.to_string();
+            let kind = values.kind().into();
             table.push([
                 ("record", record),
                 ("feature", name),
@@ -258,7 +261,8 @@ fn verify(path: &Path, limit: &LengthLimit, output: &mut Output) -> Result<bool>
         }
         Ok(())
     });
-    let (path, error) = (path.display().to_string(), scan.err().map(|error| error.to_string()));
+    let path = path.display().to_string();
+    let error = scan.err().map(|error| error.to_string());
     output.item(
         &json!({"path": path, "records": records, "ok": error.is_none(), "error": error}),
         [

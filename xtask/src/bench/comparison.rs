@@ -38,10 +38,9 @@ pub fn alternate(commands: &[&Cmd<'_>]) -> Result<Vec<Vec<Value>>> {
     let mut rounds = vec![Vec::new(); commands.len()];
     for _ in 0..ROUNDS {
         for (command, rounds) in commands.iter().zip(&mut rounds) {
-            rounds.push(
-                figures(command)
-                    .inspect(|figures| eprintln!("{command}\n  {:.300}", figures.to_string()))?,
-            );
+            let figures = figures(command)?;
+            eprintln!("{command}\n  {:.300}", figures.to_string());
+            rounds.push(figures);
         }
     }
     Ok(rounds)
@@ -55,8 +54,8 @@ impl Case<'_> {
 
     /// From rounds that have been run.
     pub fn of(&self, ours: &[Value], our_key: &str, theirs: &[Value]) -> Result<Comparison> {
-        let (mut our_values, mut their_values) =
-            (values(ours, our_key)?, values(theirs, self.key)?);
+        let mut our_values = values(ours, our_key)?;
+        let mut their_values = values(theirs, self.key)?;
         let ratio = |(our, their): (f64, f64)| {
             if self.key.ends_with("_per_s") { our / their } else { their / our }
         };

@@ -10,14 +10,18 @@ use super::{Bench, delta, tokens};
 use crate::peers;
 
 pub fn games(bench: &Bench<'_>, count: u32) -> Result<PathBuf> {
-    let (sh, python, count) = (bench.sh, peers::SGFMILL.python(bench.sh)?, count.to_string());
+    let sh = bench.sh;
+    let python = peers::SGFMILL.python(bench.sh)?;
+    let count = count.to_string();
     bench.workload(&format!("games-{count}"), |folder| {
         Ok(cmd!(sh, "{python} xtask/peers/games.py make {folder} {count}").run()?)
     })
 }
 
 pub fn screen(bench: &Bench<'_>, cells: u32) -> Result<PathBuf> {
-    let (sh, python, cells) = (bench.sh, peers::TORCH.python(bench.sh)?, cells.to_string());
+    let sh = bench.sh;
+    let python = peers::TORCH.python(bench.sh)?;
+    let cells = cells.to_string();
     let make = |folder: &PathBuf| {
         Ok(cmd!(sh, "{python} xtask/peers/gzip_screen.py make {folder}/screen.h5ad {cells}")
             .run()?)
@@ -27,9 +31,11 @@ pub fn screen(bench: &Bench<'_>, cells: u32) -> Result<PathBuf> {
 
 pub fn run(bench: &Bench<'_>) -> Result<Vec<Comparison>> {
     let Bench { sh, tallow, .. } = bench;
-    let (sgfmill, torch) = (peers::SGFMILL.python(sh)?, peers::TORCH.python(sh)?);
-    let (games, screen, attention) =
-        (games(bench, 5000)?, screen(bench, 100_000)?, delta::workload(bench, "30")?);
+    let sgfmill = peers::SGFMILL.python(sh)?;
+    let torch = peers::TORCH.python(sh)?;
+    let games = games(bench, 5000)?;
+    let screen = screen(bench, 100_000)?;
+    let attention = delta::workload(bench, "30")?;
     let out = bench.data.join("written");
     let compare = |name, peer, same: Option<&str>, ours: Cmd<'_>, theirs: Cmd<'_>| {
         sh.remove_path(&out)?;
@@ -69,7 +75,8 @@ pub fn run(bench: &Bench<'_>) -> Result<Vec<Comparison>> {
 
 pub fn cold(bench: &Bench<'_>) -> Result<Vec<Comparison>> {
     let Bench { sh, tallow, .. } = bench;
-    let (python, shards) = (peers::TENSORFLOW.python(sh)?, tokens::workload(bench, "tokens", &[])?);
+    let python = peers::TENSORFLOW.python(sh)?;
+    let shards = tokens::workload(bench, "tokens", &[])?;
     // Its index is made now, so that no timed run finds the shards in memory.
     cmd!(sh, "{tallow} bench tokens {shards}").quiet().ignore_stdout().run()?;
     let [shuffled, sequential, blocks, theirs] = [

@@ -9,7 +9,8 @@ use crate::peers::{self, Server};
 
 pub fn run(bench: &Bench<'_>) -> Result<Vec<Comparison>> {
     let Bench { sh, tallow, .. } = bench;
-    let (python, store) = (peers::MLFLOW.python(sh)?, sh.create_temp_dir()?);
+    let python = peers::MLFLOW.python(sh)?;
+    let store = sh.create_temp_dir()?;
     let server =
         Server::start(cmd!(sh, "{python} xtask/peers/mlflow_server.py").arg(store.path()))?;
     let uri = &server.address;

@@ -73,7 +73,8 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
         data: sh.current_dir().join("target/bench"),
         photos,
     };
-    let (mut comparisons, mut tables) = (Vec::new(), Vec::new());
+    let mut comparisons = Vec::new();
+    let mut tables = Vec::new();
     for (name, benchmark) in chosen {
         eprintln!("== {name}");
         match benchmark {
@@ -94,7 +95,8 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
 impl<'a> Bench<'a> {
     /// A workload's folder. `make` fills it under another name, so a half-made one is never used.
     fn workload(&self, name: &str, make: impl FnOnce(&PathBuf) -> Result<()>) -> Result<PathBuf> {
-        let (folder, unfinished) = (self.data.join(name), self.data.join(format!("{name}.tmp")));
+        let folder = self.data.join(name);
+        let unfinished = self.data.join(format!("{name}.tmp"));
         if !folder.exists() {
             self.sh.remove_path(&unfinished)?;
             make(&self.sh.create_dir(&unfinished)?)?;
@@ -106,10 +108,8 @@ impl<'a> Bench<'a> {
     /// Adds `seconds` and `peak_rss_mb` to a command's figures. The files under `cold` are first
     /// dropped from the page cache.
     fn timed(&self, cold: Option<&Path>, command: Cmd<'_>) -> Cmd<'a> {
-        let (command, cold) = (
-            Command::from(command),
-            cold.into_iter().flat_map(|folder| ["--cold".as_ref(), folder]),
-        );
+        let command = Command::from(command);
+        let cold = cold.into_iter().flat_map(|folder| ["--cold".as_ref(), folder]);
         cmd!(self.sh, "python3 xtask/peers/timed.py {cold...}")
             .arg(command.get_program())
             .args(command.get_args())

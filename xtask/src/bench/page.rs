@@ -39,10 +39,8 @@ fn setting(sh: &Shell) -> Result<String> {
         (peers::MLFLOW, &["mlflow"]),
         (peers::SGFMILL, &["sgfmill"]),
     ] {
-        let (python, script) = (
-            environment.python(sh)?,
-            "import sys, importlib.metadata as m; print(', '.join(f'{p} {m.version(p)}' for p in sys.argv[1:]))",
-        );
+        let python = environment.python(sh)?;
+        let script = "import sys, importlib.metadata as m; print(', '.join(f'{p} {m.version(p)}' for p in sys.argv[1:]))";
         versions.push(cmd!(sh, "{python} -c {script} {packages...}").read()?);
     }
     let exporter = cmd!(sh, "prometheus-node-exporter --version").read()?;
@@ -74,11 +72,9 @@ fn chart(comparisons: &[Comparison]) -> Result<String> {
     for (y, Comparison { name, peer, ratios, .. }) in (28..).step_by(22).zip(comparisons) {
         let (ratio, [low, high]) =
             (median(ratios), [0, ratios.len() - 1].map(|end| x(ratios[end])));
-        let (left, width, colour) = (
-            x(ratio.min(1.0)),
-            (x(ratio) - x(1.0)).abs(),
-            if ratio < 1.0 { "#e69f00" } else { "#56a4e0" },
-        );
+        let left = x(ratio.min(1.0));
+        let width = (x(ratio) - x(1.0)).abs();
+        let colour = if ratio < 1.0 { "#e69f00" } else { "#56a4e0" };
         write!(
             svg,
             "\n<text x=\"8\" y=\"{}\">{name} <tspan fill=\"#666\">· {peer}</tspan></text>",

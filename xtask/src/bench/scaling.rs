@@ -38,7 +38,8 @@ const JOBS: &[(&str, u32, Job)] = &[
     ("An epoch of records", 131_072, |bench @ Bench { sh, tallow, .. }, records| {
         let shards = sh.read_dir(tokens::workload(bench, "tokens", &[])?.join("train"))?;
         let folder = bench.workload(&format!("records-{records}"), |folder| {
-            let (train, links) = (sh.create_dir(folder.join("train"))?, 0..records / 4096);
+            let train = sh.create_dir(folder.join("train"))?;
+            let links = 0..records / 4096;
             Ok(links.zip(shards.iter().cycle()).try_for_each(|(link, shard)| {
                 symlink(shard, train.join(format!("{link}.tfrecord")))
             })?)
@@ -75,8 +76,8 @@ pub fn growth(bench: &Bench<'_>) -> Result<String> {
         "| Job | Size | Time | Peak memory | At ten times the size |\n| --- | --- | --- | --- | --- |\n",
     );
     for &(name, size, job) in JOBS {
-        let (usual, large) =
-            (bench.timed(None, job(bench, size)?), bench.timed(None, job(bench, 10 * size)?));
+        let usual = bench.timed(None, job(bench, size)?);
+        let large = bench.timed(None, job(bench, 10 * size)?);
         let rounds = alternate(&[&usual, &large])?;
         let cost = |side: usize| {
             anyhow::Ok((

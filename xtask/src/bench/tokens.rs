@@ -16,7 +16,8 @@ const WORKLOADS: [(&str, &str, &[&str]); 4] = [
 ];
 
 pub fn workload(bench: &Bench<'_>, name: &str, flags: &[&str]) -> Result<PathBuf> {
-    let (sh, python) = (bench.sh, peers::TENSORFLOW.python(bench.sh)?);
+    let sh = bench.sh;
+    let python = peers::TENSORFLOW.python(bench.sh)?;
     bench.workload(name, |folder| {
         Ok(cmd!(sh, "{python} xtask/peers/tokens.py make {folder} {flags...}").run()?)
     })

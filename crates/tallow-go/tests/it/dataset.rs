@@ -19,7 +19,8 @@ const RECORDS: u64 = 174;
 
 /// Twenty-one shards of unequal length. A record is its number, its shard, and its place there.
 fn numbered(compression: Compression) -> TempDir {
-    let (dir, mut numbers) = (tempfile::tempdir().unwrap(), 0..);
+    let dir = tempfile::tempdir().unwrap();
+    let mut numbers = 0..;
     for shard in 0..21 {
         let records =
             (0..shard * 7 % 18).zip(&mut numbers).map(|(place, number)| vec![number, shard, place]);
@@ -49,7 +50,8 @@ fn epoch(dataset: &GoDataset, split: Split, epoch: u64) -> Vec<u64> {
 
 #[test]
 fn train_is_reshuffled_and_the_same_in_sequence_whatever_the_compression() {
-    let (plain, gzip) = (numbered(Compression::None), numbered(Compression::Gzip));
+    let plain = numbered(Compression::None);
+    let gzip = numbered(Compression::Gzip);
     let in_sequence = open(&plain, |config| config.sequential = true);
     for dataset in [&open(&plain, |_| {}), &in_sequence] {
         let mut order = epoch(dataset, Split::Train, 0);
@@ -71,7 +73,8 @@ fn in_sequence_a_record_stays_within_its_window() {
     let dir = numbered(Compression::Zlib);
     let order =
         |window| epoch(&open(&dir, |config| config.shuffle_buffer = window), Split::Train, 3);
-    let (mut unpermuted, mut permuted) = (order(1), order(25));
+    let mut unpermuted = order(1);
+    let mut permuted = order(25);
     assert_ne!(unpermuted, permuted);
     for windows in [&mut unpermuted, &mut permuted] {
         windows.chunks_mut(25).for_each(<[u64]>::sort_unstable);
@@ -90,7 +93,8 @@ fn val_is_interleaved_and_never_shuffled() {
 #[test]
 fn resumes_on_more_ranks_in_a_moved_copy() {
     for compression in [Compression::None, Compression::Gzip] {
-        let (here, there) = (numbered(compression), numbered(compression));
+        let here = numbered(compression);
+        let there = numbered(compression);
         let run = |dir, world_size, cursor: Option<Cursor>, steps| {
             let rank = |rank| {
                 let dataset =

@@ -59,7 +59,8 @@ fn unpack(folder: &Path) -> BTreeMap<Vec<tallow_go::Action>, Split> {
 #[test]
 fn every_usable_game_comes_back_once_and_the_rest_is_counted() {
     let dir = tempfile::tempdir().unwrap();
-    let (games, out) = (dir.path().join("games"), dir.path().join("out"));
+    let games = dir.path().join("games");
+    let out = dir.path().join("out");
     fs::create_dir_all(games.join("more")).unwrap();
     fs::write(games.join("a.SGF"), sgf(0..500)).unwrap();
     fs::write(games.join("more/again.sgf"), sgf(0..3)).unwrap();
@@ -134,7 +135,8 @@ fn a_pack_killed_between_any_two_moves_is_read_whole() {
 #[test]
 fn a_second_packer_is_refused() {
     let dir = tempfile::tempdir().unwrap();
-    let (file, out) = (dir.path().join("a.sgf"), dir.path().join("out"));
+    let file = dir.path().join("a.sgf");
+    let out = dir.path().join("out");
     fs::write(&file, sgf(0..40)).unwrap();
     let mut second = None;
     pack(&[file], &out, &config(), |_, _| second = Some(pack_games(0..9, &out))).unwrap();
@@ -159,7 +161,8 @@ fn a_lost_shard_and_a_newer_version_are_noticed() {
 
 #[test]
 fn the_first_version_opens_whole() {
-    let (index, mut config) = (tempfile::tempdir().unwrap(), tallow_go::GoConfig::default());
+    let index = tempfile::tempdir().unwrap();
+    let mut config = tallow_go::GoConfig::default();
     (config.batch_size, config.index_dir) = (1, Some(index.path().into()));
     let games = tallow_go::GoDataset::open(
         concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/v1/packed"),

@@ -53,12 +53,15 @@ fn a_shard_is_known_by_its_content_unless_it_is_a_backup() {
 }
 
 #[test]
-fn val_has_other_names() {
+fn val_has_other_names_and_no_such_folder_is_left_out() {
     let folder = tempfile::tempdir().unwrap();
     for (id, name) in (1..).zip(["dev", "valid", "validation", "val"]) {
         let record = example(Values::Int64(vec![0, id.into()]));
         write(&folder.path().join(name).join("a.tfrecord"), Compression::None, &record);
-        assert_eq!(labels(folder.path(), Split::Val, GoConfig::default()).unwrap(), [id]);
+        assert_eq!(
+            labels(folder.path(), Split::Val, GoConfig::default()).unwrap(),
+            Vec::from_iter((1..=id).rev())
+        );
     }
 }
 

@@ -58,7 +58,8 @@ fn every_order_of_five_is_as_likely() {
 fn neither_place_nor_neighbour_tells_where_a_sample_comes_from() {
     let len = 100_003;
     let order = order(len, 7);
-    let (mut by_place, mut by_neighbour) = ([0; 256], [0; 256]);
+    let mut by_place = [0; 256];
+    let mut by_neighbour = [0; 256];
     let part = |x: u64| (x * 16 / len) as usize;
     for (place, pair) in (0..).zip(order.windows(2)) {
         by_place[part(place) * 16 + part(pair[0])] += 1;

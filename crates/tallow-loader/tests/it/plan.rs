@@ -42,7 +42,8 @@ fn random_buckets(rng: &mut Rng) -> Vec<(usize, f64)> {
 fn an_epoch_is_one_order_for_any_ranks_and_buckets() {
     for case in 0..300 {
         let mut rng = Rng::new(&[case]);
-        let (buckets, world_size) = (random_buckets(&mut rng), 1 + rng.below(4));
+        let buckets = random_buckets(&mut rng);
+        let world_size = 1 + rng.below(4);
         let smallest_step = (buckets.iter().map(|b| b.0).min().unwrap() * world_size) as u64;
         let keep = case % 2 == 0;
         let samples = rng.below(90) as u64 + if keep { 1 } else { smallest_step };
@@ -66,7 +67,8 @@ fn resumes_on_other_ranks_without_repeats_or_gaps() {
         let samples = 80 + rng.below(60) as u64;
         let mut random_ranks =
             || epoch_one(&plans(samples, &random_buckets(&mut rng), 1 + rng.below(4), true));
-        let (mut before, after) = (random_ranks(), random_ranks());
+        let mut before = random_ranks();
+        let after = random_ranks();
         let mut rows = take(&mut before, case as usize % 12);
         let saved = serde_json::to_string(&before[0].cursor()).unwrap();
         assert!(before.iter().all(|rank| rank.cursor() == before[0].cursor()));

@@ -106,7 +106,9 @@ fn refuse_if_index_is_lost(path: &Path) -> Result<(), Error> {
     }
     let stem = stem(path);
     let whole = megatron::piece_of(path).map_or(stem.as_str().into(), |(whole, _)| whole);
-    let (tool, index) = if whole.ends_with("_document") || whole.ends_with("_text_sentence") {
+    let is_pythia_s = whole == "document" && whole != stem;
+    let is_megatron_s = whole.ends_with("_document") || whole.ends_with("_text_sentence");
+    let (tool, index) = if is_megatron_s || is_pythia_s {
         ("Megatron", format!("{whole}.idx"))
     } else if litdata::is_named_as_chunk(path) {
         ("litData", litdata::INDEX.into())

@@ -91,8 +91,8 @@ fn files_named_for_validation_or_a_test_are_not_trained_on() {
         folder.write(&format!("test-data/{name}"), u16s(&[id; 4]));
     }
     folder.write("test-data/train_shuffle_idx.npy", u16s(&[6; 4]));
-    folder.write("test-data/x_unshuffled.ds", u16s(&[7; 4]));
-    folder.write("test-data/x_shuffled.ds", u16s(&[8; 4]));
+    folder.write("test-data/web/x_unshuffled.ds", u16s(&[7; 4]));
+    folder.write("test-data/web/x_shuffled.ds", u16s(&[8; 4]));
     let ids = |loader| {
         let mut ids = Vec::from_iter(epoch(&loader).into_iter().flat_map(|row| row.ids));
         ids.dedup();

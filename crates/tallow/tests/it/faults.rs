@@ -61,7 +61,8 @@ fn a_kill_or_a_full_disk_at_any_block_leaves_the_old_data() {
         for is_killed in [true, false] {
             let folder = with_inputs();
             folder.json(old);
-            let (before, mut blocks) = (visible(&folder, "out"), 0);
+            let before = visible(&folder, "out");
+            let mut blocks = 0;
             while let outcome = cut_short(&folder, new, blocks, is_killed)
                 && outcome.status != 0
             {
@@ -103,8 +104,8 @@ fn of_two_writers_at_once_one_result_stands_whole() {
 
 #[test]
 fn an_index_that_cannot_be_finished_changes_no_batch() {
-    let (line, expected) =
-        ("go batches go --split train --json", with_inputs().json("go batches go --split train"));
+    let line = "go batches go --split train --json";
+    let expected = with_inputs().json("go batches go --split train");
     for blocks in 0..4 {
         let folder = with_inputs();
         assert_ne!(cut_short(&folder, line, blocks, true).status, 0);
@@ -116,7 +117,8 @@ fn an_index_that_cannot_be_finished_changes_no_batch() {
 
 #[test]
 fn reports_and_journals_that_are_cut_short_never_pass_for_whole() {
-    let (folder, line) = (Folder::new(), "check metrics --out out");
+    let folder = Folder::new();
+    let line = "check metrics --out out";
     folder.json(line);
     for (blocks, is_killed) in (0..5).flat_map(|blocks| [(blocks, true), (blocks, false)]) {
         assert_ne!(cut_short(&folder, line, blocks, is_killed).status, 0);
