@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use half::f16;
 use ndarray::Array3;
 use rayon::prelude::*;
-use tallow_files::{Bytes, Entry, StoredFile};
+use tallow_files::{Bytes, Entry, Pattern, StoredFile};
 
 use crate::directory::{Cell, Directory, FORMAT};
 use crate::kernel::{Kernel, Subset};
@@ -32,8 +32,8 @@ macro_rules! as_stored {
 ///
 /// The file is memory-mapped, so ranks on one machine share it, and it may be far larger than
 /// memory. Each cell is verified when it is first used. Replacing the file, as
-/// [`DeltaWriter`](crate::DeltaWriter) and `mv` do, is safe while it is open; cutting or
-/// overwriting it in place, as `cp` does, is not.
+/// [`DeltaWriter`](crate::DeltaWriter) and `mv` do, is safe while it is open. Cutting or
+/// overwriting it in place, as `cp` does, makes every later call an error.
 pub struct DeltaCache {
     path: PathBuf,
     file: Bytes,
@@ -53,7 +53,7 @@ impl DeltaCache {
             ));
         }
         let stored = StoredFile::open(path)?;
-        let file = stored.lend(0..stored.size())?;
+        let file = stored.lend(Pattern::Dense)?;
         FORMAT.check_header(path, &file[..file.len().min(256)])?;
         let damaged = |cause: &str| Error::Damaged { path: path.into(), cause: cause.into() };
         let directory = Directory::decode(&file)
@@ -110,7 +110,7 @@ impl DeltaCache {
     /// Verifies these cells now rather than at their first use, on the current rayon pool.
     pub fn verify(&self, cells: &[impl AsRef<str>]) -> Result<(), Error> {
         let cells = self.find(cells)?;
-        as_stored!(self.verify_as(&cells))
+        self.file.while_unchanged(|| as_stored!(self.verify_as(&cells)))?
     }
 
     /// Target minus source for each pair, with rows and columns both restricted to `genes`, in the
@@ -181,7 +181,7 @@ impl DeltaCache {
             return Err(Error::invalid(&self.path, cause));
         }
         let mut array = Array3::zeros(shape);
-        fill(array.as_slice_mut().unwrap_or_default())?;
+        self.file.while_unchanged(|| fill(array.as_slice_mut().unwrap_or_default()))??;
         Ok(array)
     }
 

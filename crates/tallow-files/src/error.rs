@@ -20,6 +20,12 @@ pub enum Error {
          reads; upgrade Tallow"
     )]
     NewerVersion { path: PathBuf, format: &'static str, found: u32, known: u32 },
+    #[error("{path}: another process is writing it")]
+    Busy { path: PathBuf },
+    #[error("{path} is no part of a {kind}, and would be lost; move it, or name another place")]
+    NotOurs { path: PathBuf, kind: &'static str },
+    #[error("{path}: writing there would replace the input {input}; name another place")]
+    OverInput { path: PathBuf, input: PathBuf },
     /// The file is larger than any sound file of its kind.
     #[error("{path}: larger than the limit of {limit_bytes} bytes for this kind of file")]
     TooLarge { path: PathBuf, limit_bytes: u64 },

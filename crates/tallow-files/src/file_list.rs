@@ -5,7 +5,11 @@ use std::path::{Path, PathBuf};
 use crate::Error;
 
 pub(crate) const FILE_LIST: &str = "tallow.files";
-pub(crate) const FIRST_LINE: &str = "tallow files 1";
+pub(crate) const FIRST_LINE: &str = "tallow files 2";
+/// No name begins with a slash, so a list that is cut never ends in this.
+pub(crate) const LAST_LINE: &str = "/end";
+/// This version has no last line.
+const VERSION_1: &str = "tallow files 1";
 
 /// Whether a file is one that Tallow puts beside data, and so no data itself.
 pub fn is_shipped_index(path: &Path) -> bool {
@@ -21,11 +25,19 @@ pub(crate) fn parse(list: &Path, text: &str) -> Result<Vec<PathBuf>, Error> {
         expected: "a list that `tallow list-files` wrote".into(),
         found,
     };
-    let mut lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
-    if lines.next().map(|(_, first)| first.trim()) != Some(FIRST_LINE) {
-        return Err(wrong(format!(
-            "one that does not begin with {FIRST_LINE:?}, as a newer release's may"
-        )));
+    let lines = (1..).zip(text.lines().map(str::trim_end));
+    let mut lines = lines.filter(|(_, line)| !line.is_empty());
+    match lines.next().map(|(_, first)| first.trim_start()) {
+        Some(VERSION_1) => {}
+        Some(FIRST_LINE) if lines.clone().last().is_some_and(|(_, last)| last == LAST_LINE) => {}
+        Some(FIRST_LINE) => {
+            return Err(wrong(format!("one that is cut short, since its last line is not {LAST_LINE:?}")));
+        }
+        _ => {
+            return Err(wrong(format!(
+                "one that does not begin with {FIRST_LINE:?}, as a newer release's may"
+            )));
+        }
     }
     let path_of = |(number, name): (usize, &str)| {
         let escaped = if crate::is_url(list) {
@@ -36,9 +48,10 @@ pub(crate) fn parse(list: &Path, text: &str) -> Result<Vec<PathBuf>, Error> {
         let path = is_within(name).then(|| list.with_file_name(escaped));
         path.ok_or_else(|| wrong(format!("a name on line {number} that is not within its folder")))
     };
-    lines.map(path_of).collect()
+    lines.filter(|(_, line)| *line != LAST_LINE).map(path_of).collect()
 }
 
 pub(crate) fn is_within(name: &str) -> bool {
-    !name.contains(char::is_control) && name.split('/').all(|part| !matches!(part, "" | "." | ".."))
+    let is_one_line = !name.contains(char::is_control) && !name.ends_with(char::is_whitespace);
+    is_one_line && name.split('/').all(|part| !matches!(part, "" | "." | ".."))
 }

@@ -1,8 +1,6 @@
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use crate::{Error, PathContext, identify};
+use crate::{Error, identify};
 
 /// A stored format. Binary files begin with its eight magic bytes and its version
 /// (`u32`, little-endian).
@@ -44,18 +42,7 @@ impl Format {
 
     /// Fails if `path` holds another kind of file, which writing this format there would destroy.
     pub fn check_replaceable(&self, path: &Path) -> Result<(), Error> {
-        let mut head = Vec::new();
-        if path.is_file() {
-            File::open(path)
-                .and_then(|file| file.take(256).read_to_end(&mut head))
-                .at(path, "read")?;
-        }
-        if head.is_empty() || head.starts_with(&self.magic) {
-            return Ok(());
-        }
-        let found = identify(&head).unwrap_or("another kind of file");
-        let expected = format!("nothing, or a {} to replace", self.name);
-        Err(Error::WrongKind { path: path.to_owned(), expected, found: found.into() })
+        crate::check_replaceable(path, self.name, |head| head.starts_with(&self.magic))
     }
 
     /// The version of the file that begins with `head`, unless it is another kind of file or

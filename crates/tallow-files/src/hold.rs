@@ -15,7 +15,7 @@ pub struct Hold(Vec<Arc<Piece>>);
 impl Hold {
     /// Asks for these bytes too, without waiting for them.
     pub fn add(&mut self, file: &StoredFile, bytes: Range<u64>) {
-        match &file.object {
+        match file.object() {
             Some(object) => self.0.extend(object.hold(bytes)),
             None => file.will_read(bytes),
         }
@@ -23,7 +23,7 @@ impl Hold {
 
     /// Bytes that this holds in one piece, if they have arrived.
     pub fn get(&self, file: &StoredFile, bytes: Range<u64>) -> Option<&[u8]> {
-        file.object.as_ref()?.among(&self.0, bytes)
+        file.object()?.among(&self.0, bytes)
     }
 }
 

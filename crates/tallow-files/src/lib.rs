@@ -12,7 +12,7 @@
 //! assert!(!tallow_files::may_pass(&Error::from(ErrorKind::NotFound)));
 //! ```
 
-mod atomic;
+mod bytes;
 mod cache_folder;
 mod copy;
 mod encoding;
@@ -23,11 +23,14 @@ mod hold;
 mod identify;
 mod large_page;
 mod left_out;
+mod local;
 mod lock;
+mod map;
 #[cfg(feature = "numbers")]
 mod npy;
 #[cfg(feature = "numbers")]
 mod numbers;
+mod output;
 mod reads;
 #[cfg_attr(feature = "remote", path = "remote/mod.rs")]
 #[cfg_attr(not(feature = "remote"), path = "no_remote/mod.rs")]
@@ -41,6 +44,7 @@ mod traffic;
 mod upcoming;
 mod url;
 mod walk;
+mod watched_folder;
 mod write_file_list;
 
 pub use copy::look_again;
@@ -52,7 +56,7 @@ pub use traffic::Traffic;
 // For Tallow's own crates. Every reader of training data goes through `list`, `Entry`, `StoredFile`
 // and `FileStream`. With the feature `remote`, they take a URL wherever they take a path.
 #[doc(hidden)]
-pub use atomic::{AtomicFile, write_atomically};
+pub use self::bytes::Bytes;
 #[doc(hidden)]
 pub use cache_folder::cache_folder;
 #[doc(hidden)]
@@ -78,13 +82,17 @@ pub use npy::NpyHeader;
 #[doc(hidden)]
 pub use numbers::{NumberKind, NumberType};
 #[doc(hidden)]
+pub use map::{Coldness, Pattern, physical_memory};
+#[doc(hidden)]
+pub use output::{AtomicFile, FileSet, FolderSite, check_apart, check_replaceable, write_atomically};
+#[doc(hidden)]
 pub use reads::Reads;
 #[doc(hidden)]
-pub use storage::{Bytes, Entry, StoredFile};
+pub use storage::{Entry, StoredFile};
 #[doc(hidden)]
 pub use stream::{FileStream, identify_file};
 #[doc(hidden)]
-pub use temporary::{Temporary, replace_folder};
+pub use temporary::Temporary;
 #[doc(hidden)]
 pub use text::{read_bounded, read_lines, read_text};
 #[doc(hidden)]
@@ -93,5 +101,7 @@ pub use upcoming::Upcoming;
 pub use url::{check_local, check_url, is_url};
 #[doc(hidden)]
 pub use walk::{entries, has_extension, in_any_case, inventory, is_clutter, is_hidden, list, walk};
+#[doc(hidden)]
+pub use watched_folder::WatchedFolder;
 #[doc(hidden)]
 pub use write_file_list::write_file_list;

@@ -126,11 +126,10 @@ mod tests {
             assert_eq!(reads.get(request).unwrap(), expected.as_bytes());
         }
         assert_eq!(reads.get(6).unwrap_err().kind(), io::ErrorKind::UnexpectedEof);
-        assert_eq!(&*a.lend(3..7).unwrap(), b"3456");
-        assert!(a.lend(3..11).is_err());
 
         let long: Vec<_> = (0..3_000_000).map(|at| (at % 251) as u8).collect();
         std::fs::write(a.path(), &long).unwrap();
+        let a = StoredFile::open(a.path()).unwrap();
         assert!(
             *a.read(7..2_999_999).unwrap() == long[7..2_999_999]
                 && *a.read(1..3).unwrap() == [1, 2]

@@ -1,18 +1,19 @@
 //! The one way to training data. With [`list`](crate::list), this is all that a format may ask of
 //! storage: what is at a path, how long it is, and its bytes at an offset or from its start.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io;
-use std::ops::{Deref, Range};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::Arc;
 
-use memmap2::{Mmap, MmapMut, MmapOptions};
-use rustix::process::{Resource, getrlimit};
+use memmap2::MmapMut;
 
+use crate::bytes::{Bytes, Memory};
 use crate::large_page::LARGE_PAGE_BYTES;
+use crate::local::{LocalFile, Stamp};
+use crate::map::{Mapping, Pattern};
 use crate::remote::{self, Object};
 use crate::{Error, PathContext, is_url};
 
@@ -75,14 +76,22 @@ impl Entry {
 }
 
 /// A file that is read at any offset, by any number of threads.
+///
+/// Every read gives the bytes that the file had when it was opened, or fails. A change is told by
+/// the file's size and time of modification.
 #[derive(Debug)]
 pub struct StoredFile {
     path: PathBuf,
     size: u64,
-    /// Set at the first read, to `None` if the file is opened anew for each read.
-    descriptor: OnceLock<Option<Descriptor>>,
-    /// For a URL, this stands in for the descriptor.
-    pub(crate) object: Option<Object>,
+    place: Place,
+}
+
+#[derive(Debug)]
+enum Place {
+    Local(Arc<LocalFile>),
+    /// A local file whose reader verifies all that it reads.
+    SelfChecking(Arc<LocalFile>),
+    Remote(Object),
 }
 
 impl StoredFile {
@@ -93,29 +102,54 @@ impl StoredFile {
         if unopened.is_remote() {
             return Ok(unopened);
         }
-        let file = File::open(path).at(path, "open")?;
-        let size = file.metadata().at(path, "read")?.len();
-        Ok(Self { size, descriptor: Some(Descriptor::new(file)).into(), ..unopened })
+        Ok(Self::local(path, LocalFile::held(path).at(path, "open")?))
     }
 
     /// For one of any number of files. It is opened at its first read. Together these hold at most
-    /// a quarter of the process's file descriptors, and the rest are opened for each read.
+    /// a quarter of the process's file descriptors. The rest are opened for each read, which fails
+    /// if another file has taken the name.
     pub fn among_many(path: &Path) -> Result<Self, Error> {
-        let object = if is_url(path) { Some(remote::open(path)?) } else { None };
-        let size = match &object {
-            Some(object) => object.size(),
-            None => Self::size_at(path)?,
-        };
-        Ok(Self { path: path.into(), size, descriptor: OnceLock::new(), object })
-    }
-
-    fn size_at(path: &Path) -> Result<u64, Error> {
-        let found = match Entry::at(path)? {
-            Entry::File(size) => return Ok(size),
+        if is_url(path) {
+            let object = remote::open(path)?;
+            return Ok(Self { path: path.into(), size: object.size(), place: Place::Remote(object) });
+        }
+        let metadata = fs::metadata(path).at(path, "open")?;
+        let found = match Entry::of(&metadata) {
+            Entry::File(_) => {
+                return Ok(Self::local(path, LocalFile::unopened(path, &metadata).at(path, "open")?));
+            }
             Entry::Folder => "a folder",
             Entry::Stream => "a pipe or a device",
         };
         Err(Error::WrongKind { path: path.into(), expected: "a file".into(), found: found.into() })
+    }
+
+    fn local(path: &Path, file: LocalFile) -> Self {
+        Self { path: path.into(), size: file.stamp.size, place: Place::Local(file.into()) }
+    }
+
+    /// For a reader that holds all that it reads against checksums from when the file was opened. That
+    /// finds any change, so reads are spared the system call that looks for one.
+    pub fn self_checking(self) -> Self {
+        match self.place {
+            Place::Local(file) => Self { place: Place::SelfChecking(file), ..self },
+            _ => self,
+        }
+    }
+
+    pub(crate) fn object(&self) -> Option<&Object> {
+        if let Place::Remote(object) = &self.place { Some(object) } else { None }
+    }
+
+    fn local_file(&self) -> Option<&Arc<LocalFile>> {
+        match &self.place {
+            Place::Local(file) | Place::SelfChecking(file) => Some(file),
+            Place::Remote(_) => None,
+        }
+    }
+
+    pub(crate) fn stamp(&self) -> Option<Stamp> {
+        self.local_file().map(|file| file.stamp)
     }
 
     /// Its path.
@@ -126,7 +160,7 @@ impl StoredFile {
     /// Whether it is in object storage, where a read that was not [asked for](Self::will_read) waits
     /// for the network.
     pub fn is_remote(&self) -> bool {
-        self.object.is_some()
+        self.object().is_some()
     }
 
     /// Its size in bytes when it was opened.
@@ -136,10 +170,16 @@ impl StoredFile {
 
     /// Fills `buffer`. The error is `UnexpectedEof` if the file ends first.
     pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-        match &self.object {
-            Some(object) => object.read_at(offset, buffer),
-            None => self.with_file(|file| file.read_exact_at(buffer, offset)),
+        match &self.place {
+            Place::Local(file) => file.checked(|file| file.read_exact_at(buffer, offset)),
+            Place::SelfChecking(file) => file.unchecked(|file| file.read_exact_at(buffer, offset)),
+            Place::Remote(object) => object.read_at(offset, buffer),
         }
+    }
+
+    /// Fails if the file has changed. This is for one that a library has read by other means.
+    pub fn check_unchanged(&self) -> Result<(), Error> {
+        self.local_file().map_or(Ok(()), |file| file.checked(|_| Ok(()))).at(&self.path, "read")
     }
 
     /// A copy of some bytes. The error is `UnexpectedEof` if the file ends first.
@@ -155,132 +195,64 @@ impl StoredFile {
         #[cfg(target_os = "linux")]
         let _ = buffer.advise(memmap2::Advice::HugePage);
         self.read_at(bytes.start, &mut buffer)?;
-        Ok(Bytes(Memory::Mapped(buffer.make_read_only()?)))
+        Ok(Bytes(Memory::Anonymous(buffer.make_read_only()?)))
     }
 
     /// Asks for bytes that will be read soon, without waiting for them.
     pub fn will_read(&self, bytes: Range<u64>) {
-        if let Some(object) = &self.object {
-            return object.will_read(bytes);
+        if let Some(object) = self.object() {
+            object.will_read(bytes.clone());
         }
         #[cfg(target_os = "linux")]
-        if let Some(length) = std::num::NonZero::new(bytes.end.saturating_sub(bytes.start)) {
+        if let Some(file) = self.local_file()
+            && let Some(length) = std::num::NonZero::new(bytes.end.saturating_sub(bytes.start))
+        {
             use rustix::fs::{Advice, fadvise};
-            let _ = self
-                .with_file(|file| Ok(fadvise(file, bytes.start, Some(length), Advice::WillNeed)?));
+            let advise = |file: &fs::File| Ok(fadvise(file, bytes.start, Some(length), Advice::WillNeed)?);
+            let _ = file.unchecked(advise);
         }
-        #[cfg(not(target_os = "linux"))]
-        let _ = bytes;
     }
 
     /// Fills `buffer` if the system has all its bytes in memory, and can say so.
+    #[cfg(target_os = "linux")]
     pub(crate) fn read_if_cached(&self, offset: u64, buffer: &mut [u8]) -> bool {
-        if self.is_remote() {
-            return false;
-        }
-        #[cfg(target_os = "linux")]
-        {
-            use rustix::io::{ReadWriteFlags, preadv2};
-            let wanted = buffer.len();
-            let buffers = &mut [io::IoSliceMut::new(buffer)];
-            let read =
-                self.with_file(|file| Ok(preadv2(file, buffers, offset, ReadWriteFlags::NOWAIT)?));
-            read.is_ok_and(|read| read == wanted)
-        }
-        #[cfg(not(target_os = "linux"))]
-        self.read_at(offset, buffer).is_ok()
+        use rustix::io::{ReadWriteFlags, preadv2};
+
+        let wanted = buffer.len();
+        let buffers = &mut [io::IoSliceMut::new(buffer)];
+        let read = |file: &fs::File| Ok(preadv2(file, buffers, offset, ReadWriteFlags::NOWAIT)?);
+        let outcome = match &self.place {
+            Place::Local(file) => file.checked(read),
+            Place::SelfChecking(file) => file.unchecked(read),
+            Place::Remote(_) => return false,
+        };
+        outcome.is_ok_and(|read| read == wanted)
     }
 
-    /// Bytes without a copy, from a memory map that all processes share.
+    #[cfg(not(target_os = "linux"))]
+    pub(crate) fn read_if_cached(&self, offset: u64, buffer: &mut [u8]) -> bool {
+        !self.is_remote() && self.read_at(offset, buffer).is_ok()
+    }
+
+    /// All its bytes without a copy, from a memory map that all processes share.
     ///
-    /// Replacing the file is safe meanwhile. Cutting or overwriting it in place is not, so a
-    /// format that promises an error for that must [read](Self::read_at) instead.
-    pub fn lend(&self, bytes: Range<u64>) -> Result<Bytes, Error> {
-        if self.is_remote() {
+    /// Another file may take its name meanwhile. If it is cut or written to, the bytes become zeros or
+    /// the new ones, so a reader must [check](Bytes::check_unchanged) before it hands on what it has read.
+    pub fn lend(&self, pattern: Pattern) -> Result<Bytes, Error> {
+        let Some(file) = self.local_file() else {
             let cause = "this kind of file must be on a local disk; copy it there";
             return Err(io::Error::new(io::ErrorKind::Unsupported, cause)).at(&self.path, "map");
+        };
+        let map = Mapping::new(file, pattern).at(&self.path, "map")?;
+        Ok(Bytes(Memory::Lent(map, self.path.clone())))
+    }
+
+    /// As [`lend`](Self::lend), for a reader that can do with read calls. `None` if the file cannot be
+    /// mapped, or would leave too little of the address space that `ulimit -v` allows.
+    pub fn lend_if_room(&self, pattern: Pattern) -> Option<Bytes> {
+        if !Mapping::has_room_for(self.size) {
+            return None;
         }
-        if bytes.start > bytes.end || bytes.end > self.size {
-            return Err(io::Error::from(io::ErrorKind::UnexpectedEof)).at(&self.path, "map");
-        }
-        let mut options = MmapOptions::new();
-        options.offset(bytes.start).len((bytes.end - bytes.start) as usize);
-        #[allow(unsafe_code, reason = "mapping is what lets ranks share a file")]
-        // SAFETY: Tallow never changes a file in place, and the docs ask the same of users.
-        let map = self.with_file(|file| unsafe { options.map(file) }).at(&self.path, "map")?;
-        // Where the file system has large pages, they spare a page-table walk for each access.
-        #[cfg(target_os = "linux")]
-        let _ = map.advise(memmap2::Advice::HugePage);
-        Ok(Bytes(Memory::Mapped(map)))
-    }
-
-    fn with_file<T>(&self, call: impl FnOnce(&File) -> io::Result<T>) -> io::Result<T> {
-        match self.descriptor.get_or_init(|| Descriptor::if_room(&self.path)) {
-            Some(Descriptor(file)) => call(file),
-            None => call(&File::open(&self.path)?),
-        }
-    }
-}
-
-/// Bytes that a [`StoredFile`] has read or lent.
-#[derive(Debug)]
-pub struct Bytes(Memory);
-
-#[derive(Debug)]
-enum Memory {
-    Owned(Vec<u8>),
-    Mapped(Mmap),
-}
-
-impl Bytes {
-    /// Asks for lent bytes that will be used soon, without waiting for them.
-    pub fn will_read(&self, bytes: Range<usize>) {
-        if let Memory::Mapped(map) = &self.0
-            && bytes.end <= map.len()
-        {
-            let _ = map.advise_range(memmap2::Advice::WillNeed, bytes.start, bytes.len());
-        }
-    }
-}
-
-impl From<Vec<u8>> for Bytes {
-    fn from(bytes: Vec<u8>) -> Self {
-        Self(Memory::Owned(bytes))
-    }
-}
-
-impl Deref for Bytes {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        match &self.0 {
-            Memory::Owned(bytes) => bytes,
-            Memory::Mapped(map) => map,
-        }
-    }
-}
-
-/// How many [`Descriptor`]s the process has.
-static KEPT_OPEN: AtomicU64 = AtomicU64::new(0);
-
-#[derive(Debug)]
-struct Descriptor(File);
-
-impl Descriptor {
-    fn new(file: File) -> Self {
-        KEPT_OPEN.fetch_add(1, Ordering::Relaxed);
-        Self(file)
-    }
-
-    fn if_room(path: &Path) -> Option<Self> {
-        let allowed = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 4;
-        let descriptor = Self::new(File::open(path).ok()?);
-        (KEPT_OPEN.load(Ordering::Relaxed) <= allowed).then_some(descriptor)
-    }
-}
-
-impl Drop for Descriptor {
-    fn drop(&mut self) {
-        KEPT_OPEN.fetch_sub(1, Ordering::Relaxed);
+        self.lend(pattern).ok()
     }
 }

@@ -36,6 +36,7 @@ impl Temporary {
     /// must be the only one to use that path, as under a [`LockFile`](crate::LockFile).
     pub fn folder_at(path: impl Into<PathBuf>) -> Result<Self, Error> {
         let path = path.into();
+        let path = std::path::absolute(&path).at(&path, "create the folder")?;
         let mut live = live();
         remove(&path);
         fs::create_dir(&path).at(&path, "create the folder")?;
@@ -75,17 +76,12 @@ impl Temporary {
         live.remove(&std::mem::take(&mut self.path));
         Ok(())
     }
-
-    /// As [`keep_as`](Self::keep_as), for a folder that [takes the place](replace_folder) of another.
-    pub fn keep_in_place_of(self, destination: &Path) -> io::Result<()> {
-        replace_folder(&self.path, destination)
-    }
 }
 
 /// Moves the folder `new` to `destination`, and removes what was there. If that fails, both stay.
 ///
 /// Where the file system cannot swap two names, a kill may leave neither at `destination`.
-pub fn replace_folder(new: &Path, destination: &Path) -> io::Result<()> {
+pub(crate) fn replace_folder(new: &Path, destination: &Path) -> io::Result<()> {
     use rustix::fs::{CWD, RenameFlags, renameat_with};
     let _live = live();
     if renameat_with(CWD, new, CWD, destination, RenameFlags::EXCHANGE).is_ok() {
@@ -104,6 +100,12 @@ pub fn replace_folder(new: &Path, destination: &Path) -> io::Result<()> {
     moved
 }
 
+/// Keeps [`remove_temporaries`], and so the end of the process on a signal, waiting for `work`.
+pub(crate) fn without_interruption<T>(work: impl FnOnce() -> T) -> T {
+    let _live = live();
+    work()
+}
+
 impl Drop for Temporary {
     fn drop(&mut self) {
         let mut live = live();
@@ -120,7 +122,9 @@ impl Drop for Temporary {
 /// temporary file waits for ever.
 pub fn remove_temporaries() {
     let live = live();
-    live.iter().for_each(|path| remove(path));
+    for path in live.iter() {
+        remove(path);
+    }
     std::mem::forget(live);
 }
 

@@ -5,7 +5,7 @@ use std::io::{self, BufReader, Read};
 use std::path::{Component, Path, PathBuf};
 
 use rawzip::{CompressionMethod, ZipArchive, ZipFileHeaderRecord};
-use tallow_files::{FileStream, StoredFile, has_extension, is_clutter, is_hidden};
+use tallow_files::{FileStream, Pattern, StoredFile, has_extension, is_clutter, is_hidden};
 
 use crate::Error;
 use crate::item::{Item, is_sgf};
@@ -73,8 +73,8 @@ pub(crate) fn unpack<E>(
 ) -> Result<(), E> {
     let mut unpacker = Unpacker { visit, failure: None };
     let outcome = if has_extension(path, &["zip"]) {
-        let bytes = StoredFile::open(path).and_then(|file| file.lend(0..file.size()));
-        bytes.map(|bytes| unpacker.zip(path, &bytes, 1))
+        let bytes = StoredFile::open(path).and_then(|file| file.lend(Pattern::Dense));
+        bytes.and_then(|bytes| bytes.while_unchanged(|| unpacker.zip(path, &bytes, 1)))
     } else {
         let file = FileStream::open(path).map(BufReader::new);
         file.map(|mut file| unpacker.contents(path, path, &mut file, 0))

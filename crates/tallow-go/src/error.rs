@@ -19,10 +19,6 @@ pub enum Error {
     Unpackable { path: PathBuf, game: usize, cause: String },
     #[error("nothing to pack: {files} SGF file(s) found, and {skipped} file(s) or game(s) skipped")]
     NothingToPack { files: usize, skipped: u64 },
-    #[error("{path} is not from an earlier pack, and would be replaced; choose another folder")]
-    NotOurs { path: PathBuf },
-    #[error("{path}: another process is packing into this folder")]
-    Busy { path: PathBuf },
     #[error("token {position}: {cause}")]
     Token { position: usize, cause: String },
     #[error("{path}: cannot unpack it: {cause}")]

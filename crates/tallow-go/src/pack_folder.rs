@@ -1,77 +1,46 @@
-//! Replaces a folder's three splits and its manifest as one change.
+//! The folder that games are packed into. Its three splits and its manifest are replaced as one change.
 //!
-//! A pack is written under `STAGING`. Renaming that to `READY` commits it: from then on readers
-//! take each entry from `READY` while it is there. The entries then move into place one by one, and
-//! a later pack finishes the moves that a crash left undone. The folder itself is never renamed,
-//! so it may be a mount point or hold the user's other files.
+//! Readers take each entry from the [`FileSet`]'s ready folder while it is there, so they see the
+//! new pack from the moment of its commit.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use tallow_files::{LockFile, PathContext, Temporary};
+use tallow_files::{FileSet, PathContext};
 use tallow_tokens::Manifest;
 
 use crate::{Error, Split};
 
-const STAGING: &str = ".tallow-staging";
-const READY: &str = Manifest::READY;
-const LOCK: &str = ".tallow-lock";
-
 pub(crate) struct PackFolder {
     folder: PathBuf,
-    staging: Temporary,
-    _lock: LockFile,
+    set: FileSet,
 }
 
 impl PackFolder {
     pub(crate) fn begin(folder: &Path) -> Result<Self, Error> {
         tallow_files::check_local(folder)?;
-        fs::create_dir_all(folder).at(folder, "create the folder")?;
+        let [train, val, test] = Split::ALL.map(Split::name);
         refuse_foreign_files(folder)?;
-        let lock = LockFile::acquire(&folder.join(LOCK), Duration::ZERO)?;
-        let lock = lock.ok_or_else(|| Error::Busy { path: folder.into() })?;
-        move_into_place(folder)?;
-        let staging = Temporary::folder_at(folder.join(STAGING))?;
+        let set = FileSet::begin(folder, "", &[train, val, test, Manifest::FILE_NAME])?;
         for split in Split::ALL {
-            fs::create_dir(staging.path().join(split.name())).at(folder, "write in")?;
+            fs::create_dir(set.staging().join(split.name())).at(folder, "write in")?;
         }
-        Ok(Self { folder: folder.into(), staging, _lock: lock })
+        Ok(Self { folder: std::path::absolute(folder).at(folder, "write in")?, set })
     }
 
     pub(crate) fn staging(&self) -> &Path {
-        self.staging.path()
+        self.set.staging()
     }
 
     pub(crate) fn commit(self, manifest: &Manifest) -> Result<(), Error> {
         manifest.write(self.staging())?;
         refuse_foreign_files(&self.folder)?;
-        self.staging.keep_as(&self.folder.join(READY)).at(&self.folder, "write in")?;
-        File::open(&self.folder).and_then(|folder| folder.sync_all()).ok();
-        move_into_place(&self.folder)
+        Ok(self.set.commit()?)
     }
 }
 
-fn move_into_place(folder: &Path) -> Result<(), Error> {
-    let ready = folder.join(READY);
-    for entry in Split::ALL.map(Split::name).into_iter().chain([Manifest::FILE_NAME]) {
-        let new = ready.join(entry);
-        let place = folder.join(entry);
-        if new.is_dir() {
-            remove_if_there(&place)?;
-        }
-        if new.exists() {
-            fs::rename(&new, &place).at(&place, "replace")?;
-        }
-    }
-    remove_if_there(&ready)
-}
-
-fn remove_if_there(folder: &Path) -> Result<(), Error> {
-    if folder.exists() {
-        fs::remove_dir_all(folder).at(folder, "remove")?;
-    }
-    Ok(())
+fn not_ours(path: PathBuf) -> Error {
+    tallow_files::Error::NotOurs { path, kind: "pack of games" }.into()
 }
 
 /// Only what the current manifest lists may be replaced.
@@ -79,7 +48,7 @@ fn refuse_foreign_files(folder: &Path) -> Result<(), Error> {
     let path = Manifest::current(folder, Manifest::FILE_NAME);
     let manifest = Manifest::of_folder(folder)?;
     if manifest.is_none() && path.exists() {
-        return Err(Error::NotOurs { path });
+        return Err(not_ours(path));
     }
     for split in Split::ALL {
         let path = Manifest::current(folder, split.name());
@@ -92,7 +61,7 @@ fn refuse_foreign_files(folder: &Path) -> Result<(), Error> {
             let name = entry.file_name().to_string_lossy().into_owned();
             let left_by_macos = name == ".DS_Store" || name.starts_with("._");
             if !left_by_macos && !listed.is_some_and(|shards| shards.contains_key(&name)) {
-                return Err(Error::NotOurs { path: entry.path() });
+                return Err(not_ours(entry.path()));
             }
         }
     }

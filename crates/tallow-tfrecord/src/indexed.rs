@@ -63,7 +63,7 @@ impl IndexedFile {
 
     fn new(shard: Wanted, cache: &IndexCache, max_record_bytes: u64) -> Result<Self, Error> {
         Ok(Self {
-            file: StoredFile::among_many(&shard.path)?,
+            file: StoredFile::among_many(&shard.path)?.self_checking(),
             options: ReadOptions::default().with_max_record_bytes(max_record_bytes),
             index: shard.index.expect("the cache gives every shard an index, or fails"),
             cache: cache.clone(),

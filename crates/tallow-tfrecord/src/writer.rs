@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use flate2::write::{GzEncoder, ZlibEncoder};
 use tallow_files::{AtomicFile, PathContext};
 
-use crate::{Compression, Error, frame};
+use crate::{Compression, Error, frame, is_shard};
 
 /// Writes one record in its frame, for a file that others read while it grows.
 pub fn write_record(mut output: impl Write, data: &[u8]) -> io::Result<()> {
@@ -29,8 +29,10 @@ enum Output {
 }
 
 impl Writer {
-    /// Starts a file. One that is already at `path` stays until this one is finished.
+    /// Starts a file. A TFRecord file that is already at `path` stays until this one is finished. Any
+    /// other kind of file there is an error.
     pub fn create(path: impl AsRef<Path>, compression: Compression) -> Result<Self, Error> {
+        tallow_files::check_replaceable(path.as_ref(), "TFRecord file", |_| is_shard(path.as_ref()))?;
         let file = AtomicFile::create(&path)?;
         let level = flate2::Compression::default();
         let output = match compression {

@@ -8,13 +8,11 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use tallow_files::{Bytes, Hold, PathContext, StoredFile};
+use tallow_files::{Bytes, Hold, PathContext, Pattern, StoredFile};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::Error;
 
-/// A process may have only so many maps, so a small file costs this much of the budget.
-const LEAST_MAP_BYTES: u64 = 1 << 20;
 const EXCERPTS: u64 = 4;
 const EXCERPT_BYTES: u64 = 1024;
 
@@ -28,7 +26,7 @@ impl MapBudget {
     }
 
     fn take(&self, bytes: u64) -> bool {
-        let less = |left: u64| left.checked_sub(bytes.max(LEAST_MAP_BYTES));
+        let less = |left: u64| left.checked_sub(bytes.max(1));
         self.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, less).is_ok()
     }
 }
@@ -40,13 +38,24 @@ pub(crate) struct Blob {
 }
 
 impl Blob {
+    /// For ids or their mask, of which a row takes a few KiB.
     pub(crate) fn new(file: StoredFile, budget: &MapBudget) -> Self {
-        let map = budget.take(file.size()).then(|| file.lend(0..file.size()).ok()).flatten();
+        Self::with_pattern(file, Pattern::Scattered, budget)
+    }
+
+    /// For an index or a table, which is small and is searched.
+    pub(crate) fn index(path: &Path, budget: &MapBudget) -> Result<Self, Error> {
+        Ok(Self::with_pattern(StoredFile::among_many(path)?, Pattern::Dense, budget))
+    }
+
+    fn with_pattern(file: StoredFile, pattern: Pattern, budget: &MapBudget) -> Self {
+        let map = if budget.take(file.size()) { file.lend_if_room(pattern) } else { None };
         Self { file, map }
     }
 
-    pub(crate) fn open(path: &Path, budget: &MapBudget) -> Result<Self, Error> {
-        Ok(Self::new(StoredFile::among_many(path)?, budget))
+    /// Fails if it is mapped and has changed. A read call finds that out by itself.
+    pub(crate) fn check_unchanged(&self) -> Result<(), Error> {
+        Ok(self.map.as_ref().map_or(Ok(()), Bytes::check_unchanged)?)
     }
 
     pub(crate) fn path(&self) -> &Path {

@@ -47,7 +47,7 @@ pub struct TokenConfig {
     /// The share of each source, at its end, that is held out for validation. Default 0.
     pub validation: f64,
     /// The most bytes of files that are mapped into memory. The others take a read call a row.
-    /// Default 4 GiB.
+    /// Default: as many as the machine has of memory.
     #[serde(deserialize_with = "deserialize_size")]
     pub map_bytes: u64,
     /// Where record indexes and the tables of `fit` are kept. Default: the user's cache folder.
@@ -100,7 +100,7 @@ impl Default for TokenConfig {
             pad_id: None,
             vocab_size: None,
             validation: 0.0,
-            map_bytes: 4 << 30,
+            map_bytes: tallow_files::physical_memory(),
             index_dir: None,
             feature: "input_ids".into(),
             max_record_bytes: ReadOptions::default().max_record_bytes,

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use tallow_files::Upcoming;
+use tallow_files::{Hold, Upcoming};
 use tallow_loader::Fingerprint;
 
 use crate::batch::RowTokens;
 use crate::dtype::first_outside;
+use crate::file::FilesRead;
 use crate::{Error, TokenConfig, TokenFile};
 
 #[derive(Debug)]
@@ -96,13 +97,15 @@ impl Corpus {
     }
 
     /// Appends tokens to a row, with their mask if any file has one.
-    pub(crate) fn append(
-        &self,
+    pub(crate) fn append<'a>(
+        &'a self,
         tokens: Range<u64>,
         upcoming: &mut Upcoming<'_>,
         row: &mut RowTokens,
+        files: &mut FilesRead<'a>,
     ) -> Result<(), Error> {
         for (file, tokens) in self.locate(tokens) {
+            files.add(file);
             let before = row.len();
             file.ids().append(tokens.clone(), upcoming, row.end())?;
             if let Some(vocab_size) = self.vocab_size
@@ -168,6 +171,7 @@ impl Corpus {
     fn ids(&self, tokens: Range<u64>) -> Result<Vec<u32>, Error> {
         let mut ids = Vec::new();
         for (file, own) in self.locate(tokens) {
+            file.will_read(own.clone(), &mut Hold::default());
             file.ids().append(own, &mut Upcoming::default(), &mut ids)?;
         }
         Ok(ids)

@@ -84,14 +84,17 @@ impl TokenFile {
             return Err(Error::invalid(self.path(), cause));
         }
         let mut ids = Vec::new();
-        self.ids().append(tokens, &mut Upcoming::default(), &mut ids)?;
-        Ok(ids)
+        self.will_read(tokens.clone(), &mut Hold::default());
+        let outcome = self.ids().append(tokens, &mut Upcoming::default(), &mut ids);
+        self.check_unchanged()?;
+        outcome.map(|()| ids)
     }
 
     /// Reads the whole index, and fails where it contradicts itself or the data.
     pub fn verify_index(&self) -> Result<(), Error> {
         self.for_each_end(0..self.tokens(), |_| {})?;
-        self.0.documents.as_ref().map_or(Ok(()), |documents| documents.verify())
+        self.0.documents.as_ref().map_or(Ok(()), |documents| documents.verify())?;
+        self.check_unchanged()
     }
 
     /// Whether a mask beside its ids keeps some from being labels, be they prompts or padding.
@@ -103,6 +106,15 @@ impl TokenFile {
     /// chat `eos` ends every turn.
     pub fn ignores_eos(&self) -> bool {
         self.has_loss_mask() && self.0.documents.is_some()
+    }
+
+    /// Fails if it or a side file has changed. Call this after reading, before using what was read.
+    pub(crate) fn check_unchanged(&self) -> Result<(), Error> {
+        self.0.ids.check_unchanged()?;
+        if let Some(documents) = &self.0.documents {
+            documents.check_unchanged()?;
+        }
+        self.0.masks.iter().try_for_each(|mask| mask.check_unchanged())
     }
 
     pub(crate) fn ids(&self) -> &dyn Ids {
@@ -174,6 +186,25 @@ impl TokenFile {
             start = end;
         }
         Ok(())
+    }
+}
+
+/// The files that some rows have been read from.
+#[derive(Default)]
+pub(crate) struct FilesRead<'a>(Vec<&'a TokenFile>);
+
+impl<'a> FilesRead<'a> {
+    pub(crate) fn add(&mut self, file: &'a TokenFile) {
+        if !self.0.last().is_some_and(|&last| std::ptr::eq(last, file)) {
+            self.0.push(file);
+        }
+    }
+
+    /// Checks each once.
+    pub(crate) fn check_unchanged(mut self) -> Result<(), Error> {
+        self.0.sort_unstable_by_key(|&file| std::ptr::from_ref(file));
+        self.0.dedup_by_key(|file| std::ptr::from_ref(*file));
+        self.0.into_iter().try_for_each(TokenFile::check_unchanged)
     }
 }
 

@@ -18,7 +18,7 @@ use crate::blob::MapBudget;
 use crate::chats::ChatCutter;
 use crate::corpus::Corpus;
 use crate::table::{Push, Table};
-use crate::{Error, TokenConfig};
+use crate::{Error, TokenConfig, TokenFile};
 
 /// It decides the rows, so it is part of the format.
 const GROUP_PIECES: usize = 1 << 18;
@@ -61,7 +61,9 @@ impl Packing {
         let of_ids = of_ids.numbers([row_tokens, tokens.start, tokens.end]).finish();
         let key = if corpus.has_loss_mask { with_masks(of_ids, corpus)? } else { of_ids };
         let table = Table::find_or_build(corpus.files[0].path(), config, key, budget, |push| {
-            pack(corpus, tokens, row_tokens, push)
+            let outcome = pack(corpus, tokens, row_tokens, push);
+            corpus.files.iter().try_for_each(TokenFile::check_unchanged)?;
+            outcome
         })?;
 
         let mut end = table.len();

@@ -9,6 +9,7 @@ use tallow_loader::{Layout, Row, Source, SourceError};
 use crate::batch::RowTokens;
 use crate::blob::MapBudget;
 use crate::corpus::Corpus;
+use crate::file::FilesRead;
 use crate::fit::Packing;
 use crate::{Error, Pack, TokenConfig};
 
@@ -84,17 +85,19 @@ impl Part {
         }
     }
 
-    pub(crate) fn read(
-        &self,
+    /// Appends a row. Its caller must check the `files` before it uses the row or reports an error.
+    pub(crate) fn read<'a>(
+        &'a self,
         number: u64,
         wants_documents: bool,
         upcoming: &mut Upcoming<'_>,
         row: &mut RowTokens,
+        files: &mut FilesRead<'a>,
     ) -> Result<(), Error> {
         match &self.rows {
             Rows::Cut(tokens) => {
                 let tokens = self.cut(tokens, number..number + 1);
-                self.corpus.append(tokens.clone(), upcoming, row)?;
+                self.corpus.append(tokens.clone(), upcoming, row, files)?;
                 if wants_documents {
                     row.starts = self.corpus.document_starts(tokens.start, row.ids())?;
                 }
@@ -102,7 +105,7 @@ impl Part {
             }
             Rows::Packed(packing) => {
                 for piece in packing.pieces(number)? {
-                    self.append_piece(packing, piece, row)?;
+                    self.append_piece(packing, piece, row, files)?;
                 }
                 Ok(())
             }
@@ -140,11 +143,12 @@ impl Part {
     /// A cached table is matched to its data only by excerpts, so each piece is verified as it is
     /// read: no document begins within it, and it fills a row or ends with its document. The token
     /// after the piece is read too, to see that.
-    fn append_piece(
-        &self,
+    fn append_piece<'a>(
+        &'a self,
         packing: &Packing,
         piece: Range<u64>,
         row: &mut RowTokens,
+        files: &mut FilesRead<'a>,
     ) -> Result<(), Error> {
         let before = row.len();
         let length = (piece.end - piece.start) as usize;
@@ -156,6 +160,7 @@ impl Part {
             piece.start..self.corpus.tokens().min(piece.end + 1),
             &mut Upcoming::default(),
             row,
+            files,
         )?;
         let is_sound = match self.corpus.document_starts(piece.start, &row.ids()[before..])?[..] {
             [] => length as u64 > self.seq_len || piece.end == self.corpus.tokens(),
@@ -192,7 +197,10 @@ impl Source for Part {
 
     fn get(&self, row: &Row) -> Result<Vec<u32>, SourceError> {
         let mut tokens = RowTokens::default();
-        self.read(row.index, false, &mut Upcoming::default(), &mut tokens)?;
+        let mut files = FilesRead::default();
+        let outcome = self.read(row.index, false, &mut Upcoming::default(), &mut tokens, &mut files);
+        files.check_unchanged()?;
+        outcome?;
         Ok(tokens.ids().into())
     }
 

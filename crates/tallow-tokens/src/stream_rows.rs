@@ -3,11 +3,13 @@
 use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Instant;
 
-use tallow_files::{Hold, Upcoming, is_url};
+use tallow_files::{Coldness, Hold, Upcoming, is_url};
 use tallow_loader::{Dataset, Layout, Order, Row, Samples, Source, Step};
 
 use crate::batch::{BatchBuilder, BatchShape};
+use crate::file::FilesRead;
 use crate::padding::Padding;
 use crate::part::Part;
 use crate::{Error, Pack, TokenBatch, TokenConfig, TokenFile};
@@ -20,6 +22,7 @@ pub(crate) struct StreamRows {
     joined: Samples<Vec<u32>>,
     shape: BatchShape,
     is_remote: bool,
+    coldness: Coldness,
 }
 
 #[derive(Debug)]
@@ -62,7 +65,8 @@ impl StreamRows {
             starts.push(starts[before] + part.samples());
         }
         let is_remote = corpora().flat_map(|corpus| &corpus.files).any(|file| is_url(file.path()));
-        Ok(Self { parts: Parts { parts, starts }.into(), joined, shape, is_remote })
+        let parts = Parts { parts, starts }.into();
+        Ok(Self { parts, joined, shape, is_remote, coldness: Coldness::default() })
     }
 
     pub(crate) fn seq_len(&self) -> usize {
@@ -78,6 +82,25 @@ impl StreamRows {
         Ok(part.pieces(own)?.into_iter().flat_map(|piece| part.corpus.locate(piece)).collect())
     }
 
+    fn read<'a>(&'a self, step: &Step, files: &mut FilesRead<'a>) -> Result<TokenBatch, Error> {
+        let mut batch = BatchBuilder::new(self.shape, step)?;
+        let mut lone = Hold::default();
+        let asked_for = self.ask_for_rows(step, &mut lone);
+        let mut rows = Vec::with_capacity(asked_for.len());
+        for (index, run) in &asked_for {
+            let row = self.parts.locate(*index)?;
+            let bytes = row.part.in_memory(row.own, run.as_deref().unwrap_or(&lone));
+            rows.push((row, Upcoming(bytes)));
+        }
+        Upcoming::find_pages(rows.iter().map(|&(_, bytes)| bytes));
+        for (at, &(Located { index, part, own }, _)) in rows.iter().enumerate() {
+            let mut upcoming = rows.get(at + 1).map(|&(_, next)| next).unwrap_or_default();
+            part.read(own, self.shape.has_segments, &mut upcoming, &mut batch.row, files)?;
+            batch.finish_row(part.source, index, upcoming);
+        }
+        Ok(batch.finish())
+    }
+
     /// Starts the reads of a step's rows, and of the runs that later steps need. Gives each row's
     /// index, with the bytes of its run if it is in one. The other rows' bytes go into `lone`.
     fn ask_for_rows(&self, step: &Step, lone: &mut Hold) -> Vec<(u64, Option<Arc<Hold>>)> {
@@ -87,8 +110,9 @@ impl StreamRows {
         }
         let mut rows = Vec::with_capacity(step.batch_size());
         let mut lone_rows = Vec::new();
+        let must_wait = self.is_remote || self.coldness.is_cold();
         for row in step.rows() {
-            if self.is_remote && row.run().is_none() {
+            if must_wait && row.run().is_none() {
                 lone_rows.push(row.index);
             }
             rows.push((row.index, self.parts.ask_for_run(&row)));
@@ -143,22 +167,13 @@ impl Dataset for StreamRows {
     }
 
     fn load(&self, step: &Step) -> Result<TokenBatch, Error> {
-        let mut batch = BatchBuilder::new(self.shape, step)?;
-        let mut lone = Hold::default();
-        let asked_for = self.ask_for_rows(step, &mut lone);
-        let mut rows = Vec::with_capacity(asked_for.len());
-        for (index, run) in &asked_for {
-            let row = self.parts.locate(*index)?;
-            let bytes = row.part.in_memory(row.own, run.as_deref().unwrap_or(&lone));
-            rows.push((row, Upcoming(bytes)));
-        }
-        Upcoming::find_pages(rows.iter().map(|&(_, bytes)| bytes));
-        for (at, &(Located { index, part, own }, _)) in rows.iter().enumerate() {
-            let mut upcoming = rows.get(at + 1).map(|&(_, next)| next).unwrap_or_default();
-            part.read(own, self.shape.has_segments, &mut upcoming, &mut batch.row)?;
-            batch.finish_row(part.source, index, upcoming);
-        }
-        Ok(batch.finish())
+        let start = Instant::now();
+        let mut files = FilesRead::default();
+        let outcome = self.read(step, &mut files);
+        // A file that has changed may well have caused any other error.
+        files.check_unchanged()?;
+        self.coldness.note(start.elapsed());
+        outcome
     }
 
     fn is_remote(&self) -> bool {

@@ -155,7 +155,7 @@ pub(crate) struct StoredTable {
 
 impl StoredTable {
     fn open(path: &Path, key: u64, budget: &MapBudget) -> Result<Self, Error> {
-        let blob = Blob::open(path, budget)?;
+        let blob = Blob::index(path, budget)?;
         FORMAT.check_header(path, &blob.bytes(0..HEADER_BYTES)?)?;
         let blocks = blob.size().saturating_sub(HEADER_BYTES) / BLOCK_BYTES;
         let table = Self { blob, key, len: 0 };

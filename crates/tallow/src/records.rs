@@ -101,11 +101,7 @@ impl Command {
             Self::Index { dir, limit } => index(&dir, &limit, output),
             Self::Convert { file, out, compression, salvage, limit } => {
                 let reader = limit.open(&file, salvage)?;
-                if fs::canonicalize(&out)
-                    .is_ok_and(|out| fs::canonicalize(&file).is_ok_and(|file| file == out))
-                {
-                    return Err(Usage(format!("{}: --out is the input", out.display())).into());
-                }
+                tallow_files::check_apart(&out, &file).map_err(|error| Usage(error.to_string()))?;
                 let by_name = out.extension().is_some_and(|end| end.eq_ignore_ascii_case("gz"));
                 let by_name = if by_name { Compression::Gzip } else { Compression::None };
                 convert(reader, Writer::create(out, compression.unwrap_or(by_name))?, output)

@@ -108,7 +108,7 @@ fn never_replaces_what_it_did_not_write() {
         let out = tempfile::tempdir().unwrap();
         fs::create_dir(out.path().join("train")).unwrap();
         fs::write(out.path().join(name), "{}").unwrap();
-        assert!(matches!(pack_games(0..9, out.path()), Err(Error::NotOurs { .. })));
+        assert!(matches!(pack_games(0..9, out.path()), Err(Error::File(tallow_files::Error::NotOurs { .. }))));
         assert_eq!(fs::read(out.path().join(name)).unwrap(), b"{}");
     }
 }
@@ -140,7 +140,7 @@ fn a_second_packer_is_refused() {
     fs::write(&file, sgf(0..40)).unwrap();
     let mut second = None;
     pack(&[file], &out, &config(), |_, _| second = Some(pack_games(0..9, &out))).unwrap();
-    assert!(matches!(second, Some(Err(Error::Busy { .. }))));
+    assert!(matches!(second, Some(Err(Error::File(tallow_files::Error::Busy { .. })))));
     assert_eq!(unpack(&out).len(), 40);
 }
 

@@ -5,12 +5,20 @@ use std::fs::File;
 use parquet::basic::{ConvertedType, LogicalType, Type};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
 use parquet::data_type::DataType;
+use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor};
 
 use super::columns::{Lists, Rows, Unreadable, Visit, Wanted};
 
-const ROWS_AT_ONCE: usize = 256;
+const MOST_ROWS_AT_ONCE: i64 = 256;
+/// Fewer rows are read at once if they are so long that they would hold more values.
+const VALUES_AT_ONCE: i64 = 1 << 20;
+/// A column of ids may inflate to this many times its stored bytes, which is the most that deflate gives.
+const MOST_INFLATION: i64 = 1100;
+/// Below these, any inflation is harmless.
+const ALWAYS_ALLOWED_BYTES: i64 = 1 << 26;
+const ALWAYS_ALLOWED_VALUES: i64 = 1 << 23;
 
 pub(super) fn read(file: File, wanted: &Wanted<'_>, visit: Visit<'_>) -> Result<(), Unreadable> {
     let reader = SerializedFileReader::new(file)?;
@@ -21,21 +29,26 @@ pub(super) fn read(file: File, wanted: &Wanted<'_>, visit: Visit<'_>) -> Result<
     for group in 0..reader.num_row_groups() {
         let group = reader.get_row_group(group)?;
         let mut id_reader = group.get_column_reader(of_ids)?;
+        let id_chunk = group.metadata().column(of_ids);
+        check_plausible(id_chunk, id_chunk)?;
+        let mean_length = id_chunk.num_values() / group.metadata().num_rows().max(1);
+        let at_once = (VALUES_AT_ONCE / mean_length.max(1)).clamp(1, MOST_ROWS_AT_ONCE) as usize;
         let mut mask_readers = Vec::new();
         for (position, (name, _)) in wanted.masks.iter().enumerate() {
             if let Some(leaf) = leaf_of_list(schema, name) {
+                check_plausible(group.metadata().column(leaf), id_chunk)?;
                 mask_readers.push((position, schema.column(leaf), group.get_column_reader(leaf)?));
             }
         }
         let before_group = rows_read;
         loop {
-            let ids = next_rows(&mut id_reader, &schema.column(of_ids))?;
+            let ids = next_rows(&mut id_reader, &schema.column(of_ids), at_once)?;
             if ids.rows.is_empty() {
                 break;
             }
             let mut masks = Vec::new();
             for (position, column, reader) in &mut mask_readers {
-                masks.push((*position, next_rows(reader, column)?));
+                masks.push((*position, next_rows(reader, column, at_once)?));
             }
             rows_read += ids.rows.len() as i64;
             if !visit(Rows { ids, masks, share_read: rows_read as f64 / rows_in_file as f64 }) {
@@ -49,6 +62,22 @@ pub(super) fn read(file: File, wanted: &Wanted<'_>, visit: Visit<'_>) -> Result<
         }
     }
     Ok(())
+}
+
+/// Refuses a column that would take far more memory than real ids can. A mask compresses without
+/// bound, so it is held against the stored bytes of its `ids`.
+fn check_plausible(column: &ColumnChunkMetaData, ids: &ColumnChunkMetaData) -> Result<(), Unreadable> {
+    let most = ids.compressed_size().saturating_mul(MOST_INFLATION);
+    let bytes = column.uncompressed_size();
+    let values = column.num_values();
+    if bytes <= most.max(ALWAYS_ALLOWED_BYTES) && values <= most.max(ALWAYS_ALLOWED_VALUES) {
+        return Ok(());
+    }
+    Err(Unreadable(format!(
+        "{} stored bytes would inflate to {values} values in {bytes} bytes, past the limit of \
+         {MOST_INFLATION} times as many",
+        column.compressed_size()
+    )))
 }
 
 fn leaf_of_ids(schema: &SchemaDescriptor, name: &str) -> Result<usize, Unreadable> {
@@ -88,22 +117,22 @@ fn holds_integers(column: &ColumnDescriptor) -> bool {
 }
 
 /// No rows at the end of the group.
-fn next_rows(reader: &mut ColumnReader, column: &ColumnDescriptor) -> Result<Lists, Unreadable> {
+fn next_rows(reader: &mut ColumnReader, column: &ColumnDescriptor, rows: usize) -> Result<Lists, Unreadable> {
     match reader {
         // An unsigned number is stored as the signed one with the same bits.
         ColumnReader::Int32ColumnReader(reader)
             if column.converted_type() == ConvertedType::UINT_32 =>
         {
-            read_lists(reader, column, |value| value.cast_unsigned().into())
+            read_lists(reader, column, rows, |value| value.cast_unsigned().into())
         }
-        ColumnReader::Int32ColumnReader(reader) => read_lists(reader, column, i64::from),
-        ColumnReader::Int64ColumnReader(reader) => read_lists(reader, column, |value| value),
-        ColumnReader::BoolColumnReader(reader) => read_lists(reader, column, i64::from),
+        ColumnReader::Int32ColumnReader(reader) => read_lists(reader, column, rows, i64::from),
+        ColumnReader::Int64ColumnReader(reader) => read_lists(reader, column, rows, |value| value),
+        ColumnReader::BoolColumnReader(reader) => read_lists(reader, column, rows, i64::from),
         ColumnReader::FloatColumnReader(reader) => {
-            read_lists(reader, column, |weight| i64::from(weight != 0.0))
+            read_lists(reader, column, rows, |weight| i64::from(weight != 0.0))
         }
         ColumnReader::DoubleColumnReader(reader) => {
-            read_lists(reader, column, |weight| i64::from(weight != 0.0))
+            read_lists(reader, column, rows, |weight| i64::from(weight != 0.0))
         }
         _ => Err(Unreadable::no_lists_of_integers(column.name())),
     }
@@ -114,6 +143,7 @@ fn next_rows(reader: &mut ColumnReader, column: &ColumnDescriptor) -> Result<Lis
 fn read_lists<T: DataType>(
     reader: &mut ColumnReaderImpl<T>,
     column: &ColumnDescriptor,
+    most_rows: usize,
     to_integer: impl Fn(T::T) -> i64,
 ) -> Result<Lists, Unreadable> {
     let of_value = column.max_def_level();
@@ -122,7 +152,7 @@ fn read_lists<T: DataType>(
     let mut repetitions = Vec::new();
     let mut values = Vec::new();
     reader.read_records(
-        ROWS_AT_ONCE,
+        most_rows,
         Some(&mut definitions),
         Some(&mut repetitions),
         &mut values,

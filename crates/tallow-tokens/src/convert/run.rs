@@ -5,10 +5,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 use derive_setters::Setters;
-use tallow_files::{Entry, FileStream, PathContext};
+use tallow_files::{Entry, FileStream, PathContext, StoredFile};
 
 use super::columns::{Rows, Unreadable, Wanted};
-use super::writer::{Converted, MegatronWriter, Refusal};
+use super::writer::{Converted, Destination, MegatronWriter, Refusal};
 use super::{arrow, inputs, parquet};
 use crate::mask::{self, MaskKind};
 use crate::{Dtype, Error};
@@ -56,10 +56,11 @@ pub fn convert(
     let masks = if config.loss_masks { mask::names_beside(&config.column) } else { Vec::new() };
     let wanted = Wanted { ids: &config.column, masks: &masks };
 
+    let destination = Destination::claim(prefix.as_ref())?;
     // A vocabulary that needs wider ids shows it within the first rows, so little is read twice.
     let mut dtype = Dtype::U16;
     'with_dtype: loop {
-        let mut writer = MegatronWriter::create(prefix.as_ref(), dtype)?;
+        let mut writer = MegatronWriter::create(&destination, dtype)?;
         let mut done = 0;
         for (path, bytes) in &files {
             let mut of_file = |share: f64| progress(done + (share * *bytes as f64) as u64, total);
@@ -70,7 +71,9 @@ pub fn convert(
             done += bytes;
         }
         progress(total, total);
-        return writer.commit();
+        let converted = writer.finish()?;
+        destination.commit()?;
+        return Ok(converted);
     }
 }
 
@@ -103,10 +106,12 @@ fn copy_file(
         progress(rows.share_read.clamp(0.0, 1.0));
         true
     };
+    let stored = StoredFile::open(path)?;
     let file = File::open(path).at(path, "open")?;
     // Both libraries panic on some kinds of damage.
     let outcome = catch_unwind(AssertUnwindSafe(|| read(file, wanted, &mut visit)))
         .unwrap_or_else(|_| Err(Unreadable("the file is damaged".into())));
+    stored.check_unchanged()?;
     match (outcome, refusal) {
         (Ok(()), None) => Ok(None),
         (_, Some(Refusal::Needs(dtype))) => Ok(Some(dtype)),

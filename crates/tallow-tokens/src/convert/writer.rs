@@ -2,15 +2,13 @@
 //!
 //! If some tokens are no labels, `.bin.loss` has a byte for each token, as datatrove's `.loss` does.
 
-use std::fs;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use tallow_files::{AtomicFile, PathContext, has_extension};
+use tallow_files::{AtomicFile, FileSet, PathContext, has_extension};
 
 use crate::formats::megatron;
-use crate::names::with_suffix;
 use crate::{Dtype, Error};
 
 /// What [`convert`](crate::convert) wrote.
@@ -35,6 +33,43 @@ pub(super) enum Refusal {
     Failed(Error),
 }
 
+/// Where the files go, locked against a second writer.
+pub(super) struct Destination {
+    set: FileSet,
+    /// Of the index, the loss mask and the ids.
+    names: [String; 3],
+}
+
+impl Destination {
+    /// Fails if it holds files of another format.
+    pub(super) fn claim(prefix: &Path) -> Result<Self, Error> {
+        if prefix.as_os_str().as_encoded_bytes().ends_with(b"/") || prefix.file_name().is_none() {
+            let cause = "a prefix needs a name after its folder, as in data/web";
+            return Err(Error::invalid(prefix, cause));
+        }
+        let is_whole_name = has_extension(prefix, &["bin", "idx"]);
+        let prefix = if is_whole_name { prefix.with_extension("") } else { prefix.into() };
+        let name = prefix.file_name().unwrap_or_default().to_string_lossy();
+        let names = megatron::converted_names(&name);
+        let set = FileSet::begin(&prefix.with_file_name(""), &name, &names)?;
+
+        let paths = names.each_ref().map(|name| prefix.with_file_name(name));
+        if let Some(taken) = paths.iter().rfind(|path| path.exists())
+            && !megatron::is_index(&paths[0])
+        {
+            let cause =
+                "it is not of Megatron's format, and would be replaced; choose another prefix";
+            return Err(Error::invalid(taken, cause));
+        }
+        Ok(Self { set, names })
+    }
+
+    /// Puts what a [finished](MegatronWriter::finish) writer has written in place.
+    pub(super) fn commit(self) -> Result<(), Error> {
+        Ok(self.set.commit()?)
+    }
+}
+
 pub(super) struct MegatronWriter {
     bin_path: PathBuf,
     index_path: PathBuf,
@@ -48,38 +83,11 @@ pub(super) struct MegatronWriter {
 }
 
 impl MegatronWriter {
-    pub(super) fn create(prefix: &Path, dtype: Dtype) -> Result<Self, Error> {
-        if prefix.as_os_str().as_encoded_bytes().ends_with(b"/") || prefix.file_name().is_none() {
-            return Err(Error::invalid(
-                prefix,
-                "a prefix needs a name after its folder, as in data/web",
-            ));
-        }
-        let is_whole_name = has_extension(prefix, &["bin", "idx"]);
-        let prefix = if is_whole_name { prefix.with_extension("") } else { prefix.into() };
-        let bin_path = with_suffix(&prefix, ".bin");
-        let index_path = with_suffix(&prefix, ".idx");
-        let loss_path = with_suffix(&bin_path, ".loss");
-        tallow_files::check_local(&bin_path)?;
-        if let Some(taken) =
-            [&index_path, &bin_path, &loss_path].into_iter().find(|path| path.exists())
-            && !megatron::is_index(&index_path)
-        {
-            let cause =
-                "it is not of Megatron's format, and would be replaced; choose another prefix";
-            return Err(Error::invalid(taken, cause));
-        }
+    pub(super) fn create(destination: &Destination, dtype: Dtype) -> Result<Self, Error> {
+        let staging = destination.set.staging();
+        let [index_path, loss_path, bin_path] = destination.names.each_ref().map(|name| staging.join(name));
         let bin = AtomicFile::create(&bin_path)?;
-        Ok(Self {
-            bin_path,
-            index_path,
-            loss_path,
-            bin,
-            loss: None,
-            dtype,
-            lengths: Vec::new(),
-            loss_tokens: 0,
-        })
+        Ok(Self { bin_path, index_path, loss_path, bin, loss: None, dtype, lengths: Vec::new(), loss_tokens: 0 })
     }
 
     /// `counts` is 1 for each id that counts as a label, and 0 for the others.
@@ -121,27 +129,12 @@ impl MegatronWriter {
         Ok(())
     }
 
-    /// The ids go first and come last, so a crash leaves an index without ids, which every reader
-    /// refuses. It never leaves ids beside another's index or mask, or with none.
-    pub(super) fn commit(mut self) -> Result<Converted, Error> {
+    pub(super) fn finish(self) -> Result<Converted, Error> {
         let mut index = AtomicFile::create(&self.index_path)?;
         self.write_index(&mut index).at(&self.index_path, "write")?;
-        self.bin.flush().at(&self.bin_path, "write")?;
-        if let Some(loss) = &mut self.loss {
-            loss.flush().at(&self.loss_path, "write")?;
+        for file in [index, self.bin].into_iter().chain(self.loss) {
+            file.commit()?;
         }
-        if let Ok(earlier) = fs::canonicalize(&self.bin_path) {
-            fs::remove_file(earlier).at(&self.bin_path, "replace")?;
-        }
-        index.commit()?;
-        match self.loss {
-            Some(loss) => loss.commit()?,
-            None if self.loss_path.symlink_metadata().is_ok() => {
-                fs::remove_file(&self.loss_path).at(&self.loss_path, "remove")?;
-            }
-            None => {}
-        }
-        self.bin.commit()?;
         let tokens = self.lengths.iter().map(|&length| length as u64).sum();
         let documents = self.lengths.len() as u64;
         Ok(Converted { tokens, documents, dtype: self.dtype, loss_tokens: self.loss_tokens })

@@ -28,9 +28,14 @@ pub(crate) fn token_files(path: &Path, config: &TokenConfig) -> Result<Vec<Found
 
     let mut found = indexed::take_chunks(&mut files, &mut others)?;
     found.extend(indexed::take_pieces(&mut files, &mut others));
-    // An index with no data is a lost file, which opening it reports.
-    files
-        .extend(others.extract_if(.., |path| is_index(path)).map(|index| named::data_file(&index)));
+    // An index with no data is of an unfinished `convert`, or else a lost file, which opening it reports.
+    for index in others.extract_if(.., |path| is_index(path)) {
+        let data = named::data_file(&index);
+        if megatron::finish_convert(&data)? {
+            return token_files(path, config);
+        }
+        files.push(data);
+    }
     files.sort();
     files.dedup();
     let repeated = copies::take_copies(&mut files)?;

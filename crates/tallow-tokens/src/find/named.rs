@@ -24,7 +24,13 @@ pub(super) fn token_files(path: &Path, config: &TokenConfig) -> Result<Vec<Found
 }
 
 fn with_its_index(path: &Path) -> Result<Found, Error> {
-    let data = data_file(path);
+    let mut data = data_file(path);
+    if Entry::at(&data).is_err() {
+        let bin = if has_extension(&data, &["bin"]) { data.clone() } else { with_suffix(&data, ".bin") };
+        if megatron::finish_convert(&bin)? {
+            data = bin;
+        }
+    }
     if let Some((whole, _)) = megatron::piece_of(&data) {
         let index = data.with_file_name(whole + ".idx");
         if is_there(&index)? && !is_there(&data.with_extension("idx"))? {

@@ -89,6 +89,10 @@ impl Array {
 }
 
 impl Ids for Array {
+    fn check_unchanged(&self) -> Result<(), Error> {
+        self.blob.check_unchanged()
+    }
+
     fn path(&self) -> &Path {
         self.blob.path()
     }

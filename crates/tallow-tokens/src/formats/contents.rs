@@ -64,6 +64,8 @@ pub(crate) trait Ids: fmt::Debug + Send + Sync {
         upcoming: &mut Upcoming<'_>,
         ids: &mut Vec<u32>,
     ) -> Result<(), Error>;
+    /// Fails if what has been read of it may not be what it held when it was opened.
+    fn check_unchanged(&self) -> Result<(), Error>;
     /// The stored bytes of some tokens, or none where that would take a read.
     fn in_memory<'a>(&'a self, _tokens: Range<u64>, _hold: &'a Hold) -> &'a [u8] {
         &[]
@@ -79,6 +81,8 @@ pub(crate) trait Documents: fmt::Debug + Send + Sync {
     fn fingerprint(&self) -> u64;
     /// The tokens up to the end of a document.
     fn end(&self, document: u64) -> Result<u64, Error>;
+    /// Fails if what has been read of it may not be what it held when it was opened.
+    fn check_unchanged(&self) -> Result<(), Error>;
     /// Reads whatever part of the index [`end`](Self::end) does not.
     fn verify(&self) -> Result<(), Error> {
         Ok(())
@@ -92,6 +96,8 @@ pub(crate) trait Mask: fmt::Debug + Send + Sync {
     fn fingerprint(&self) -> Result<u64, Error>;
     /// `counts` has a byte for each of the tokens. This sets it to 0 for those that are hidden.
     fn hide(&self, tokens: Range<u64>, counts: &mut [u8]) -> Result<(), Error>;
+    /// Fails if what has been read of it may not be what it held when it was opened.
+    fn check_unchanged(&self) -> Result<(), Error>;
     /// Asks for what `hide` will soon read, without waiting.
     fn will_read(&self, _tokens: Range<u64>, _hold: &mut Hold) {}
 }

@@ -91,7 +91,7 @@ struct Index {
 
 impl Index {
     fn open(path: &Path, budget: &MapBudget) -> Result<Self, Error> {
-        let blob = Blob::open(path, budget)?;
+        let blob = Blob::index(path, budget)?;
         if !blob.size().is_multiple_of(8) {
             return Err(blob.invalid("it is cut short within its last entry"));
         }
@@ -104,6 +104,10 @@ impl Index {
 }
 
 impl Documents for Index {
+    fn check_unchanged(&self) -> Result<(), Error> {
+        self.blob.check_unchanged()
+    }
+
     fn path(&self) -> &Path {
         self.blob.path()
     }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Deserialize;
+use tallow_files::StoredFile;
 
 use super::array::Array;
 use super::contents::{Contents, Documents, Format};
@@ -110,7 +111,7 @@ fn dtype_of(settings: &Settings) -> Result<Dtype, String> {
 }
 
 pub(super) fn open(path: &Path, chunk: &Chunk, budget: &MapBudget) -> Result<Contents, Error> {
-    let blob = Blob::open(path, budget)?;
+    let blob = Blob::new(StoredFile::among_many(path)?, budget);
     let items = u32::from_le_bytes(blob.array(0)?);
     if items != chunk.items {
         return Err(blob.invalid(format!("it has {items} items, but {INDEX} says {}", chunk.items)));
@@ -146,6 +147,11 @@ impl Offsets {
 }
 
 impl Documents for Offsets {
+    fn check_unchanged(&self) -> Result<(), Error> {
+        // It is in the file of the ids, which is checked.
+        Ok(())
+    }
+
     fn path(&self) -> &Path {
         self.blob.path()
     }

@@ -104,6 +104,10 @@ fn label(bytes: &[u8]) -> i64 {
 }
 
 impl Mask for MaskFile {
+    fn check_unchanged(&self) -> Result<(), Error> {
+        self.blob.check_unchanged()
+    }
+
     fn is_of_padding(&self) -> bool {
         self.kind == MaskKind::Padding
     }

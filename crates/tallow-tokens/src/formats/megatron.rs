@@ -6,7 +6,7 @@
 
 use std::path::{Path, PathBuf};
 
-use tallow_files::{StoredFile, has_extension};
+use tallow_files::{FileSet, StoredFile, has_extension, is_url};
 
 use super::array::Array;
 use super::contents::{Contents, Documents, Format};
@@ -50,6 +50,19 @@ pub(super) fn open_pieces(
     Ok(Contents::of(index.format, pieces).with_documents(index))
 }
 
+/// The entries of the [`FileSet`](tallow_files::FileSet) that `convert` writes for a prefix's name.
+pub(crate) fn converted_names(name: &str) -> [String; 3] {
+    ["idx", "bin.loss", "bin"].map(|extension| format!("{name}.{extension}"))
+}
+
+/// If a `convert` to this `.bin` was killed after its commit, moves its files into place. Says
+/// whether it was.
+pub(crate) fn finish_convert(bin: &Path) -> Result<bool, Error> {
+    let Some(folder) = bin.parent().filter(|_| !is_url(bin)) else { return Ok(false) };
+    let name = stem(bin);
+    Ok(FileSet::finish_moves(folder, &name, &converted_names(&name))?)
+}
+
 /// For a name like `WHOLE-00003-of-00020.bin`: the stem of the whole, and the piece's number.
 pub(crate) fn piece_of(path: &Path) -> Option<(String, u64)> {
     if !has_extension(path, &["bin"]) {
@@ -80,7 +93,7 @@ struct Index {
 
 impl Index {
     fn open(path: &Path, budget: &MapBudget) -> Result<Self, Error> {
-        let blob = Blob::open(path, budget)?;
+        let blob = Blob::index(path, budget)?;
         check_magic_and_version(&blob)?;
         let dtype = dtype_at(&blob, 17)?;
         let sequences = u64::from_le_bytes(blob.array(18)?);
@@ -121,14 +134,38 @@ impl Index {
         if self.format == Format::Fairseq {
             return Ok(document);
         }
-        let at = MEGATRON_HEADER_BYTES + 12 * self.sequences + 8 * document;
-        match u64::from_le_bytes(self.blob.array(at)?) {
-            sequence if sequence <= self.sequences => Ok(sequence),
-            sequence => Err(self.blob.invalid(format!(
+        let sequence = self.stored_start(document)?;
+        if sequence > self.sequences {
+            return Err(self.blob.invalid(format!(
                 "document {document} begins at sequence {sequence}, but there are {}",
                 self.sequences
-            ))),
+            )));
         }
+        if sequence != document && (1..self.documents).contains(&document) {
+            self.check_between_neighbours(document, sequence)?;
+        }
+        Ok(sequence)
+    }
+
+    fn stored_start(&self, document: u64) -> Result<u64, Error> {
+        let at = MEGATRON_HEADER_BYTES + 12 * self.sequences + 8 * document;
+        self.blob.array(at).map(u64::from_le_bytes)
+    }
+
+    /// The index has no checksum, but its documents begin in order. Most often each is one sequence,
+    /// and then a lone exception is damage too.
+    fn check_between_neighbours(&self, document: u64, sequence: u64) -> Result<(), Error> {
+        let before = self.stored_start(document - 1)?;
+        let after = self.stored_start(document + 1)?;
+        let is_lone_exception =
+            self.documents == self.sequences && before == document - 1 && after == document + 1;
+        if (before..=after).contains(&sequence) && !is_lone_exception {
+            return Ok(());
+        }
+        Err(self.blob.invalid(format!(
+            "it is damaged: document {document} begins at sequence {sequence}, and its neighbours at \
+             {before} and {after}"
+        )))
     }
 
     fn offset(&self, sequence: u64) -> Result<u64, Error> {
@@ -199,6 +236,10 @@ pub(super) fn dtype_at(blob: &Blob, byte: u64) -> Result<Dtype, Error> {
 }
 
 impl Documents for Index {
+    fn check_unchanged(&self) -> Result<(), Error> {
+        self.blob.check_unchanged()
+    }
+
     fn path(&self) -> &Path {
         self.blob.path()
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use tallow_files::{Hold, Upcoming};
+use tallow_files::{Hold, StoredFile, Upcoming};
 use tallow_loader::Fingerprint;
 
 use super::array::no_id;
@@ -27,7 +27,7 @@ impl Pieces {
         let mut starts = vec![0];
         let mut fingerprint = Fingerprint::new();
         for path in paths {
-            let blob = Blob::open(path, budget)?;
+            let blob = Blob::new(StoredFile::among_many(path)?, budget);
             starts.push(starts[blobs.len()] + blob.size());
             fingerprint = fingerprint.number(blob.fingerprint()?);
             blobs.push(blob);
@@ -55,6 +55,10 @@ impl Pieces {
 }
 
 impl Ids for Pieces {
+    fn check_unchanged(&self) -> Result<(), Error> {
+        self.blobs.iter().try_for_each(Blob::check_unchanged)
+    }
+
     fn path(&self) -> &Path {
         self.blobs[0].path()
     }

@@ -6,7 +6,7 @@ use candle_core::{Device, Tensor};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors, View};
 use serde_json::Value;
-use tallow_files::{Bytes, StoredFile};
+use tallow_files::{Bytes, Pattern, StoredFile};
 
 use super::format::{Checksum, Named, VERSION, values_key};
 use crate::Error;
@@ -36,7 +36,7 @@ impl Contents {
         if file.is_remote() {
             return Self::read(path, None);
         }
-        Ok(Self { path: path.into(), bytes: file.lend(0..file.size())? })
+        Ok(Self { path: path.into(), bytes: file.lend(Pattern::Dense)? })
     }
 
     fn verify(&self, expected: Checksum) -> Result<(), Error> {
@@ -49,6 +49,11 @@ impl Contents {
         } else {
             Err(self.damaged("checksum mismatch"))
         }
+    }
+
+    /// Fails if the file is mapped and has changed, so that what was read of it must not be used.
+    pub(crate) fn check_unchanged(&self) -> Result<(), Error> {
+        Ok(self.bytes.check_unchanged()?)
     }
 
     pub(crate) fn path(&self) -> &Path {

@@ -93,6 +93,9 @@ impl Arguments {
     pub fn run(self, output: &mut Output) -> Result<()> {
         let reports = Reports { folder: self.out.clone(), is_json: output.is_json() };
         let config = self.config()?;
+        if let Some(folder) = &reports.folder {
+            Report::check_folder(folder)?;
+        }
         let bar = stderr::progress_bar();
         let report = tallow_check::run(&config, &mut |event| match event {
             Event::Began(unfinished) => reports.write_ahead(unfinished),
@@ -125,11 +128,8 @@ impl Arguments {
     fn baseline(&self) -> Result<Option<Baseline>> {
         let Some(path) = &self.baseline else { return Ok(None) };
         let mut baseline = Baseline::new(Report::read(path)?);
-        let outputs = self.out.iter().flat_map(|out| Report::FILES.map(|name| out.join(name)));
-        if outputs
-            .flat_map(|output| output.canonicalize())
-            .any(|output| path.canonicalize().is_ok_and(|path| path == output))
-        {
+        let mut outputs = self.out.iter().flat_map(|out| Report::FILES.map(|name| out.join(name)));
+        if outputs.any(|output| tallow_files::check_apart(&output, path).is_err()) {
             bail!(Usage(format!(
                 "{}: this run's report would replace its baseline; copy it out of --out first",
                 path.display()

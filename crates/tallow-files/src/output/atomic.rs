@@ -2,6 +2,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
+use super::place::{resolve, sync_folder};
 use crate::{Error, PathContext, Temporary};
 
 /// A file that appears at its path whole, on [`commit`](Self::commit), or not at all.
@@ -20,8 +21,7 @@ impl AtomicFile {
     /// gets replaced.
     pub fn create(path: impl AsRef<Path>) -> Result<Self, Error> {
         let asked = path.as_ref();
-        crate::url::check_local(asked)?;
-        let path = fs::canonicalize(asked).unwrap_or_else(|_| asked.to_owned());
+        let path = resolve(asked)?;
         // Renaming over a device such as /dev/null would replace the device.
         if fs::metadata(&path).is_ok_and(|found| !found.is_file()) {
             return Err(io::Error::other("it is not a plain file")).at(asked, "replace");
@@ -36,8 +36,7 @@ impl AtomicFile {
         let file = file.into_inner().map_err(|error| error.into_error()).at(&path, "write")?;
         file.sync_all().at(&path, "write")?;
         draft.keep_as(&path).at(&path, "replace")?;
-        // Some network file systems cannot sync a folder. The file is whole either way.
-        let _ = File::open(folder_of(&path)).and_then(|folder| folder.sync_all());
+        sync_folder(folder_of(&path));
         Ok(())
     }
 }
@@ -66,5 +65,5 @@ pub fn write_atomically(path: impl AsRef<Path>, bytes: &[u8]) -> Result<(), Erro
 }
 
 fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent().unwrap_or(path)
 }

@@ -1,0 +1,54 @@
+//! Whether a reader's mapped data still come from the disk.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI64};
+use std::time::Duration;
+
+/// A batch that is read in less time has waited for no disk.
+const SHORTEST_WAIT: Duration = Duration::from_micros(100);
+
+/// Asking ahead for each row lets a disk serve them together, but takes longer than reading them
+/// from memory. This says which is due. It changes the speed alone.
+#[derive(Debug)]
+pub struct Coldness {
+    is_cold: AtomicBool,
+    /// What [`disk_reads`] gave last.
+    reads: AtomicI64,
+}
+
+impl Default for Coldness {
+    fn default() -> Self {
+        Self { is_cold: true.into(), reads: disk_reads().into() }
+    }
+}
+
+impl Coldness {
+    /// Whether the last batch has waited for the disk.
+    pub fn is_cold(&self) -> bool {
+        self.is_cold.load(Relaxed)
+    }
+
+    /// Takes the time that reading a batch took.
+    pub fn note(&self, elapsed: Duration) {
+        let is_cold = elapsed >= SHORTEST_WAIT && {
+            let reads = disk_reads();
+            self.reads.swap(reads, Relaxed) != reads
+        };
+        // A store would move the line between the cores' caches at every batch.
+        if is_cold != self.is_cold() {
+            self.is_cold.store(is_cold, Relaxed);
+        }
+    }
+}
+
+/// A number that grows whenever the process reads from storage.
+fn disk_reads() -> i64 {
+    #[allow(unsafe_code, reason = "there is no safe call for it")]
+    // SAFETY: all zeros is a valid `rusage`, and the call writes to nothing else.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
+        usage
+    };
+    usage.ru_majflt + usage.ru_inblock
+}

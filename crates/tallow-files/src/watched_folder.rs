@@ -1,0 +1,46 @@
+//! For a dataset of many files that are opened only when they are needed, such as Zarr's chunks.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::SystemTime;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::local::{Stamp, changed};
+use crate::{Error, PathContext, StoredFile, is_url};
+
+/// Opens a folder's files, and refuses any that was written after this was made.
+#[derive(Debug)]
+pub struct WatchedFolder {
+    absolute: PathBuf,
+    since: SystemTime,
+    /// By the hash of its name, each file as it was first seen. That finds a replacement whose time
+    /// is old, such as a copy that kept its source's.
+    seen: Mutex<HashMap<u64, Stamp>>,
+}
+
+impl WatchedFolder {
+    /// Looks at nothing yet.
+    pub fn new(folder: &Path) -> Result<Self, Error> {
+        let absolute =
+            if is_url(folder) { folder.into() } else { std::path::absolute(folder).at(folder, "open")? };
+        Ok(Self { absolute, since: SystemTime::now(), seen: Mutex::default() })
+    }
+
+    /// As [`StoredFile::among_many`], for the file at `name` below the folder.
+    pub fn open(&self, name: &Path) -> Result<StoredFile, Error> {
+        let path = self.absolute.join(name);
+        let file = StoredFile::among_many(&path)?;
+        // Object storage holds every read to the version that was listed.
+        let Some(stamp) = file.stamp() else { return Ok(file) };
+        // A time in the future comes from another clock, not from a writer.
+        if (self.since..=SystemTime::now()).contains(&stamp.modified_at()) {
+            return Err(changed()).at(&path, "read");
+        }
+        let key = xxh3_64(name.as_os_str().as_encoded_bytes());
+        let mut seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner);
+        stamp.check_same_as(*seen.entry(key).or_insert(stamp)).at(&path, "read")?;
+        Ok(file)
+    }
+}
