@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 const DIGITS: usize = 16;
 
 /// Where the next batch begins. It is the same on every rank, and resumes on any number of ranks
@@ -13,6 +13,8 @@ pub struct Cursor {
     pub(crate) fingerprint: u64,
     /// Of the samples' values, where the dataset has one.
     pub(crate) content: Option<u64>,
+    /// Of the cache that batches take values from, where the dataset has one.
+    pub(crate) cache: Option<u64>,
     /// Whether a loader takes it whatever its fingerprints are. This is not stored.
     pub(crate) ignores_data: bool,
 }
@@ -31,7 +33,7 @@ impl Cursor {
     /// This cursor for data whose values were changed on purpose, such as images at another
     /// resolution. It is still refused where the samples or their order differ.
     pub fn ignoring_content(self) -> Self {
-        Self { content: None, ..self }
+        Self { content: None, cache: None, ..self }
     }
 
     /// This cursor for data whose samples were changed on purpose, such as a folder that has gained
@@ -43,7 +45,8 @@ impl Cursor {
 }
 
 /// The fingerprint is hexadecimal text, since TOML and JavaScript don't hold 64 bits. Version 2
-/// appends the content's to it: a new field would break formats that store no names.
+/// appends the content's to it, and version 3 the cache's to that: a new field would break formats
+/// that store no names.
 #[derive(Serialize, Deserialize)]
 #[serde(rename = "Cursor")]
 struct Stored {
@@ -54,10 +57,13 @@ struct Stored {
 }
 
 impl From<Cursor> for Stored {
-    fn from(Cursor { epoch, place, fingerprint, content, .. }: Cursor) -> Self {
-        let (version, fingerprint) = match content {
-            Some(content) => (VERSION, format!("{fingerprint:016x}{content:016x}")),
-            None => (1, format!("{fingerprint:016x}")),
+    fn from(Cursor { epoch, place, fingerprint, content, cache, .. }: Cursor) -> Self {
+        let (version, fingerprint) = match (content, cache) {
+            (Some(content), Some(cache)) => {
+                (3, format!("{fingerprint:016x}{content:016x}{cache:016x}"))
+            }
+            (Some(content), None) => (2, format!("{fingerprint:016x}{content:016x}")),
+            (None, _) => (1, format!("{fingerprint:016x}")),
         };
         Self { version, epoch, place, fingerprint }
     }
@@ -81,12 +87,13 @@ impl TryFrom<Stored> for Cursor {
                 format!("the cursor's fingerprint {text:?} is not hexadecimal, or is cut short")
             })
         };
-        if version < VERSION {
-            let fingerprint = parse(Some(&text))?;
-            return Ok(Self { epoch, place, fingerprint, content: None, ignores_data: false });
-        }
-        let fingerprint = parse(text.get(..DIGITS))?;
-        let content = parse(text.get(DIGITS..).filter(|digits| digits.len() == DIGITS))?;
-        Ok(Self { epoch, place, fingerprint, content: Some(content), ignores_data: false })
+        let last = |start| parse(text.get(start..).filter(|digits| digits.len() == DIGITS));
+        let fingerprint = parse(if version < 2 { Some(&text) } else { text.get(..DIGITS) })?;
+        let (content, cache) = match version {
+            ..2 => (None, None),
+            2 => (Some(last(DIGITS)?), None),
+            _ => (Some(parse(text.get(DIGITS..2 * DIGITS))?), Some(last(2 * DIGITS)?)),
+        };
+        Ok(Self { epoch, place, fingerprint, content, cache, ignores_data: false })
     }
 }

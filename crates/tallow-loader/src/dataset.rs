@@ -22,6 +22,13 @@ pub trait Dataset: Send + Sync + 'static {
         None
     }
 
+    /// A hash of a cache that batches take further values from, such as attention. It is held against
+    /// a cursor's as the [content's](Self::content_fingerprint) is, and is stored only beside that.
+    #[doc(hidden)]
+    fn cache_fingerprint(&self) -> Option<u64> {
+        None
+    }
+
     /// The fingerprint that the first release's cursors have for these data, where it differs from
     /// [`fingerprint`](Self::fingerprint). It is asked for only when such a cursor is resumed, so it
     /// may take a pass over the data.

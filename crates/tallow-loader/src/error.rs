@@ -53,6 +53,13 @@ pub enum Error {
          `Cursor::ignoring_content` (--ignore-content)"
     )]
     ChangedContent,
+    /// The cursor was saved on the same samples with another cache.
+    #[error(
+        "the cursor was saved with a cache (`delta`) that had other values for these samples; use \
+         that cache, or if the change is meant, resume with `Cursor::ignoring_content` \
+         (--ignore-content)"
+    )]
+    ChangedCache,
     /// The iterator's workers were started by another process.
     #[error(
         "these batches were started before the process forked, and a fork has none of their \

@@ -28,6 +28,10 @@ impl<D: Dataset, B: Send + 'static> Dataset for Mapped<D, B> {
         self.inner.content_fingerprint()
     }
 
+    fn cache_fingerprint(&self) -> Option<u64> {
+        self.inner.cache_fingerprint()
+    }
+
     fn learnt_ids(&self) -> Option<&'static str> {
         self.inner.learnt_ids()
     }

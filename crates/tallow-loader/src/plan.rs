@@ -29,6 +29,7 @@ pub struct Plan {
     own_fingerprint: u64,
     fingerprint: u64,
     content: Option<u64>,
+    cache: Option<u64>,
 }
 
 impl Plan {
@@ -86,6 +87,7 @@ impl Plan {
             own_fingerprint: fingerprint,
             fingerprint,
             content: None,
+            cache: None,
         };
         if !plan.has_step_at(0) {
             let batch_size = plan.buckets[plan.smallest_bucket()].0;
@@ -99,7 +101,8 @@ impl Plan {
         let plan =
             Self::with_layout(dataset.samples(), &dataset.buckets(), dataset.layout(), config)?;
         let fingerprint = plan.fingerprint_with(dataset.fingerprint());
-        Ok(Self { fingerprint, content: dataset.content_fingerprint(), ..plan })
+        let content = dataset.content_fingerprint();
+        Ok(Self { fingerprint, content, cache: dataset.cache_fingerprint(), ..plan })
     }
 
     fn fingerprint_with(&self, of_data: u64) -> u64 {
@@ -111,8 +114,11 @@ impl Plan {
             let found = cursor.fingerprint;
             return Err(Error::ForeignCursor { found, expected: self.fingerprint });
         }
-        match (cursor.content, self.content) {
-            (Some(saved), Some(now)) if saved != now => Err(Error::ChangedContent),
+        if cursor.content.zip(self.content).is_some_and(|(saved, now)| saved != now) {
+            return Err(Error::ChangedContent);
+        }
+        match (cursor.cache, self.cache) {
+            (Some(saved), Some(now)) if saved != now => Err(Error::ChangedCache),
             _ => Ok(()),
         }
     }
@@ -240,8 +246,15 @@ pub struct Steps {
 impl Steps {
     /// Where the next step begins. After an epoch's last step, that is the start of the next.
     pub fn cursor(&self) -> Cursor {
-        let Plan { fingerprint, content, .. } = self.plan;
-        Cursor { epoch: self.epoch, place: self.place, fingerprint, content, ignores_data: false }
+        let Plan { fingerprint, content, cache, .. } = self.plan;
+        Cursor {
+            epoch: self.epoch,
+            place: self.place,
+            fingerprint,
+            content,
+            cache,
+            ignores_data: false,
+        }
     }
 
     /// Goes on from `cursor`, to the same end, without replaying anything.
