@@ -54,12 +54,18 @@ class Case(harness.Scratch):
 
     def verify(self, expected, *arguments, rtol=0.0):
         """Every cell once, on all of the genes that `expected` has. Gives the batches."""
-        batches = tallow("cells", "batches", *arguments, "--unpaired", "--genes", 10**6, "--batch-size", 128)
+        batches = tallow("cells", "batches", *arguments, "--unpaired", "--batch-size", 128)
         names = [name for batch in batches for name in batch["cell_id"]]
         self.assertEqual(sorted(names), sorted(expected.obs_names))
         found = np.float32([row for batch in batches for row in batch["cell_data"]])
         np.testing.assert_allclose(found, np.float32(dense(expected[names].X)), rtol=rtol)
         return batches
+
+    def refused(self, message, *arguments):
+        command = [harness.DEBUG / "tallow", "cells", *arguments]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        self.assertEqual(done.returncode, 1, done.stderr)
+        self.assertIn(message, done.stderr)
 
     def prepared(self, *arguments):
         tallow("cells", "prepare", *arguments, "--out", self.dir / "store")
@@ -103,7 +109,8 @@ class Formats(Case):
                 with self.subTest(version=version, settings=str(settings)):
                     usual = {"shape": data.shape, "dtype": "f4", "chunks": (32, 50), "overwrite": True}
                     group.create_array("X", **usual | settings)[:] = data.X
-                    self.verify(data, self.dir / f"{version}.zarr")
+                    # Zarr writes no chunk for the 64 empty cells.
+                    self.verify(data, self.dir / f"{version}.zarr", "--empty-chunks")
             self.verify(data, self.dir / f"{version}.zarr", "--memory", 0, "--threads", 1)
 
     def test_blosc_at_any_size_of_chunk_block_and_number(self):
@@ -196,8 +203,22 @@ class Formats(Case):
     def test_a_lost_chunk_of_a_sparse_matrix_is_named(self):
         screen().write_zarr(self.dir / "a.zarr")
         (self.dir / "a.zarr/X/indices/c/0").unlink()
-        command = [harness.DEBUG / "tallow", "cells", "info", self.dir / "a.zarr"]
-        self.assertIn("X/indices: chunk [0] is missing", subprocess.run(command, capture_output=True, text=True).stderr)
+        self.refused("X/indices: chunk [0] is missing", "info", self.dir / "a.zarr")
+
+    def test_any_lost_chunk_of_a_dense_matrix_the_names_or_the_conditions_is_refused(self):
+        data, path = screen(np.asarray), self.dir / "a.zarr"
+        for version in (2, 3):
+            group = zarr.open_group(path, mode="w", zarr_format=version)
+            group.create_array("X", data=data.X, chunks=(100, 90))
+            anndata.io.write_elem(group, "var", data.var)
+            anndata.io.write_elem(group, "obs", data.obs, dataset_kwargs={"chunks": (100,)})
+            self.verify(data, path)
+            for array in ("X", "obs/_index", "var/_index", "obs/condition"):
+                for chunk in [file for file in (path / array).rglob("[0-9]*") if file.is_file()]:
+                    with self.subTest(chunk=str(chunk.relative_to(path))):
+                        chunk.rename(self.dir / "aside")
+                        self.refused("is missing", "batches", path, "--limit", "1")
+                    (self.dir / "aside").rename(chunk)
 
     def test_anndata_opens_a_store_and_what_it_writes_of_one_is_plain(self):
         data = screen()
@@ -237,12 +258,22 @@ class Preprocessing(Case):
             for source in self.each_source(data):
                 self.verify(expected, *source, "--normalize-total", total or "median", *["--log1p"] * log1p, rtol=1e-6)
 
+    def test_scanpy_s_logarithms_are_not_taken_again_with_or_without_its_note(self):
+        for base, keeps_note in itertools.product((None, 2), (True, False)):
+            data = screen()
+            scanpy.pp.normalize_total(data)
+            scanpy.pp.log1p(data, base=base)
+            if not keeps_note:
+                del data.uns["log1p"]
+            data[:, :100].copy().write_h5ad(self.dir / "a.h5ad")
+            self.refused("logarithms already", "batches", self.dir / "a.h5ad", "--log1p", "--limit", "1")
+
     def verify_variable(self, data, logarithms, *flags):
         for count in (None, 1, 150, 10**5):
             found = scanpy.pp.highly_variable_genes(logarithms, n_top_genes=count, inplace=False)
             expected = np.flatnonzero(found.highly_variable).tolist()
             for source in self.each_source(data):
-                arguments = (*source, *flags, "--highly-variable", count or "cutoffs", "--genes", 10**6, "--limit", 1)
+                arguments = (*source, *flags, "--highly-variable", count or "cutoffs", "--limit", 1)
                 [batch] = tallow("cells", "batches", *arguments, "--batch-size", 1)
                 self.assertEqual(batch["input_gene_ids"], expected, (count, source))
 

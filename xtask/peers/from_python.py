@@ -44,7 +44,7 @@ def scenes(args: argparse.Namespace) -> dict[str, float]:
 
 
 def cells(args: argparse.Namespace) -> dict[str, float]:
-    train = tallow.Cells(args.dir / "screen.store", batch_size=96, genes=1000, memory=0).train()
+    train = tallow.Cells(args.dir / "screen.store", batch_size=96, genes=1000, match=[], memory=0).train()
     start = time.perf_counter()
     pairs = 0
     for rows in real_rows(train.epochs(0, None), args.step_ns):

@@ -22,6 +22,7 @@ use crate::{Error, Expression, Labels, Summary};
 pub struct AnnData {
     cells: Arc<Cells>,
     genes: Arc<Alignment>,
+    has_empty_chunks: bool,
 }
 
 struct Cells {
@@ -63,11 +64,17 @@ impl AnnData {
                 files.push(file);
             }
         }
-        warn_of_mixed_logarithms(&files);
         let genes = Alignment::new(&files, &vec!["var"; files.len()])?;
         let cells =
             Cells { path: first.as_ref().into(), files, starts, all_names: OnceLock::new() };
-        Ok(Self { cells: cells.into(), genes: genes.into() })
+        Ok(Self { cells: cells.into(), genes: genes.into(), has_empty_chunks: false })
+    }
+
+    /// The screen with every missing Zarr chunk of a matrix or a column read as its fill value. By
+    /// default a missing chunk is an error where it is more likely lost than empty.
+    #[must_use]
+    pub fn with_empty_chunks(&self, has_empty_chunks: bool) -> Self {
+        Self { has_empty_chunks, ..self.clone() }
     }
 
     /// The file, or the first of those that were given.
@@ -105,6 +112,12 @@ impl AnnData {
     /// `var_names`.
     pub fn gene_names(&self) -> &[String] {
         &self.genes.names
+    }
+
+    /// Each file with the number of its own genes, of which the screen has those that all files share.
+    pub fn genes_of_files(&self) -> impl ExactSizeIterator<Item = (&Path, usize)> {
+        let counts = self.genes.files.iter().map(|genes| genes.count);
+        self.cells.files.iter().map(File::path).zip(counts)
     }
 
     /// The names of the columns of `obs`, without its index.
@@ -150,6 +163,19 @@ impl AnnData {
         Ok(by_row.picked((0..self.cells()).map(|cell| self.row_of(cell))))
     }
 
+    /// As [`labels`](Self::labels), but it is an error if any file lacks the column.
+    pub fn labels_in_every_file(&self, column: &str) -> Result<Labels, Error> {
+        if self.cells.files.len() > 1 {
+            for file in &self.cells.files {
+                let frame = Frame::open(&*file.container, "obs")?;
+                if !frame.has(column) {
+                    return Err(Error::missing(file.path(), "column", column, &frame.columns));
+                }
+            }
+        }
+        self.labels(column)
+    }
+
     /// A column's labels with their numbers of cells, commonest first, in memory that does not grow
     /// with the cells. `None` if there are more than `most` labels.
     pub fn commonest(
@@ -176,7 +202,7 @@ impl AnnData {
             return Ok(self.clone());
         }
         let genes = Alignment::new(&self.cells.files, &frames)?.into();
-        Ok(Self { cells: Arc::clone(&self.cells), genes })
+        Ok(Self { genes, ..self.clone() })
     }
 
     /// `X`, a layer or `raw`, read into memory as sparse rows, on the current rayon pool. A value
@@ -206,13 +232,13 @@ impl AnnData {
     /// Opens a layer, whose genes the screen [must have](Self::with_genes_of). No value is read yet.
     #[doc(hidden)]
     pub fn matrix(&self, layer: Option<&str>) -> Result<Matrix, Error> {
-        Matrix::of_layer(&self.cells.files, &self.genes, layer)
+        self.checked(Matrix::of_layer(&self.cells.files, &self.genes, layer)?)
     }
 
     /// Opens an entry of `obsm`. No value is read yet.
     #[doc(hidden)]
     pub fn embedding(&self, name: &str) -> Result<Matrix, Error> {
-        Matrix::of_embedding(&self.cells.files, name)
+        self.checked(Matrix::of_embedding(&self.cells.files, name)?)
     }
 
     /// The name of the layer that is read when `layer` is asked for.
@@ -258,7 +284,11 @@ impl AnnData {
         for file in &self.cells.files {
             let frame = Frame::open(&*file.container, "obs")?;
             if frame.has(name) {
-                parts.push(OfFile::Present(frame.column_of(name, file.cells())?.into()));
+                let column = frame.column_of(name, file.cells())?;
+                if !self.has_empty_chunks {
+                    column.check_chunks()?;
+                }
+                parts.push(OfFile::Present(column.into()));
             } else {
                 parts.push(OfFile::Absent(file.cells()));
             }
@@ -275,6 +305,13 @@ impl AnnData {
             }
         }
         Ok(Joined(parts))
+    }
+
+    fn checked(&self, matrix: Matrix) -> Result<Matrix, Error> {
+        if !self.has_empty_chunks {
+            matrix.check_chunks()?;
+        }
+        Ok(matrix)
     }
 
     /// Fails if the files would give different layers, as a store of one layer beside a plain file does.
@@ -310,17 +347,6 @@ impl AnnData {
             names.retain(|name| own.contains(name));
         }
         Ok(names)
-    }
-}
-
-fn warn_of_mixed_logarithms(files: &[File]) {
-    let base = files[0].logarithm_base();
-    if let Some(other) = files[1..].iter().find(|file| file.logarithm_base() != base) {
-        log::warn!(
-            "{}: its uns/log1p differs from that of {}, so their X may not be on one scale",
-            other.path().display(),
-            files[0].path().display()
-        );
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::ops::{ControlFlow, Range};
 
-use crate::Error;
 use crate::container::{Array, Container};
+use crate::{Error, lost_chunks};
 
 pub(crate) struct Column {
     pub(crate) values: Values,
@@ -24,6 +24,11 @@ impl Column {
 
     pub(crate) fn array(&self) -> &Array {
         self.values.array()
+    }
+
+    /// Fails if a chunk is missing that cannot have been all fill.
+    pub(crate) fn check_chunks(&self) -> Result<(), Error> {
+        lost_chunks::check_column(self.array(), self.categories.as_ref().map(Vec::len))
     }
 
     /// The array, if that is all there is to the column, and it holds numbers or booleans.
@@ -98,8 +103,10 @@ impl Values {
         Ok(Self::Nullable(values, mask))
     }
 
-    pub(crate) fn all_texts(&self) -> Result<Vec<Option<String>>, Error> {
+    /// All values, as the categories of a column.
+    pub(crate) fn as_categories(&self) -> Result<Vec<Option<String>>, Error> {
         self.array().check_length()?;
+        lost_chunks::check_categories(self.array())?;
         let mut texts = Vec::new();
         for rows in self.array().windows() {
             texts.extend(self.texts(rows)?);

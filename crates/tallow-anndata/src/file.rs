@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use crate::Error;
-use crate::container::{self, Container, Element, Zarr};
+use crate::container::{self, Attributes, Container, Element, Zarr};
+use crate::error::listed;
 use crate::frame::Frame;
 use crate::names::Names;
 use crate::store::{Store, is_store};
@@ -24,6 +25,7 @@ impl File {
             return Self::open_store(path);
         }
         let container = container::open(path)?;
+        refuse_mudata(&*container)?;
         let names = Frame::open(&*container, "obs")?.names()?;
         Ok(Self { container, names, store: None })
     }
@@ -57,6 +59,7 @@ impl File {
             return Ok(vec![store.layer.clone()]);
         }
         let mut layers = self.container.members_if_any("layers")?;
+        layers.retain(|layer| self.has_matrix(&format!("layers/{layer}")));
         if self.raw().is_some() {
             layers.push("raw".into());
         }
@@ -85,10 +88,10 @@ impl File {
                 return Ok(("X".into(), "var"));
             }
         } else if usual == "X" {
-            if self.container.has("X") {
+            if self.has_matrix("X") {
                 return Ok(("X".into(), "var"));
             }
-        } else if self.container.has(&in_layers) {
+        } else if self.has_matrix(&in_layers) {
             return Ok((in_layers, "var"));
         } else if usual == "raw"
             && let Some([matrix, genes]) = self.raw()
@@ -117,8 +120,27 @@ impl File {
 
     /// The names of the matrix and the genes of `raw`, if the file has it.
     fn raw(&self) -> Option<[&'static str; 2]> {
-        RAW.into_iter().find(|[matrix, _]| self.container.has(matrix))
+        RAW.into_iter().find(|[matrix, _]| self.has_matrix(matrix))
     }
+
+    /// anndata may write a matrix that is `None` as an element of the encoding `null`.
+    fn has_matrix(&self, name: &str) -> bool {
+        let is_null = |all: Attributes| all.get("encoding-type").is_some_and(|kind| kind == "null");
+        self.container.has(name) && !self.container.attributes(name).is_ok_and(is_null)
+    }
+}
+
+/// MuData has an `obs` and a `var` of its own, but its matrices are in one AnnData for each modality.
+fn refuse_mudata(container: &dyn Container) -> Result<(), Error> {
+    if !container.is_group("mod") || container.has("X") {
+        return Ok(());
+    }
+    let cause = format!(
+        "it is MuData, with the modalities {}; write the one to train on as AnnData, with the \
+         columns of `obs` that it needs: `mdata[name].write_h5ad(…)`",
+        listed(&container.members("mod")?)
+    );
+    Err(Error::invalid(container.path(), cause))
 }
 
 /// `X` for no layer, and `raw` for each of its spellings.

@@ -4,11 +4,11 @@ use std::ops::ControlFlow;
 
 use serde_json::Value;
 
-use crate::Error;
 use crate::column::{Column, Values};
 use crate::container::Container;
 use crate::error::listed;
 use crate::names::Names;
+use crate::{Error, lost_chunks};
 
 pub(crate) struct Frame<'a> {
     file: &'a dyn Container,
@@ -55,6 +55,10 @@ impl<'a> Frame<'a> {
         if u32::try_from(column.len()).is_err() {
             return Err(column.array().invalid("it is past the limit of 2³² cells or genes"));
         }
+        match column.categories {
+            Some(_) => column.check_chunks()?,
+            None => lost_chunks::check_index(column.array())?,
+        }
         let mut names = Names::default();
         column.for_each(|name| {
             names.push(name.unwrap_or_default());
@@ -99,7 +103,7 @@ impl<'a> Frame<'a> {
         if !self.file.has(&categories_at) {
             return Ok(Column { values, categories: None });
         }
-        let categories = Values::open(self.file, &categories_at)?.all_texts()?;
+        let categories = Values::open(self.file, &categories_at)?.as_categories()?;
         Ok(Column { values, categories: Some(categories) })
     }
 

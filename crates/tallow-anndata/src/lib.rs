@@ -30,6 +30,7 @@ mod find;
 mod frame;
 mod joined;
 mod labels;
+mod lost_chunks;
 mod matrix;
 mod names;
 mod store;

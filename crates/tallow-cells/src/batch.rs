@@ -2,7 +2,7 @@ use ndarray::{Array1, Array2, Array3};
 
 use crate::Annotations;
 
-/// One rank's B pairs for one step, on one subset of G genes.
+/// One rank's B pairs for one step, on G genes.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct GrnBatch {
@@ -12,7 +12,7 @@ pub struct GrnBatch {
     pub tgt_cell_data: Array2<f32>,
     /// Each target's [condition](crate::Conditions::ids): (B, P).
     pub condition_id: Array2<u32>,
-    /// Mean, standard deviation, max and min of how each gene's attention to the subset changed
+    /// Mean, standard deviation, max and min of how each gene's attention to the batch's genes changed
     /// from source to target: (B, G, 4). `None` without a cache.
     pub z_stats: Option<Array3<f32>>,
     /// The genes' columns in the file: (G).
@@ -35,7 +35,7 @@ pub struct GrnBatch {
     pub real_rows: usize,
 }
 
-/// One rank's B unpaired cells for one step, on one subset of G genes.
+/// One rank's B unpaired cells for one step, on G genes.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct CellBatch {

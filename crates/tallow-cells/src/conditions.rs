@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use tallow_anndata::internal::listed;
 
-use crate::grammar::Grammar;
+use crate::grammar::{Grammar, looks_like_control};
 use crate::{AnnData, Error, GrnConfig, Labels};
 
 /// The table behind `condition_id`: every part of any label, and the control, sorted.
@@ -114,7 +114,7 @@ impl Conditions {
     }
 }
 
-/// The conditions of a screen's labels. It is an error if none of them is the control.
+/// The conditions of a screen's labels. It is an error unless it is plain which is the control.
 pub(crate) fn conditions_of(
     labels: &Labels,
     data: &AnnData,
@@ -128,20 +128,38 @@ pub(crate) fn conditions_of(
         let name = control.unwrap_or("control");
         return Err(Error::missing(data.path(), "control label", name, &there));
     };
-    warn_of_a_gene_taken_for_the_control(&names, &conditions, data);
+    refuse_a_gene_as_the_control(&names, &conditions.grammar, data, config)?;
     Ok(conditions)
 }
 
-/// `CTRL` is a human gene, and `Ctrl` a mouse's.
-fn warn_of_a_gene_taken_for_the_control(labels: &[&str], conditions: &Conditions, data: &AnnData) {
-    let controls: BTreeSet<_> =
-        labels.iter().copied().filter(|label| conditions.is_control(label)).collect();
-    let may_be_gene = |label: &&str| label.contains("CTRL") || label.contains("Ctrl");
-    if controls.iter().any(may_be_gene) && !controls.iter().all(may_be_gene) {
-        log::warn!(
-            "{}: {} are all taken as the control; if one is a gene, name the other in `control`",
-            data.path().display(),
-            listed(&Vec::from_iter(controls))
-        );
+/// `CTRL` is a human gene, and `Ctrl` a mouse's. Either is the control by default, but not where
+/// another label may be the real one.
+fn refuse_a_gene_as_the_control(
+    labels: &[&str],
+    grammar: &Grammar,
+    data: &AnnData,
+    config: &GrnConfig,
+) -> Result<(), Error> {
+    if grammar.has_named_control() {
+        return Ok(());
     }
+    let mut parts = labels.iter().flat_map(|label| grammar.split(label));
+    let Some(gene) = parts.find(|part| ["CTRL", "Ctrl"].contains(part)) else { return Ok(()) };
+    let mut rivals = Vec::new();
+    for &label in labels {
+        let parts = grammar.split(label);
+        if !parts.is_empty() && parts.iter().all(|&part| part != gene && looks_like_control(part)) {
+            rivals.push(label);
+        }
+    }
+    if rivals.is_empty() {
+        return Ok(());
+    }
+    let cause = format!(
+        "obs/{}: {gene:?} may be the control or the gene of that name, and {} may be the control \
+         too; set `control` to the label of the unperturbed cells",
+        config.condition,
+        listed(&rivals)
+    );
+    Err(Error::invalid(data.path(), cause))
 }

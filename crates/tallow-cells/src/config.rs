@@ -31,14 +31,12 @@ pub struct GrnConfig {
     /// What stands between the parts of a label. Default `+`; if empty, labels are not split.
     #[setters(into)]
     pub separator: String,
-    /// A column such as the cell line, in which a source must agree with its target. In a config
-    /// file it is `match`. Default: none, so all controls are one pool.
-    #[serde(rename = "match", deserialize_with = "one_column")]
-    #[setters(into)]
-    pub match_column: Option<String>,
-    /// More such columns, all of which must agree. Default: none.
+    /// The columns of `obs` in which a source must agree with its target. With an empty list, all
+    /// controls are one pool. In a config file it is `match`, and may be one name. Default: the
+    /// columns that are named as the cell line, the cell type or the donor.
+    #[serde(rename = "match", alias = "match_columns", deserialize_with = "one_or_more_columns")]
     #[setters(skip)]
-    pub match_columns: Vec<String>,
+    pub match_columns: Option<Vec<String>>,
     /// Columns of `obs` to carry in a batch's [`Annotations`](crate::Annotations). Default: none.
     #[setters(skip)]
     pub obs: Vec<String>,
@@ -49,6 +47,9 @@ pub struct GrnConfig {
     pub normalize_total: Option<Total>,
     /// Whether values then become ln(1 + x). Default false.
     pub log1p: bool,
+    /// Whether the stored values are logarithms, which are neither scaled nor logged again, nor
+    /// joined with counts. Default: each file's values and its `uns/log1p` decide.
+    pub logarithms: Option<bool>,
     /// Keeps those of the selected genes that scanpy's `highly_variable_genes` would, over all of
     /// the screen's cells. Default: none.
     pub highly_variable: Option<HighlyVariable>,
@@ -62,19 +63,24 @@ pub struct GrnConfig {
     /// call for each cell. Mapped pages are the system's cache, shared by all ranks. Default 4 GiB.
     #[serde(deserialize_with = "deserialize_size")]
     pub map_bytes: u64,
-
+    /// Whether every missing Zarr chunk was left unwritten for being empty. Default false, so one
+    /// that is more likely lost is an error.
+    pub empty_chunks: bool,
+    /// The least share of the genes of the file with the fewest that all files must have. Default 0.5.
+    pub min_shared_genes: f64,
     /// A cache of attention, from which batches get `z_stats`. Default: none.
     #[setters(into)]
     pub delta: Option<PathBuf>,
-    /// Genes in a batch's subset; all, in the file's order, if there are no more. Default 1,000.
-    pub genes: usize,
+    /// How many of the selected genes a batch has. Default: all, in the file's order.
+    #[setters(into)]
+    pub genes: BatchGenes,
     /// Batches of each condition in an epoch, over all ranks. Default 1,000.
     pub batches_per_condition: u64,
     /// The cells to use. Default: all.
     pub select_cells: Option<Selection>,
     /// For columns of `obs`, the labels that a cell must have one of. Default: none.
     pub select_labels: BTreeMap<String, Vec<String>>,
-    /// The genes that subsets are drawn from. Default: all.
+    /// The genes that batches may have. Default: all.
     pub select_genes: Option<Selection>,
     /// The conditions that are kept from training, for validation. Default: none.
     pub hold_out: Option<Selection>,
@@ -87,6 +93,9 @@ pub struct GrnConfig {
     pub hold_out_parts: usize,
     /// The genes of every validation and test batch, among the selected ones. Default: `genes` of them.
     pub evaluation_genes: Option<Selection>,
+    /// Whether a held-out cell's control is drawn by the seed and the epoch, to average a score over
+    /// controls. Default false, so every evaluation has the same pairs.
+    pub redraw_controls: bool,
     /// Decides shares and the evaluation's genes. It is apart from `seed`, so that runs with
     /// different seeds are tested alike. Default 0.
     pub selection_seed: u64,
@@ -97,6 +106,34 @@ pub struct GrnConfig {
 }
 
 embed_loader_config!(GrnConfig);
+
+/// How many of the selected genes a batch has. In a config file it is `"all"` or a number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase", expecting = "expected a number of genes, or \"all\"")]
+#[non_exhaustive]
+pub enum BatchGenes {
+    /// All of them, in the file's order.
+    All,
+    /// So many, drawn afresh for each batch and in random order. If no more are selected, it is all.
+    #[serde(untagged)]
+    Subset(usize),
+}
+
+impl BatchGenes {
+    /// How many genes a batch has where so many are `selected`.
+    pub fn of(self, selected: usize) -> usize {
+        match self {
+            Self::All => selected,
+            Self::Subset(count) => count.min(selected),
+        }
+    }
+}
+
+impl From<usize> for BatchGenes {
+    fn from(count: usize) -> Self {
+        Self::Subset(count)
+    }
+}
 
 /// Gene names to a model's token ids.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -117,19 +154,20 @@ impl Default for GrnConfig {
             condition: "condition".into(),
             control: None,
             separator: "+".into(),
-            match_column: None,
-            match_columns: Vec::new(),
+            match_columns: None,
             obs: Vec::new(),
             obsm: Vec::new(),
             normalize_total: None,
             log1p: false,
+            logarithms: None,
             highly_variable: None,
             mix_conditions: false,
             memory: None,
             map_bytes: 4 << 30,
-
+            empty_chunks: false,
+            min_shared_genes: 0.5,
             delta: None,
-            genes: 1000,
+            genes: BatchGenes::All,
             batches_per_condition: 1000,
             select_cells: None,
             select_labels: BTreeMap::new(),
@@ -139,6 +177,7 @@ impl Default for GrnConfig {
             test: None,
             hold_out_parts: 1,
             evaluation_genes: None,
+            redraw_controls: false,
             selection_seed: 0,
             vocabulary: None,
             unknown_gene_id: None,
@@ -149,7 +188,12 @@ impl Default for GrnConfig {
 impl GrnConfig {
     /// Sets [`match_columns`](Self::match_columns).
     pub fn with_match_columns(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { match_columns: columns.into_iter().map(Into::into).collect(), ..self }
+        Self { match_columns: Some(columns.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Matches on no column, so that all controls are one pool: `match = []`.
+    pub fn with_no_match(self) -> Self {
+        Self { match_columns: Some(Vec::new()), ..self }
     }
 
     /// Sets [`obs`](Self::obs).
@@ -162,15 +206,10 @@ impl GrnConfig {
         Self { obsm: names.into_iter().map(Into::into).collect(), ..self }
     }
 
-    /// All the columns in which a pair must agree.
-    pub fn matched(&self) -> impl Iterator<Item = &str> {
-        self.match_column.iter().chain(&self.match_columns).map(String::as_str)
-    }
-
     pub(crate) fn check(&self) -> Result<(), Error> {
         for (setting, value, most) in [
             ("batch_size", self.batch_size as u64, 1 << 20),
-            ("genes", self.genes as u64, u64::MAX),
+            ("genes", self.genes.of(usize::MAX) as u64, u64::MAX),
             ("batches_per_condition", self.batches_per_condition, u32::MAX.into()),
         ] {
             if !(1..=most).contains(&value) {
@@ -178,6 +217,10 @@ impl GrnConfig {
                     if value == 0 { "at least 1".into() } else { format!("at most {most}") };
                 return Err(Error::setting(setting, format!("must be {bound}, not {value}")));
             }
+        }
+        if !(0.0..=1.0).contains(&self.min_shared_genes) {
+            let problem = format!("must be from 0 to 1, not {}", self.min_shared_genes);
+            return Err(Error::setting("min_shared_genes", problem));
         }
         if self.order == Order::Blocks {
             return Err(Error::setting(
@@ -195,8 +238,17 @@ impl GrnConfig {
     }
 }
 
-fn one_column<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
-    let advise =
-        |error| serde::de::Error::custom(format!("{error}; several columns go in match_columns"));
-    Option::deserialize(deserializer).map_err(advise)
+fn one_or_more_columns<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Vec<String>>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected the name of a column, or a list of names")]
+    enum Columns {
+        One(String),
+        List(Vec<String>),
+    }
+    Ok(Option::deserialize(deserializer)?.map(|columns| match columns {
+        Columns::One(column) => vec![column],
+        Columns::List(columns) => columns,
+    }))
 }

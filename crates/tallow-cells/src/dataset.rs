@@ -25,13 +25,15 @@ impl GrnDataset {
         Ok(Self(Screen::new(&AnnData::open_all(paths)?, None, config)?.into()))
     }
 
-    /// The same screen under other settings. The matrix is shared unless `layer`, `memory` or
-    /// `map_bytes` differs.
+    /// The same screen under other settings. The matrix is shared unless `layer`, `memory`,
+    /// `map_bytes`, `empty_chunks` or `min_shared_genes` differs.
     pub fn with_config(&self, config: GrnConfig) -> Result<Self, Error> {
         let own = &self.0.config;
         let is_same_matrix = config.layer == own.layer
             && config.memory == own.memory
-            && config.map_bytes == own.map_bytes;
+            && config.map_bytes == own.map_bytes
+            && config.empty_chunks == own.empty_chunks
+            && config.min_shared_genes == own.min_shared_genes;
         let layer = if is_same_matrix { Some(Arc::clone(&self.0.layer)) } else { None };
         Ok(Self(Screen::new(self.data(), layer, config)?.into()))
     }
@@ -43,7 +45,7 @@ impl GrnDataset {
         self.split(Split::Train)
     }
 
-    /// Each cell of `hold_out` and `hold_out_within` once, in order, with a control, on a fixed list of genes.
+    /// Each cell of `hold_out` and `hold_out_within` once, in order, with a fixed control, on a fixed list of genes.
     pub fn validation(&self) -> Result<Loader<GrnSplit>, Error> {
         self.split(Split::Val)
     }
@@ -102,6 +104,11 @@ impl GrnDataset {
         &self.0.pools.conditions
     }
 
+    /// The columns in which a pair agrees: the config's, or else those that were chosen for it.
+    pub fn matched_columns(&self) -> &[String] {
+        &self.0.pools.groups.columns
+    }
+
     /// The table behind a carried column's [codes](crate::Annotations::codes), sorted, by number if
     /// all are numbers. It covers the whole file. `None` unless the config's `obs` has the column.
     pub fn carried_labels(&self, column: &str) -> Option<&[String]> {
@@ -124,7 +131,7 @@ impl GrnDataset {
         self.0.pools.census()
     }
 
-    /// The columns of the genes that subsets are drawn from.
+    /// The columns of the genes that batches may have.
     pub fn selected_genes(&self) -> impl ExactSizeIterator<Item = u32> {
         self.0.genes.selected.iter().map(|gene| gene.column)
     }

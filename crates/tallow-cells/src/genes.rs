@@ -9,7 +9,7 @@ use tallow_loader::Rng;
 
 use crate::layer::Layer;
 use crate::preprocess::Transform;
-use crate::{Error, GeneVocabulary, GrnConfig, Selection};
+use crate::{BatchGenes, Error, GeneVocabulary, GrnConfig, Selection};
 
 /// One gene's number in each of three tables.
 #[derive(Clone, Copy, Debug)]
@@ -65,10 +65,11 @@ impl Genes {
             }
         }
 
-        let as_in_training = Selection::Share((config.genes as f64 / names.len() as f64).min(1.0));
+        let in_batch = config.genes.of(names.len());
+        let as_in_training = Selection::Share(in_batch as f64 / names.len().max(1) as f64);
         let fixed = config.evaluation_genes.as_ref().unwrap_or(&as_in_training);
         let fixed = fixed.among(&names, "selected gene", seed, path)?;
-        let fewest = fixed.len().min(config.genes);
+        let fewest = fixed.len().min(in_batch);
         // A standard deviation over a row of attention takes two genes.
         let needed = if cache.is_some() { 2 } else { 1 };
         if fewest < needed {
@@ -79,9 +80,10 @@ impl Genes {
         Ok(Self { selected, for_evaluation })
     }
 
-    /// A random subset of the selected genes, or all of them in order if they are at most `count`.
-    pub(crate) fn draw(&self, count: usize, mut rng: Rng) -> Vec<Gene> {
-        if count >= self.selected.len() {
+    /// A random subset of the selected genes, or all of them in order if no fewer are `wanted`.
+    pub(crate) fn draw(&self, wanted: BatchGenes, mut rng: Rng) -> Vec<Gene> {
+        let count = wanted.of(self.selected.len());
+        if count == self.selected.len() {
             return self.selected.clone();
         }
         let mut places: Vec<_> = (0..self.selected.len() as u32).collect();

@@ -1,6 +1,33 @@
 //! How a label falls into parts, and which of those stand for no perturbation.
 
 const USUAL_CONTROLS: [&str; 2] = ["control", "ctrl"];
+/// What other labels of controls have in them, in lower case and without punctuation.
+const IN_CONTROLS: [&str; 9] = [
+    "control",
+    "ctrl",
+    "nontarget",
+    "notarget",
+    "safetarget",
+    "safeharbor",
+    "scrambl",
+    "unperturbed",
+    "untreated",
+];
+/// These count only as a label's first word, since genes such as `NT5E` and `WT1` begin with them.
+const CONTROL_WORDS: [&str; 12] = [
+    "dmso",
+    "intergenic",
+    "mock",
+    "neg",
+    "negative",
+    "nt",
+    "ntc",
+    "pbs",
+    "sgnt",
+    "vehicle",
+    "wildtype",
+    "wt",
+];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Grammar {
@@ -19,6 +46,16 @@ enum Control {
 
 fn is_usual(text: &str) -> bool {
     USUAL_CONTROLS.iter().any(|usual| text.eq_ignore_ascii_case(usual))
+}
+
+/// Whether screens use such a name for their controls, as they do `non-targeting` and `DMSO_TF`.
+pub(crate) fn looks_like_control(part: &str) -> bool {
+    let lower_case = part.to_lowercase();
+    let words: Vec<_> = lower_case.split(|letter: char| !letter.is_alphanumeric()).collect();
+    let joined = words.concat();
+    IN_CONTROLS.iter().any(|piece| joined.contains(piece))
+        || CONTROL_WORDS.contains(&words[0])
+        || CONTROL_WORDS.contains(&joined.as_str())
 }
 
 impl Grammar {
@@ -49,6 +86,11 @@ impl Grammar {
     fn consists_of(&self, label: &str, name: &str) -> bool {
         let parts = self.split(label);
         !parts.is_empty() && parts.iter().all(|&part| part == name)
+    }
+
+    /// Whether the config has settled which label is the control.
+    pub(crate) fn has_named_control(&self) -> bool {
+        self.control != Control::Usual
     }
 
     pub(crate) fn is_control(&self, part: &str) -> bool {

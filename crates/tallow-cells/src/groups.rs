@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::conditions::conditions_of;
-use crate::{AnnData, Error, GrnConfig, Labels};
+use crate::Labels;
 
 /// Stands for the group of a cell that lacks a label.
 const NONE: u32 = u32::MAX;
@@ -14,18 +13,14 @@ pub(crate) struct Groups {
     /// Each cell's group. It is empty where no column is matched, so that all cells are in group 0.
     of_cells: Vec<u32>,
     pub(crate) count: usize,
+    /// The matched columns.
+    pub(crate) columns: Vec<String>,
 }
 
 impl Groups {
-    pub(crate) fn new<'a>(
-        data: &AnnData,
-        columns: impl Iterator<Item = &'a str>,
-    ) -> Result<Self, Error> {
-        let mut groups = Self { of_cells: Vec::new(), count: 1 };
-        for column in columns {
-            groups = groups.divided_by(&data.labels(column)?);
-        }
-        Ok(groups)
+    /// One group of all cells.
+    pub(crate) fn undivided() -> Self {
+        Self { of_cells: Vec::new(), count: 1, columns: Vec::new() }
     }
 
     /// A cell's group, or `None` if the cell lacks a label in a matched column.
@@ -38,7 +33,7 @@ impl Groups {
     }
 
     /// The groups with one more column matched.
-    fn divided_by(&self, labels: &Labels) -> Self {
+    pub(crate) fn divided_by(mut self, column: &str, labels: &Labels) -> Self {
         let mut numbers = HashMap::new();
         let mut of_cells = Vec::with_capacity(labels.codes.len());
         for (cell, &code) in labels.codes.iter().enumerate() {
@@ -48,51 +43,7 @@ impl Groups {
                 None => NONE,
             });
         }
-        Self { of_cells, count: numbers.len() }
-    }
-}
-
-/// The cells that have the same labels in the matched columns.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Group {
-    /// One for each of those columns.
-    pub labels: Vec<String>,
-    /// How many are controls.
-    pub controls: usize,
-    /// How many have another condition.
-    pub perturbed: usize,
-}
-
-impl Group {
-    /// The groups of the config's matched columns, sorted, whatever it selects. It reads only `obs`.
-    pub fn all(data: &AnnData, config: &GrnConfig) -> Result<Vec<Self>, Error> {
-        let labels = data.labels(&config.condition)?;
-        let conditions = conditions_of(&labels, data, config)?;
-        let ids: Vec<_> = labels.names.iter().map(|label| conditions.ids(label)).collect();
-        let of_cells = Groups::new(data, config.matched())?;
-        let mut groups =
-            vec![Self { labels: Vec::new(), controls: 0, perturbed: 0 }; of_cells.count];
-        // One cell of each group, from which to take the group's labels.
-        let mut members = vec![0; of_cells.count];
-        for (cell, code) in labels.codes.into_iter().enumerate() {
-            let Some(group) = of_cells.of(cell) else { continue };
-            members[group] = cell;
-            match code.and_then(|code| ids[code as usize].as_ref()) {
-                Some(ids) if ids[0] == conditions.control() => groups[group].controls += 1,
-                Some(_) => groups[group].perturbed += 1,
-                None => {}
-            }
-        }
-        for column in config.matched() {
-            let Labels { names, codes, .. } = data.labels(column)?;
-            for (group, &cell) in groups.iter_mut().zip(&members) {
-                if let Some(code) = codes[cell] {
-                    group.labels.push(names[code as usize].clone());
-                }
-            }
-        }
-        groups.sort_by(|a, b| a.labels.cmp(&b.labels));
-        Ok(groups)
+        self.columns.push(column.into());
+        Self { of_cells, count: numbers.len(), columns: self.columns }
     }
 }

@@ -18,7 +18,7 @@ pub(crate) struct Layer {
 
 impl Layer {
     pub(crate) fn open(data: &AnnData, config: &GrnConfig) -> Result<Self, Error> {
-        let data = data.with_genes_of(config.layer.as_deref())?;
+        let data = with_genes_of_layer(data, config)?;
         let matrix = data.matrix(config.layer.as_deref())?;
         let matrix = fork_safe(|| matrix.hold_within(&Budget::new(config.memory)))?
             .map_within(config.map_bytes);
@@ -60,4 +60,24 @@ impl Layer {
         })?;
         Ok(tally.finish())
     }
+}
+
+/// The screen with the genes of the config's layer. It is an error if its files share few of them,
+/// as when one has symbols and another Ensembl's ids.
+pub(crate) fn with_genes_of_layer(data: &AnnData, config: &GrnConfig) -> Result<AnnData, Error> {
+    let data = data.with_genes_of(config.layer.as_deref())?;
+    let shared = data.gene_names().len();
+    // A small panel beside whole transcriptomes is ordinary, so the smallest file is the measure.
+    if let Some((path, own)) = data.genes_of_files().min_by_key(|&(_, own)| own)
+        && (shared as f64) < config.min_shared_genes * own as f64
+    {
+        let cause = format!(
+            "the {} files share only {shared} of this one's {own} genes; name the genes alike in all \
+             (symbols or ids), or lower `min_shared_genes` from {} to train on those alone",
+            data.files().len(),
+            config.min_shared_genes
+        );
+        return Err(Error::invalid(path, cause));
+    }
+    Ok(data)
 }

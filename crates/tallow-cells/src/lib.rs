@@ -1,5 +1,5 @@
 //! Perturbation screens in AnnData files, as batches of pairs: a control cell (the source) and a
-//! perturbed cell (the target), on a random subset of the genes.
+//! perturbed cell (the target), on all selected genes or on a random subset of them.
 //!
 //! ```no_run
 //! use tallow_cells::{GrnConfig, GrnDataset, Selection};
@@ -10,7 +10,7 @@
 //! let screen = GrnDataset::open("data/screen.h5ad", config)?;
 //! for batch in screen.train()?.epochs(0..3) {
 //!     let batch = batch?;
-//!     println!("{:?}", batch.tgt_cell_data.dim()); // (pairs, genes of the subset)
+//!     println!("{:?}", batch.tgt_cell_data.dim()); // (pairs, genes)
 //! }
 //! # Ok::<(), tallow_cells::Error>(())
 //! ```
@@ -35,14 +35,15 @@ mod census;
 mod chained;
 mod conditions;
 mod config;
-
 mod dataset;
 mod error;
 mod genes;
 mod grammar;
+mod group;
 mod groups;
 mod hold_out;
 mod layer;
+mod matching;
 mod partition;
 mod pool;
 mod pools;
@@ -60,10 +61,10 @@ pub use attention::{Hdf5Names, import_hdf5};
 pub use batch::{CellBatch, GrnBatch};
 pub use census::Census;
 pub use conditions::Conditions;
-pub use config::{GeneVocabulary, GrnConfig};
+pub use config::{BatchGenes, GeneVocabulary, GrnConfig};
 pub use dataset::GrnDataset;
 pub use error::Error;
-pub use groups::Group;
+pub use group::Group;
 pub use hold_out::HoldOut;
 pub use preprocess::{HighlyVariable, Total};
 pub use selection::Selection;

@@ -2,14 +2,19 @@
 
 use std::collections::BTreeMap;
 
+use tallow_anndata::internal::listed;
 use tallow_loader::{Fingerprint, Rng};
 
 use crate::conditions::conditions_of;
 use crate::groups::Groups;
+use crate::matching::{Role, groups_for_pairs};
 use crate::partition::Partition;
 use crate::pool::Pool;
 use crate::selection::cells_labelled;
 use crate::{AnnData, Census, Conditions, Error, GrnConfig, Labels};
+
+/// How many of the cells that are left out a warning names.
+const MOST_NAMED: usize = 3;
 
 #[derive(Debug)]
 pub(crate) struct Pools {
@@ -17,16 +22,24 @@ pub(crate) struct Pools {
     pub(crate) targets: Partition,
     /// For each group, its control cells.
     pub(crate) controls: Vec<Vec<usize>>,
-    groups: Groups,
+    pub(crate) groups: Groups,
     unlabelled: Vec<usize>,
     unmatched: Vec<usize>,
 }
 
 impl Pools {
     pub(crate) fn new(data: &AnnData, config: &GrnConfig) -> Result<Self, Error> {
-        let labels = data.labels(&config.condition)?;
+        let labels = data.labels_in_every_file(&config.condition)?;
         let conditions = conditions_of(&labels, data, config)?;
-        let groups = Groups::new(data, config.matched())?;
+        let is_selected = selected_cells(data, config)?;
+        let roles: Vec<_> = labels.names.iter().map(|label| role_of(label, &conditions)).collect();
+        let role_of_cell = |cell: usize| match labels.codes[cell] {
+            Some(code) if is_selected[cell] => roles[code as usize],
+            _ => Role::Unused,
+        };
+        let groups = groups_for_pairs(data, config, role_of_cell)?;
+        let perturbed =
+            (0..data.cells()).filter(|&cell| role_of_cell(cell) == Role::Perturbed).count();
         let mut pools = Self {
             conditions,
             targets: Partition::default(),
@@ -35,8 +48,8 @@ impl Pools {
             unlabelled: Vec::new(),
             unmatched: Vec::new(),
         };
-        let targets = pools.sort_cells(labels, selected_cells(data, config)?);
-        pools.report(&targets, data, config)?;
+        let targets = pools.sort_cells(labels, is_selected);
+        pools.report(&targets, perturbed, data, config)?;
         pools.targets = Partition::new(targets, &pools.conditions, data, config)?;
         Ok(pools)
     }
@@ -68,10 +81,16 @@ impl Pools {
         pools
     }
 
-    /// Fails if there is no target, and warns of the cells that are left out.
-    fn report(&self, targets: &[Pool], data: &AnnData, config: &GrnConfig) -> Result<(), Error> {
+    /// Fails unless most of the `perturbed` cells are targets, and warns of the cells that are left out.
+    fn report(
+        &self,
+        targets: &[Pool],
+        perturbed: usize,
+        data: &AnnData,
+        config: &GrnConfig,
+    ) -> Result<(), Error> {
         if targets.is_empty() {
-            let cause = if self.unmatched.is_empty() {
+            let cause = if perturbed == 0 {
                 "there is no perturbed cell"
             } else {
                 "no perturbed cell has a control cell to pair with"
@@ -79,16 +98,30 @@ impl Pools {
             let cause = format!("obs/{}: among the selected cells, {cause}", config.condition);
             return Err(Error::invalid(data.path(), cause));
         }
-        for (count, why) in [
-            (self.unlabelled.len(), "have no condition or no group"),
-            (self.unmatched.len(), "have no control in their group"),
+        let paired: usize = targets.iter().map(|pool| pool.cells.len()).sum();
+        if 2 * paired < perturbed {
+            let cause = format!(
+                "obs: only {paired} of the {perturbed} perturbed cells have a control that agrees in \
+                 {}; `match` on other columns, or leave the rest out with `select_labels`",
+                listed(&self.groups.columns)
+            );
+            return Err(Error::invalid(data.path(), cause));
+        }
+        for (cells, why) in [
+            (&self.unlabelled, "have no condition or no group"),
+            (&self.unmatched, "have no control in their group"),
         ] {
-            if count > 0 {
-                log::warn!(
-                    "{}: {count} cell(s) are left out, since they {why}",
-                    data.path().display()
-                );
+            if cells.is_empty() {
+                continue;
             }
+            let names: Vec<_> =
+                cells.iter().take(MOST_NAMED).map(|&cell| data.cell_name(cell)).collect();
+            log::warn!(
+                "{}: {} cell(s) are left out, since they {why}, such as {}",
+                data.path().display(),
+                cells.len(),
+                listed(&names)
+            );
         }
         Ok(())
     }
@@ -144,6 +177,14 @@ impl Pools {
 
     fn controls_of(&self, cell: usize) -> &[usize] {
         self.groups.of(cell).map_or(&[], |group| &self.controls[group])
+    }
+}
+
+fn role_of(label: &str, conditions: &Conditions) -> Role {
+    match conditions.ids(label) {
+        Some(ids) if ids[0] == conditions.control() => Role::Control,
+        Some(_) => Role::Perturbed,
+        None => Role::Unused,
     }
 }
 

@@ -6,8 +6,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use ndarray::Array2;
-use tallow_anndata::internal::Picker;
-use tallow_anndata::internal::listed;
+use tallow_anndata::internal::{Picker, listed};
 use tallow_delta::DeltaCache;
 use tallow_loader::Fingerprint;
 
@@ -26,6 +25,8 @@ const FINGERPRINTED_CELLS: usize = 1024;
 pub(crate) struct Screen {
     pub(crate) layer: Arc<Layer>,
     pub(crate) cache: Option<DeltaCache>,
+    /// A hash of what the cache has for the cells and the genes that may be drawn.
+    pub(crate) cache_fingerprint: Option<u64>,
     pub(crate) pools: Pools,
     pub(crate) genes: Genes,
     pub(crate) carried: Carried,
@@ -47,12 +48,14 @@ impl Screen {
         config: GrnConfig,
     ) -> Result<Self, Error> {
         config.check()?;
+        let data = &data.with_empty_chunks(config.empty_chunks);
         let pools = Pools::new(data, &config)?;
         let cache = config.delta.as_ref().map(DeltaCache::open).transpose()?;
         let with_path = cache.as_ref().zip(config.delta.as_deref());
-        if let Some((cache, path)) = with_path {
-            check_cached_cells(cache, path, data, &pools)?;
-        }
+        let of_cached_cells = match with_path {
+            Some((cache, path)) => Some(fingerprint_of_cached_cells(cache, path, data, &pools)?),
+            None => None,
+        };
         let layer = match layer {
             Some(open) => open,
             None => Arc::new(Layer::open(data, &config)?),
@@ -60,9 +63,12 @@ impl Screen {
         let transform = Transform::new(&layer, &config)?;
         let genes = Genes::new(&layer, transform, with_path, &config)?;
         let carried = Carried::new(&layer, &config)?;
+        let in_cache = genes.selected.iter().map(|gene| u64::from(gene.in_cache));
+        let cache_fingerprint = of_cached_cells.map(|cells| cells.numbers(in_cache).finish());
         let screen = Self {
             layer,
             cache,
+            cache_fingerprint,
             pools,
             genes,
             carried,
@@ -77,10 +83,9 @@ impl Screen {
 
     fn check_batch_size(&self) -> Result<(), Error> {
         let Self { genes, config, .. } = self;
-        let width = genes
-            .selected
-            .len()
-            .min(config.genes)
+        let width = config
+            .genes
+            .of(genes.selected.len())
             .max(genes.for_evaluation.len())
             .max(self.carried.widest());
         if config.batch_size * width > MAX_BATCH_VALUES {
@@ -165,13 +170,15 @@ impl Screen {
     }
 }
 
-/// Fails unless the cache has every cell that may be drawn, under a name that only that cell has.
-fn check_cached_cells(
+/// A hash of the cache's checksums for the cells that may be drawn. It is an error unless the cache
+/// has each of them, under a name that only that cell has.
+fn fingerprint_of_cached_cells(
     cache: &DeltaCache,
     path: &Path,
     data: &AnnData,
     pools: &Pools,
-) -> Result<(), Error> {
+) -> Result<Fingerprint, Error> {
+    let mut fingerprint = Fingerprint::new();
     let mut names = HashSet::new();
     let mut lacking = Vec::new();
     for cell in pools.drawable() {
@@ -182,12 +189,13 @@ fn check_cached_cells(
             );
             return Err(Error::invalid(data.path(), cause));
         }
-        if !cache.contains(name) {
-            lacking.push(name);
+        match cache.checksum(name) {
+            Some(checksum) => fingerprint = fingerprint.number(checksum.into()),
+            None => lacking.push(name),
         }
     }
     if lacking.is_empty() {
-        return Ok(());
+        return Ok(fingerprint);
     }
     let cause = format!(
         "it lacks {} of the {} cells that may be drawn (select_cells leaves cells out): {}",

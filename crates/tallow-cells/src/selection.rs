@@ -113,7 +113,7 @@ pub(crate) fn cells_labelled(
 ) -> Result<Vec<bool>, Error> {
     let mut is_labelled = vec![true; data.cells()];
     for (column, wanted) in wanted {
-        let labels = data.labels(column)?;
+        let labels = data.labels_in_every_file(column)?;
         let wanted = wanted.iter().map(|name| as_stored(name, &labels.names).into()).collect();
         let codes = Selection::Names(wanted).among(&labels.names, "label", 0, data.path())?;
         for (is_labelled, code) in is_labelled.iter_mut().zip(labels.codes) {

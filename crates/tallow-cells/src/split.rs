@@ -63,6 +63,10 @@ impl GrnSplit {
     }
 
     fn held_out_pair(&self, mut row: Row) -> Pair<'_> {
+        if !self.screen.config.redraw_controls {
+            // Such a step has the generators of epoch 0 and the default seed, whatever the loader's are.
+            row = Step::of([row.index]).rows().next().unwrap_or(row);
+        }
         let (pool, index) = self.targets.locate(row.index as usize);
         self.pair(&self.pools()[pool], index, &mut row.rng)
     }
@@ -134,6 +138,10 @@ impl Dataset for GrnSplit {
 
     fn content_fingerprint(&self) -> Option<u64> {
         Some(self.content)
+    }
+
+    fn cache_fingerprint(&self) -> Option<u64> {
+        self.screen.cache_fingerprint
     }
 
     fn learnt_ids(&self) -> Option<&'static str> {

@@ -82,6 +82,12 @@ impl DeltaCache {
         self.by_name.contains_key(cell)
     }
 
+    /// The CRC-32 of a cell's matrix as it is stored, or `None` if there is no such cell. The matrix
+    /// is not read.
+    pub fn checksum(&self, cell: &str) -> Option<u32> {
+        Some(self.directory.cells[*self.by_name.get(cell)?].checksum)
+    }
+
     /// The side of each matrix.
     pub fn genes(&self) -> usize {
         self.directory.genes
@@ -192,13 +198,15 @@ impl DeltaCache {
             self.file.will_read(start as usize..start as usize + stored.len());
             crc32fast::hash(stored) == checksum && matrix.is_sound()
         };
-        let matrix = Matrix::new(stored, self.genes());
-        matrix.filter(|matrix| *self.is_sound[cell].get_or_init(|| verify(matrix))).ok_or_else(
-            || Error::Damaged {
-                path: self.path.clone(),
-                cause: format!("cell {name:?}, at byte {start}, is not as it was written"),
-            },
-        )
+        if let Some(matrix) = Matrix::new(stored, self.genes())
+            && *self.is_sound[cell].get_or_init(|| verify(&matrix))
+        {
+            return Ok(matrix);
+        }
+        Err(Error::Damaged {
+            path: self.path.clone(),
+            cause: format!("cell {name:?}, at byte {start}, is not as it was written"),
+        })
     }
 
     fn verify_as<C: Column, V: Value>(&self, cells: &[usize]) -> Result<(), Error> {
@@ -229,15 +237,15 @@ impl DeltaCache {
     ) -> Result<(), Error> {
         let width = subset.sorted.len();
         let mut places = vec![None; self.genes()];
-        subset.sorted.iter().for_each(|&(gene, place)| places[gene] = Some(place));
+        for &(gene, place) in &subset.sorted {
+            places[gene] = Some(place);
+        }
         first_error(deltas.par_chunks_mut(width * width).zip(pairs).map(|(delta, pair)| {
             for (&cell, sign) in pair.iter().zip([-1.0, 1.0]) {
                 let matrix = self.matrix::<C, V>(cell)?;
-                for (row, first) in subset
-                    .sorted
-                    .iter()
-                    .filter_map(|&(gene, place)| Some((matrix.row(gene)?, place * width)))
-                {
+                for &(gene, position) in &subset.sorted {
+                    let Some(row) = matrix.row(gene) else { continue };
+                    let first = position * width;
                     for (column, &value) in row.columns.iter().zip(row.values) {
                         if let Some(place) = places[column.index()] {
                             delta[first + place] += sign * value.into();

@@ -137,11 +137,9 @@ fn encode_columns<const N: usize>(
     into: &mut [u8],
     bytes_of: impl Fn(u32) -> [u8; N],
 ) {
-    into.as_chunks_mut()
-        .0
-        .iter_mut()
-        .zip(entries)
-        .for_each(|(bytes, &(column, _))| *bytes = bytes_of(column));
+    for (bytes, &(column, _)) in into.as_chunks_mut().0.iter_mut().zip(entries) {
+        *bytes = bytes_of(column);
+    }
 }
 
 #[cold]

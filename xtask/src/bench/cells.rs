@@ -36,7 +36,8 @@ pub fn run(bench: &Bench<'_>) -> Result<Vec<Comparison>> {
     let python = peers::SCANPY.python(sh)?;
     let source = workload(bench)?;
     let prepared = prepared(bench)?;
-    let batches = |screen| cmd!(sh, "{tallow} cells batches {screen} --limit 20 --json").read();
+    let batches =
+        |screen| cmd!(sh, "{tallow} cells batches {screen} --genes 1000 --limit 20 --json").read();
     ensure!(
         batches(source.join("screen.h5ad"))? == batches(prepared.join("screen.store"))?,
         "the store gives other batches than its source"

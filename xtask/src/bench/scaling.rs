@@ -59,7 +59,8 @@ const JOBS: &[(&str, u32, Job)] = &[
     }),
     ("Opening cells", 100_000, |bench @ Bench { sh, tallow, .. }, cells| {
         let screen = files::screen(bench, cells)?;
-        Ok(cmd!(sh, "{tallow} cells batches {screen} --memory 0 --batch-size 1 --limit 1 --json"))
+        let flags = ["--genes=1000", "--memory=0", "--batch-size=1", "--limit=1", "--json"];
+        Ok(cmd!(sh, "{tallow} cells batches {screen} {flags...}"))
     }),
     ("Preparing cells", 100_000, |bench @ Bench { sh, tallow, data, .. }, cells| {
         let screen = files::screen(bench, cells)?;

@@ -8,7 +8,7 @@ use tallow_files::{NumberType, Reads, StoredFile};
 
 use super::Element;
 use super::maps::Maps;
-use super::storage::{Storage, bytes_of};
+use super::storage::{Gap, Storage, bytes_of};
 use crate::Error;
 
 /// About how many elements of a list are read at a time.
@@ -66,9 +66,9 @@ impl Array {
         self.storage.check_holds(self.rows()).map_err(|cause| self.invalid(cause))
     }
 
-    /// For an array of which no chunk is likely to be all fill.
-    pub(crate) fn expect_every_chunk(&mut self) {
-        self.storage.expect_every_chunk();
+    /// The parts whose files are missing, in row-major order. Only Zarr has any.
+    pub(crate) fn gaps(&self) -> Result<Vec<Gap>, Error> {
+        self.storage.gaps().map_err(|cause| self.invalid(cause))
     }
 
     /// All rows, in ranges that share no chunk.

@@ -30,6 +30,17 @@ impl Grid {
         product(&self.counts())
     }
 
+    /// Every chunk's position, with the last axis counting fastest.
+    pub(super) fn positions(&self) -> impl Iterator<Item = Vec<usize>> {
+        positions(self.counts().into_iter().map(|count| 0..count).collect())
+    }
+
+    /// The elements along one axis that the chunk at a position has, without its padding.
+    pub(super) fn extent(&self, position: &[usize], axis: usize) -> Range<usize> {
+        let first = position[axis] * self.chunk[axis];
+        first..first.saturating_add(self.chunk[axis]).min(self.shape[axis])
+    }
+
     pub(super) fn chunk_elements(&self) -> usize {
         product(&self.chunk)
     }

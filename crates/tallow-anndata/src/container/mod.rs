@@ -26,6 +26,7 @@ pub use self::array::Array;
 pub(crate) use self::element::Element;
 pub(crate) use self::fetch::Access;
 pub use self::hdf5::Hdf5;
+pub(crate) use self::storage::Gap;
 pub(crate) use self::tree::Attributes;
 pub use self::tree::Container;
 pub(crate) use self::zarr::Zarr;

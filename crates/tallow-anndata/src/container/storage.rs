@@ -21,8 +21,21 @@ pub(super) trait Storage: Send + Sync {
     /// Fails if the file cannot hold so many rows, so that no memory is taken for a false length.
     fn check_holds(&self, rows: usize) -> Result<(), String>;
 
-    /// Warns if a chunk proves to be missing, where each is a file that a copy can lose.
-    fn expect_every_chunk(&mut self) {}
+    /// The files of chunks that are missing, in row-major order, where each is a file that a copy can lose.
+    fn gaps(&self) -> Result<Vec<Gap>, String> {
+        Ok(Vec::new())
+    }
+}
+
+/// A part of an array that reads as the fill value, since the file of its chunk or shard is missing.
+pub(crate) struct Gap {
+    /// The file's position in the grid of chunks or shards.
+    pub(crate) position: Vec<usize>,
+    /// The file's name within the array's folder.
+    pub(crate) key: String,
+    pub(crate) rows: Range<usize>,
+    /// `0..1` in a list.
+    pub(crate) columns: Range<usize>,
 }
 
 /// The size of an array of this shape, or `usize::MAX` if that overflows.

@@ -24,8 +24,8 @@ pub trait Container: Send + Sync {
     /// The arrays and groups in a group, sorted.
     fn members(&self, group: &str) -> Result<Vec<String>, Error>;
 
-    /// A group's attributes.
-    fn attributes(&self, group: &str) -> Result<Attributes, Error>;
+    /// A group's or an array's attributes.
+    fn attributes(&self, name: &str) -> Result<Attributes, Error>;
 
     /// Opens an array. None of its values is read yet.
     fn array(&self, name: &str) -> Result<Array, Error>;

@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use super::spill::Spill;
 use super::windows::windows_of;
-use crate::Error;
 use crate::container::{Array, Container};
 use crate::frame::Frame;
+use crate::{Error, lost_chunks};
 
 /// About how many values one thread reads at a time.
 const WINDOW: usize = 1 << 17;
@@ -31,6 +31,7 @@ pub(super) struct Sparse {
     pub(super) is_by_gene: bool,
     /// Each line's first entry, followed by the number of all entries: SciPy's `indptr`.
     pub(super) starts: Vec<usize>,
+    indptr: Array,
     pub(super) indices: Array,
     pub(super) data: Array,
 }
@@ -81,6 +82,21 @@ impl Layout {
             arrays.push(array);
         }
         Ok((Self::Table(arrays), frame.columns.len()))
+    }
+
+    /// Fails if a chunk is missing that cannot have been all fill.
+    pub(super) fn check_chunks(&self, width: usize) -> Result<(), Error> {
+        match self {
+            Self::Dense(array) => lost_chunks::check_dense(array, width),
+            Self::Sparse(sparse) => {
+                lost_chunks::check_indptr(&sparse.indptr, sparse.data.rows())?;
+                lost_chunks::check_sparse(&sparse.indices, &sparse.data, &sparse.starts)
+            }
+            Self::Table(columns) => {
+                columns.iter().try_for_each(|column| lost_chunks::check_column(column, None))
+            }
+            Self::Spilled(_) => Ok(()),
+        }
     }
 
     /// The arrays that are worth mapping into memory.
@@ -176,7 +192,7 @@ impl Sparse {
         if let Some(line) = starts.windows(2).position(|bounds| bounds[1] - bounds[0] > most) {
             return Err(indptr.invalid(format!("line {line} is past the limit of {most} values")));
         }
-        Ok(Self { is_by_gene, starts, indices, data })
+        Ok(Self { is_by_gene, starts, indptr, indices, data })
     }
 
     pub(super) fn entries(&self, lines: &Range<usize>) -> Range<usize> {
@@ -186,8 +202,7 @@ impl Sparse {
 
 /// Opens one of a sparse matrix's lists.
 fn open_numbers(file: &dyn Container, name: &str) -> Result<Array, Error> {
-    let mut array = file.array(name)?;
-    array.expect_every_chunk();
+    let array = file.array(name)?;
     array.check_list()?;
     array.number_type()?;
     Ok(array)

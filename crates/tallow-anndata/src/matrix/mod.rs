@@ -86,6 +86,11 @@ impl Matrix {
         Self { width, parts, starts, held: OnceLock::new() }
     }
 
+    /// Fails if a Zarr chunk is missing that cannot have been all fill.
+    pub(crate) fn check_chunks(&self) -> Result<(), Error> {
+        self.parts.iter().try_for_each(|part| part.layout.check_chunks(part.width))
+    }
+
     pub(crate) fn cells(&self) -> usize {
         self.starts[self.parts.len()]
     }

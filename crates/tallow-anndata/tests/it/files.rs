@@ -120,3 +120,33 @@ fn large_integer_names_stay_apart() {
     let data = AnnData::open(folder.path().join("ids.h5ad")).unwrap();
     assert_eq!(data.cell_names(), ["9007199254740992", "9007199254740993", "-1"]);
 }
+
+#[test]
+fn a_null_x_is_no_matrix_and_the_error_lists_the_layers() {
+    let (_dir, path) = write(&[("cell", &["a", "b"])], &["F"], |file| {
+        let null = file.create_dataset("X").with_f32_data(&[0.0]).with_shape(&[]);
+        null.set_attr("encoding-type", AttrValue::VarLenString("null".into()));
+        group(file, "layers", |layers| {
+            layers.create_dataset("counts").with_u8_data(&[3, 4]).with_shape(&[2, 1]);
+        });
+    });
+    let data = AnnData::open(path).unwrap();
+    fails(data.expression(None), "there is no layer \"X\"; there are \"counts\"");
+    assert_eq!(data.expression(Some("counts")).unwrap().sum(), 7.0);
+}
+
+#[test]
+fn mudata_is_named_with_its_modalities() {
+    let (dir, path) = write(&[("cell", &["a", "b"])], &["F"], |file| {
+        group(file, "mod", |modalities| {
+            for name in ["rna", "adt"] {
+                let modality = modalities.create_group(name);
+                modalities.add_group(modality.finish());
+            }
+        });
+    });
+    let message = "it is MuData, with the modalities \"adt\", \"rna\"";
+    fails(AnnData::open(&path), message);
+    fs::rename(path, dir.path().join("screen.h5mu")).unwrap();
+    fails(AnnData::open(dir.path()), message);
+}

@@ -76,14 +76,15 @@ fn read_zarr(index: Value, matrix: Value, chunk: Option<&[u8]>) -> Result<f64, E
     for group in ["", "obs/", "var/"] {
         write(&format!("{group}.zgroup"), b"{}");
     }
+    write("obs/_index/0", &[0, 1]);
     if let Some(bytes) = chunk {
         fs::write(dir.path().join("X/0.0"), bytes).unwrap();
     }
-    Ok(AnnData::open(dir.path())?.summary(None, |_, _| {})?.sum)
+    Ok(AnnData::open(dir.path())?.with_empty_chunks(true).summary(None, |_, _| {})?.sum)
 }
 
 #[test]
-fn a_missing_chunk_is_fill_and_any_other_fault_is_named() {
+fn an_empty_chunk_is_fill_and_any_other_fault_is_named() {
     let read = |matrix, chunk| read_zarr(json!({}), matrix, chunk);
     assert_eq!(read(json!({}), Some(&[1, 2])).unwrap(), 3.0);
     assert_eq!(read(json!({}), None).unwrap(), 14.0);

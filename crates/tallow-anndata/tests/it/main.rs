@@ -1,7 +1,9 @@
 //! AnnData, from files to rows. `cargo xtask conformance anndata scanpy` covers the files of anndata itself.
 
 mod files;
+mod folders;
 mod formats;
+mod lost_chunks;
 
 use std::path::PathBuf;
 

@@ -2,7 +2,7 @@
 
 use tallow_loader::Fingerprint;
 
-use super::{HighlyVariable, Statistics, Total, variable};
+use super::{HighlyVariable, ScaleSample, Statistics, Total, variable};
 use crate::layer::Layer;
 use crate::{AnnData, Error, GrnConfig};
 
@@ -16,13 +16,7 @@ pub(crate) struct Transform {
 impl Transform {
     pub(crate) fn new(layer: &Layer, config: &GrnConfig) -> Result<Self, Error> {
         let data = &layer.data;
-        let is_asked = config.log1p || config.normalize_total.is_some();
-        if is_asked && config.layer.is_none() && data.logarithm_bases().any(|base| base.is_some()) {
-            log::warn!(
-                "{}: uns/log1p says that X is logarithms already; look at `layer`",
-                data.path().display()
-            );
-        }
+        check_scale(layer, config)?;
         let total = match config.normalize_total {
             None => None,
             Some(Total::Sum(sum)) => Some(sum as f32),
@@ -103,6 +97,31 @@ impl Transform {
         }
         Ok(chosen)
     }
+}
+
+/// Fails if the files are not on one scale, or if logarithms would be scaled or logged again.
+fn check_scale(layer: &Layer, config: &GrnConfig) -> Result<(), Error> {
+    let data = &layer.data;
+    let needs_counts = config.log1p || config.normalize_total.is_some();
+    let with_logarithms = match config.logarithms {
+        Some(are_logarithms) => are_logarithms.then(|| data.path()),
+        None if needs_counts || data.files().len() > 1 => {
+            let sample = ScaleSample::read(data, &layer.matrix)?;
+            sample.check_one_scale(data, config)?;
+            sample.first_with_logarithms(data, config)
+        }
+        None => None,
+    };
+    if needs_counts && let Some(path) = with_logarithms {
+        let cause = format!(
+            "{}: the values are logarithms already, and `normalize_total` and `log1p` are for \
+             counts; leave those out, choose a `layer` of counts, or if the values are no \
+             logarithms, set `logarithms = false`",
+            data.layer_name(config.layer.as_deref())
+        );
+        return Err(Error::invalid(path, cause));
+    }
+    Ok(())
 }
 
 fn median_total(statistics: &Statistics, data: &AnnData) -> Result<f32, Error> {

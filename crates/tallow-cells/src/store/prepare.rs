@@ -10,8 +10,9 @@ use super::frames;
 use super::values::Copier;
 use super::writer::{Writer, encoded_as};
 use crate::conditions::conditions_of;
-use crate::groups::Groups;
-use crate::preprocess::Tally;
+use crate::layer::with_genes_of_layer;
+use crate::matching::groups_of_all_cells;
+use crate::preprocess::{ScaleSample, Tally};
 use crate::{AnnData, AnnDataError, Error, GrnConfig};
 
 /// What [`prepare`] wrote.
@@ -37,7 +38,7 @@ pub fn prepare(
     config: &GrnConfig,
     progress: impl FnMut(u64, u64) + Send,
 ) -> Result<Prepared, Error> {
-    let data = &data.with_genes_of(config.layer.as_deref())?;
+    let data = &with_genes_of_layer(&data.with_empty_chunks(config.empty_chunks), config)?;
     let cells = grouped_cells(data, config)?;
     let sources = Sources::open(data, config)?;
     let out = destination(out.as_ref(), data)?;
@@ -59,7 +60,7 @@ pub fn prepare(
     let rows = inverse(cells);
     writer.numbers(&format!("{NOTES}/rows"), "uint32", &rows)?;
     let scratch = Temporary::folder_at(hidden_beside(&out, "scratch.tmp"))?;
-    fork_safe(|| sources.copy(data, &mut writer, &rows, scratch.path(), progress))?;
+    fork_safe(|| sources.copy(data, config, &mut writer, &rows, scratch.path(), progress))?;
     write_manifest(&mut writer, data, config)?;
 
     writer.sync_folders();
@@ -102,6 +103,7 @@ impl Sources {
     fn copy(
         mut self,
         data: &AnnData,
+        config: &GrnConfig,
         writer: &mut Writer,
         rows: &[u32],
         scratch: &Path,
@@ -118,11 +120,11 @@ impl Sources {
         };
         let mut copier = Copier { writer, rows, advance };
         self.matrix.spill(scratch)?;
-        copy_expression(&mut copier, self.matrix, data)?;
+        copy_expression(&mut copier, self.matrix, data, config)?;
         for (name, mut matrix) in self.embeddings {
             if matrix.is_sparse() {
                 matrix.spill(scratch)?;
-                let survey = copier.survey(&matrix)?;
+                let survey = copier.survey(&matrix, |_, _| {})?;
                 copier.copy_sparse(&name, &matrix, &survey, |_| {})?;
             } else {
                 copier.copy_dense(&name, &matrix)?;
@@ -133,8 +135,15 @@ impl Sources {
 }
 
 /// Copies `X`, and stores the statistics that preprocessing needs, so that no job takes a pass for them.
-fn copy_expression(copier: &mut Copier<'_>, matrix: Matrix, data: &AnnData) -> Result<(), Error> {
-    let survey = copier.survey(&matrix)?;
+fn copy_expression(
+    copier: &mut Copier<'_>,
+    matrix: Matrix,
+    data: &AnnData,
+    config: &GrnConfig,
+) -> Result<(), Error> {
+    let mut sample = ScaleSample::new(data);
+    let survey = copier.survey(&matrix, |cell, line| sample.add(cell, line))?;
+    sample.check_one_scale(data, config)?;
     if let Some(error) = &survey.not_finite {
         log::warn!("{error}; such values are kept, and a batch that has one fails");
     }
@@ -164,8 +173,8 @@ fn write_manifest(writer: &mut Writer, data: &AnnData, config: &GrnConfig) -> Re
 /// The cells in the order of the store's rows: by condition, then by group, then as they were.
 /// Cells that have no condition or no group come first.
 fn grouped_cells(data: &AnnData, config: &GrnConfig) -> Result<Vec<u32>, Error> {
-    let labels = data.labels(&config.condition)?;
-    let groups = Groups::new(data, config.matched())?;
+    let labels = data.labels_in_every_file(&config.condition)?;
+    let groups = groups_of_all_cells(data, config)?;
     let usual: Vec<_> = match conditions_of(&labels, data, config) {
         Ok(conditions) => labels.names.iter().map(|label| conditions.usual_label(label)).collect(),
         // The order changes no batch, so a store can be made before the control is named.

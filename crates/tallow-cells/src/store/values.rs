@@ -31,7 +31,12 @@ pub(super) struct Copier<'a> {
 }
 
 impl Copier<'_> {
-    pub(super) fn survey(&mut self, matrix: &Matrix) -> Result<Survey, Error> {
+    /// Takes the first pass. `inspect` sees each cell with its entries.
+    pub(super) fn survey(
+        &mut self,
+        matrix: &Matrix,
+        mut inspect: impl FnMut(usize, Line<'_>),
+    ) -> Result<Survey, Error> {
         let mut survey = Survey {
             starts: vec![0; self.rows.len() + 1],
             is_counts: true,
@@ -39,6 +44,7 @@ impl Copier<'_> {
             not_finite: None,
         };
         self.for_each_cell(matrix, |cell, row, line| {
+            inspect(cell, line);
             survey.starts[row + 1] = line.values.len() as u64;
             survey.is_counts = survey.is_counts && line.is_counts();
             if survey.is_counts && !line.is_all(|value| value <= survey.largest) {

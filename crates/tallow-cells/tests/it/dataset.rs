@@ -232,3 +232,39 @@ fn a_cache_that_does_not_fit_is_refused_at_open() {
     );
     epoch(&merged, config(json!({}))).unwrap();
 }
+
+#[test]
+fn a_cursor_knows_the_cache_s_values_unless_it_is_of_an_earlier_version() {
+    let (dir, path) = screen(CELLS);
+    let batches = |cells: &[&str], names| {
+        let config = cache(dir.path(), cells, 5, Some(names));
+        GrnDataset::open(&path, config).unwrap().train().unwrap().epoch(0)
+    };
+    let mut stored = serde_json::to_value(batches(&CELLS, &GENES).cursor()).unwrap();
+    assert_eq!(stored["version"], 3);
+    let cursor = serde_json::from_value(stored.clone()).unwrap();
+
+    // Neither the order of a cache's cells nor further cells change a batch.
+    let more_cells: Vec<_> = CELLS.into_iter().rev().chain(["10"]).collect();
+    assert!(batches(&more_cells, &GENES).resume(&cursor).is_ok());
+    let other_genes = ["G", "F", "H", "I", "J"];
+    fails(
+        batches(&CELLS, &other_genes).resume(&cursor).map(drop),
+        "a cache (`delta`) that had other",
+    );
+    assert!(batches(&CELLS, &other_genes).resume(&cursor.ignoring_content()).is_ok());
+
+    let other = dir.path().join("other");
+    let mut writer = DeltaWriter::create(&other, 5, WriterConfig::default()).unwrap();
+    for cell in CELLS {
+        writer.add_dense(cell, Array2::eye(5).view()).unwrap();
+    }
+    writer.finish().unwrap();
+    let of_other =
+        GrnDataset::open(&path, config(json!({"delta": other}))).unwrap().train().unwrap();
+    fails(of_other.epoch(0).resume(&cursor).map(drop), "a cache (`delta`) that had other");
+
+    stored["version"] = 2.into();
+    stored["fingerprint"] = stored["fingerprint"].as_str().unwrap()[..32].into();
+    assert!(of_other.epoch(0).resume(&serde_json::from_value(stored).unwrap()).is_ok());
+}

@@ -18,7 +18,7 @@ fn screen() -> (tempfile::TempDir, std::path::PathBuf) {
 #[test]
 fn a_pair_agrees_in_every_matched_column() {
     let (_dir, path) = screen();
-    let screen = open(&path, json!({"match": "line", "match_columns": ["plate"]}));
+    let screen = open(&path, json!({"match": ["line", "plate"]}));
     for &[source, target] in epoch(&screen).iter().flat_map(|batch| &batch.cells) {
         assert_eq!(
             [line(source), plate(source), condition(source)],
@@ -30,8 +30,8 @@ fn a_pair_agrees_in_every_matched_column() {
             .unwrap();
     assert_eq!((groups.len(), groups[0].controls, groups[0].perturbed), (6, 3, 12));
     assert_eq!(groups[1].labels, ["x", "2"]);
-    let error = serde_json::from_value::<GrnConfig>(json!({"match": ["line"]})).unwrap_err();
-    assert!(error.to_string().contains("match_columns"));
+    let error = serde_json::from_value::<GrnConfig>(json!({"match": 1})).unwrap_err();
+    assert!(error.to_string().contains("a column, or a list of names"));
 }
 
 #[test]

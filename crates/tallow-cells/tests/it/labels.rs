@@ -1,9 +1,9 @@
 use serde_json::json;
-use tallow_cells::Conditions;
+use tallow_cells::{Conditions, GrnDataset};
 use tallow_loader::Dataset;
 
-use crate::made::open;
-use crate::write;
+use crate::made::{config, open};
+use crate::{fails, write};
 
 fn parts(labels: &[&str], control: Option<&str>) -> Vec<String> {
     Conditions::new(labels.iter().copied(), control, "+").unwrap().parts().into()
@@ -54,5 +54,27 @@ fn a_first_release_s_cursor_fits_only_where_its_ids_still_mean_the_same() {
         });
         let train = open(&path, settings).train().unwrap();
         assert_eq!(train.dataset().first_fingerprint().is_some(), is_same, "{label}");
+    }
+}
+
+#[test]
+fn a_label_that_may_be_a_gene_is_the_control_only_where_no_other_looks_like_one() {
+    let opened = |labels: [&str; 3], settings| {
+        let obs = [("cell", &["a", "b", "c"][..]), ("condition", &labels)];
+        let (_dir, path) = write(&obs, &["F"], |file| {
+            file.create_dataset("X").with_u8_data(&[1, 2, 3]).with_shape(&[3, 1]);
+        });
+        GrnDataset::open(&path, config(settings)).map(|screen| screen.conditions().clone())
+    };
+    for rival in ["non-targeting", "NTC_3", "DMSO_TF", "control", "ctrl+ctrl"] {
+        fails(opened(["CTRL", rival, "A"], json!({})), "set `control`");
+    }
+    fails(opened(["ctrl", "Ctrl+ctrl", "A"], json!({})), "\"Ctrl\" may be the control or the gene");
+    for labels in [["CTRL", "WT1", "NT5E"], ["CTRL", "A+ctrl", "B"], ["control", "DMSO", "A"]] {
+        assert!(opened(labels, json!({})).unwrap().is_control(labels[0]));
+    }
+    for (named, other) in [("CTRL", "NT"), ("NT", "CTRL")] {
+        let conditions = opened(["CTRL", "NT", "A"], json!({"control": named})).unwrap();
+        assert!(conditions.is_control(named) && !conditions.is_control(other));
     }
 }

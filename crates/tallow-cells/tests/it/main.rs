@@ -4,10 +4,12 @@ mod attention;
 mod dataset;
 mod disk;
 mod drawing;
-
+mod genes;
 mod labels;
 mod made;
+mod matching;
 mod preprocess;
+mod scale;
 mod splits;
 mod store;
 

@@ -87,3 +87,26 @@ fn a_condition_in_both_splits_or_an_empty_split_is_an_error() {
     fails(open(&path, json!({"test": 0.5})).validation(), "hold_out must name");
     fails(open(&path, json!({"test": 1})).train(), "test leaves no condition to train on");
 }
+
+#[test]
+fn held_out_cells_have_the_same_controls_for_every_seed_epoch_and_batch_size() {
+    let (_dir, path) = Made::new(CELLS, 6).write(Layout::Csr);
+    for split in [Split::Val, Split::Test] {
+        let pairs = |seed: u64, epoch, batch_size: usize, redraws: bool| {
+            let settings = json!({
+                "hold_out": ["A"], "test": ["B"],
+                "seed": seed, "batch_size": batch_size, "redraw_controls": redraws,
+            });
+            let batches = open(&path, settings).split(split).unwrap().epoch(epoch);
+            let real = batches
+                .map(Result::unwrap)
+                .flat_map(|batch| batch.cells[..batch.real_rows].to_vec());
+            Vec::from_iter(real)
+        };
+        let first = pairs(0, 0, 4, false);
+        assert!(BTreeSet::from_iter(first.iter().map(|pair| pair[0])).len() > 5);
+        assert_eq!(pairs(0, 3, 4, false), first);
+        assert_eq!(pairs(9, 0, 7, false), first);
+        assert_ne!(pairs(0, 3, 4, true), pairs(0, 0, 4, true));
+    }
+}

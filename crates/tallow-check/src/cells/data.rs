@@ -39,7 +39,7 @@ pub(super) fn judge(
     session.find(left_out(screen, &census, used, config));
     session.find(few_cells(&census));
     session.find(few_controls(screen, &census));
-    if config.matched().next().is_none() {
+    if session.config.cells.match_columns.is_none() && screen.matched_columns().is_empty() {
         let controls = Sample::draw(screen, census.controls.concat(), &mut rng)?;
         session.find(pairing::unmatched_column(screen, &census, &controls));
     }
@@ -120,7 +120,7 @@ fn left_out(
     config: &GrnConfig,
 ) -> Vec<Finding> {
     let selected = used + census.unlabelled.len() + census.unmatched.len();
-    let columns = [config.condition.as_str()].into_iter().chain(config.matched());
+    let columns = [&config.condition].into_iter().chain(screen.matched_columns());
     let columns: Vec<_> = columns.map(|column| format!("{column:?}")).collect();
     let causes = [
         (

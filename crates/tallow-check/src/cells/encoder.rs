@@ -76,7 +76,7 @@ fn select(session: &Session<'_>, job: &Screen) -> Result<(Vec<usize>, Vec<usize>
     }
     let drawn = job.changed(|config| {
         config.batch_size = 8;
-        config.genes = MOST_GENES;
+        config.genes = MOST_GENES.into();
     })?;
     let mut cells = Vec::new();
     let mut genes = Vec::new();

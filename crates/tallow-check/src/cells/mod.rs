@@ -48,7 +48,10 @@ fn open_and_verify(session: &mut Session<'_>) -> Result<(Screen, String)> {
     let paths = [&[path], &session.config.more_cells_files[..]].concat();
     config.seed = seed;
     config.threads = asked.threads;
-    let screen = Screen { dataset: GrnDataset::open_all(&paths, config.clone())?, config };
+    let dataset = GrnDataset::open_all(&paths, config.clone())?;
+    // Later checks select fewer cells, on which other columns might be chosen.
+    config.match_columns = Some(dataset.matched_columns().into());
+    let screen = Screen { dataset, config };
     let data = screen.dataset.data();
     let conditions =
         screen.dataset.train()?.dataset().samples() / screen.config.batches_per_condition;
@@ -86,7 +89,7 @@ fn verify_values(screen: &Screen) -> Result<String> {
 
 fn load_as_the_job(session: &mut Session<'_>, job: &Screen) -> Result<String> {
     let train = job.dataset.train()?;
-    let genes = job.config.genes.min(job.dataset.selected_genes().len());
+    let genes = job.config.genes.of(job.dataset.selected_genes().len());
     let batch = format!("{} pairs × {genes} genes", job.config.batch_size);
     loading::measure(session, &train, train.config().clone(), &batch)
 }
@@ -96,7 +99,7 @@ fn cover_an_epoch(session: &mut Session<'_>, job: &Screen) -> Result<String> {
     let light = job.changed(|config| {
         config.delta = None;
         config.batch_size = 1;
-        config.genes = 1;
+        config.genes = 1.into();
         config.batches_per_condition = config.batches_per_condition.min(50);
     })?;
     let ranks = coverage::ranks(&light.dataset.train()?)?;
@@ -134,7 +137,7 @@ fn with_cache(
 
     let small = screen.changed(|config| {
         config.batch_size = config.batch_size.min(MOST_PAIRS);
-        config.genes = config.genes.min(MOST_GENES);
+        config.genes = config.genes.of(MOST_GENES).into();
         config.evaluation_genes = None;
     })?;
     let held_out =

@@ -18,7 +18,7 @@ pub(super) fn make(scratch: &Path, seed: u64) -> Result<(PathBuf, GrnConfig)> {
     let path = scratch.join("screen.h5ad");
     write(&draw_cells(seed), &path)?;
     let config = GrnConfig::default()
-        .with_match_column("line")
+        .with_match_columns(["line"])
         .with_genes(GENES / 2)
         .with_hold_out(Selection::Share(0.3))
         .with_hold_out_parts(2);

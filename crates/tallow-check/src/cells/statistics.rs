@@ -15,7 +15,7 @@ const TOLERANCE: f32 = 1e-4;
 
 pub(super) fn verify(screen: &Screen, cache: &DeltaCache, device: &Device) -> Result<String> {
     let batch =
-        screen.changed(|config| config.genes = config.genes.min(MOST_SIDE))?.first_batch()?;
+        screen.changed(|config| config.genes = config.genes.of(MOST_SIDE).into())?.first_batch()?;
     let names = screen.dataset.data().gene_names();
     let mut genes = batch.input_gene_ids.to_vec();
     if let Some(cached) = cache.gene_names()

@@ -47,6 +47,8 @@ impl Arguments {
         let mut config = GrnConfig::default()
             .with_batch_size(self.batch)
             .with_genes(self.subset)
+            // The peers draw from all controls.
+            .with_no_match()
             .with_threads(self.threads)
             .with_memory(self.memory.as_u64())
             .with_map_bytes(self.map_bytes)

@@ -41,10 +41,12 @@ impl Arguments {
         let opened = DeltaCache::open(&self.cache)?;
         let open_s = start.elapsed().as_secs_f64();
         let cache = if self.cold { opened } else { crate::delta::verified(&self.cache)? };
-        let (cells, mut rng): (Vec<_>, _) = (cache.cell_names().collect(), Rng::new(&[0]));
+        let cells: Vec<_> = cache.cell_names().collect();
+        let mut rng = Rng::new(&[0]);
         ensure!(!cells.is_empty(), "{} has no cell", self.cache.display());
 
-        let (start, mut genes) = (Instant::now(), Vec::from_iter(0..cache.genes() as u32));
+        let start = Instant::now();
+        let mut genes = Vec::from_iter(0..cache.genes() as u32);
         for _ in 0..self.batches {
             let [sources, targets] = [(); 2]
                 .map(|()| Vec::from_iter((0..self.batch).map(|_| cells[rng.below(cells.len())])));

@@ -7,7 +7,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use tallow_cells::{
-    Annotations, CellBatch, GrnBatch, GrnConfig, GrnDataset, HighlyVariable, Split, Total,
+    Annotations, BatchGenes, CellBatch, GrnBatch, GrnConfig, GrnDataset, HighlyVariable, Split,
+    Total,
 };
 
 use super::flags::ScreenFlags;
@@ -27,16 +28,16 @@ pub struct Arguments {
     /// A cache of attention, which gives z_stats
     #[arg(long, value_name = "CACHE")]
     delta: Option<PathBuf>,
-    /// Genes in each batch's subset [default: 1000]
-    #[arg(long, value_name = "N")]
-    genes: Option<usize>,
+    /// Draw so many of the genes afresh for each batch [default: all, in order]
+    #[arg(long, value_name = "N|all", value_parser = as_in_a_config::<BatchGenes>)]
+    genes: Option<BatchGenes>,
     /// Scale each cell to this sum, or to the median
     #[arg(long, value_name = "SUM|median", value_parser = as_in_a_config::<Total>)]
     normalize_total: Option<Total>,
     /// Then take ln(1 + x)
     #[arg(long)]
     log1p: bool,
-    /// Draw only from so many highly variable genes, or from those within scanpy's cutoffs
+    /// Keep only so many highly variable genes, or those within scanpy's cutoffs
     #[arg(long, value_name = "N|cutoffs", value_parser = as_in_a_config::<HighlyVariable>)]
     highly_variable: Option<HighlyVariable>,
     /// A column of obs to carry in the batches; repeat it for several
@@ -54,6 +55,9 @@ pub struct Arguments {
     /// The same as --split val
     #[arg(long, conflicts_with = "split")]
     evaluation: bool,
+    /// Draw the controls of held-out cells by the seed and the epoch
+    #[arg(long)]
+    redraw_controls: bool,
     /// Give each cell that is not held out once, without pairs
     #[arg(long, conflicts_with = "evaluation")]
     unpaired: bool,
@@ -94,6 +98,7 @@ impl Arguments {
         config.highly_variable = self.highly_variable.or(config.highly_variable);
         config.memory = self.memory.or(config.memory);
         config.mix_conditions |= self.mix_conditions;
+        config.redraw_controls |= self.redraw_controls;
         for (setting, flag) in [(&mut config.obs, &self.obs), (&mut config.obsm, &self.obsm)] {
             if !flag.is_empty() {
                 setting.clone_from(flag);

@@ -15,12 +15,19 @@ pub struct ScreenFlags {
     /// The label of unperturbed cells [default: control or ctrl]
     #[arg(long, value_name = "LABEL")]
     control: Option<String>,
-    /// A column in which a control must agree with its target; repeat it for several
+    /// A column in which a control must agree with its target; repeat it for several [default: the cell
+    /// line, cell type and donor]
     #[arg(long = "match", value_name = "COLUMN")]
     match_columns: Vec<String>,
+    /// Match on no column, so that all controls are one pool
+    #[arg(long, conflicts_with = "match_columns")]
+    no_match: bool,
     /// A layer to read instead of X, or raw
     #[arg(long, value_name = "NAME")]
     layer: Option<String>,
+    /// Read every missing Zarr chunk as empty, even where it looks lost
+    #[arg(long)]
+    empty_chunks: bool,
 }
 
 impl ScreenFlags {
@@ -29,9 +36,9 @@ impl ScreenFlags {
         config.condition = self.condition.clone().unwrap_or(config.condition);
         config.control = self.control.clone().or(config.control);
         config.layer = self.layer.clone().or(config.layer);
-        if !self.match_columns.is_empty() {
-            config.match_column = None;
-            config.match_columns = self.match_columns.clone();
+        config.empty_chunks |= self.empty_chunks;
+        if self.no_match || !self.match_columns.is_empty() {
+            config.match_columns = Some(self.match_columns.clone());
         }
         config
     }

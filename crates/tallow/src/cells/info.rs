@@ -49,15 +49,21 @@ struct Column {
 impl Arguments {
     pub fn run(self, output: &mut Output) -> Result<()> {
         let config = self.screen.apply(ConfigFile::read(self.config.as_deref())?.table("cells")?);
-        let data = AnnData::open_all(&self.screen.files)?;
+        let data = AnnData::open_all(&self.screen.files)?.with_empty_chunks(config.empty_chunks);
         let is_named =
             self.screen.condition.is_some() || config.condition != GrnConfig::default().condition;
         let conditions = data.commonest(&config.condition, usize::MAX).map_err(Error::from);
         let conditions = or_noted(conditions, is_named)?.flatten();
-        let is_needed = config.control.is_some() || config.matched().next().is_some();
+        let is_matched = config.match_columns.as_ref().is_some_and(|columns| !columns.is_empty());
+        let is_needed = config.control.is_some() || is_matched;
         let mut groups = Vec::new();
         if conditions.is_some() || is_needed {
-            groups = or_noted(Group::all(&data, &config), is_needed)?.unwrap_or_default();
+            match Group::all(&data, &config) {
+                Ok(all) => groups = all,
+                // The labels that this command lists are what the user needs to name the control.
+                Err(error) if !is_needed => log::info!("{error}"),
+                Err(error) => return Err(error.into()),
+            }
         }
         let info = Info {
             cells: data.cells(),

@@ -52,6 +52,14 @@ fn lost_value(then: &Value, now: &Value) -> Option<String> {
     }
 }
 
+/// A released command, with the defaults written out that have changed and that its output shows.
+fn with_old_defaults(line: String) -> String {
+    if line.starts_with("cells ") && line.contains("--evaluation") && line.contains("--epoch 1") {
+        return line + " --redraw-controls";
+    }
+    line
+}
+
 /// Every value replaced by its type, and every list by its first item.
 fn shape(value: &Value) -> Value {
     match value {
@@ -91,6 +99,7 @@ fn released_files_and_cursors_give_the_released_output() {
         std::fs::create_dir(folder.path("cache")).unwrap();
         std::fs::rename(folder.path("indexes"), folder.path("cache/index")).unwrap();
         for (line, then) in recorded(&release, "same_values") {
+            let line = with_old_defaults(line);
             assert_eq!(lost_value(&then, &folder.json(&line).into()), None, "tallow {line}");
         }
     }

@@ -93,8 +93,11 @@ impl Container for Hdf5 {
     }
 
     fn attributes(&self, name: &str) -> Result<Attributes, Error> {
-        let all =
-            guarded(|| self.group(name)?.attrs()).map_err(|cause| self.invalid(name, cause))?;
+        let all = guarded(|| match self.group(name) {
+            Ok(group) => group.attrs(),
+            Err(_) => self.file.dataset(name)?.attrs(),
+        });
+        let all = all.map_err(|cause| self.invalid(name, cause))?;
         Ok(all.into_iter().map(|(key, value)| (key, json_of(&value))).collect())
     }
 

@@ -39,6 +39,11 @@ impl Sharding {
         Ok(Self { grid, has_checksum, is_index_first })
     }
 
+    /// The shape of one shard.
+    pub(super) fn shape(&self) -> &[usize] {
+        &self.grid.shape
+    }
+
     /// The position of a chunk's shard, and its number there.
     pub(super) fn locate(&self, chunk: &[usize]) -> (Vec<usize>, usize) {
         let mut shard = Vec::new();

@@ -1,30 +1,30 @@
 //! An array's chunks, from their files.
 
+use std::collections::HashSet;
 use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Once, OnceLock};
+use std::sync::OnceLock;
 
 use tallow_files::StoredFile;
 
 use super::metadata::Metadata;
 use super::shard::{self, Shard};
 use crate::container::codec::Codec;
-use crate::container::grid::MAX_CHUNK_BYTES;
-use crate::container::storage::{Storage, bytes_of};
+use crate::container::grid::{Grid, MAX_CHUNK_BYTES};
+use crate::container::storage::{Gap, Storage, bytes_of};
 use crate::container::{Array, Element};
 
 /// An array with more plain chunks is read as if they were compressed.
 const MOST_PLAIN_CHUNKS: usize = 1 << 20;
 /// The most rows that may lie in missing chunks, in a list whose length decides how much memory is taken.
 const ALWAYS_PLAUSIBLE_ROWS: usize = 1 << 16;
+const MOST_MISSING_FILES: usize = 1 << 20;
 
 struct Stored {
     folder: PathBuf,
     metadata: Metadata,
     needs_every_chunk: bool,
-    /// For the warning of a missing chunk, if one is due.
-    warning: Option<Once>,
     /// For each chunk of a plain array, its file if that is there and whole.
     plain_files: Vec<OnceLock<Option<Box<StoredFile>>>>,
 }
@@ -59,7 +59,6 @@ pub(super) fn open(root: &Path, name: &str, metadata: Metadata, needs_every_chun
             folder: root.join(name),
             metadata,
             needs_every_chunk,
-            warning: None,
             plain_files: std::iter::repeat_with(OnceLock::new).take(plain_chunks).collect(),
         }),
     }
@@ -68,10 +67,14 @@ pub(super) fn open(root: &Path, name: &str, metadata: Metadata, needs_every_chun
 impl Stored {
     /// The file of a chunk, or in a sharded array of a shard. `None` if it is missing, and may be.
     fn file_at(&self, position: &[usize]) -> Result<Option<StoredFile>, String> {
-        match StoredFile::among_many(&self.folder.join(self.metadata.key_of(position))) {
+        let path = self.folder.join(self.metadata.key_of(position));
+        match StoredFile::among_many(&path) {
             Ok(file) => Ok(Some(file)),
+            // A link that leads nowhere stands for a chunk that was written, and has not been fetched.
             Err(tallow_files::Error::Io { cause, .. })
-                if cause.kind() == ErrorKind::NotFound && !self.needs_every_chunk =>
+                if cause.kind() == ErrorKind::NotFound
+                    && !self.needs_every_chunk
+                    && !path.is_symlink() =>
             {
                 Ok(None)
             }
@@ -111,7 +114,6 @@ impl Stored {
         let mut last_shard = LastShard::default();
         grid.gather(rows, fill, |position| {
             let Some(encoded) = self.encoded(position, &mut last_shard)? else {
-                self.warn_of_missing(position);
                 return Ok(None);
             };
             let decoded = Codec::decode_all(encoding.codecs.iter().copied(), encoded, most_bytes)?;
@@ -123,17 +125,6 @@ impl Stored {
                 chunk
             }))
         })
-    }
-
-    fn warn_of_missing(&self, position: &[usize]) {
-        let Some(warning) = &self.warning else { return };
-        warning.call_once(|| {
-            log::warn!(
-                "{}: chunk {position:?} is missing, and is read as all fill; in a sparse matrix that \
-                 usually means an incomplete copy, and wrong values",
-                self.folder.display()
-            );
-        });
     }
 
     fn chunk_bytes(&self) -> usize {
@@ -168,8 +159,33 @@ impl Storage for Stored {
         Some((self.plain_files.get(number)?.get_or_init(open).as_deref()?, 0))
     }
 
-    fn expect_every_chunk(&mut self) {
-        self.warning = Some(Once::new());
+    fn gaps(&self) -> Result<Vec<Gap>, String> {
+        if self.needs_every_chunk {
+            return Ok(Vec::new());
+        }
+        let Metadata { grid, sharding, .. } = &self.metadata;
+        let files = match sharding {
+            Some(sharding) => Grid::new(&grid.shape, sharding.shape())?,
+            None => grid.clone(),
+        };
+        // One listing costs far less than a look at each file, above all in object storage.
+        let found =
+            tallow_files::walk(&self.folder, |_| true).map_err(|error| error.to_string())?;
+        let found: HashSet<_> = found.into_iter().collect();
+        let mut gaps = Vec::new();
+        for position in files.positions() {
+            let key = self.metadata.key_of(&position);
+            if found.contains(&self.folder.join(&key)) {
+                continue;
+            }
+            if gaps.len() == MOST_MISSING_FILES {
+                return Err(format!("more than {MOST_MISSING_FILES} of its chunks are missing"));
+            }
+            let rows = files.extent(&position, 0);
+            let columns = if position.len() > 1 { files.extent(&position, 1) } else { 0..1 };
+            gaps.push(Gap { position, key, rows, columns });
+        }
+        Ok(gaps)
     }
 
     fn check_holds(&self, rows: usize) -> Result<(), String> {
