@@ -14,7 +14,7 @@ fn folder_of(names: &[&str]) -> TempDir {
     let folder = tempfile::Builder::new().prefix("test-").tempdir().unwrap();
     for name in names {
         let (_dir, path) = write(&[("cell", &[name])], &["F"], |_| {});
-        tallow_files::write_atomically(folder.path().join(name), fs::read(path).unwrap()).unwrap();
+        tallow_files::write_atomically(folder.path().join(name), &fs::read(path).unwrap()).unwrap();
     }
     folder
 }

@@ -84,14 +84,15 @@ impl ScaleSample {
         Err(Error::invalid(path, cause))
     }
 
-    /// The first file whose values are logarithms.
-    pub(crate) fn first_with_logarithms<'a>(
+    /// The first file whose scale is known, and whether its values are logarithms.
+    pub(crate) fn first_known<'a>(
         &self,
         data: &'a AnnData,
         config: &GrnConfig,
-    ) -> Option<&'a Path> {
+    ) -> Option<(&'a Path, bool)> {
         let mut scales = self.scales(data, config).into_iter();
-        scales.find(|(_, scale)| matches!(scale, Scale::Logarithms(_))).map(|(path, _)| path)
+        let (path, scale) = scales.find(|&(_, scale)| scale != Scale::Unknown)?;
+        Some((path, scale != Scale::Linear))
     }
 
     fn scales<'a>(&self, data: &'a AnnData, config: &GrnConfig) -> Vec<(&'a Path, Scale)> {

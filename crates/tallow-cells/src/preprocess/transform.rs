@@ -99,29 +99,32 @@ impl Transform {
     }
 }
 
-/// Fails if the files are not on one scale, or if logarithms would be scaled or logged again.
+/// Fails if the files are not on one scale, or not on the one that the preprocessing takes.
 fn check_scale(layer: &Layer, config: &GrnConfig) -> Result<(), Error> {
     let data = &layer.data;
     let needs_counts = config.log1p || config.normalize_total.is_some();
-    let with_logarithms = match config.logarithms {
-        Some(are_logarithms) => are_logarithms.then(|| data.path()),
-        None if needs_counts || data.files().len() > 1 => {
+    let needs_logarithms = config.highly_variable.is_some() && !config.log1p;
+    let known = match config.logarithms {
+        Some(are_logarithms) => Some((data.path(), are_logarithms)),
+        None if needs_counts || needs_logarithms || data.files().len() > 1 => {
             let sample = ScaleSample::read(data, &layer.matrix)?;
             sample.check_one_scale(data, config)?;
-            sample.first_with_logarithms(data, config)
+            sample.first_known(data, config)
         }
         None => None,
     };
-    if needs_counts && let Some(path) = with_logarithms {
-        let cause = format!(
-            "{}: the values are logarithms already, and `normalize_total` and `log1p` are for \
-             counts; leave those out, choose a `layer` of counts, or if the values are no \
-             logarithms, set `logarithms = false`",
-            data.layer_name(config.layer.as_deref())
-        );
-        return Err(Error::invalid(path, cause));
-    }
-    Ok(())
+    let Some((path, are_logarithms)) = known else { return Ok(()) };
+    let problem = if are_logarithms && needs_counts {
+        "the values are logarithms already, and `normalize_total` and `log1p` are for counts; leave \
+         those out, choose a `layer` of counts, or if the values are no logarithms, set \
+         `logarithms = false`"
+    } else if !are_logarithms && needs_logarithms {
+        "`highly_variable` needs logarithms, but the values are counts, scaled or not; set `log1p`, \
+         and `normalize_total` unless they are scaled"
+    } else {
+        return Ok(());
+    };
+    Err(Error::invalid(path, format!("{}: {problem}", data.layer_name(config.layer.as_deref()))))
 }
 
 fn median_total(statistics: &Statistics, data: &AnnData) -> Result<f32, Error> {

@@ -79,6 +79,14 @@ fn counts_are_logged_whatever_a_stale_note_says() {
 }
 
 #[test]
+fn scaled_counts_are_not_taken_for_logarithms() {
+    let (_dir, path) = plain(normalized(counts()) / 1e3);
+    let opened = GrnDataset::open(&path, config(json!({"highly_variable": 5})));
+    fails(opened, "needs logarithms, but the values are counts");
+    open(&path, json!({"highly_variable": 5, "log1p": true}));
+}
+
+#[test]
 fn counts_are_not_joined_with_logarithms() {
     let (dir, of_counts) = plain(counts());
     for (_dir, of_logarithms) in [noted(intensities()), plain(counts().mapv(f32::ln_1p))] {

@@ -109,6 +109,32 @@ fn each_split_has_its_flag() {
     folder.fails("cells batches screen.h5ad --split test --unpaired", 2, "--split train");
 }
 
+#[test]
+fn a_cell_line_is_matched_with_a_note_unless_no_match_is_given() {
+    let folder = Folder::new();
+    let mut file = FileBuilder::new();
+    file.create_dataset("X").with_u8_data(&[1; 8]).with_shape(&[4, 2]);
+    let mut obs = file.create_group("obs");
+    obs.create_dataset("_index").with_vlen_strings(&["x0", "y0", "x1", "y1"]);
+    obs.create_dataset("condition").with_vlen_strings(&["ctrl", "ctrl", "A", "A"]);
+    obs.create_dataset("cell_line").with_vlen_strings(&["x", "y", "x", "y"]);
+    file.add_group(obs.finish());
+    let mut var = file.create_group("var");
+    var.create_dataset("_index").with_vlen_strings(&["F", "G"]);
+    file.add_group(var.finish());
+    file.write(folder.path("screen.h5ad")).unwrap();
+
+    let line = "cells batches screen.h5ad --genes all --limit 1";
+    let agree = |flags: &str| {
+        let batch = &folder.json(&format!("{line} {flags}"))[0];
+        let line_of = |side: &str, row: usize| batch[side][row].as_str().unwrap().starts_with('x');
+        (0..32).all(|row| line_of("src_cell_id", row) == line_of("tgt_cell_id", row))
+    };
+    assert!(agree("") && !agree("--no-match"));
+    folder.fails(line, 0, "with its target's \"cell_line\"");
+    assert_eq!(folder.json("cells info screen.h5ad")[0]["groups"][1]["labels"], json!(["y"]));
+}
+
 /// Dense, with 2¹⁵ genes of which all are 1: 2 MB as a file, and 512 MiB as sparse rows.
 fn write_large_screen(folder: &Folder) {
     const CELLS: usize = 2048;
