@@ -2,7 +2,7 @@
 
 use tallow_loader::Fingerprint;
 
-use super::{HighlyVariable, Statistics, Total, variable};
+use super::{HighlyVariable, ScaleSample, Statistics, Total, variable};
 use crate::layer::Layer;
 use crate::{AnnData, Error, GrnConfig};
 
@@ -16,13 +16,7 @@ pub(crate) struct Transform {
 impl Transform {
     pub(crate) fn new(layer: &Layer, config: &GrnConfig) -> Result<Self, Error> {
         let data = &layer.data;
-        let is_asked = config.log1p || config.normalize_total.is_some();
-        if is_asked && config.layer.is_none() && data.logarithm_bases().any(|base| base.is_some()) {
-            log::warn!(
-                "{}: uns/log1p says that X is logarithms already; look at `layer`",
-                data.path().display()
-            );
-        }
+        check_scale(layer, config)?;
         let total = match config.normalize_total {
             None => None,
             Some(Total::Sum(sum)) => Some(sum as f32),
@@ -103,6 +97,34 @@ impl Transform {
         }
         Ok(chosen)
     }
+}
+
+/// Fails if the files are not on one scale, or not on the one that the preprocessing takes.
+fn check_scale(layer: &Layer, config: &GrnConfig) -> Result<(), Error> {
+    let data = &layer.data;
+    let needs_counts = config.log1p || config.normalize_total.is_some();
+    let needs_logarithms = config.highly_variable.is_some() && !config.log1p;
+    let known = match config.logarithms {
+        Some(are_logarithms) => Some((data.path(), are_logarithms)),
+        None if needs_counts || needs_logarithms || data.files().len() > 1 => {
+            let sample = ScaleSample::read(data, &layer.matrix)?;
+            sample.check_one_scale(data, config)?;
+            sample.first_known(data, config)
+        }
+        None => None,
+    };
+    let Some((path, are_logarithms)) = known else { return Ok(()) };
+    let problem = if are_logarithms && needs_counts {
+        "the values are logarithms already, and `normalize_total` and `log1p` are for counts; leave \
+         those out, choose a `layer` of counts, or if the values are no logarithms, set \
+         `logarithms = false`"
+    } else if !are_logarithms && needs_logarithms {
+        "`highly_variable` needs logarithms, but the values are counts, scaled or not; set `log1p`, \
+         and `normalize_total` unless they are scaled"
+    } else {
+        return Ok(());
+    };
+    Err(Error::invalid(path, format!("{}: {problem}", data.layer_name(config.layer.as_deref()))))
 }
 
 fn median_total(statistics: &Statistics, data: &AnnData) -> Result<f32, Error> {

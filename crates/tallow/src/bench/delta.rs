@@ -41,7 +41,8 @@ impl Arguments {
         let opened = DeltaCache::open(&self.cache)?;
         let open_s = start.elapsed().as_secs_f64();
         let cache = if self.cold { opened } else { crate::delta::verified(&self.cache)? };
-        let (cells, mut rng): (Vec<_>, _) = (cache.cell_names().collect(), Rng::new(&[0]));
+        let cells: Vec<_> = cache.cell_names().collect();
+        let mut rng = Rng::new(&[0]);
         ensure!(!cells.is_empty(), "{} has no cell", self.cache.display());
 
         let start = Instant::now();
