@@ -49,6 +49,6 @@ pub mod internal {
     pub use crate::joined::StoredColumn;
     pub use crate::labels::as_integer;
     pub use crate::matrix::{Budget, Line, Matrix, Picker};
-    pub use crate::store::{FORMAT, MARK, Manifest, NOTES, is_safe_name, is_store, row_checksum};
+    pub use crate::store::{FORMAT, MARK, Manifest, NOTES, is_safe_name, own_files, row_checksum};
     pub use crate::stored_frame::StoredFrame;
 }

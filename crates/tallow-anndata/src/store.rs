@@ -74,6 +74,24 @@ pub fn is_store(path: &Path) -> bool {
     ["", NOTES].iter().any(|group| zarr.attributes(group).is_ok_and(|all| all.contains_key(MARK)))
 }
 
+/// Tells, by its path below the store at `path`, whether a file is one that `prepare` wrote. Where
+/// the manifest is damaged, any file that is named as Zarr's are counts. If `path` is no store, none does.
+pub fn own_files(path: &Path) -> impl Fn(&Path) -> bool + use<> {
+    let is_store = is_store(path);
+    let manifest = Zarr::open(path).and_then(|zarr| read_manifest(&zarr)).ok();
+    move |file| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        let is_chunk = name.strip_prefix("c.").is_some_and(|position| {
+            position.split('.').all(|number| number.parse::<u64>().is_ok())
+        });
+        let node = file.parent().unwrap_or(file).to_string_lossy();
+        let is_listed = manifest.as_ref().is_none_or(|manifest| {
+            manifest.metadata.contains_key(&*node) || node == format!("{NOTES}/manifest")
+        });
+        is_store && is_listed && (is_chunk || name == "zarr.json")
+    }
+}
+
 /// Whether a name from the data can be a folder within a store.
 pub fn is_safe_name(name: &str) -> bool {
     let is_safe_part =

@@ -60,7 +60,7 @@ pub struct GrnConfig {
     #[serde(deserialize_with = "deserialize_optional_size")]
     pub memory: Option<u64>,
     /// A plain matrix on disk is mapped if it has at most so many bytes, which is faster than a read
-    /// call for each cell. Mapped pages are the system's cache, shared by all ranks. Default 4 GiB.
+    /// call for each cell. Mapped pages are the system's cache, shared by all ranks. Default: as many as the machine has of memory.
     #[serde(deserialize_with = "deserialize_size")]
     pub map_bytes: u64,
     /// Whether every missing Zarr chunk was left unwritten for being empty. Default false, so one
@@ -163,7 +163,7 @@ impl Default for GrnConfig {
             highly_variable: None,
             mix_conditions: false,
             memory: None,
-            map_bytes: 4 << 30,
+            map_bytes: tallow_files::physical_memory(),
             empty_chunks: false,
             min_shared_genes: 0.5,
             delta: None,

@@ -31,7 +31,9 @@ pub(crate) fn parse(list: &Path, text: &str) -> Result<Vec<PathBuf>, Error> {
         Some(VERSION_1) => {}
         Some(FIRST_LINE) if lines.clone().last().is_some_and(|(_, last)| last == LAST_LINE) => {}
         Some(FIRST_LINE) => {
-            return Err(wrong(format!("one that is cut short, since its last line is not {LAST_LINE:?}")));
+            return Err(wrong(format!(
+                "one that is cut short, since its last line is not {LAST_LINE:?}"
+            )));
         }
         _ => {
             return Err(wrong(format!(

@@ -75,6 +75,8 @@ pub use identify::identify;
 pub use left_out::warn_of_left_out;
 #[doc(hidden)]
 pub use lock::{LockFile, lock};
+#[doc(hidden)]
+pub use map::{Coldness, Pattern, physical_memory};
 #[cfg(feature = "numbers")]
 #[doc(hidden)]
 pub use npy::NpyHeader;
@@ -82,9 +84,9 @@ pub use npy::NpyHeader;
 #[doc(hidden)]
 pub use numbers::{NumberKind, NumberType};
 #[doc(hidden)]
-pub use map::{Coldness, Pattern, physical_memory};
-#[doc(hidden)]
-pub use output::{AtomicFile, FileSet, FolderSite, check_apart, check_replaceable, write_atomically};
+pub use output::{
+    AtomicFile, FileSet, FolderSite, check_apart, check_replaceable, write_atomically,
+};
 #[doc(hidden)]
 pub use reads::Reads;
 #[doc(hidden)]

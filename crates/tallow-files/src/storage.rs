@@ -111,12 +111,19 @@ impl StoredFile {
     pub fn among_many(path: &Path) -> Result<Self, Error> {
         if is_url(path) {
             let object = remote::open(path)?;
-            return Ok(Self { path: path.into(), size: object.size(), place: Place::Remote(object) });
+            return Ok(Self {
+                path: path.into(),
+                size: object.size(),
+                place: Place::Remote(object),
+            });
         }
         let metadata = fs::metadata(path).at(path, "open")?;
         let found = match Entry::of(&metadata) {
             Entry::File(_) => {
-                return Ok(Self::local(path, LocalFile::unopened(path, &metadata).at(path, "open")?));
+                return Ok(Self::local(
+                    path,
+                    LocalFile::unopened(path, &metadata).at(path, "open")?,
+                ));
             }
             Entry::Folder => "a folder",
             Entry::Stream => "a pipe or a device",
@@ -208,7 +215,8 @@ impl StoredFile {
             && let Some(length) = std::num::NonZero::new(bytes.end.saturating_sub(bytes.start))
         {
             use rustix::fs::{Advice, fadvise};
-            let advise = |file: &fs::File| Ok(fadvise(file, bytes.start, Some(length), Advice::WillNeed)?);
+            let advise =
+                |file: &fs::File| Ok(fadvise(file, bytes.start, Some(length), Advice::WillNeed)?);
             let _ = file.unchecked(advise);
         }
     }

@@ -1,6 +1,7 @@
 //! For a dataset of many files that are opened only when they are needed, such as Zarr's chunks.
 
 use std::collections::HashMap;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
@@ -23,24 +24,41 @@ pub struct WatchedFolder {
 impl WatchedFolder {
     /// Looks at nothing yet.
     pub fn new(folder: &Path) -> Result<Self, Error> {
-        let absolute =
-            if is_url(folder) { folder.into() } else { std::path::absolute(folder).at(folder, "open")? };
+        let absolute = if is_url(folder) {
+            folder.into()
+        } else {
+            std::path::absolute(folder).at(folder, "open")?
+        };
         Ok(Self { absolute, since: SystemTime::now(), seen: Mutex::default() })
+    }
+
+    /// The folder. It is absolute, or a URL.
+    pub fn path(&self) -> &Path {
+        &self.absolute
     }
 
     /// As [`StoredFile::among_many`], for the file at `name` below the folder.
     pub fn open(&self, name: &Path) -> Result<StoredFile, Error> {
         let path = self.absolute.join(name);
-        let file = StoredFile::among_many(&path)?;
+        let key = xxh3_64(name.as_os_str().as_encoded_bytes());
+        let seen = || self.seen.lock().unwrap_or_else(PoisonError::into_inner);
+        let file = match StoredFile::among_many(&path) {
+            // A caller may take a file that was never there for empty, but not one that has gone.
+            Err(Error::Io { cause, .. })
+                if cause.kind() == ErrorKind::NotFound && seen().contains_key(&key) =>
+            {
+                return Err(changed()).at(&path, "read");
+            }
+            opened => opened?,
+        };
         // Object storage holds every read to the version that was listed.
         let Some(stamp) = file.stamp() else { return Ok(file) };
         // A time in the future comes from another clock, not from a writer.
         if (self.since..=SystemTime::now()).contains(&stamp.modified_at()) {
             return Err(changed()).at(&path, "read");
         }
-        let key = xxh3_64(name.as_os_str().as_encoded_bytes());
-        let mut seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner);
-        stamp.check_same_as(*seen.entry(key).or_insert(stamp)).at(&path, "read")?;
+        let first = *seen().entry(key).or_insert(stamp);
+        stamp.check_same_as(first).at(&path, "read")?;
         Ok(file)
     }
 }

@@ -22,7 +22,9 @@ pub fn write_file_list(folder: &Path) -> Result<usize, Error> {
     for path in &files {
         let name =
             path.strip_prefix(folder).ok().and_then(Path::to_str).filter(|name| is_within(name));
-        let name = name.ok_or_else(|| io::Error::other("its name is not UTF-8 on one line, or ends in a space"));
+        let name = name.ok_or_else(|| {
+            io::Error::other("its name is not UTF-8 on one line, or ends in a space")
+        });
         text.extend([name.at(path, "list")?, "\n"]);
     }
     text.extend([LAST_LINE, "\n"]);

@@ -32,7 +32,9 @@ impl Writer {
     /// Starts a file. A TFRecord file that is already at `path` stays until this one is finished. Any
     /// other kind of file there is an error.
     pub fn create(path: impl AsRef<Path>, compression: Compression) -> Result<Self, Error> {
-        tallow_files::check_replaceable(path.as_ref(), "TFRecord file", |_| is_shard(path.as_ref()))?;
+        tallow_files::check_replaceable(path.as_ref(), "TFRecord file", |_| {
+            is_shard(path.as_ref())
+        })?;
         let file = AtomicFile::create(&path)?;
         let level = flate2::Compression::default();
         let output = match compression {

@@ -198,7 +198,8 @@ impl Source for Part {
     fn get(&self, row: &Row) -> Result<Vec<u32>, SourceError> {
         let mut tokens = RowTokens::default();
         let mut files = FilesRead::default();
-        let outcome = self.read(row.index, false, &mut Upcoming::default(), &mut tokens, &mut files);
+        let outcome =
+            self.read(row.index, false, &mut Upcoming::default(), &mut tokens, &mut files);
         files.check_unchanged()?;
         outcome?;
         Ok(tokens.ids().into())

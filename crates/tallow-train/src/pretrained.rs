@@ -57,7 +57,10 @@ impl Parameters {
                 &stored[name].load(&Device::Cpu)?.to_dtype(var.dtype())?.to_device(var.device())?,
             )?;
         }
-        wanted.iter().for_each(|(name, _)| drop(stored.remove(name)));
+        files.iter().try_for_each(Contents::check_unchanged)?;
+        for (name, _) in &wanted {
+            stored.remove(name);
+        }
         let unused: Vec<_> = stored.into_keys().collect();
         if !unused.is_empty() {
             log::info!("{}: not used: {}", path.display(), first_few(&unused));

@@ -85,6 +85,16 @@ impl Array {
         }
     }
 
+    /// Fails if any of these rows are mapped from a file that has changed.
+    pub(crate) fn check_maps(
+        &self,
+        ranges: impl Iterator<Item = Range<usize>>,
+    ) -> Result<(), Error> {
+        let Some(maps) = &self.maps else { return Ok(()) };
+        let pieces = ranges.flat_map(|rows| self.pieces(rows));
+        Ok(maps.check_unchanged(&Vec::from_iter(pieces.map(|(chunk, _)| chunk)))?)
+    }
+
     /// The bytes of some rows, as they are once decoded.
     pub fn bytes(&self, rows: Range<usize>) -> Result<Vec<u8>, Error> {
         if rows.end > self.rows() {

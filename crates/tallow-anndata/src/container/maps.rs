@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use tallow_files::{Bytes, StoredFile};
+use tallow_files::{Bytes, Pattern, StoredFile};
 
 use super::storage::Storage;
 
 /// The most files that one array maps, since a process may have only so many maps.
-const MOST_MAPS: usize = 256;
+const MOST_MAPS: usize = 4096;
 
 #[derive(Default)]
 pub(super) struct Maps {
@@ -28,12 +28,20 @@ impl Maps {
                 if maps.files.len() == MOST_MAPS {
                     return None;
                 }
-                maps.files.push(file.lend(0..file.size()).ok()?);
+                maps.files.push(file.lend_if_room(Pattern::Dense)?);
                 previous = Some(file);
             }
             maps.chunks.push((maps.files.len() - 1, first_byte as usize));
         }
         Some(maps)
+    }
+
+    /// Fails if the file of any of these chunks has changed.
+    pub(super) fn check_unchanged(&self, chunks: &[usize]) -> Result<(), tallow_files::Error> {
+        let mut files: Vec<_> = chunks.iter().map(|&chunk| self.chunks[chunk].0).collect();
+        files.sort_unstable();
+        files.dedup();
+        files.into_iter().try_for_each(|file| self.files[file].check_unchanged())
     }
 
     /// Some bytes of a chunk, unless its file ends before them.

@@ -151,11 +151,28 @@ impl Part {
             self.verify(line)?;
             visit(position, line)
         };
-        match &self.layout {
+        let outcome = match &self.layout {
             Layout::Dense(array) => stored::for_each_dense(array, ranges, access, verified),
             Layout::Sparse(sparse) => stored::for_each_sparse(sparse, ranges, access, verified),
             Layout::Table(columns) => stored::for_each_of_table(columns, ranges, verified),
             Layout::Spilled(_) => Err(self.invalid("it can be read only in whole bands".into())),
+        };
+        // A store's checksums have found any change already, so there this only names the cause.
+        if access == Access::Mapped && (self.prepared.is_none() || outcome.is_err()) {
+            self.check_maps(ranges)?;
+        }
+        outcome
+    }
+
+    fn check_maps(&self, ranges: &[Range<usize>]) -> Result<(), Error> {
+        match &self.layout {
+            Layout::Dense(array) => array.check_maps(ranges.iter().cloned()),
+            Layout::Sparse(sparse) => {
+                let entries = || ranges.iter().map(|lines| sparse.entries(lines));
+                sparse.indices.check_maps(entries())?;
+                sparse.data.check_maps(entries())
+            }
+            Layout::Table(_) | Layout::Spilled(_) => Ok(()),
         }
     }
 

@@ -1,9 +1,8 @@
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::Path;
 
-use tallow_anndata::internal::{FORMAT, MARK, Manifest, Matrix, NOTES, is_safe_name, is_store};
-use tallow_files::{Entry, LockFile, PathContext, Temporary};
+use tallow_anndata::internal::{FORMAT, MARK, Manifest, Matrix, NOTES, is_safe_name, own_files};
+use tallow_files::{FolderSite, Temporary};
 use tallow_loader::fork_safe;
 
 use super::frames;
@@ -41,12 +40,8 @@ pub fn prepare(
     let data = &with_genes_of_layer(&data.with_empty_chunks(config.empty_chunks), config)?;
     let cells = grouped_cells(data, config)?;
     let sources = Sources::open(data, config)?;
-    let out = destination(out.as_ref(), data)?;
-
-    let busy = || Error::invalid(&out, "another process is preparing it");
-    let _lock =
-        LockFile::acquire(&hidden_beside(&out, "lock"), Duration::ZERO)?.ok_or_else(busy)?;
-    let draft = Temporary::folder_at(hidden_beside(&out, "tmp"))?;
+    let site = claim(out.as_ref(), data)?;
+    let draft = Temporary::folder_at(site.hidden_beside("tmp"))?;
 
     let mut writer = Writer::new(draft.path());
     for (group, kind) in [("", "anndata"), (NOTES, "dict")] {
@@ -59,20 +54,13 @@ pub fn prepare(
     frames::write_var(&mut writer, data)?;
     let rows = inverse(cells);
     writer.numbers(&format!("{NOTES}/rows"), "uint32", &rows)?;
-    let scratch = Temporary::folder_at(hidden_beside(&out, "scratch.tmp"))?;
+    let scratch = Temporary::folder_at(site.hidden_beside("scratch.tmp"))?;
     fork_safe(|| sources.copy(data, config, &mut writer, &rows, scratch.path(), progress))?;
     write_manifest(&mut writer, data, config)?;
 
     writer.sync_folders();
-    draft.keep_in_place_of(&out).at(&out, "replace")?;
-    let _ = fs::File::open(out.with_file_name(".")).and_then(|folder| folder.sync_all());
+    site.commit(draft.path(), own_files(site.path()))?;
     Ok(Prepared { cells: rows.len(), genes: data.gene_names().len(), bytes: writer.bytes })
-}
-
-/// The path of a lock, a draft or the like that belongs to the store at `out`.
-fn hidden_beside(out: &Path, extension: &str) -> PathBuf {
-    let name = out.file_name().unwrap_or_default().display();
-    out.with_file_name(format!(".tallow-{name}.{extension}"))
 }
 
 /// The matrices that a store gets. Each embedding comes with its path, such as `obsm/pca`.
@@ -202,26 +190,13 @@ fn inverse(cells: Vec<u32>) -> Vec<u32> {
     rows
 }
 
-/// Where the store goes, with links followed and its parent made. Only an earlier store or an
-/// empty folder may be there.
-fn destination(out: &Path, data: &AnnData) -> Result<PathBuf, Error> {
-    tallow_files::check_local(out)?;
-    let path = fs::canonicalize(out).or_else(|_| std::path::absolute(out)).at(out, "create")?;
-    let is_input = |(input, _): (&Path, _)| {
-        fs::canonicalize(input)
-            .is_ok_and(|input| input.starts_with(&path) || path.starts_with(&input))
-    };
-    if data.files().any(is_input) {
-        return Err(Error::invalid(
-            out,
-            "the store cannot be written over its source, or within it",
-        ));
+/// Only an earlier store or an empty folder may be at `out`.
+fn claim(out: &Path, data: &AnnData) -> Result<FolderSite, Error> {
+    let sources = || data.files().map(|(path, _)| path);
+    let site = FolderSite::claim(out, "prepared screen", sources())?;
+    if sources().flat_map(fs::canonicalize).any(|source| site.path().starts_with(source)) {
+        return Err(Error::invalid(out, "the store cannot be written within its source"));
     }
-    let is_empty = fs::read_dir(&path).is_ok_and(|mut entries| entries.next().is_none());
-    if Entry::at(&path).is_ok() && !is_empty && !is_store(&path) {
-        return Err(Error::invalid(out, "expected nothing, or a prepared screen to replace"));
-    }
-    let parent = path.parent().unwrap_or(&path);
-    fs::create_dir_all(parent).at(parent, "create the folder")?;
-    Ok(path)
+    site.check_only_ours(site.path(), own_files(site.path()))?;
+    Ok(site)
 }

@@ -31,7 +31,9 @@ impl Report {
         let [json, junit, html] = Self::FILES.map(|name| folder.as_ref().join(name));
         let kind = "report of `tallow check`";
         check_replaceable(&json, kind, |_| Self::read(&json).is_ok())?;
-        for (path, mark) in [(junit, "<testsuites name=\"tallow check"), (html, "<title>tallow check")] {
+        for (path, mark) in
+            [(junit, "<testsuites name=\"tallow check"), (html, "<title>tallow check")]
+        {
             check_replaceable(&path, kind, |head| String::from_utf8_lossy(head).contains(mark))?;
         }
         Ok(())

@@ -102,7 +102,8 @@ fn put_zeros_around(address: usize) -> bool {
         slot.has_faulted.store(true, SeqCst);
         let flags = libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_FIXED;
         // SAFETY: the range is a live map of ours, since the faulting thread is borrowing from it.
-        let zeros = unsafe { libc::mmap(start as *mut c_void, length, libc::PROT_READ, flags, -1, 0) };
+        let zeros =
+            unsafe { libc::mmap(start as *mut c_void, length, libc::PROT_READ, flags, -1, 0) };
         return zeros != libc::MAP_FAILED;
     }
     false
@@ -111,8 +112,9 @@ fn put_zeros_around(address: usize) -> bool {
 fn pass_on(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     type WithInfo = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
-    let has_handler =
-        |previous: &&libc::sigaction| ![libc::SIG_DFL, libc::SIG_IGN].contains(&previous.sa_sigaction);
+    let has_handler = |previous: &&libc::sigaction| {
+        ![libc::SIG_DFL, libc::SIG_IGN].contains(&previous.sa_sigaction)
+    };
     // SAFETY: the previous handler is called with the signature that its flags state.
     unsafe {
         match PREVIOUS.get().filter(has_handler) {

@@ -48,7 +48,8 @@ impl Mapping {
             Pattern::Dense => Ok(()),
             Pattern::Scattered => map.advise(Advice::Random),
         };
-        let guard = Guard::new(&map).ok_or_else(|| io::Error::other("too many files are mapped"))?;
+        let guard =
+            Guard::new(&map).ok_or_else(|| io::Error::other("too many files are mapped"))?;
         MAPPED_BYTES.fetch_add(map.len() as u64, Ordering::Relaxed);
         Ok(Self { guard, map, file: Arc::clone(file) })
     }

@@ -46,7 +46,11 @@ impl FileSet {
 
     /// For a reader that has found no key: finishes the set that a killed writer has committed.
     /// Says whether there was one.
-    pub fn finish_moves(folder: &Path, tag: &str, entries: &[impl AsRef<str>]) -> Result<bool, Error> {
+    pub fn finish_moves(
+        folder: &Path,
+        tag: &str,
+        entries: &[impl AsRef<str>],
+    ) -> Result<bool, Error> {
         let names = Names::new(folder, tag, entries)?;
         if !names.hidden("ready").exists() {
             return Ok(false);

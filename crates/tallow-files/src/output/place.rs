@@ -32,7 +32,8 @@ pub fn check_replaceable(
 
 /// Fails if writing `output` would replace `input` or a folder that holds it, by whatever links.
 pub fn check_apart(output: &Path, input: &Path) -> Result<(), Error> {
-    let (Ok(real_output), Ok(real_input)) = (fs::canonicalize(output), fs::canonicalize(input)) else {
+    let (Ok(real_output), Ok(real_input)) = (fs::canonicalize(output), fs::canonicalize(input))
+    else {
         return Ok(());
     };
     if real_input.starts_with(real_output) {

@@ -108,7 +108,10 @@ fn never_replaces_what_it_did_not_write() {
         let out = tempfile::tempdir().unwrap();
         fs::create_dir(out.path().join("train")).unwrap();
         fs::write(out.path().join(name), "{}").unwrap();
-        assert!(matches!(pack_games(0..9, out.path()), Err(Error::File(tallow_files::Error::NotOurs { .. }))));
+        assert!(matches!(
+            pack_games(0..9, out.path()),
+            Err(Error::File(tallow_files::Error::NotOurs { .. }))
+        ));
         assert_eq!(fs::read(out.path().join(name)).unwrap(), b"{}");
     }
 }

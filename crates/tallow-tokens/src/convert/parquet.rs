@@ -66,7 +66,10 @@ pub(super) fn read(file: File, wanted: &Wanted<'_>, visit: Visit<'_>) -> Result<
 
 /// Refuses a column that would take far more memory than real ids can. A mask compresses without
 /// bound, so it is held against the stored bytes of its `ids`.
-fn check_plausible(column: &ColumnChunkMetaData, ids: &ColumnChunkMetaData) -> Result<(), Unreadable> {
+fn check_plausible(
+    column: &ColumnChunkMetaData,
+    ids: &ColumnChunkMetaData,
+) -> Result<(), Unreadable> {
     let most = ids.compressed_size().saturating_mul(MOST_INFLATION);
     let bytes = column.uncompressed_size();
     let values = column.num_values();
@@ -117,7 +120,11 @@ fn holds_integers(column: &ColumnDescriptor) -> bool {
 }
 
 /// No rows at the end of the group.
-fn next_rows(reader: &mut ColumnReader, column: &ColumnDescriptor, rows: usize) -> Result<Lists, Unreadable> {
+fn next_rows(
+    reader: &mut ColumnReader,
+    column: &ColumnDescriptor,
+    rows: usize,
+) -> Result<Lists, Unreadable> {
     match reader {
         // An unsigned number is stored as the signed one with the same bits.
         ColumnReader::Int32ColumnReader(reader)
@@ -151,12 +158,7 @@ fn read_lists<T: DataType>(
     let mut definitions = Vec::new();
     let mut repetitions = Vec::new();
     let mut values = Vec::new();
-    reader.read_records(
-        most_rows,
-        Some(&mut definitions),
-        Some(&mut repetitions),
-        &mut values,
-    )?;
+    reader.read_records(most_rows, Some(&mut definitions), Some(&mut repetitions), &mut values)?;
 
     let mut rows = Vec::new();
     let mut definitions = &definitions[..];

@@ -85,9 +85,19 @@ pub(super) struct MegatronWriter {
 impl MegatronWriter {
     pub(super) fn create(destination: &Destination, dtype: Dtype) -> Result<Self, Error> {
         let staging = destination.set.staging();
-        let [index_path, loss_path, bin_path] = destination.names.each_ref().map(|name| staging.join(name));
+        let [index_path, loss_path, bin_path] =
+            destination.names.each_ref().map(|name| staging.join(name));
         let bin = AtomicFile::create(&bin_path)?;
-        Ok(Self { bin_path, index_path, loss_path, bin, loss: None, dtype, lengths: Vec::new(), loss_tokens: 0 })
+        Ok(Self {
+            bin_path,
+            index_path,
+            loss_path,
+            bin,
+            loss: None,
+            dtype,
+            lengths: Vec::new(),
+            loss_tokens: 0,
+        })
     }
 
     /// `counts` is 1 for each id that counts as a label, and 0 for the others.

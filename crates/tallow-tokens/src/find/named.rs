@@ -26,7 +26,8 @@ pub(super) fn token_files(path: &Path, config: &TokenConfig) -> Result<Vec<Found
 fn with_its_index(path: &Path) -> Result<Found, Error> {
     let mut data = data_file(path);
     if Entry::at(&data).is_err() {
-        let bin = if has_extension(&data, &["bin"]) { data.clone() } else { with_suffix(&data, ".bin") };
+        let bin =
+            if has_extension(&data, &["bin"]) { data.clone() } else { with_suffix(&data, ".bin") };
         if megatron::finish_convert(&bin)? {
             data = bin;
         }

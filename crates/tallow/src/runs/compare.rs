@@ -46,6 +46,9 @@ impl Arguments {
             metrics: self.metrics(&runs)?,
         };
         if let Some(path) = &self.html {
+            let is_page =
+                |head: &[u8]| String::from_utf8_lossy(head).contains("<title>Tallow runs<");
+            tallow_files::check_replaceable(path, "page of `tallow runs compare`", is_page)?;
             tallow_files::write_atomically(path, page::render(&comparison, self.log).as_bytes())?;
         }
         if output.is_json() {

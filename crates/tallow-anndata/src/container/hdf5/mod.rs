@@ -54,7 +54,7 @@ impl Hdf5 {
             Some(kind) if !kind.contains("HDF5") => format!("expected an HDF5 file, found {kind}"),
             _ => format!("cannot be read as HDF5: {cause}"),
         };
-        let stored = Arc::new(StoredFile::open(path)?);
+        let stored = Arc::new(StoredFile::among_many(path)?);
         let file = guarded(|| File::from_source(Source(Arc::clone(&stored))))
             .map_err(|cause| Error::invalid(path, explain(cause)))?;
         Ok(Self { stored, file })

@@ -6,9 +6,10 @@ mod shard;
 mod storage;
 
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use serde_json::Value;
-use tallow_files::Entry;
+use tallow_files::{Entry, WatchedFolder};
 
 use self::metadata::Metadata;
 use super::{Array, Attributes, Container};
@@ -19,6 +20,8 @@ const MAX_METADATA_BYTES: u64 = 1 << 26;
 
 pub(crate) struct Zarr {
     root: PathBuf,
+    /// The same folder, through which chunks are opened.
+    chunks: Arc<WatchedFolder>,
     is_version_3: bool,
     /// Whether a missing chunk is an error, where Zarr takes it to be all fill.
     needs_every_chunk: bool,
@@ -37,7 +40,8 @@ impl Zarr {
             ));
         }
         let is_version_3 = Entry::file_size(&root.join("zarr.json")).is_some();
-        Ok(Self { root: root.into(), is_version_3, needs_every_chunk: false })
+        let chunks = WatchedFolder::new(root)?.into();
+        Ok(Self { root: root.into(), chunks, is_version_3, needs_every_chunk: false })
     }
 
     pub(crate) fn with_every_chunk(self) -> Self {
@@ -119,6 +123,6 @@ impl Container for Zarr {
             Metadata::of_version_2(json)
         };
         let metadata = metadata.map_err(|cause| <dyn Container>::invalid(self, name, cause))?;
-        Ok(storage::open(&self.root, name, metadata, self.needs_every_chunk))
+        Ok(storage::open(&self.root, &self.chunks, name, metadata, self.needs_every_chunk))
     }
 }

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use tallow_files::StoredFile;
+use tallow_files::{StoredFile, WatchedFolder};
 
 use super::metadata::Metadata;
 use super::shard::{self, Shard};
@@ -22,7 +22,9 @@ const ALWAYS_PLAUSIBLE_ROWS: usize = 1 << 16;
 const MOST_MISSING_FILES: usize = 1 << 20;
 
 struct Stored {
-    folder: PathBuf,
+    root: Arc<WatchedFolder>,
+    /// The array's folder within the root.
+    name: PathBuf,
     metadata: Metadata,
     needs_every_chunk: bool,
     /// For each chunk of a plain array, its file if that is there and whole.
@@ -38,7 +40,13 @@ struct LastShard {
     shard: Option<Shard>,
 }
 
-pub(super) fn open(root: &Path, name: &str, metadata: Metadata, needs_every_chunk: bool) -> Array {
+pub(super) fn open(
+    root: &Path,
+    chunks: &Arc<WatchedFolder>,
+    name: &str,
+    metadata: Metadata,
+    needs_every_chunk: bool,
+) -> Array {
     let Metadata { grid, encoding, element, .. } = &metadata;
     let is_plain = metadata.sharding.is_none()
         && encoding.codecs.is_empty()
@@ -56,7 +64,8 @@ pub(super) fn open(root: &Path, name: &str, metadata: Metadata, needs_every_chun
         path: root.into(),
         name: name.into(),
         storage: Box::new(Stored {
-            folder: root.join(name),
+            root: Arc::clone(chunks),
+            name: name.into(),
             metadata,
             needs_every_chunk,
             plain_files: std::iter::repeat_with(OnceLock::new).take(plain_chunks).collect(),
@@ -67,11 +76,10 @@ pub(super) fn open(root: &Path, name: &str, metadata: Metadata, needs_every_chun
 impl Stored {
     /// The file of a chunk, or in a sharded array of a shard. `None` if it is missing, and may be.
     fn file_at(&self, position: &[usize]) -> Result<Option<StoredFile>, String> {
-        let path = self.folder.join(self.metadata.key_of(position));
-        match StoredFile::among_many(&path) {
+        match self.root.open(&self.name.join(self.metadata.key_of(position))) {
             Ok(file) => Ok(Some(file)),
             // A link that leads nowhere stands for a chunk that was written, and has not been fetched.
-            Err(tallow_files::Error::Io { cause, .. })
+            Err(tallow_files::Error::Io { cause, path, .. })
                 if cause.kind() == ErrorKind::NotFound
                     && !self.needs_every_chunk
                     && !path.is_symlink() =>
@@ -169,13 +177,13 @@ impl Storage for Stored {
             None => grid.clone(),
         };
         // One listing costs far less than a look at each file, above all in object storage.
-        let found =
-            tallow_files::walk(&self.folder, |_| true).map_err(|error| error.to_string())?;
+        let folder = self.root.path().join(&self.name);
+        let found = tallow_files::walk(&folder, |_| true).map_err(|error| error.to_string())?;
         let found: HashSet<_> = found.into_iter().collect();
         let mut gaps = Vec::new();
         for position in files.positions() {
             let key = self.metadata.key_of(&position);
-            if found.contains(&self.folder.join(&key)) {
+            if found.contains(&folder.join(&key)) {
                 continue;
             }
             if gaps.len() == MOST_MISSING_FILES {
