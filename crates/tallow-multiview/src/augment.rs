@@ -61,7 +61,7 @@ impl Default for Augment {
 pub(crate) struct Changes {
     zoom: f64,
     /// Where the crop lies in the room that it has, from 0 to 1 on each axis.
-    place: [f64; 2],
+    position: [f64; 2],
     pub(crate) is_flipped: bool,
     colours: Option<ColourMatrix>,
 }
@@ -101,12 +101,12 @@ impl Augment {
     /// Every number is always drawn, so that one setting does not change another's draw.
     pub(crate) fn draw(&self, mut rng: Rng) -> Changes {
         let zoom = 1.0 + (self.zoom - 1.0) * rng.uniform();
-        let place = from_fn(|_| 0.5 + self.shift * (rng.uniform() - 0.5));
+        let position = from_fn(|_| 0.5 + self.shift * (rng.uniform() - 0.5));
         let is_flipped = rng.uniform() < self.flip;
         let limits = [self.brightness, self.contrast, self.saturation, self.hue];
         let drawn = limits.map(|limit| limit * (2.0 * rng.uniform() - 1.0));
         let colours = (limits != [0.0; 4]).then(|| ColourMatrix::new(drawn));
-        Changes { zoom, place, is_flipped, colours }
+        Changes { zoom, position, is_flipped, colours }
     }
 }
 
@@ -130,7 +130,7 @@ impl Changes {
     fn crop(&self, view: &mut View, size: Size) -> Result<(), String> {
         let image = Rgb::from_array(std::mem::take(&mut view.pixels));
         let crop =
-            Crop::new(image.size.map(|side| side as f64), size.sides(), self.zoom, self.place);
+            Crop::new(image.size.map(|side| side as f64), size.sides(), self.zoom, self.position);
         view.intrinsics = crop.camera(Pinhole::from_intrinsics(view.intrinsics)).intrinsics();
         view.pixels = image.resized(crop.region, size.sides())?.into_array();
         view.depth = view.depth.take().map(|depth| crop.nearest(&depth));
@@ -143,10 +143,17 @@ impl Changes {
 fn flip(view: &mut View) {
     let mut image = Rgb::from_array(std::mem::take(&mut view.pixels));
     let width = image.size[0];
-    image.bytes.as_chunks_mut::<3>().0.chunks_mut(width).for_each(<[_]>::reverse);
+    let (pixels, _) = image.bytes.as_chunks_mut::<3>();
+    for row in pixels.chunks_mut(width) {
+        row.reverse();
+    }
     view.pixels = image.into_array();
-    view.depth.iter_mut().for_each(|map| map.invert_axis(Axis(1)));
-    view.mask.iter_mut().for_each(|map| map.invert_axis(Axis(1)));
+    if let Some(depth) = &mut view.depth {
+        depth.invert_axis(Axis(1));
+    }
+    if let Some(mask) = &mut view.mask {
+        mask.invert_axis(Axis(1));
+    }
     view.intrinsics[2] = width as f64 - view.intrinsics[2];
     for other in 1..4 {
         view.c2w[0][other] = 0.0 - view.c2w[0][other];
@@ -159,21 +166,17 @@ impl ColourMatrix {
     /// image, so a point has one colour in all views.
     fn new([brightness, contrast, saturation, hue]: [f64; 4]) -> Self {
         let gain = (1.0 + brightness) * (1.0 + contrast);
-        let saturated = |row: usize, column: usize| {
-            (1.0 + saturation) * f64::from(row == column) - saturation * LUMA[column]
-        };
-        // A turn about the axis of greys, by Rodrigues' formula.
-        let (sin, cos) = (TAU * hue).sin_cos();
-        let turned = |row: usize, column: usize| {
-            (1.0 - cos) / 3.0 + [cos, -sin / 3f64.sqrt(), sin / 3f64.sqrt()][(3 + column - row) % 3]
-        };
-        let entry = |row: usize, column: usize| match column {
+        let mut rows = [[0; 4]; 3];
+        for (row, entries) in rows.iter_mut().enumerate() {
+            for (column, entry) in entries[..3].iter_mut().enumerate() {
+                let products = (0..3)
+                    .map(|k| hue_entry(hue, row, k) * saturation_entry(saturation, k, column));
+                *entry = fixed_point(gain * products.sum::<f64>());
+            }
             // The half rounds the result.
-            3 => 0.5 - MID_GREY * contrast,
-            _ => gain * (0..3).map(|k| turned(row, k) * saturated(k, column)).sum::<f64>(),
-        };
-        let fixed = |number: f64| (number * f64::from(1 << FRACTION_BITS)).round() as i32;
-        Self(from_fn(|row| from_fn(|column| fixed(entry(row, column)))))
+            entries[3] = fixed_point(0.5 - MID_GREY * contrast);
+        }
+        Self(rows)
     }
 
     fn apply(&self, pixels: &mut [[u8; 3]]) {
@@ -191,4 +194,20 @@ impl ColourMatrix {
             },
         );
     }
+}
+
+/// An entry of the matrix that moves a colour away from its own grey by the share `change`.
+fn saturation_entry(change: f64, row: usize, column: usize) -> f64 {
+    (1.0 + change) * f64::from(row == column) - change * LUMA[column]
+}
+
+/// An entry of the matrix that turns a colour about the axis of greys, by Rodrigues' formula.
+fn hue_entry(turns: f64, row: usize, column: usize) -> f64 {
+    let (sin, cos) = (TAU * turns).sin_cos();
+    let by_diagonal = [cos, -sin / 3f64.sqrt(), sin / 3f64.sqrt()];
+    (1.0 - cos) / 3.0 + by_diagonal[(3 + column - row) % 3]
+}
+
+fn fixed_point(number: f64) -> i32 {
+    (number * f64::from(1 << FRACTION_BITS)).round() as i32
 }

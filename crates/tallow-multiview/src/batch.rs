@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use ndarray::{Array1, Array2, Array3, Array4, Array5, s};
 use rayon::prelude::*;
 
+use crate::camera::Pinhole;
 use crate::pose::{Pose, cross, dot};
 use crate::sample::Sample;
 use crate::{Bucket, Size, View};
@@ -37,7 +38,8 @@ pub struct SceneBatch {
 impl SceneBatch {
     /// `drawn` has the scene that the sampler drew for each of `samples`.
     pub(crate) fn stack(
-        (index, bucket): (usize, &Bucket),
+        bucket_index: usize,
+        bucket: &Bucket,
         samples: &[&Sample],
         drawn: Vec<u64>,
         scenes: Vec<String>,
@@ -48,7 +50,7 @@ impl SceneBatch {
         let like = &samples[0].views[0];
         let is_replaced = |(&drawn, sample): (&u64, &&Sample)| drawn != sample.scene as u64;
         Self {
-            bucket: index,
+            bucket: bucket_index,
             inputs: Views::stack(&inputs, like, bucket.size),
             targets: Views::stack(&targets, like, bucket.size),
             scenes,
@@ -121,20 +123,14 @@ impl Views {
         let (batch, views, _, height, width) = self.images.dim();
         let mut rays = Array5::zeros((batch, views, 6, height, width));
         for (b, v) in ndarray::indices((batch, views)) {
-            let [fx, fy, cx, cy] = std::array::from_fn(|i| f64::from(self.intrinsics[(b, v, i)]));
-            let rows: [[f64; 4]; 3] =
+            let intrinsics = std::array::from_fn(|i| f64::from(self.intrinsics[(b, v, i)]));
+            let c2w =
                 std::array::from_fn(|i| std::array::from_fn(|j| self.c2w[(b, v, i, j)].into()));
+            let camera = Pinhole::from_intrinsics(intrinsics);
             let mut rays = rays.slice_mut(s![b, v, .., .., ..]);
             for (y, x) in ndarray::indices((height, width)) {
-                let in_camera = [(x as f64 + 0.5 - cx) / fx, (y as f64 + 0.5 - cy) / fy, 1.0];
-                let direction = rows.map(|[a, b, c, _]| dot([a, b, c], in_camera));
-                let length = dot(direction, direction).sqrt();
-                let direction = direction.map(|part| part / length);
-                for (channel, value) in cross(rows.map(|row| row[3]), direction)
-                    .into_iter()
-                    .chain(direction)
-                    .enumerate()
-                {
+                let ray = pluecker_ray(&c2w, camera.ray([x as f64 + 0.5, y as f64 + 0.5]));
+                for (channel, &value) in ray.as_flattened().iter().enumerate() {
                     rays[(channel, y, x)] = value as f32;
                 }
             }
@@ -143,12 +139,21 @@ impl Views {
     }
 }
 
+/// The moment and the unit direction of the ray through a point of a camera's plane z = 1.
+fn pluecker_ray(c2w: &[[f64; 4]; 3], [x, y]: [f64; 2]) -> [[f64; 3]; 2] {
+    let direction = c2w.map(|[a, b, c, _]| dot([a, b, c], [x, y, 1.0]));
+    let length = dot(direction, direction).sqrt();
+    let direction = direction.map(|part| part / length);
+    let origin = c2w.map(|row| row[3]);
+    [cross(origin, direction), direction]
+}
+
 fn stack_images(scenes: &[&[View]], Size { height, width }: Size) -> Array5<u8> {
     let views = scenes[0].len();
     let mut images = Array5::zeros((scenes.len(), views, 3, height, width));
     let each = images.as_slice_mut().unwrap_or_default().par_chunks_mut(3 * height * width);
-    each.enumerate().for_each(|(place, planes)| {
-        let pixels = scenes[place / views][place % views].pixels.as_standard_layout();
+    each.enumerate().for_each(|(index, planes)| {
+        let pixels = scenes[index / views][index % views].pixels.as_standard_layout();
         split_channels(pixels.as_slice().unwrap_or_default().as_chunks().0, planes);
     });
     images
@@ -177,8 +182,8 @@ fn stack_maps<T: Copy + Default>(
 ) -> Array4<T> {
     let mut maps = Array4::from_elem((scenes.len(), scenes[0].len(), height, width), T::default());
     for (mut row, views) in maps.outer_iter_mut().zip(scenes) {
-        for (mut place, map) in row.outer_iter_mut().zip(views.iter().flat_map(map_of)) {
-            place.assign(map);
+        for (mut slot, map) in row.outer_iter_mut().zip(views.iter().flat_map(map_of)) {
+            slot.assign(map);
         }
     }
     maps

@@ -49,27 +49,25 @@ impl Bucket {
         targets: &[usize],
         batch_sizes: &[usize],
     ) -> Result<Vec<Self>, Error> {
-        let [a, b, c, d] = [sizes.len(), inputs.len(), targets.len(), batch_sizes.len()];
-        if [b, c, d] != [a; 3] {
+        let count = sizes.len();
+        if [inputs.len(), targets.len(), batch_sizes.len()] != [count; 3] {
             let problem = format!(
-                "must be equally long, but hold {a} sizes, {b} input counts, {c} target counts and {d} batch sizes"
+                "must be equally long, but hold {count} sizes, {} input counts, {} target counts and {} batch sizes",
+                inputs.len(),
+                targets.len(),
+                batch_sizes.len()
             );
             return Err(Error::setting("the buckets' lists", problem));
         }
-        (0..a)
+        (0..count)
             .map(|i| Self::new(sizes[i], inputs[i], targets[i], batch_sizes[i]).checked())
             .collect()
     }
 
     pub(crate) fn checked(self) -> Result<Self, Error> {
-        let Self {
-            size: Size { height, width },
-            inputs,
-            targets,
-            batch_size,
-            window: [least, most],
-            ..
-        } = self;
+        let Self { size, inputs, targets, batch_size, .. } = self;
+        let Size { height, width } = size;
+        let [least, most] = self.window;
         let factors = [height, width, inputs.saturating_add(targets), batch_size];
         let pixels = factors.into_iter().fold(1, usize::saturating_mul);
         let problem = if [height, width, inputs, batch_size].contains(&0) {

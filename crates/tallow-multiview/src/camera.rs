@@ -1,8 +1,14 @@
 //! A camera as its file states it. Coordinates are (x, y), and a pixel's centre is at +0.5.
 
 use std::f64::consts::PI;
+use std::ops::Range;
 
 use crate::lens::Distortion;
+
+/// A principal point in this range on both axes is in widths and heights, not in pixels.
+pub(crate) const NORMALISED_CENTRES: Range<f64> = 0.1..0.9;
+/// In an image with a shorter side than this, such a principal point may be in pixels after all.
+const LEAST_TELLING_SIDE: f64 = 8.0;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Camera {
@@ -26,7 +32,7 @@ pub(crate) enum Focal {
 }
 
 impl Focal {
-    /// For each axis, in whichever unit.
+    /// The number for each axis, in the variant's own unit.
     pub(crate) fn numbers(self) -> [f64; 2] {
         match self {
             Self::Pixels(focal) | Self::Normalised(focal) => focal,
@@ -88,21 +94,25 @@ impl Camera {
     /// The camera of an image of `size`, which may be a scaled copy of the one that was calibrated.
     pub(crate) fn for_image(&self, size: [f64; 2]) -> Result<Pinhole, String> {
         let [width, height] = size;
-        let stated @ [stated_width, stated_height] = self.size.unwrap_or(size);
-        // Each side of the smaller of the two may have been rounded by a pixel.
-        if (width * stated_height - height * stated_width).abs()
-            > (width + height).max(stated_width + stated_height)
-        {
+        let stated = self.size.unwrap_or(size);
+        let [stated_width, stated_height] = stated;
+        if !is_scaled_copy(size, stated) {
             return Err(format!(
                 "the image is {width}×{height}, which has another aspect than its camera's {stated_width}×{stated_height}"
             ));
         }
-        let of_angle = |side: f64, angle: f64| side / 2.0 / (angle / 2.0).tan();
+        if self.looks_normalised(stated) {
+            return Err(format!(
+                "its camera's intrinsics run from 0 to 1, and so don't fit an image of {width}×{height}; multiply them by the width and the height"
+            ));
+        }
         let focal = match self.focal {
             Focal::Pixels(focal) | Focal::Normalised(focal) => focal,
-            Focal::Angles(x, None) => [of_angle(stated_width, x); 2],
-            Focal::Angles(x, Some(y)) => [of_angle(stated_width, x), of_angle(stated_height, y)],
-            Focal::AngleDown(y) => [of_angle(stated_height, y); 2],
+            Focal::Angles(across, None) => [focal_length(stated_width, across); 2],
+            Focal::Angles(across, Some(down)) => {
+                [focal_length(stated_width, across), focal_length(stated_height, down)]
+            }
+            Focal::AngleDown(down) => [focal_length(stated_height, down); 2],
         };
         let units = if let Focal::Normalised(_) = self.focal { [1.0; 2] } else { stated };
         let centre = self.centre.unwrap_or(units.map(|side| side / 2.0));
@@ -112,4 +122,29 @@ impl Camera {
         let rescaled = |pair: [f64; 2]| [0, 1].map(|axis| pair[axis] * size[axis] / units[axis]);
         Ok(Pinhole { focal: rescaled(focal), centre: rescaled(centre) })
     }
+
+    /// Whether numbers that should be pixels of an image of `size` are shares of its sides.
+    fn looks_normalised(&self, [width, height]: [f64; 2]) -> bool {
+        let Focal::Pixels([focal, _]) = self.focal else { return false };
+        if width.min(height) < LEAST_TELLING_SIDE {
+            return false;
+        }
+        match self.centre {
+            Some(centre) => centre.iter().all(|part| NORMALISED_CENTRES.contains(part)),
+            // A few pixels, with a field of view of over 168°.
+            None => focal < 4.0 && focal < width / 20.0,
+        }
+    }
+}
+
+/// Whether two sizes have one aspect, if each side of the smaller may have been rounded by a pixel.
+pub(crate) fn is_scaled_copy([width, height]: [f64; 2], other: [f64; 2]) -> bool {
+    let [other_width, other_height] = other;
+    let tolerance = (width + height).max(other_width + other_height);
+    (width * other_height - height * other_width).abs() <= tolerance
+}
+
+/// In pixels, for a side that spans `angle` radians.
+fn focal_length(side: f64, angle: f64) -> f64 {
+    side / 2.0 / (angle / 2.0).tan()
 }

@@ -46,21 +46,25 @@ pub struct SceneConfig {
     pub replacements: usize,
     /// Whether a scene that fails, or has too few views, is an error instead. Default false.
     pub strict: bool,
+    /// Whether to go on where half of the scenes are too short for a bucket, or a tenth and at least
+    /// three are damaged or missing. Default false: that is an error.
+    pub allow_unusable_scenes: bool,
     /// How often a read is tried again if storage fails. The waits double from 0.1 s. Default 5.
     pub retries: u32,
     /// A JSON file that fixes each scene's input and target frames. Other scenes are left out.
     #[setters(into)]
     pub frames: Option<PathBuf>,
-    /// `train`, `val` or `test`: only the frames in that list of a `transforms.json`. Default: all.
+    /// `train`, `val` or `test`: a scene is only the frames in that list of its `transforms.json`.
+    /// `all`: it is all its `frames`. Default: each list's frames go to their own split.
     #[setters(into)]
     pub frame_list: Option<String>,
-    /// A COLMAP model's folder within its scene, such as `sparse/1`, or `largest`. Default: the first.
+    /// A COLMAP model's folder within its scene, such as `sparse/1`. Default: `largest`.
     #[setters(into)]
     pub colmap_model: Option<String>,
     /// Whether batches have depth maps. Default false.
     pub depth: bool,
     /// What a depth file's values are multiplied by. Default: the camera file's
-    /// `integer_depth_scale`, else 0.001.
+    /// `integer_depth_scale`, else 0.001 for integers. Floats have no default.
     pub depth_scale: Option<f64>,
     /// Whether depth files hold the length of the ray, not z. Default false.
     pub ray_depth: bool,
@@ -73,6 +77,9 @@ pub struct SceneConfig {
     /// As [`depth_path`](Self::depth_path), or one mask for all images.
     #[setters(into)]
     pub mask_path: Option<PathBuf>,
+    /// Whether a depth map or a mask of another aspect than its image is stretched over it. Default
+    /// false: that is an error.
+    pub stretch_maps: bool,
     /// Whether lens distortion is undone. Default true.
     pub undistort: bool,
     /// The colour under transparent pixels. Default white.
@@ -82,8 +89,6 @@ pub struct SceneConfig {
     pub image_folder: Option<String>,
     /// The most pixels in an image file. Default 2²⁸.
     pub max_image_pixels: u64,
-    /// 1 finds only the scenes and images that the first release could use. Default 2.
-    pub rules: u32,
 }
 
 embed_loader_config!(SceneConfig);
@@ -104,6 +109,7 @@ impl Default for SceneConfig {
             overlap: false,
             replacements: 10,
             strict: false,
+            allow_unusable_scenes: false,
             retries: 5,
             frames: None,
             frame_list: None,
@@ -114,11 +120,11 @@ impl Default for SceneConfig {
             depth_path: None,
             masks: false,
             mask_path: None,
+            stretch_maps: false,
             undistort: true,
             background: [255; 3],
             image_folder: None,
             max_image_pixels: 1 << 28,
-            rules: 2,
         }
     }
 }
@@ -135,13 +141,13 @@ impl SceneConfig {
         )?)
     }
 
-    /// The settings that turn views into batches.
+    /// Checks the settings that turn views into batches.
     pub(crate) fn check_sampling(&self) -> Result<(), Error> {
         self.check_buckets()?;
         self.augment.check()?;
-        self.buckets
-            .iter()
-            .try_for_each(|bucket| self.augment.to_load(bucket).checked().map(drop))?;
+        for bucket in &self.buckets {
+            self.augment.to_load(bucket).checked()?;
+        }
         if self.samples_per_scene == 0 {
             return Err(Error::setting("samples_per_scene", "must be at least 1"));
         }
@@ -156,22 +162,20 @@ impl SceneConfig {
 
     /// Object storage has done its own retries by the time that it fails.
     pub(crate) fn for_storage(&self, path: &Path) -> Self {
-        Self { retries: if tallow_files::is_url(path) { 0 } else { self.retries }, ..self.clone() }
+        let retries = if tallow_files::is_url(path) { 0 } else { self.retries };
+        Self { retries, ..self.clone() }
     }
 
-    /// The settings that turn files into views.
+    /// Checks the settings that turn files into views.
     pub(crate) fn check_reading(&self) -> Result<(), Error> {
-        if !(1..=2).contains(&self.rules) {
-            return Err(Error::setting("rules", format!("must be 1 or 2, not {}", self.rules)));
-        }
         if self.depth_scale.is_some_and(|scale| !(scale.is_finite() && scale > 0.0)) {
             return Err(Error::setting("depth_scale", "must be above 0"));
         }
         match self.frame_list.as_deref() {
-            None | Some("train" | "val" | "test") => Ok(()),
+            None | Some("train" | "val" | "test" | "all") => Ok(()),
             Some(other) => Err(Error::setting(
                 "frame_list",
-                format!("must be train, val or test, not {other:?}"),
+                format!("must be train, val, test or all, not {other:?}"),
             )),
         }
     }
@@ -184,7 +188,15 @@ impl SceneConfig {
         if self.buckets.is_empty() {
             return Err(Error::setting("buckets", "must hold at least one, such as 224x224:6+6:4"));
         }
-        self.buckets.iter().try_for_each(|bucket| bucket.clone().checked().map(drop))
+        for bucket in &self.buckets {
+            bucket.clone().checked()?;
+        }
+        Ok(())
+    }
+
+    /// The buckets that a step can draw.
+    pub(crate) fn buckets_in_use(&self) -> impl Iterator<Item = &Bucket> {
+        self.buckets.iter().filter(|bucket| bucket.weight > 0.0)
     }
 
     pub(crate) fn weighted_batch_sizes(&self) -> Vec<(usize, f64)> {

@@ -80,10 +80,11 @@ fn depth_colour(depth: f32, nearest: f32, farthest: f32) -> [u8; 3] {
         return [0; 3];
     }
     let last = DEPTH_COLOURS.len() - 1;
-    let place = last as f32 * (depth / nearest).ln() / (farthest / nearest).ln().max(1e-6);
-    let below = (place as usize).min(last - 1);
-    let [from, to] = [DEPTH_COLOURS[below], DEPTH_COLOURS[below + 1]];
-    [0, 1, 2].map(|at| (from[at] + (to[at] - from[at]) * (place - below as f32)).round() as u8)
+    let position = last as f32 * (depth / nearest).ln() / (farthest / nearest).ln().max(1e-6);
+    let below = (position as usize).min(last - 1);
+    let from = DEPTH_COLOURS[below];
+    let to = DEPTH_COLOURS[below + 1];
+    [0, 1, 2].map(|at| (from[at] + (to[at] - from[at]) * (position - below as f32)).round() as u8)
 }
 
 fn png_of(sheet: &Tile) -> Vec<u8> {

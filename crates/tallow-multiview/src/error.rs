@@ -1,7 +1,5 @@
 use std::path::{Path, PathBuf};
 
-use crate::Bucket;
-
 /// Why scenes could not be opened or loaded.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -19,9 +17,17 @@ pub enum Error {
     )]
     NoScenes { path: PathBuf },
     #[error("the bucket {bucket} needs {needed} views, but no scene has more than {most}")]
-    Unfillable { bucket: Box<Bucket>, needed: usize, most: usize },
+    Unfillable { bucket: String, needed: usize, most: usize },
     #[error("no scene could be loaded for place {place} of epoch {epoch}: {}", causes.join("; "))]
     Failed { epoch: u64, place: u64, causes: Vec<String> },
+    /// So many scenes are short, damaged or missing that the rest would not stand for the dataset.
+    #[error("{cause}; mend or remove them, or set `allow_unusable_scenes` to go on without them")]
+    TooManyUnusable { cause: String },
+    /// No other scene takes the place, since only a setting can tell the unit.
+    #[error(
+        "{path}: it holds floats, and nothing states their unit; set `depth_scale` to 1 if they are in the poses' units, or to 0.001 for millimetres"
+    )]
+    UnknownDepthUnit { path: PathBuf },
     /// A file that was there at the start is gone or different.
     #[error("{path}: {cause}")]
     Changed { path: PathBuf, cause: String },

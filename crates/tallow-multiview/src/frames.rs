@@ -4,7 +4,7 @@ use tallow_loader::Rng;
 
 use crate::{Bucket, InputOrder, SceneConfig, Spacing};
 
-/// Inputs, then targets, among `0..views`. There are as many views as the bucket needs.
+/// Inputs, then targets, among `0..views`. There are at least as many views as the bucket needs.
 pub(crate) fn choose(
     views: usize,
     bucket: &Bucket,
@@ -12,8 +12,8 @@ pub(crate) fn choose(
     rng: &mut Rng,
 ) -> Vec<usize> {
     let [least, most] = bucket.window;
-    let span = (least + rng.below((most - least).saturating_add(1)))
-        .clamp(config.views_needed(bucket), views);
+    let drawn_span = least + rng.below((most - least).saturating_add(1));
+    let span = drawn_span.clamp(config.views_needed(bucket), views);
     let start = rng.below(views - span + 1);
     let mut window: Vec<_> = (start..start + span).collect();
 
@@ -25,7 +25,9 @@ pub(crate) fn choose(
         }
     };
     chosen.sort_unstable();
-    window.retain(|frame| config.overlap || chosen.binary_search(frame).is_err());
+    if !config.overlap {
+        window.retain(|frame| chosen.binary_search(frame).is_err());
+    }
     match config.input_order {
         InputOrder::Reversible if rng.below(2) == 1 => chosen.reverse(),
         InputOrder::Shuffled => rng.shuffle(&mut chosen),

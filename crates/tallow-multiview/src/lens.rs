@@ -1,7 +1,5 @@
 //! Lens distortion, and COLMAP's names for its models.
 
-use crate::SceneConfig;
-
 /// Bends a point of the plane z = 1: first by the projection, then as OpenCV's polynomials do.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Distortion {
@@ -22,18 +20,44 @@ pub(crate) enum Projection {
     Fisheye,
     /// Devernay and Faugeras's model, with its angle ω.
     Fov(f64),
+    /// Fitzgibbon's division model, with its k: the point seen at radius r has its ray at r / (1 + k r²).
+    Division(f64),
+    /// Khomutenko's enhanced unified camera model.
+    Unified { alpha: f64, beta: f64 },
 }
 
 impl Projection {
+    /// Gives NaN for a ray that the lens does not image.
     fn apply(self, point: [f64; 2]) -> [f64; 2] {
-        let radius = || (point[0] * point[0] + point[1] * point[1]).sqrt().max(1e-12);
+        let r2 = point[0] * point[0] + point[1] * point[1];
         let scale = match self {
             Self::Perspective | Self::Fov(0.0) => return point,
-            Self::Fisheye => radius().atan() / radius(),
-            Self::Fov(omega) => (2.0 * radius() * (omega / 2.0).tan()).atan() / (omega * radius()),
+            Self::Fisheye => {
+                let radius = r2.sqrt().max(1e-12);
+                radius.atan() / radius
+            }
+            Self::Fov(omega) => {
+                let radius = r2.sqrt().max(1e-12);
+                (2.0 * radius * (omega / 2.0).tan()).atan() / (omega * radius)
+            }
+            Self::Division(k) => 2.0 / (1.0 + (1.0 - 4.0 * k * r2).sqrt()),
+            Self::Unified { alpha, beta } => 1.0 / (alpha * (beta * r2 + 1.0).sqrt() + 1.0 - alpha),
         };
         point.map(|part| part * scale)
     }
+
+    fn is_finite(self) -> bool {
+        match self {
+            Self::Perspective | Self::Fisheye => true,
+            Self::Fov(parameter) | Self::Division(parameter) => parameter.is_finite(),
+            Self::Unified { alpha, beta } => alpha.is_finite() && beta.is_finite(),
+        }
+    }
+}
+
+/// 1 + k₁ r² + k₂ r⁴ + …
+fn polynomial(terms: &[f64], r2: f64) -> f64 {
+    1.0 + terms.iter().rev().fold(0.0, |sum, k| (sum + k) * r2)
 }
 
 impl Distortion {
@@ -42,9 +66,7 @@ impl Distortion {
         let [x, y] = self.projection.apply(point);
         let [p1, p2] = self.tangential;
         let r2 = x * x + y * y;
-        let polynomial =
-            |terms: &[f64]| 1.0 + terms.iter().rev().fold(0.0, |sum, k| (sum + k) * r2);
-        let scale = polynomial(&self.radial) / polynomial(&self.divisor);
+        let scale = polynomial(&self.radial, r2) / polynomial(&self.divisor, r2);
         [
             x * scale + 2.0 * p1 * x * y + p2 * (r2 + 2.0 * x * x) + self.prism[0] * r2,
             y * scale + p1 * (r2 + 2.0 * y * y) + 2.0 * p2 * x * y + self.prism[1] * r2,
@@ -66,23 +88,24 @@ impl Distortion {
     }
 
     pub(crate) fn is_finite(&self) -> bool {
-        let omega = if let Projection::Fov(omega) = self.projection { omega } else { 0.0 };
-        let terms = [&self.radial[..], &self.divisor, &self.tangential, &self.prism, &[omega]];
-        terms.into_iter().flatten().all(|term| term.is_finite())
+        let terms = [&self.radial[..], &self.divisor, &self.tangential, &self.prism];
+        self.projection.is_finite() && terms.into_iter().flatten().all(|term| term.is_finite())
     }
 }
 
 /// One of COLMAP's camera models.
 pub(crate) struct Model {
     pub(crate) name: &'static str,
-    /// Its parameters: one or two focal lengths, the centre, and this many of the lens.
+    /// Its parameters begin with this many focal lengths and the centre. A panorama has no focal
+    /// length, and its size in place of the centre.
     pub(crate) focals: usize,
+    /// How many parameters follow the centre.
     pub(crate) lens_parameters: usize,
     /// What the lens's parameters mean. `None` if it cannot be undone.
     pub(crate) family: Option<Family>,
 }
 
-/// Each takes a leading part of the parameters that are listed.
+/// What a lens's parameters are, in order. A model may have only the first few.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Family {
     /// k1, k2, p1, p2.
@@ -95,10 +118,14 @@ pub(crate) enum Family {
     ThinPrism,
     /// ω.
     Fov,
+    /// k.
+    Division,
+    /// α, β.
+    Unified,
 }
 
-/// A place here is the model's id in COLMAP's binary files.
-pub(crate) const MODELS: [Model; 12] = {
+/// A model's index here is its id in COLMAP's binary files.
+pub(crate) const MODELS: [Model; 18] = {
     const fn model(name: &'static str, focals: usize, lens: usize, family: Family) -> Model {
         Model { name, focals, lens_parameters: lens, family: Some(family) }
     }
@@ -115,13 +142,19 @@ pub(crate) const MODELS: [Model; 12] = {
         model("RADIAL_FISHEYE", 1, 2, Family::Fisheye),
         model("THIN_PRISM_FISHEYE", 2, 8, Family::ThinPrism),
         Model { name: "RAD_TAN_THIN_PRISM_FISHEYE", focals: 2, lens_parameters: 12, family: None },
+        model("SIMPLE_DIVISION", 1, 1, Family::Division),
+        model("DIVISION", 2, 1, Family::Division),
+        model("SIMPLE_FISHEYE", 1, 0, Family::Fisheye),
+        model("FISHEYE", 2, 0, Family::Fisheye),
+        model("EUCM", 2, 2, Family::Unified),
+        Model { name: "EQUIRECTANGULAR", focals: 0, lens_parameters: 0, family: None },
     ]
 };
 
 impl Family {
     /// From the lens's parameters in COLMAP's order.
     pub(crate) fn of_parameters(self, parameters: &[f64]) -> Distortion {
-        let at = |place: usize| parameters.get(place).copied().unwrap_or(0.0);
+        let at = |index: usize| parameters.get(index).copied().unwrap_or(0.0);
         let none = Distortion::default();
         let tangential = [2, 3].map(at);
         match self {
@@ -140,6 +173,11 @@ impl Family {
                 ..none
             },
             Self::Fov => Distortion { projection: Projection::Fov(at(0)), ..none },
+            Self::Division if at(0) == 0.0 => none,
+            Self::Division => Distortion { projection: Projection::Division(at(0)), ..none },
+            Self::Unified => {
+                Distortion { projection: Projection::Unified { alpha: at(0), beta: at(1) }, ..none }
+            }
         }
     }
 }
@@ -152,17 +190,27 @@ impl Model {
             .ok_or_else(|| format!("the camera model {name} is not supported"))
     }
 
+    pub(crate) fn parameters(&self) -> usize {
+        self.focals + 2 + self.lens_parameters
+    }
+
     /// The distortion to undo. `stated` gives the file's, if the file can state one of that family.
+    /// A panorama is an error even without `undistort`, since it has no intrinsics to deliver.
     pub(crate) fn to_undo(
         &self,
-        config: &SceneConfig,
+        undistort: bool,
         stated: impl FnOnce(Family) -> Option<Distortion>,
     ) -> Result<Distortion, String> {
-        if !config.undistort {
+        if self.focals == 0 {
+            return Err(format!(
+                "the camera model {} is not supported: it is a panorama, which no pinhole camera describes; cut the images into perspective views first",
+                self.name
+            ));
+        }
+        if !undistort {
             return Ok(Distortion::default());
         }
-        let family = self.family.filter(|&family| family == Family::Opencv || config.rules > 1);
-        family.and_then(stated).ok_or_else(|| {
+        self.family.and_then(stated).ok_or_else(|| {
             format!(
                 "the camera model {} cannot be undone; undistort the images first, or turn `undistort` off",
                 self.name
@@ -186,6 +234,11 @@ mod tests {
             ("OPENCV_FISHEYE", &usual, [0.6119485749, -0.3496848999]),
             ("FULL_OPENCV", &usual, [0.7232630824, -0.3891503328]),
             ("THIN_PRISM_FISHEYE", &usual, [0.6679546395, -0.3165750703]),
+            ("SIMPLE_DIVISION", &[-0.2], [0.6269921554, -0.3582812317]),
+            ("DIVISION", &usual, [0.7525940870, -0.4300537640]),
+            ("SIMPLE_FISHEYE", &[], [0.5891252287, -0.3366429878]),
+            ("FISHEYE", &[], [0.5891252287, -0.3366429878]),
+            ("EUCM", &[0.6, 1.1], [0.5903446346, -0.3373397912]),
         ] {
             let model = Model::named(name).unwrap();
             let lens = model.family.unwrap().of_parameters(&parameters[..model.lens_parameters]);

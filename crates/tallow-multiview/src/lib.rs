@@ -39,6 +39,7 @@ mod contact_sheet;
 mod dataset;
 mod disk;
 mod error;
+mod failures;
 mod frames;
 mod image;
 mod lens;
@@ -53,18 +54,21 @@ mod split;
 mod tensors;
 #[cfg(feature = "yaml")]
 mod trainer_yaml;
+mod view;
 
 pub use augment::Augment;
 pub use batch::{SceneBatch, Views};
 pub use bucket::Bucket;
 pub use config::{InputOrder, Poses, SceneConfig, Spacing};
-pub use dataset::{SceneDataset, SceneFailure};
+pub use dataset::SceneDataset;
 pub use disk::{
     Layout, Pixels, PrepareConfig, Prepared, SceneFolder, SceneInfo, TiePoint, prepare, survey,
 };
 pub use error::Error;
+pub use failures::SceneFailure;
 pub use size::Size;
-pub use source::{SceneRequest, SceneSource, SourceError, View};
+pub use source::{SceneRequest, SceneSource, SourceError};
 pub use tallow_files::Split;
 #[cfg(feature = "candle")]
 pub use tensors::{SceneTensors, ViewTensors};
+pub use view::View;

@@ -11,8 +11,8 @@ const NO_DIRECTION: f64 = 1e-2;
 /// Cameras that are closer than this share of their distance from the origin may differ only by
 /// their file's rounding.
 const ROUNDING: f64 = 1e-6;
-/// Poses far from the origin, such as geo-referenced ones, are of use only with enough digits. So
-/// this far apart, a millimetre, they differ wherever they are.
+/// Files of geo-referenced poses keep enough digits, so cameras that are a millimetre apart count
+/// as distinct however far they are from the origin.
 const MOST_ROUNDING: f64 = 1e-3;
 
 /// What was done to the world: it was moved, and then scaled.
@@ -30,13 +30,17 @@ pub(crate) fn normalise(poses: &mut [Pose], inputs: usize, frame: Poses) -> Norm
         Poses::Mean => mean(&poses[..inputs]).inverse(),
     };
     let rounding = (ROUNDING * largest_coordinate(&poses[..inputs])).min(MOST_ROUNDING);
-    poses.iter_mut().for_each(|pose| *pose = transform.after(pose));
+    for pose in poses.iter_mut() {
+        *pose = transform.after(pose);
+    }
     // One input, or a camera that only turns, has no extent.
     let extent = largest_coordinate(&poses[..inputs]);
     if inputs == 1 || extent <= rounding {
         return Normalised { transform, scale: 1.0 };
     }
-    poses.iter_mut().for_each(|pose| pose.position = pose.position.map(|x| x / extent));
+    for pose in poses {
+        pose.position = pose.position.map(|x| x / extent);
+    }
     Normalised { transform, scale: 1.0 / extent }
 }
 
@@ -47,17 +51,23 @@ fn largest_coordinate(poses: &[Pose]) -> f64 {
 /// On a ring of cameras the axes cancel, or forward and down coincide. Then the first camera
 /// gives the rotation.
 fn mean(poses: &[Pose]) -> Pose {
-    let mean_of = |part: fn(&Pose) -> Vector| {
-        from_fn(|i| poses.iter().map(|pose| part(pose)[i]).sum::<f64>() / poses.len() as f64)
-    };
-    let unit = |vector: Vector| {
-        Some(dot(vector, vector).sqrt())
-            .filter(|&norm| norm > NO_DIRECTION)
-            .map(|norm| vector.map(|x| x / norm))
-    };
-    let axes = unit(mean_of(|pose| pose.axes[2])).and_then(|forward| {
-        let right = unit(cross(mean_of(|pose| pose.axes[1]), forward))?;
-        Some([right, cross(forward, right), forward])
-    });
-    Pose { axes: axes.unwrap_or(poses[0].axes), position: mean_of(|pose| pose.position) }
+    let axes = mean_axes(poses).unwrap_or(poses[0].axes);
+    Pose { axes, position: mean_of(poses, |pose| pose.position) }
+}
+
+fn mean_axes(poses: &[Pose]) -> Option<[Vector; 3]> {
+    let forward = unit(mean_of(poses, |pose| pose.axes[2]))?;
+    let down = mean_of(poses, |pose| pose.axes[1]);
+    let right = unit(cross(down, forward))?;
+    Some([right, cross(forward, right), forward])
+}
+
+fn mean_of(poses: &[Pose], part: fn(&Pose) -> Vector) -> Vector {
+    from_fn(|i| poses.iter().map(|pose| part(pose)[i]).sum::<f64>() / poses.len() as f64)
+}
+
+/// `None` for a vector that is too short to have a direction.
+fn unit(vector: Vector) -> Option<Vector> {
+    let norm = dot(vector, vector).sqrt();
+    (norm > NO_DIRECTION).then(|| vector.map(|x| x / norm))
 }

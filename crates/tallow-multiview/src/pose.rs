@@ -15,6 +15,12 @@ pub(crate) fn cross(a: Vector, b: Vector) -> Vector {
     from_fn(|i| a[(i + 1) % 3] * b[(i + 2) % 3] - a[(i + 2) % 3] * b[(i + 1) % 3])
 }
 
+/// Whether these are the numbers of a frame whose tracking was lost. ScanNet writes -inf for it, and
+/// other tools NaN.
+pub(crate) fn is_lost(numbers: &[f64]) -> bool {
+    !numbers.iter().all(|number| number.is_finite())
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Pose {
     /// The rotation's columns: for a camera, its x, y and z axes in the world.
@@ -37,7 +43,7 @@ impl Pose {
         if !matches!(rows.len(), 3 | 4) {
             return Err(format!("the pose has {} rows, not 4", rows.len()));
         }
-        // A batch holds f32.
+        // A batch holds f32, so the numbers must be finite as f32 too.
         if let Some(number) = rows.as_flattened().iter().find(|&&x| !(x as f32).is_finite()) {
             return Err(format!("the pose is not finite: it holds {number:e}"));
         }
@@ -70,7 +76,7 @@ impl Pose {
         errors.iter().all(|error| error.abs() <= TOLERANCE)
     }
 
-    /// Takes one scale out of a camera's axes, as Blender leaves it there. The camera stays where it is.
+    /// Removes a uniform scale, such as Blender leaves, from a camera's axes. The camera stays where it is.
     pub(crate) fn unscaled(self) -> Self {
         let scale = (self.axes.iter().map(|&axis| dot(axis, axis)).sum::<f64>() / 3.0).sqrt();
         Self { axes: self.axes.map(|axis| axis.map(|part| part / scale)), ..self }
@@ -103,8 +109,9 @@ impl Pose {
     /// The exact inverse, not the transpose: far from the origin, a rotation's rounding matters.
     pub(crate) fn inverse(&self) -> Self {
         let [x, y, z] = self.axes;
-        let rows = [cross(y, z), cross(z, x), cross(x, y)]
-            .map(|row| row.map(|part| part / dot(x, cross(y, z))));
+        let determinant = dot(x, cross(y, z));
+        let adjugate = [cross(y, z), cross(z, x), cross(x, y)];
+        let rows = adjugate.map(|row| row.map(|part| part / determinant));
         Self {
             axes: from_fn(|column| rows.map(|row| row[column])),
             position: rows.map(|row| -dot(row, self.position)),

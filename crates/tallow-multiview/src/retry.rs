@@ -10,7 +10,7 @@ const FIRST_WAIT: Duration = Duration::from_millis(100);
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 pub(crate) trait Failure: std::fmt::Display {
-    /// Whether it is of the storage, as against the data.
+    /// Whether the storage failed, so that another try may succeed. Bad data stay bad.
     fn may_pass(&self) -> bool;
 }
 
@@ -40,7 +40,8 @@ fn is_of_storage(error: &(dyn StdError + 'static)) -> bool {
     io_error.is_some_and(tallow_files::may_pass)
 }
 
-/// Waits twice as long before each retry. An error that [may pass](Failure::may_pass) has used them up.
+/// Waits twice as long before each retry. If the result is an error that
+/// [may pass](Failure::may_pass), every retry has failed.
 pub(crate) fn with_retries<T, E: Failure>(
     retries: u32,
     mut attempt: impl FnMut() -> Result<T, E>,
@@ -58,7 +59,7 @@ pub(crate) fn with_retries<T, E: Failure>(
     attempt()
 }
 
-/// Parts a failure of storage, which is the outer error, from one of the data.
+/// Separates a failure of the storage, which becomes the outer error, from one of the data.
 pub(crate) fn unless_passing<T, E: Failure>(outcome: Result<T, E>) -> Result<Result<T, E>, E> {
     match outcome {
         Err(error) if error.may_pass() => Err(error),

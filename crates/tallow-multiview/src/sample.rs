@@ -27,15 +27,25 @@ impl Sample {
         let mut views = source.load(SceneRequest { bucket: &to_load, ..request })?;
         let mut poses = checked_poses(&views, &to_load)?;
         for view in &mut views {
-            keep_if(config.depth, &mut view.depth, view.frame, "depth map", to_load.size)?;
-            keep_if(config.masks, &mut view.mask, view.frame, "mask", to_load.size)?;
+            if config.depth {
+                check_map(view.depth.as_ref(), view.frame, "depth map", to_load.size)?;
+            } else {
+                view.depth = None;
+            }
+            if config.masks {
+                check_map(view.mask.as_ref(), view.frame, "mask", to_load.size)?;
+            } else {
+                view.mask = None;
+            }
         }
 
         let Normalised { transform, scale } = normalise(&mut poses, bucket.inputs, config.poses);
         views.par_iter_mut().zip(poses).try_for_each(|(view, pose)| {
             view.c2w = pose.rows();
             changes.apply(view, bucket.size)?;
-            view.depth.iter_mut().for_each(|depth| *depth *= scale as f32);
+            if let Some(depth) = &mut view.depth {
+                *depth *= scale as f32;
+            }
             Ok::<_, String>(())
         })?;
         let mut transform = transform.rows();
@@ -47,38 +57,40 @@ impl Sample {
 }
 
 fn checked_poses(views: &[View], bucket: &Bucket) -> Result<Vec<Pose>, String> {
-    let &Bucket { size: Size { height, width }, inputs, targets, .. } = bucket;
+    let &Bucket { size, inputs, targets, .. } = bucket;
     if views.len() != inputs + targets {
         return Err(format!("the source gave {} views for {inputs}+{targets}", views.len()));
     }
-    let pose_of = |view: &View| match view.pixels.dim() {
-        found if found != (height, width, 3) => {
-            Err(format!("the pixels are {found:?}, not ({height}, {width}, 3)"))
-        }
-        _ if !view.intrinsics.iter().all(|&x| (x as f32).is_finite()) => {
-            Err("the intrinsics are not finite".into())
-        }
-        _ => Pose::from_rows(&view.c2w),
-    };
-    let placed = |view| pose_of(view).map_err(|problem| format!("frame {}: {problem}", view.frame));
-    views.iter().map(placed).collect()
+    let mut poses = Vec::with_capacity(views.len());
+    for view in views {
+        let pose = checked_pose(view, size);
+        poses.push(pose.map_err(|problem| format!("frame {}: {problem}", view.frame))?);
+    }
+    Ok(poses)
 }
 
-/// Drops a map that is not wanted. One that is must be there, at `size`.
-fn keep_if<T>(
-    is_wanted: bool,
-    map: &mut Option<ndarray::Array2<T>>,
+fn checked_pose(view: &View, Size { height, width }: Size) -> Result<Pose, String> {
+    let found = view.pixels.dim();
+    if found != (height, width, 3) {
+        return Err(format!("the pixels are {found:?}, not ({height}, {width}, 3)"));
+    }
+    if !view.intrinsics.iter().all(|&x| (x as f32).is_finite()) {
+        return Err("the intrinsics are not finite".into());
+    }
+    Pose::from_rows(&view.c2w)
+}
+
+/// A depth map or a mask that is wanted must be there, at the image's size.
+fn check_map<T>(
+    map: Option<&ndarray::Array2<T>>,
     frame: usize,
     what: &str,
     Size { height, width }: Size,
 ) -> Result<(), String> {
-    match map.as_ref().map(|map| map.dim()) {
-        _ if !is_wanted => *map = None,
-        Some(found) if found == (height, width) => {}
-        Some(found) => {
-            return Err(format!("frame {frame}: the {what} is {found:?}, not ({height}, {width})"));
-        }
-        None => return Err(format!("frame {frame} has no {what}")),
+    let Some(map) = map else { return Err(format!("frame {frame} has no {what}")) };
+    let found = map.dim();
+    if found != (height, width) {
+        return Err(format!("frame {frame}: the {what} is {found:?}, not ({height}, {width})"));
     }
     Ok(())
 }

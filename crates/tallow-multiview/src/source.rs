@@ -1,9 +1,7 @@
-use std::path::PathBuf;
-
-use ndarray::{Array2, Array3};
+use tallow_files::Split;
 use tallow_loader::{Fingerprint, Rng};
 
-use crate::{Bucket, SceneConfig, frames};
+use crate::{Bucket, SceneConfig, View, frames};
 
 /// Why a source could not give a scene.
 pub type SourceError = Box<dyn std::error::Error + Send + Sync>;
@@ -20,9 +18,26 @@ pub trait SceneSource: Send + Sync + 'static {
     /// any other error another scene takes the place.
     fn load(&self, request: SceneRequest<'_>) -> Result<Vec<View>, SourceError>;
 
-    /// A scene's number of views, if that is known without loading it. A scene that is known to
-    /// have too few for a bucket is never asked for, and uses up no replacement.
+    /// A scene's number of views, without those that it holds out, if that is known without loading
+    /// it. A scene that is known to have too few for a bucket is never asked for, and uses up no
+    /// replacement.
     fn views(&self, _scene: usize) -> Option<usize> {
+        None
+    }
+
+    /// The split that the storage gives a whole scene to. By default, training.
+    fn split(&self, _scene: usize) -> Split {
+        Split::Train
+    }
+
+    /// How many views a training scene holds out for validation or for the test. A request asks
+    /// for them by its [`views`](SceneRequest::views). By default, none.
+    fn held_out_views(&self, _scene: usize, _split: Split) -> usize {
+        0
+    }
+
+    /// Why a scene will fail, if that is known without loading it.
+    fn damage(&self, _scene: usize) -> Option<String> {
         None
     }
 
@@ -56,6 +71,9 @@ pub trait SceneSource: Send + Sync + 'static {
 pub struct SceneRequest<'a> {
     /// Which scene.
     pub scene: usize,
+    /// Which of its views to choose among. It is `Train`, for those that the scene does not hold
+    /// out, unless [`SceneSource::held_out_views`] has reported others.
+    pub views: Split,
     /// The size, and the numbers of input and target views.
     pub bucket: &'a Bucket,
     /// The epoch.
@@ -80,39 +98,10 @@ impl SceneRequest<'_> {
     pub fn choose_frames(&mut self, views: usize) -> Result<Vec<usize>, SourceError> {
         let needed = self.config.views_needed(self.bucket);
         if views < needed {
-            return Err(format!(
-                "it has {views} view(s), and the bucket {} needs {needed}",
-                self.bucket
-            )
-            .into());
+            let bucket = self.bucket;
+            let cause = format!("it has {views} view(s), and the bucket {bucket} needs {needed}");
+            return Err(cause.into());
         }
         Ok(frames::choose(views, self.bucket, self.config, &mut self.rng))
-    }
-}
-
-/// One image with its camera.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct View {
-    /// RGB: (height, width, 3).
-    pub pixels: Array3<u8>,
-    /// fx, fy, cx, cy, in pixels of this image.
-    pub intrinsics: [f64; 4],
-    /// Camera to world, with OpenCV's axes, by rows.
-    pub c2w: [[f64; 4]; 4],
-    /// Its number within the scene.
-    pub frame: usize,
-    /// Its file, or empty if it has none.
-    pub path: PathBuf,
-    /// Each pixel's z, in the pose's units, or 0 where it is unknown: (height, width).
-    pub depth: Option<Array2<f32>>,
-    /// 1 for the pixels to keep, and 0 for those to ignore: (height, width).
-    pub mask: Option<Array2<u8>>,
-}
-
-impl View {
-    /// A view that has no file.
-    pub fn new(pixels: Array3<u8>, intrinsics: [f64; 4], c2w: [[f64; 4]; 4], frame: usize) -> Self {
-        Self { pixels, intrinsics, c2w, frame, path: PathBuf::new(), depth: None, mask: None }
     }
 }

@@ -19,18 +19,23 @@ const USUAL_SIZE: Size = Size { height: 256, width: 256 };
 impl Opened {
     /// The job's settings with small buckets that this data can fill.
     fn fitted(&self, batch_sizes: &[usize]) -> SceneConfig {
-        let most_views = self.views.iter().copied().max().unwrap_or(0);
+        let views = self.training_scenes.iter().flat_map(|&scene| self.folder.views(scene));
+        let most_views = views.max().unwrap_or(0);
         let mut config = self.config.clone();
-        let (inputs, targets) = match config.buckets.first().filter(|_| config.frames.is_some()) {
-            Some(bucket) => (bucket.inputs, bucket.targets),
-            None => (if most_views >= 3 { 2 } else { 1 }, 1),
+        let (inputs, targets) = match config.buckets.first() {
+            Some(bucket) if config.frames.is_some() => (bucket.inputs, bucket.targets),
+            _ if most_views >= 3 => (2, 1),
+            _ => (1, 1),
         };
+        let most_scenes = self.training_scenes.len().max(1);
         let size = Size { height: SIDE, width: SIDE };
-        let bucket =
-            |&scenes: &usize| Bucket::new(size, inputs, targets, scenes.min(self.views.len()));
+        let bucket = |&scenes: &usize| Bucket::new(size, inputs, targets, scenes.min(most_scenes));
         config.buckets = batch_sizes.iter().map(bucket).collect();
         config.strict = false;
+        // These buckets are not the job's, and `ranks` names the scenes that are replaced.
+        config.allow_unusable_scenes = true;
         config.validation = 0.0;
+        config.test = 0.0;
         config.samples_per_scene = 1;
         config.augment = Augment::default();
         config.overlap |= most_views == 1;
@@ -133,7 +138,7 @@ pub(super) fn cover_an_epoch(session: &mut Session<'_>, opened: &Opened) -> Resu
     coverage::verify(
         session,
         batches,
-        opened.views.len() as u64,
+        opened.training_scenes.len() as u64,
         ranks[0].steps_per_epoch(),
         most_steps,
     )
@@ -154,7 +159,7 @@ fn verify_none_replaced(
         Some(failure) => failure.cause,
         None => format!(
             "{} have fewer than the {needed} views that a batch takes",
-            Share::of(scenes_with_fewer(opened, needed).count(), opened.views.len())
+            Share::of(scenes_with_fewer(opened, needed).count(), opened.training_scenes.len())
                 .counting("scenes")
         ),
     };
@@ -168,19 +173,22 @@ fn verify_none_replaced(
 fn scenes_with_fewer(opened: &Opened, needed: usize) -> impl Iterator<Item = usize> {
     let is_short =
         move |&scene: &usize| opened.folder.views(scene).is_some_and(|views| views < needed);
-    (0..opened.views.len()).filter(is_short)
+    opened.training_scenes.iter().copied().filter(is_short)
 }
 
 /// Of the job's largest bucket, if that needs more than `least` views.
 fn too_short_for_a_bucket(opened: &Opened, least: usize) -> Option<Finding> {
     let bucket = opened.buckets_in_use().max_by_key(|bucket| opened.config.views_needed(bucket))?;
-    let needed = Some(opened.config.views_needed(bucket)).filter(|&needed| needed > least)?;
+    let needed = opened.config.views_needed(bucket);
+    if needed <= least {
+        return None;
+    }
     let short: Vec<_> = scenes_with_fewer(opened, needed).collect();
     let example = opened.folder.name(*short.first()?);
     Some(Finding::warning(format!(
         "{} have fewer than the {needed} views that the bucket {bucket} needs, such as {example}, \
          and are replaced in its steps; leave them out, or ask for fewer views",
-        Share::of(short.len(), opened.views.len()).counting("scenes")
+        Share::of(short.len(), opened.training_scenes.len()).counting("scenes")
     )))
 }
 

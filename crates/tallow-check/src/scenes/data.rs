@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use tallow_loader::Rng;
+use tallow_multiview::SceneSource;
 
 use super::files::Opened;
 use super::inspection::{Image, Inspection, OddIntrinsics, inspect};
@@ -40,7 +41,7 @@ pub(super) fn judge(session: &mut Session<'_>, opened: &Opened) -> Result<String
 
 fn inspect_sample(session: &mut Session<'_>, opened: &Opened) -> Result<Vec<Inspection>> {
     let mut rng = Rng::new(&[opened.config.seed]).named("data");
-    let mut all: Vec<_> = (0..opened.views.len()).collect();
+    let mut all: Vec<_> = (0..opened.folder.scenes()).collect();
     let chosen = rng.choose(&mut all, MOST_SCENES);
     chosen.sort_unstable();
     let views = (MOST_VIEWS / chosen.len()).min(MOST_VIEWS_OF_A_SCENE);
@@ -54,7 +55,10 @@ fn inspect_sample(session: &mut Session<'_>, opened: &Opened) -> Result<Vec<Insp
 
 fn blank(images: &[&Image]) -> Option<Finding> {
     let blank: Vec<_> = images.iter().filter(|image| image.is_blank).collect();
-    let share = Some(Share::of(blank.len(), images.len())).filter(|share| share.reaches(BLANK))?;
+    let share = Share::of(blank.len(), images.len());
+    if !share.reaches(BLANK) {
+        return None;
+    }
     let text = format!(
         "{} are blank, all black or of another single colour, such as {}; render or extract them again",
         share.counting("sampled images"),
@@ -65,13 +69,16 @@ fn blank(images: &[&Image]) -> Option<Finding> {
 
 fn repeated(images: &[&Image]) -> Option<Finding> {
     let mut seen = HashMap::new();
-    let copy_of = |image: &&Image| {
-        seen.insert(image.hash, image.path.clone()).map(|earlier| (earlier, image.path.clone()))
-    };
-    let copies: Vec<_> =
-        images.iter().filter(|image| !image.is_blank).filter_map(copy_of).collect();
-    let share =
-        Some(Share::of(copies.len(), images.len())).filter(|share| share.reaches(REPEATED))?;
+    let mut copies = Vec::new();
+    for image in images.iter().filter(|image| !image.is_blank) {
+        if let Some(earlier) = seen.insert(image.hash, &image.path) {
+            copies.push((earlier, &image.path));
+        }
+    }
+    let share = Share::of(copies.len(), images.len());
+    if !share.reaches(REPEATED) {
+        return None;
+    }
     let (original, copy) = &copies[0];
     let text = format!(
         "{} are repeated; {} equals {}; look for a scene that is there twice, or an export that \
@@ -109,11 +116,10 @@ fn shallow(scenes: &[Inspection]) -> Option<Finding> {
 fn intrinsics(scenes: &[Inspection]) -> Option<Finding> {
     let odd: Vec<_> = scenes.iter().filter_map(unexplained_intrinsics).collect();
     let example = odd.iter().min_by_key(|odd| !odd.is_impossible)?;
-    let remedy = match example.is_normalised {
-        true => {
-            "they look normalised from 0 to 1, so multiply them by the image's width and height"
-        }
-        false => "state `w` and `h` of the images that they were calibrated on",
+    let remedy = if example.is_normalised {
+        "they look normalised from 0 to 1, so multiply them by the image's width and height"
+    } else {
+        "state `w` and `h` of the images that they were calibrated on"
     };
     let text = format!(
         "the intrinsics don't fit the image in {}; {}; {remedy}",
@@ -124,9 +130,12 @@ fn intrinsics(scenes: &[Inspection]) -> Option<Finding> {
     Some(Finding::fatal_if(impossible.reaches(NEARLY_ALL), text))
 }
 
-/// A crop moves the principal point by right, and then the poses still fit.
+/// A crop rightly moves the principal point, and then the poses still fit.
 fn unexplained_intrinsics(scene: &Inspection) -> Option<&OddIntrinsics> {
-    scene.odd_intrinsics.as_ref().filter(|_| !matches!(scene.pose_fit, Some(PoseFit::Fits(_))))
+    match scene.pose_fit {
+        Some(PoseFit::Fits(_)) => None,
+        _ => scene.odd_intrinsics.as_ref(),
+    }
 }
 
 /// One finding for each cause.

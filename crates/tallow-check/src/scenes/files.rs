@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use rayon::prelude::*;
 use tallow_loader::Rng;
-use tallow_multiview::{SceneConfig, SceneFolder, SceneInfo, SceneSource, Size};
+use tallow_multiview::{SceneConfig, SceneFolder, SceneInfo, SceneSource, Size, Split};
 
 use super::model::SIDE;
 use super::sample;
@@ -19,8 +19,8 @@ pub(super) struct Opened {
     pub(super) held_out: Option<SceneFolder>,
     /// The job's settings, which may have no bucket.
     pub(super) config: SceneConfig,
-    /// Of each scene.
-    pub(super) views: Vec<usize>,
+    /// The scenes that the files do not hold out.
+    pub(super) training_scenes: Vec<usize>,
     /// How many views of this data one check can afford to load.
     pub(super) affordable_views: u64,
 }
@@ -50,14 +50,17 @@ pub(super) fn open_and_verify(session: &mut Session<'_>) -> Result<(Opened, Stri
         views.iter().sum::<usize>(),
         infos.iter().map(|info| info.listed).sum::<usize>(),
     );
-    if let left_out @ [_, ..] = folder.left_out() {
+    let left_out = folder.left_out();
+    if !left_out.is_empty() {
         let names: Vec<_> =
             left_out.iter().take(10).map(|info| info.path.display().to_string()).collect();
         detail +=
             &format!("; {} left out for having no image: {}", left_out.len(), names.join(", "));
     }
     let affordable_views = affordable_views(&infos);
-    Ok((Opened { folder, held_out, config, views, affordable_views }, detail))
+    let mut training_scenes = Vec::from_iter(0..folder.scenes());
+    training_scenes.retain(|&scene| folder.split(scene) == Split::Train);
+    Ok((Opened { folder, held_out, config, training_scenes, affordable_views }, detail))
 }
 
 fn every_info(folder: &SceneFolder) -> Result<Vec<&SceneInfo>> {

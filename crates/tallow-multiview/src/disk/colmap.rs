@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 
 use tallow_files::{FileStream, PathContext};
 
-use super::frame::{DEPTH_SCALE, Listed, TiePoint};
+use super::frame::{DepthScale, Listed, TiePoint};
 use super::image_paths::{file_size, is_named, natural_key};
+use super::role::Role;
 use crate::camera::{Camera, Focal};
 use crate::lens::{MODELS, Model};
-use crate::pose::Pose;
+use crate::pose::{Pose, is_lost};
 use crate::{Error, SceneConfig};
 
 const MAX_NAME_BYTES: u64 = 4096;
@@ -39,14 +40,22 @@ fn images_file(cameras: &Path) -> PathBuf {
     tallow_files::in_any_case(&cameras.with_file_name(""), name)
 }
 
-/// A frame, with the id and the pixel of each reconstructed point that it saw.
-type Image = (Listed, Vec<(u64, [f64; 2])>);
+struct Image {
+    frame: Listed,
+    points: Vec<SeenPoint>,
+}
+
+/// A reconstructed point, and where in an image it was seen.
+struct SeenPoint {
+    id: u64,
+    pixel: [f64; 2],
+}
 
 /// The frames, sorted by name with numbers as numbers.
 pub(super) fn read(cameras: &Path, config: &SceneConfig) -> Result<Vec<Listed>, Error> {
-    let depth_scale = config.depth_scale.unwrap_or(DEPTH_SCALE);
+    let depth_scale = DepthScale::new(config.depth_scale, 1.0);
     let images = read_images(cameras, config, &[])?.into_iter().enumerate();
-    Ok(images.map(|(number, (listed, _))| Listed { number, depth_scale, ..listed }).collect())
+    Ok(images.map(|(number, image)| Listed { number, depth_scale, ..image.frame }).collect())
 }
 
 /// The reconstructed points that some frames saw. `frames` are positions in what [`read`] gives.
@@ -56,17 +65,24 @@ pub(super) fn tie_points(
     frames: &[usize],
 ) -> Result<Vec<Vec<TiePoint>>, Error> {
     let listed = read(cameras, config)?;
-    let names: Vec<_> = frames.iter().filter_map(|&at| Some(&listed.get(at)?.image[..])).collect();
+    let wanted = frames.iter().filter_map(|&frame| listed.get(frame));
+    let names = Vec::from_iter(wanted.map(|frame| frame.image.as_str()));
     let images = read_images(cameras, config, &names)?;
-    let of_frame = |&frame: &usize| {
-        let (Listed { camera, .. }, points) = images.get(frame)?;
-        let lens = camera.for_image(camera.size?).ok()?;
-        let tie_point = |&(id, pixel): &(u64, [f64; 2])| {
-            Some(TiePoint { id, ray: camera.distortion.undo(lens.ray(pixel))? })
-        };
-        Some(points.iter().filter_map(tie_point).collect())
-    };
-    Ok(frames.iter().map(|frame| of_frame(frame).unwrap_or_default()).collect())
+    let of_frame = |&frame: &usize| images.get(frame).and_then(tie_points_of).unwrap_or_default();
+    Ok(frames.iter().map(of_frame).collect())
+}
+
+/// Leaves out a point whose distortion cannot be undone.
+fn tie_points_of(image: &Image) -> Option<Vec<TiePoint>> {
+    let camera = &image.frame.camera;
+    let pinhole = camera.for_image(camera.size?).ok()?;
+    let mut points = Vec::new();
+    for point in &image.points {
+        if let Some(ray) = camera.distortion.undo(pinhole.ray(point.pixel)) {
+            points.push(TiePoint { id: point.id, ray });
+        }
+    }
+    Some(points)
 }
 
 /// Only the images named in `with_points` get their points.
@@ -83,7 +99,7 @@ fn read_images(
     } else {
         text_images(&path, &text_cameras(cameras, config)?, with_points)?
     };
-    images.sort_by_cached_key(|(frame, _)| natural_key(&frame.image));
+    images.sort_by_cached_key(|image| natural_key(&image.frame.image));
     Ok(images)
 }
 
@@ -94,7 +110,7 @@ fn camera(
     config: &SceneConfig,
 ) -> Result<Camera, String> {
     let focals = model.focals;
-    let expected = focals + 2 + model.lens_parameters;
+    let expected = model.parameters();
     if parameters.len() != expected {
         return Err(format!(
             "{} takes {expected} parameters, not {}",
@@ -103,31 +119,35 @@ fn camera(
         ));
     }
     let lens = &parameters[focals + 2..];
+    let distortion = model.to_undo(config.undistort, |family| Some(family.of_parameters(lens)))?;
     Camera {
         size: Some(size),
         focal: Focal::Pixels([parameters[0], parameters[focals - 1]]),
         centre: Some([parameters[focals], parameters[focals + 1]]),
-        distortion: model.to_undo(config, |family| Some(family.of_parameters(lens)))?,
+        distortion,
     }
     .checked()
 }
 
-fn image(
-    [w, x, y, z, tx, ty, tz]: [f64; 7],
-    camera: u32,
-    name: &str,
-    cameras: &Cameras,
-) -> Result<Listed, String> {
+/// `w2c` is a quaternion, `w` first, and a translation.
+fn frame(w2c: [f64; 7], camera: u32, name: &str, cameras: &Cameras) -> Result<Listed, String> {
     let found = cameras.get(&camera).ok_or_else(|| format!("there is no camera {camera}"))?;
     let camera = found.clone().map_err(|cause| format!("camera {camera}: {cause}"))?;
+    let [w, x, y, z, translation @ ..] = w2c;
+    let c2w = if is_lost(&w2c) {
+        None
+    } else {
+        Some(Pose::from_quaternion([w, x, y, z], translation)?.inverse())
+    };
     Ok(Listed {
         number: 0,
         image: format!("images/{name}"),
         depth: None,
         mask: None,
-        depth_scale: DEPTH_SCALE,
+        depth_scale: DepthScale::new(None, 1.0),
         camera,
-        c2w: Pose::from_quaternion([w, x, y, z], [tx, ty, tz])?.inverse(),
+        c2w,
+        role: Role::Train,
     })
 }
 
@@ -156,36 +176,44 @@ impl<'a> Words<'a> {
 
     fn id(&mut self) -> Result<u32, String> {
         let number = self.number()?;
-        Some(number as u32)
-            .filter(|&id| f64::from(id) == number)
-            .ok_or_else(|| format!("expected an id, found {number}"))
+        let id = number as u32;
+        if f64::from(id) != number {
+            return Err(format!("expected an id, found {number}"));
+        }
+        Ok(id)
     }
 }
 
-fn each_line<T>(
+/// Calls `parse` for each line that is neither empty nor a comment.
+fn for_each_line(
     path: &Path,
-    mut parse: impl FnMut(Words<'_>) -> Result<T, String>,
-) -> Result<Vec<T>, Error> {
+    mut parse: impl FnMut(Words<'_>) -> Result<(), String>,
+) -> Result<(), Error> {
     let text = tallow_files::read_text(path)?;
-    let lines = (1..)
-        .zip(text.lines().map(str::trim))
-        .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
-    let one = |(number, line)| {
-        parse(Words(line)).map_err(|cause| Error::invalid(path, format!("line {number}: {cause}")))
-    };
-    lines.map(one).collect()
+    for (number, line) in (1..).zip(text.lines().map(str::trim)) {
+        if line.is_empty() || line.starts_with('#') {
+            continue;
+        }
+        parse(Words(line))
+            .map_err(|cause| Error::invalid(path, format!("line {number}: {cause}")))?;
+    }
+    Ok(())
 }
 
 fn text_cameras(path: &Path, config: &SceneConfig) -> Result<Cameras, Error> {
-    let cameras = each_line(path, |mut words| {
-        let (id, model, size, mut parameters) =
-            (words.id()?, words.word(), [words.number()?, words.number()?], Vec::new());
+    let mut cameras = Cameras::new();
+    for_each_line(path, |mut words| {
+        let id = words.id()?;
+        let model = Model::named(words.word());
+        let size = [words.number()?, words.number()?];
+        let mut parameters = Vec::new();
         while !words.0.is_empty() {
             parameters.push(words.number()?);
         }
-        Ok((id, Model::named(model).and_then(|model| camera(model, size, &parameters, config))))
-    });
-    Ok(cameras?.into_iter().collect())
+        cameras.insert(id, model.and_then(|model| camera(model, size, &parameters, config)));
+        Ok(())
+    })?;
+    Ok(cameras)
 }
 
 /// An image's second line, its points, may be empty, and editors drop or add empty lines. So it
@@ -193,38 +221,43 @@ fn text_cameras(path: &Path, config: &SceneConfig) -> Result<Cameras, Error> {
 fn text_images(path: &Path, cameras: &Cameras, with_points: &[&str]) -> Result<Vec<Image>, Error> {
     let mut images = Vec::<Image>::new();
     let mut after_image = false;
-    each_line(path, |words| {
-        after_image = !(after_image && words.are_points());
-        if after_image {
-            images.push((text_image(words, cameras)?, Vec::new()));
-        } else if let Some((frame, points)) = images.last_mut()
-            && with_points.contains(&&frame.image[..])
+    for_each_line(path, |words| {
+        let is_points = after_image && words.are_points();
+        after_image = !is_points;
+        if !is_points {
+            images.push(Image { frame: text_frame(words, cameras)?, points: Vec::new() });
+        } else if let Some(image) = images.last_mut()
+            && with_points.contains(&image.frame.image.as_str())
         {
-            *points = text_points(words)?;
+            image.points = text_points(words)?;
         }
         Ok(())
     })?;
     Ok(images)
 }
 
-fn text_image(mut words: Words<'_>, cameras: &Cameras) -> Result<Listed, String> {
+fn text_frame(mut words: Words<'_>, cameras: &Cameras) -> Result<Listed, String> {
     words.id()?;
     let mut pose = [0.0; 7];
-    pose.iter_mut().try_for_each(|part| words.number().map(|number| *part = number))?;
-    match (words.id()?, words.0) {
-        (_, "") => Err("the image has no name".into()),
-        (camera, name) => image(pose, camera, name, cameras),
+    for part in &mut pose {
+        *part = words.number()?;
     }
+    let camera = words.id()?;
+    let name = words.0;
+    if name.is_empty() {
+        return Err("the image has no name".into());
+    }
+    frame(pose, camera, name, cameras)
 }
 
-fn text_points(mut words: Words<'_>) -> Result<Vec<(u64, [f64; 2])>, String> {
+fn text_points(mut words: Words<'_>) -> Result<Vec<SeenPoint>, String> {
     let mut points = Vec::new();
     while !words.0.is_empty() {
         let pixel = [words.number()?, words.number()?];
         let id = words.number()?;
         // A keypoint that was not reconstructed has the id -1, which some tools print unsigned.
         if (0.0..i64::MAX as f64).contains(&id) {
-            points.push((id as u64, pixel));
+            points.push(SeenPoint { id: id as u64, pixel });
         }
     }
     Ok(points)
@@ -238,30 +271,41 @@ struct Binary {
 impl Binary {
     fn bytes<const N: usize>(&mut self) -> io::Result<[u8; N]> {
         let mut bytes = [0; N];
-        self.file.read_exact(&mut bytes).map(|()| bytes)
+        self.file.read_exact(&mut bytes)?;
+        Ok(bytes)
     }
 
     fn floats(&mut self, into: &mut [f64]) -> io::Result<()> {
-        into.iter_mut()
-            .try_for_each(|number| self.bytes().map(|bytes| *number = f64::from_le_bytes(bytes)))
+        for number in into {
+            *number = f64::from_le_bytes(self.bytes()?);
+        }
+        Ok(())
+    }
+
+    /// Reads a count and that many items, and gives the position after them. `items` grows as they
+    /// arrive, so that a false count allocates nothing.
+    fn read_items<T>(
+        &mut self,
+        items: &mut Vec<T>,
+        mut parse: impl FnMut(&mut Self) -> io::Result<T>,
+    ) -> io::Result<u64> {
+        for _ in 0..u64::from_le_bytes(self.bytes()?) {
+            items.push(parse(self)?);
+        }
+        self.file.stream_position()
     }
 }
 
 fn each_binary<T>(
     path: &Path,
     what: &str,
-    mut parse: impl FnMut(&mut Binary) -> io::Result<T>,
+    parse: impl FnMut(&mut Binary) -> io::Result<T>,
 ) -> Result<Vec<T>, Error> {
     let file = FileStream::open(path)?;
     let mut file =
         Binary { length: file.size().unwrap_or(0), file: BufReader::with_capacity(512, file) };
-    // Grown as items arrive, so that a false count allocates nothing.
     let mut items = Vec::new();
-    let outcome = file.bytes().and_then(|count| {
-        (0..u64::from_le_bytes(count))
-            .try_for_each(|_| parse(&mut file).map(|item| items.push(item)))
-    });
-    let cause = match outcome.and_then(|()| file.file.stream_position()) {
+    let cause = match file.read_items(&mut items, parse) {
         Ok(position) if position == file.length => return Ok(items),
         Ok(position) if position < file.length => "there are bytes after the last one".into(),
         Err(error) if error.raw_os_error().is_some() => return Ok(Err(error).at(path, "read")?),
@@ -278,37 +322,42 @@ fn binary_camera(
     file: &mut Binary,
     config: &SceneConfig,
 ) -> io::Result<(u32, Result<Camera, String>)> {
-    let (id, model) = (u32::from_le_bytes(file.bytes()?), u32::from_le_bytes(file.bytes()?));
+    let id = u32::from_le_bytes(file.bytes()?);
+    let model = u32::from_le_bytes(file.bytes()?);
     let model = MODELS.get(model as usize).ok_or_else(|| {
         io::Error::other(format!("the camera model with id {model} is not supported"))
     })?;
     let size = [file.bytes()?, file.bytes()?].map(|side| u64::from_le_bytes(side) as f64);
-    let mut parameters = vec![0.0; model.focals + 2 + model.lens_parameters];
+    let mut parameters = vec![0.0; model.parameters()];
     file.floats(&mut parameters)?;
     Ok((id, camera(model, size, &parameters, config)))
 }
 
 fn binary_image(file: &mut Binary, cameras: &Cameras, with_points: &[&str]) -> io::Result<Image> {
-    let (_id, mut pose, mut name) = (file.bytes::<4>()?, [0.0; 7], Vec::new());
+    let _id = file.bytes::<4>()?;
+    let mut pose = [0.0; 7];
     file.floats(&mut pose)?;
     let camera = u32::from_le_bytes(file.bytes()?);
+    let mut name = Vec::new();
     (&mut file.file).take(MAX_NAME_BYTES).read_until(0, &mut name)?;
     let point_bytes = u64::from_le_bytes(file.bytes()?).saturating_mul(POINT_BYTES);
     if name.pop() != Some(0) || point_bytes > file.length {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
     let name = String::from_utf8_lossy(&name);
-    let frame = image(pose, camera, &name, cameras).map_err(io::Error::other)?;
-    if !with_points.contains(&&frame.image[..]) {
+    let frame = frame(pose, camera, &name, cameras).map_err(io::Error::other)?;
+    if !with_points.contains(&frame.image.as_str()) {
         file.file.seek_relative(point_bytes as i64)?;
-        return Ok((frame, Vec::new()));
+        return Ok(Image { frame, points: Vec::new() });
     }
     let mut points = Vec::new();
     for _ in 0..point_bytes / POINT_BYTES {
         let mut pixel = [0.0; 2];
         file.floats(&mut pixel)?;
-        let id = u64::try_from(i64::from_le_bytes(file.bytes()?));
-        points.extend(id.ok().map(|id| (id, pixel)));
+        // A keypoint that was not reconstructed has the id -1.
+        if let Ok(id) = u64::try_from(i64::from_le_bytes(file.bytes()?)) {
+            points.push(SeenPoint { id, pixel });
+        }
     }
-    Ok((frame, points))
+    Ok(Image { frame, points })
 }

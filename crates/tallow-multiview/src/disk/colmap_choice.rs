@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use super::colmap;
 use super::image_paths::is_folder;
-use super::remarks::Remark;
 use crate::retry::unless_passing;
 use crate::{Error, SceneConfig};
 
@@ -21,12 +20,15 @@ pub(super) fn first_model(
     places.push(folder.into());
     if has_images(entries)? {
         places.extend(entries.iter().flat_map(|entry| [entry.clone(), entry.join("0")]));
-        if config.rules > 1 {
-            places.extend(numbered_in(&folder.join("sparse"))?);
-            places.extend(config.colmap_model.iter().map(|name| folder.join(name)));
+        places.extend(numbered_in(&folder.join("sparse"))?);
+        places.extend(config.colmap_model.iter().map(|name| folder.join(name)));
+    }
+    for place in places {
+        if let Some(cameras) = colmap::cameras_file_in(&place)? {
+            return Ok(Some(cameras));
         }
     }
-    places.iter().find_map(|place| colmap::cameras_file_in(place).transpose()).transpose()
+    Ok(None)
 }
 
 pub(super) fn has_images(entries: &[PathBuf]) -> Result<bool, Error> {
@@ -39,60 +41,65 @@ pub(super) fn has_images(entries: &[PathBuf]) -> Result<bool, Error> {
     Ok(false)
 }
 
-/// The `cameras` file that the config chooses in place of `first`. Where it chooses none and another
-/// model is larger, a remark says so.
+/// The `cameras` file of the model that the config names, or else of the largest. If that is not
+/// `first`, a remark comes with it.
 pub(super) fn chosen_model(
     scene: &Path,
     first: PathBuf,
     config: &SceneConfig,
-) -> Result<(PathBuf, Option<Remark>), Error> {
-    match config.colmap_model.as_deref() {
-        Some(LARGEST) => {
-            Ok((larger_sibling(&first, config)?.map_or(first, |(file, _)| file), None))
-        }
-        Some(name) => {
-            let absent = || {
-                Error::invalid(scene, format!("it has no COLMAP model in {name} (colmap_model)"))
-            };
-            Ok((colmap::cameras_file_in(&scene.join(name))?.ok_or_else(absent)?, None))
-        }
+) -> Result<(PathBuf, Option<String>), Error> {
+    let name = config.colmap_model.as_deref().unwrap_or(LARGEST);
+    if name == LARGEST {
+        return largest_model(scene, first, config);
+    }
+    match colmap::cameras_file_in(&scene.join(name))? {
+        Some(cameras) => Ok((cameras, None)),
         None => {
-            let remark = larger_sibling(&first, config)?.map(|(larger, [fewer, more])| {
-                let [used, larger] =
-                    [&first, &larger].map(|file| file.parent().unwrap_or(file).display());
-                Remark::LargerModel(format!("{larger} has {more} images, and {used} has {fewer}"))
-            });
-            Ok((first, remark))
+            Err(Error::invalid(scene, format!("it has no COLMAP model in {name} (colmap_model)")))
         }
     }
 }
 
-/// COLMAP numbers the pieces of a reconstruction as it makes them, not by size. Gives the largest
-/// that has more images than `cameras`, and the two counts.
-fn larger_sibling(
-    cameras: &Path,
+/// COLMAP numbers the pieces of a reconstruction as it makes them, not by size. Among equals the
+/// first is taken.
+fn largest_model(
+    scene: &Path,
+    first: PathBuf,
     config: &SceneConfig,
-) -> Result<Option<(PathBuf, [usize; 2])>, Error> {
-    let model = cameras.parent().filter(|model| is_numbered(model));
-    let siblings = model.and_then(Path::parent).map(numbered_in).transpose()?.unwrap_or_default();
-    if siblings.len() < 2 {
-        return Ok(None);
-    }
-    let images_in = |file: &Path| {
-        unless_passing(colmap::read(file, config)).map(|read| read.map_or(0, |images| images.len()))
+) -> Result<(PathBuf, Option<String>), Error> {
+    let first_folder = first.parent().unwrap_or(&first).to_owned();
+    // A model that lies in a scene's own folder has other scenes beside it, not other pieces.
+    let siblings = match first_folder.parent() {
+        Some(parent) if is_numbered(&first_folder) && first_folder != scene => numbered_in(parent)?,
+        _ => Vec::new(),
     };
-    let own = images_in(cameras)?;
-    let mut most = own;
-    let mut largest = None;
+    if siblings.len() < 2 {
+        return Ok((first, None));
+    }
+    let in_first = count_images(&first, config)?;
+    let mut most = in_first;
+    let mut largest = first;
+    let mut remark = None;
     for sibling in siblings {
-        let Some(file) = colmap::cameras_file_in(&sibling)? else { continue };
-        let images = images_in(&file)?;
+        let Some(cameras) = colmap::cameras_file_in(&sibling)? else { continue };
+        let images = count_images(&cameras, config)?;
         if images > most {
             most = images;
-            largest = Some(file);
+            largest = cameras;
+            remark = Some(format!(
+                "{}, which has {images} images where {} has {in_first}",
+                sibling.display(),
+                first_folder.display()
+            ));
         }
     }
-    Ok(largest.map(|file| (file, [own, most])))
+    Ok((largest, remark))
+}
+
+/// A model that cannot be read has none.
+fn count_images(cameras: &Path, config: &SceneConfig) -> Result<usize, Error> {
+    let images = unless_passing(colmap::read(cameras, config))?;
+    Ok(images.map_or(0, |images| images.len()))
 }
 
 fn numbered_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {

@@ -3,7 +3,9 @@
 use tallow_loader::Fingerprint;
 
 use super::frame::Frame;
+use super::role::Role;
 
+/// Of a scene's training frames, so that held-out frames can be added to the scenes of a running job.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Hashes {
     /// Of which frames there are and where they stand.
@@ -13,25 +15,34 @@ pub(super) struct Hashes {
 }
 
 impl Hashes {
-    pub(super) fn of(frames: &[Frame]) -> Self {
-        Self { positions: of_positions(frames), frames: of_frames(frames) }
+    pub(super) fn of(all: &[Frame]) -> Self {
+        let mut positions = Fingerprint::new();
+        let mut frames = Fingerprint::new();
+        for frame in all.iter().filter(|frame| frame.role == Role::Train) {
+            positions = with_position(positions, frame);
+            frames = with_camera(frames, frame);
+        }
+        Self { positions: positions.finish(), frames: frames.finish() }
     }
 }
 
-pub(super) fn of_positions(frames: &[Frame]) -> u64 {
-    let add = |fingerprint: Fingerprint, frame: &Frame| {
-        fingerprint.number(frame.number as u64).numbers(frame.c2w.position.map(bits))
-    };
-    frames.iter().fold(Fingerprint::new(), add).finish()
+/// Of every frame's number, position and role. It tells whether a scene has changed while it is open.
+pub(super) fn of_all_frames(frames: &[Frame]) -> u64 {
+    let mut fingerprint = Fingerprint::new();
+    for frame in frames {
+        fingerprint = with_position(fingerprint, frame).number(frame.role as u64);
+    }
+    fingerprint.finish()
 }
 
-fn of_frames(frames: &[Frame]) -> u64 {
-    let add = |fingerprint: Fingerprint, Frame { camera, c2w, image, .. }: &Frame| {
-        let lens = [camera.focal.numbers(), camera.centre.unwrap_or_default()];
-        let numbers = c2w.axes.as_flattened().iter().chain(lens.as_flattened());
-        fingerprint.numbers(numbers.copied().map(bits)).number(image.bytes)
-    };
-    frames.iter().fold(Fingerprint::new(), add).finish()
+fn with_position(fingerprint: Fingerprint, frame: &Frame) -> Fingerprint {
+    fingerprint.number(frame.number as u64).numbers(frame.c2w.position.map(bits))
+}
+
+fn with_camera(fingerprint: Fingerprint, Frame { camera, c2w, image, .. }: &Frame) -> Fingerprint {
+    let lens = [camera.focal.numbers(), camera.centre.unwrap_or_default()];
+    let numbers = c2w.axes.as_flattened().iter().chain(lens.as_flattened());
+    fingerprint.numbers(numbers.copied().map(bits)).number(image.bytes)
 }
 
 fn bits(number: f64) -> u64 {

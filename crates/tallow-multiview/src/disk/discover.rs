@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use tallow_files::{Entry, FileStream, PathContext, has_extension, is_url};
+use tallow_files::{Entry, FileStream, PathContext, Split, has_extension, is_url};
 
+use super::chunk::{self, AbsentChunks};
 use super::colmap_choice::{chosen_model, first_model, has_images};
 use super::image_paths::{endings, is_folder, is_named};
-use super::remarks::Remark;
-use super::{chunk, store};
+use super::{scannetpp, store};
 use crate::retry::unless_passing;
 use crate::{Error, SceneConfig};
 
@@ -21,13 +21,29 @@ pub(super) struct Found {
     pub(super) path: PathBuf,
     /// Its JSON file, or COLMAP's `cameras` file, or a chunk of several scenes.
     pub(super) cameras: PathBuf,
-    pub(super) remark: Option<Remark>,
+    /// The split that its names put it in.
+    pub(super) split: Split,
+    /// The JSON files beside `cameras` that hold the frames of one split, such as Blender's
+    /// `transforms_test.json`.
+    pub(super) split_files: Vec<(Split, PathBuf)>,
+    /// If the largest COLMAP model is not the first, what each holds.
+    pub(super) chosen_model: Option<String>,
 }
 
-pub(super) fn discover(path: &Path, config: &SceneConfig) -> Result<Vec<Found>, Error> {
-    let mut search = Search { config, entered: HashSet::new(), found: Vec::new() };
-    if Entry::at(path)? == Entry::Folder || has_extension(path, &["json"]) || chunk::is_chunk(path)
-    {
+/// The camera files and chunks at `path`, and the chunks that an index names and that are not there.
+pub(super) fn discover(
+    path: &Path,
+    config: &SceneConfig,
+) -> Result<(Vec<Found>, Vec<AbsentChunks>), Error> {
+    let mut search = Search {
+        config,
+        root: path.into(),
+        entered: HashSet::new(),
+        found: Vec::new(),
+        absent: Vec::new(),
+    };
+    let is_one_file = has_extension(path, &["json"]) || chunk::is_chunk(path);
+    if Entry::at(path)? == Entry::Folder || is_one_file {
         search.at(path)?;
     } else {
         search.in_list(path)?;
@@ -35,19 +51,32 @@ pub(super) fn discover(path: &Path, config: &SceneConfig) -> Result<Vec<Found>, 
     if search.found.is_empty() {
         return Err(Error::NoScenes { path: path.into() });
     }
-    chunk::warn_of_both_splits(search.found.iter().map(|found| found.cameras.as_path()));
-    Ok(search.found)
+    Ok((search.found, search.absent))
 }
 
 struct Search<'a> {
     config: &'a SceneConfig,
+    /// The path that the user has given, or a line of their list. Only names below it tell a split.
+    root: PathBuf,
     entered: HashSet<PathBuf>,
     found: Vec<Found>,
+    absent: Vec<AbsentChunks>,
 }
 
 impl Search<'_> {
+    /// A scene's own name counts as a file's name does, so the scene `test/train` is held out.
+    fn describe(&self, path: &Path, cameras: &Path) -> Found {
+        Found {
+            path: path.into(),
+            cameras: cameras.into(),
+            split: Split::of_path(&self.root, path).unwrap_or(Split::Train),
+            split_files: Vec::new(),
+            chosen_model: None,
+        }
+    }
+
     fn add(&mut self, path: &Path, cameras: &Path) {
-        self.found.push(Found { path: path.into(), cameras: cameras.into(), remark: None });
+        self.found.push(self.describe(path, cameras));
     }
 
     fn in_list(&mut self, list: &Path) -> Result<(), Error> {
@@ -58,6 +87,7 @@ impl Search<'_> {
             let before = self.found.len();
             if let Some(place) = listed_place(list, &line.replace('\\', "/"))? {
                 self.entered.clear();
+                self.root.clone_from(&place);
                 self.at(&place)?;
             }
             if self.found.len() == before {
@@ -72,21 +102,30 @@ impl Search<'_> {
         if is_folder(path)? {
             return self.in_folder(path);
         }
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+        let folder = path.parent().unwrap_or(Path::new(""));
         let is_the_folders = CAMERA_FILES.iter().any(|name| is_named(path, name));
-        self.add(folder.filter(|_| is_the_folders).unwrap_or(path), path);
+        if is_the_folders && !folder.as_os_str().is_empty() {
+            self.add(folder, path);
+        } else {
+            self.add(path, path);
+        }
         Ok(())
     }
 
     fn in_folder(&mut self, folder: &Path) -> Result<(), Error> {
-        let real = if is_url(folder) { Ok(folder.into()) } else { folder.canonicalize() };
-        if !self.entered.insert(real.at(folder, "open")?) {
+        let real = if is_url(folder) {
+            folder.into()
+        } else {
+            folder.canonicalize().at(folder, "open")?
+        };
+        if !self.entered.insert(real) {
             return Ok(());
         }
         let entries = tallow_files::list(folder)?;
         let named = |name: &&str| entries.iter().find(|entry| is_named(entry, name));
         if let Some(cameras) = CAMERA_FILES.iter().find_map(named) {
-            self.add(folder, cameras);
+            let split_files = split_files_among(&entries);
+            self.found.push(Found { split_files, ..self.describe(folder, cameras) });
             return Ok(());
         }
         if let Some(model) = first_model(folder, &entries, self.config)? {
@@ -101,7 +140,7 @@ impl Search<'_> {
         }
         self.among_files(folder, &entries)?;
         for entry in &entries {
-            if is_folder(entry)? {
+            if is_folder(entry)? && !scannetpp::is_second_copy(entry)? {
                 self.in_folder(entry)?;
             }
         }
@@ -120,12 +159,12 @@ impl Search<'_> {
         let is_named_folder = |name: &String| Entry::is_folder(&folder.join(name));
         let has_photos =
             has_images(entries)? || self.config.image_folder.iter().any(is_named_folder);
-        if self.config.rules > 1 && !has_photos && is_folder(&dense)? {
+        if !has_photos && is_folder(&dense)? {
             self.in_folder(&dense)?;
         }
         if self.found.len() == before {
-            let (cameras, remark) = chosen_model(folder, model, self.config)?;
-            self.found.push(Found { path: folder.into(), cameras, remark });
+            let (cameras, chosen_model) = chosen_model(folder, model, self.config)?;
+            self.found.push(Found { chosen_model, ..self.describe(folder, &cameras) });
         }
         Ok(())
     }
@@ -138,21 +177,41 @@ impl Search<'_> {
                 camera_files.push(entry);
             }
         }
-        match camera_files[..] {
-            [only] => self.add(folder, only),
-            _ => camera_files.into_iter().for_each(|file| self.add(file, file)),
+        if let [only] = camera_files[..] {
+            // The scene is called after its folder, but its file's name may tell its split.
+            let split = Split::of_path(&self.root, only).unwrap_or(Split::Train);
+            self.found.push(Found { split, ..self.describe(folder, only) });
+        } else {
+            for file in camera_files {
+                self.add(file, file);
+            }
         }
         let chunks = Vec::from_iter(entries.iter().filter(|entry| chunk::is_chunk(entry)));
-        if self.config.rules > 1 && !chunks.is_empty() {
-            chunk::warn_of_absent_chunks(folder, &chunks);
-            chunks.into_iter().for_each(|chunk| self.add(chunk, chunk));
+        if !chunks.is_empty() {
+            self.absent.extend(AbsentChunks::find(folder, &chunks));
+        }
+        for chunk in chunks {
+            self.add(chunk, chunk);
         }
         Ok(())
     }
 }
 
-/// Beside the list; or from where the program runs, as some trainers have it; or beside the list
-/// by the path's last parts, where the data have moved since it was written.
+/// The files `transforms_SPLIT.json`.
+fn split_files_among(entries: &[PathBuf]) -> Vec<(Split, PathBuf)> {
+    let mut files = Vec::new();
+    for entry in entries {
+        let name = entry.file_name().unwrap_or_default().to_string_lossy();
+        let word = name.strip_prefix("transforms_").and_then(|rest| rest.strip_suffix(".json"));
+        if let Some(split) = word.and_then(Split::named) {
+            files.push((split, entry.clone()));
+        }
+    }
+    files
+}
+
+/// Looks for a list's entry beside the list, then from the working folder as some trainers do, and
+/// then beside the list by the entry's last parts, in case the data have moved.
 fn listed_place(list: &Path, entry: &str) -> Result<Option<PathBuf>, Error> {
     let folder = list.with_file_name("");
     let moved = endings(entry, 2).map(|ending| folder.join(ending));
@@ -168,8 +227,11 @@ fn looks_like_cameras(path: &Path) -> Result<bool, Error> {
     if !has_extension(path, &["json"]) {
         return Ok(false);
     }
-    let head = || Ok::<_, Error>(FileStream::open(path)?.head(1 << 16).at(path, "read")?);
-    let head = unless_passing(head())?.unwrap_or_default();
+    let head = unless_passing(head_of(path))?.unwrap_or_default();
     let text = String::from_utf8_lossy(&head);
     Ok(text.contains("\"w2c\"") || text.contains("\"transform_matrix\""))
+}
+
+fn head_of(path: &Path) -> Result<Vec<u8>, Error> {
+    Ok(FileStream::open(path)?.head(1 << 16).at(path, "read")?)
 }

@@ -3,13 +3,17 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
-use tallow_files::is_url;
+use tallow_files::{Split, is_url};
 use tallow_loader::{Fingerprint, opening};
 
-use super::fixed_frames::FixedFrames;
-use super::frame::{Frame, SceneInfo, TiePoint};
-use super::scene::{self, Origin, Scene};
+use super::chunk::AbsentChunks;
+use super::fixed_frames::{Fixed, FixedFrames};
+use super::frame::{Frame, TiePoint};
+use super::info::SceneInfo;
+use super::remarks::describe_images;
+use super::scene::{self, Collection, Origin, Scene};
 use super::{colmap, view};
+use crate::failures::are_too_many;
 use crate::image::Fit;
 use crate::retry::with_retries;
 use crate::{Error, SceneConfig, SceneRequest, SceneSource, Size, SourceError, View};
@@ -26,8 +30,8 @@ const FINGERPRINTED_IMAGES: usize = 128;
 pub struct SceneFolder {
     path: PathBuf,
     pub(super) scenes: Arc<Vec<Scene>>,
-    /// Where a file fixes them, the places of each scene's inputs and targets among its frames.
-    fixed: Arc<[Option<Vec<usize>>]>,
+    /// Each scene's inputs and targets, where a file fixes them.
+    fixed: Arc<[Option<Fixed>]>,
     left_out: Arc<[SceneInfo]>,
     content: Arc<OnceLock<u64>>,
     pub(super) config: SceneConfig,
@@ -44,32 +48,43 @@ impl SceneFolder {
         Ok(folder)
     }
 
-    /// Without asking whether the scenes have what the config wants of them.
+    /// As [`open`](Self::open), but does not check that the scenes have the maps and the size that
+    /// the config's batches need.
     pub(super) fn read(path: &Path, config: &SceneConfig) -> Result<Self, Error> {
         let config = &config.for_storage(path);
         let fixed = config.frames.as_deref().map(FixedFrames::read).transpose()?;
         let is_wanted = |scene: &Path| fixed.as_ref().is_none_or(|fixed| fixed.of(scene).is_some());
-        let mut scenes = scene::read_all(path, config, &is_wanted)?;
+        let Collection { mut scenes, mut absent } = scene::read_all(path, config, &is_wanted)?;
         if let Some(fixed) = &fixed {
-            // Only a chunk that cannot be read is here unasked, and it may hold scenes that are wanted.
+            // An unwanted scene is a chunk that cannot be read, and it may hold scenes that are wanted.
             if let Some(broken) = scenes.iter().position(|scene| !is_wanted(&scene.path)) {
                 scenes.swap_remove(broken).info?;
             }
-            fixed.account_for(path, scenes.len())?;
+            fixed.account_for(path, scenes.len(), config)?;
+            absent.clear();
         }
-        scene::warn_of(&scenes);
-        let places = fixed.map_or(Ok(Vec::new()), |fixed| fixed_places(&fixed, &scenes, config))?;
+        scene::log_remarks(&scenes, &absent);
+        let fixed = match &fixed {
+            Some(fixed) => find_fixed(fixed, &scenes, config)?,
+            None => Vec::new(),
+        };
 
-        let empty = scenes.extract_if(.., |scene| scene.views() == Some(0));
-        let left_out = empty.filter_map(|scene| scene.info.ok()).collect();
+        // A scene whose frames are fixed has images, or finding them has failed.
+        let is_empty =
+            |scene: &mut Scene| fixed.is_empty() && scene.views_for(Split::Train) == Some(0);
+        let left_out: Arc<[_]> =
+            scenes.extract_if(.., is_empty).flat_map(|scene| scene.info).collect();
         if scenes.iter().all(|scene| scene.info.is_err()) {
             let first = scenes.into_iter().find_map(|scene| scene.info.err());
             return Err(first.unwrap_or(Error::NoScenes { path: path.into() }));
         }
+        if !config.allow_unusable_scenes {
+            check_few_are_missing(scenes.len(), &left_out, &absent)?;
+        }
         Ok(Self {
             path: path.into(),
             scenes: scenes.into(),
-            fixed: places.into(),
+            fixed: fixed.into(),
             left_out,
             content: Arc::default(),
             config: config.clone(),
@@ -86,29 +101,32 @@ impl SceneFolder {
     }
 
     fn check_maps(&self) -> Result<(), Error> {
-        let (map, advice) = if self.config.depth && self.infos().all(|info| info.depths == 0) {
-            (
-                "a depth map",
-                "frames name theirs as `depth_file_path`, or `depth_path` names a folder",
-            )
-        } else if self.config.masks && self.infos().all(|info| info.masks == 0) {
-            (
-                "a mask",
-                "frames name theirs as `mask_path`, or the setting `mask_path` names a folder",
-            )
-        } else {
-            return Ok(());
+        if self.config.depth && self.infos().all(|info| info.depths == 0) {
+            let advice = "frames name theirs as `depth_file_path`, or `depth_path` names a folder";
+            return Err(self.lack_of("a depth map", advice));
+        }
+        if self.config.masks && self.infos().all(|info| info.masks == 0) {
+            let advice =
+                "frames name theirs as `mask_path`, or the setting `mask_path` names a folder";
+            return Err(self.lack_of("a mask", advice));
+        }
+        Ok(())
+    }
+
+    fn lack_of(&self, map: &str, advice_for_folders: &str) -> Error {
+        let advice = match self.prepared() {
+            Some(_) => {
+                "there was none, or none could be read, or none was kept when it was prepared"
+            }
+            None => advice_for_folders,
         };
-        let of_store =
-            "there was none, or none could be read, or none was kept when it was prepared";
-        let advice = self.prepared().map_or(advice, |_| of_store);
-        Err(Error::invalid(&self.path, format!("no view has {map}; {advice}")))
+        Error::invalid(&self.path, format!("no view has {map}; {advice}"))
     }
 
     /// A store's views are never enlarged for a bucket.
     fn check_sizes(&self) -> Result<(), Error> {
         let Some(prepared) = self.prepared() else { return Ok(()) };
-        for bucket in self.config.buckets.iter().filter(|bucket| bucket.weight > 0.0) {
+        for bucket in self.config.buckets_in_use() {
             let needed = self.config.augment.to_load(bucket).size;
             if !needed.fits_in(prepared) {
                 let cause = format!(
@@ -133,7 +151,8 @@ impl SceneFolder {
         &self.left_out
     }
 
-    /// One of a scene's views, counted among those that have their image, with its pose in the world.
+    /// One of a scene's views, counted among those of all splits that have their image, with its pose
+    /// in the world.
     pub fn view(&self, scene: usize, view: usize, size: Size) -> Result<View, Error> {
         self.load_frame(&self.chosen(scene, &[view])?[0], Fit::Cover(size))
     }
@@ -173,22 +192,29 @@ impl SceneFolder {
         views.iter().map(|&view| frames.get(view).cloned().ok_or_else(|| missing(view))).collect()
     }
 
-    /// Of every frame, and of an excerpt of evenly spaced images. One that can't be read adds nothing.
+    /// Hashes every training frame's camera, and an excerpt of evenly spaced images. An image that
+    /// cannot be read adds nothing.
     fn hash_content(&self) -> u64 {
         let stride = self.scenes.len().div_ceil(FINGERPRINTED_IMAGES);
         let images_each = FINGERPRINTED_IMAGES.div_ceil(self.scenes.len());
-        let of_images = |scene| {
-            let frames = self.frames(scene)?;
-            let sample = frames.iter().step_by(frames.len().div_ceil(images_each).max(1));
-            sample.flat_map(|frame| frame.image.excerpt_hash().transpose()).collect()
-        };
-        let patiently = |scene| -> Vec<_> {
-            with_retries::<_, Error>(self.config.retries, || of_images(scene)).unwrap_or_default()
+        let of_scene = |scene| {
+            with_retries(self.config.retries, || self.excerpt_hashes(scene, images_each))
+                .unwrap_or_default()
         };
         let scenes = (0..self.scenes.len()).into_par_iter().step_by(stride);
-        let images: Vec<_> = scenes.flat_map_iter(patiently).collect();
+        let images: Vec<_> = scenes.flat_map_iter(of_scene).collect();
         let frames = self.scenes.iter().map(|scene| scene.hashes.frames);
         Fingerprint::new().numbers(frames).numbers(images).finish()
+    }
+
+    fn excerpt_hashes(&self, scene: usize, most: usize) -> Result<Vec<u64>, Error> {
+        let frames = self.frames(scene)?;
+        let frames = of_split(&frames, Split::Train);
+        let mut hashes = Vec::new();
+        for frame in frames.iter().step_by(frames.len().div_ceil(most).max(1)) {
+            hashes.extend(frame.image.excerpt_hash()?);
+        }
+        Ok(hashes)
     }
 
     fn frames(&self, scene: usize) -> Result<Cow<'_, [Frame]>, Error> {
@@ -199,24 +225,64 @@ impl SceneFolder {
         view::load(frame, fit, &self.config)
     }
 
-    fn fixed(&self, scene: usize) -> Option<&Vec<usize>> {
+    fn fixed(&self, scene: usize) -> Option<&Fixed> {
         self.fixed.get(scene)?.as_ref()
+    }
+
+    /// The request's inputs, then its targets.
+    fn choose<'a>(
+        &self,
+        frames: &'a [Frame],
+        request: &mut SceneRequest<'_>,
+    ) -> Result<Vec<&'a Frame>, SourceError> {
+        if let Some(fixed) = self.fixed(request.scene) {
+            return Ok(fixed.positions.iter().map(|&position| &frames[position]).collect());
+        }
+        let candidates = of_split(frames, request.views);
+        let positions = request.choose_frames(candidates.len())?;
+        Ok(positions.into_iter().map(|position| candidates[position]).collect())
     }
 }
 
+fn of_split(frames: &[Frame], split: Split) -> Vec<&Frame> {
+    frames.iter().filter(|frame| frame.role.is_for(split)).collect()
+}
+
 /// `None` for a scene whose cameras cannot be read. One with no image is an error.
-fn fixed_places(
+fn find_fixed(
     fixed: &FixedFrames,
     scenes: &[Scene],
     config: &SceneConfig,
-) -> Result<Vec<Option<Vec<usize>>>, Error> {
+) -> Result<Vec<Option<Fixed>>, Error> {
     let of_scene = |scene: &Scene| {
+        if scene.info.is_err() {
+            return Ok(None);
+        }
         let frames = with_retries(config.retries, || scene.frames(config))?;
-        fixed.places(&scene.path, &frames, &config.buckets)
+        fixed.find(&scene.path, &frames, &config.buckets).map(Some)
     };
-    let each =
-        scenes.par_iter().map(|scene| scene.info.is_ok().then(|| of_scene(scene)).transpose());
-    each.collect::<Vec<_>>().into_iter().collect()
+    // Collected in order first, so that the error is the first scene's whichever thread met one.
+    let outcomes: Vec<_> = scenes.par_iter().map(of_scene).collect();
+    outcomes.into_iter().collect()
+}
+
+/// Many scenes without images, or in chunks that are not there, are an incomplete copy.
+fn check_few_are_missing(
+    present: usize,
+    left_out: &[SceneInfo],
+    absent: &[AbsentChunks],
+) -> Result<(), Error> {
+    let missing = left_out.len() + absent.iter().map(|chunks| chunks.scenes).sum::<usize>();
+    let all = present + missing;
+    if !are_too_many(missing, all) {
+        return Ok(());
+    }
+    let example = match left_out.first() {
+        Some(info) => describe_images(info),
+        None => absent[0].to_string(),
+    };
+    let cause = format!("{missing} of {all} scenes have none of their images: {example}");
+    Err(Error::TooManyUnusable { cause })
 }
 
 impl SceneSource for SceneFolder {
@@ -226,21 +292,41 @@ impl SceneSource for SceneFolder {
 
     fn load(&self, mut request: SceneRequest<'_>) -> Result<Vec<View>, SourceError> {
         let frames = self.frames(request.scene)?;
-        let fixed = self.fixed(request.scene).cloned();
-        let chosen = fixed.map_or_else(|| request.choose_frames(frames.len()), Ok)?;
+        let chosen = self.choose(&frames, &mut request)?;
         if self.is_remote() {
-            view::will_load(chosen.iter().map(|&place| &frames[place]), &self.config);
+            view::will_load(&chosen, &self.config);
         }
-        let views: Vec<_> = chosen
-            .par_iter()
-            .map(|&place| self.load_frame(&frames[place], Fit::Cover(request.bucket.size)))
-            .collect();
+        let fit = Fit::Cover(request.bucket.size);
+        let views: Vec<_> = chosen.par_iter().map(|frame| self.load_frame(frame, fit)).collect();
         Ok(views.into_iter().collect::<Result<_, _>>()?)
     }
 
     /// Fixed frames may repeat, and were checked against the buckets already.
     fn views(&self, scene: usize) -> Option<usize> {
-        self.fixed(scene).map(Vec::len).or(self.scenes[scene].views())
+        match self.fixed(scene) {
+            Some(fixed) => Some(fixed.positions.len()),
+            None => self.scenes[scene].views_for(Split::Train),
+        }
+    }
+
+    fn split(&self, scene: usize) -> Split {
+        match self.scenes[scene].split {
+            Split::Train => {
+                self.fixed(scene).and_then(|fixed| fixed.held_out_for).unwrap_or(Split::Train)
+            }
+            held_out => held_out,
+        }
+    }
+
+    fn held_out_views(&self, scene: usize, split: Split) -> usize {
+        if split == Split::Train || self.fixed(scene).is_some() {
+            return 0;
+        }
+        self.scenes[scene].views_for(split).unwrap_or(0)
+    }
+
+    fn damage(&self, scene: usize) -> Option<String> {
+        self.scenes[scene].info.as_ref().err().map(Error::to_string)
     }
 
     fn name(&self, scene: usize) -> String {

@@ -1,56 +1,84 @@
-//! What users should know of their scenes, with one warning for each kind.
+//! What users should know of their scenes, with one message for each kind.
 
-use super::frame::SceneInfo;
+use tallow_files::Split;
 
-const NAMED_IN_A_WARNING: usize = 5;
+use super::info::SceneInfo;
 
-/// Each holds its scene's part of the warning.
-#[derive(Clone, Debug)]
-pub(super) enum Remark {
-    LargerModel(String),
-    MovedImages(String),
+const MOST_NAMED: usize = 5;
+
+/// Each list has an item for each scene that it concerns.
+#[derive(Default)]
+pub(super) struct Remarks {
+    pub(super) chosen_models: Vec<String>,
+    pub(super) moved_images: Vec<String>,
+    without_images: Vec<String>,
+    missing_images: Vec<String>,
+    lost_poses: Vec<String>,
+    held_out_scenes: Vec<String>,
+    held_out_views: Vec<String>,
 }
 
-pub(super) fn warn_of<'a>(
-    remarks: impl Iterator<Item = &'a Remark>,
-    infos: impl Iterator<Item = &'a SceneInfo>,
-) {
-    let mut larger = Vec::new();
-    let mut moved = Vec::new();
-    for remark in remarks {
-        match remark {
-            Remark::LargerModel(text) => larger.push(text.clone()),
-            Remark::MovedImages(text) => moved.push(text.clone()),
+impl Remarks {
+    pub(super) fn add(&mut self, info: &SceneInfo) {
+        let path = info.path.display();
+        if info.training_views == 0 {
+            self.without_images.push(describe_images(info));
+        } else if info.views + info.lost_poses.len() < info.listed {
+            self.missing_images.push(describe_images(info));
+        }
+        if !info.lost_poses.is_empty() {
+            let frames =
+                Vec::from_iter(info.lost_poses.iter().map(|frame| format!("frame {frame}")));
+            let count = frames.len();
+            let listed = info.listed;
+            self.lost_poses.push(format!("{path} ({count} of {listed}: {})", first_few(&frames)));
+        }
+        if info.split != Split::Train {
+            self.held_out_scenes.push(format!("{path} ({})", info.split));
+        } else if info.training_views < info.views {
+            let held_out = info.views - info.training_views;
+            self.held_out_views.push(format!("{path} ({held_out} of {})", info.views));
         }
     }
-    warn("with a larger COLMAP model, which `colmap_model = \"largest\"` chooses", &larger);
-    if let Some(first) = moved.first() {
-        log::info!("{} with images elsewhere than listed, such as {first}", counted(moved.len()));
-    }
 
-    let (empty, partial): (Vec<_>, Vec<_>) = infos
-        .filter(|info| info.views < info.listed || info.views == 0)
-        .partition(|info| info.views == 0);
-    let described = |infos: Vec<&SceneInfo>| Vec::from_iter(infos.into_iter().map(describe));
-    warn("left out, having none of their images", &described(empty));
-    warn("used without their missing images", &described(partial));
+    pub(super) fn log(&self) {
+        note("whose largest COLMAP model is not the first", &self.chosen_models);
+        note("with images elsewhere than listed", &self.moved_images);
+        note("held out of training by name", &self.held_out_scenes);
+        note("with views that are held out of training", &self.held_out_views);
+        warn("left out, having none of their images", &self.without_images);
+        warn("used without their missing images", &self.missing_images);
+        warn("used without the frames whose pose is not finite", &self.lost_poses);
+    }
 }
 
-fn describe(SceneInfo { path, views, listed, missing, .. }: &SceneInfo) -> String {
-    let tried = missing.as_ref().map(|path| format!("; there is no {}", path.display()));
-    format!(
-        "{} ({views} of {listed} images are there{})",
-        path.display(),
-        tried.unwrap_or_default()
-    )
+pub(super) fn describe_images(
+    SceneInfo { path, views, listed, missing, .. }: &SceneInfo,
+) -> String {
+    let tried = match missing {
+        Some(image) => format!("; there is no {}", image.display()),
+        None => String::new(),
+    };
+    format!("{} ({views} of {listed} images are there{tried})", path.display())
+}
+
+fn note(what: &str, scenes: &[String]) {
+    if let Some(first) = scenes.first() {
+        log::info!("{} {what}, such as {first}", counted(scenes.len()));
+    }
 }
 
 fn warn(what: &str, scenes: &[String]) {
-    let named = scenes[..scenes.len().min(NAMED_IN_A_WARNING)].join(", ");
-    let more = if scenes.len() > NAMED_IN_A_WARNING { ", and more" } else { "" };
     if !scenes.is_empty() {
-        log::warn!("{} {what}: {named}{more}", counted(scenes.len()));
+        log::warn!("{} {what}: {}", counted(scenes.len()), first_few(scenes));
     }
+}
+
+fn first_few(names: &[String]) -> String {
+    if names.len() <= MOST_NAMED {
+        return names.join(", ");
+    }
+    format!("{}, and more", names[..MOST_NAMED].join(", "))
 }
 
 pub(super) fn counted(scenes: usize) -> String {

@@ -6,14 +6,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
+use tallow_files::Split;
 
-use super::chunk;
+use super::chunk::{self, AbsentChunks};
 use super::content::{self, Hashes};
 use super::discover::{Found, discover};
-use super::frame::{Frame, SceneInfo};
-use super::listing::{self, Listing};
-use super::remarks::{self, Remark};
-use super::store::{self, Store, Table};
+use super::frame::Frame;
+use super::info::{Listing, SceneInfo};
+use super::listing;
+use super::remarks::Remarks;
+use super::store::{self, Store, StoredScene, Table};
 use super::stored::gone_since_opened;
 use crate::retry::{unless_passing, with_retries};
 use crate::{Error, SceneConfig};
@@ -25,10 +27,13 @@ const KEPT_FRAMES: usize = 50_000;
 pub(super) struct Scene {
     pub(super) path: PathBuf,
     pub(super) origin: Origin,
+    pub(super) split: Split,
     pub(super) info: Result<SceneInfo, Error>,
     pub(super) hashes: Hashes,
+    /// What frames that are read again must hash to.
+    hash_at_opening: u64,
     kept: Option<Vec<Frame>>,
-    remark: Option<Remark>,
+    moved_image: Option<String>,
 }
 
 #[derive(Debug)]
@@ -44,36 +49,52 @@ pub fn survey(
     config: &SceneConfig,
 ) -> Result<Vec<Result<SceneInfo, Error>>, Error> {
     let config = config.for_storage(path.as_ref()).with_depth(true).with_masks(true);
-    let scenes = read_all(path.as_ref(), &config, &|_| true)?;
-    warn_of(&scenes);
+    let Collection { scenes, absent } = read_all(path.as_ref(), &config, &|_| true)?;
+    log_remarks(&scenes, &absent);
     Ok(scenes.into_iter().map(|scene| scene.info).collect())
 }
 
-/// The scenes at `path` whose own paths are `wanted`. It fails as a whole where storage does.
+/// What there is at a path, and what should be there and is not.
+pub(super) struct Collection {
+    pub(super) scenes: Vec<Scene>,
+    pub(super) absent: Vec<AbsentChunks>,
+}
+
+/// The scenes at `path` whose own paths are `wanted`. A failure of the storage is an error of the
+/// whole, and any other only of its scene.
 pub(super) fn read_all(
     path: &Path,
     config: &SceneConfig,
     wanted: &(dyn Fn(&Path) -> bool + Sync),
-) -> Result<Vec<Scene>, Error> {
+) -> Result<Collection, Error> {
     config.check_reading()?;
-    if let Some(mut scenes) = with_retries(config.retries, || store::open(path, config))? {
-        scenes.retain(|scene| wanted(&scene.path));
-        return Ok(scenes);
+    if let Some(mut stored) = with_retries(config.retries, || store::open(path, config))? {
+        stored.retain(|scene| wanted(&scene.path));
+        let scenes = stored.into_iter().map(Scene::in_store).collect();
+        return Ok(Collection { scenes, absent: Vec::new() });
     }
     let reader = Reader { config, wanted, room: AtomicUsize::new(KEPT_FRAMES) };
-    let found = with_retries(config.retries, || discover(path, config))?;
+    let (found, absent) = with_retries(config.retries, || discover(path, config))?;
     let read = |found: &Found| with_retries(config.retries, || reader.scenes_of(found));
     let scenes = found.par_iter().map(read).collect::<Result<Vec<_>, _>>()?;
-    Ok(scenes.into_iter().flatten().collect())
+    Ok(Collection { scenes: scenes.into_iter().flatten().collect(), absent })
 }
 
-pub(super) fn warn_of(scenes: &[Scene]) {
-    let of_search = scenes.iter().filter_map(|scene| match &scene.origin {
-        Origin::Cameras(found) => found.remark.as_ref(),
-        _ => None,
-    });
-    let of_listings = scenes.iter().flat_map(|scene| &scene.remark);
-    remarks::warn_of(of_search.chain(of_listings), scenes.iter().flat_map(|scene| &scene.info));
+pub(super) fn log_remarks(scenes: &[Scene], absent: &[AbsentChunks]) {
+    let mut remarks = Remarks::default();
+    for scene in scenes {
+        if let Origin::Cameras(found) = &scene.origin {
+            remarks.chosen_models.extend(found.chosen_model.clone());
+        }
+        remarks.moved_images.extend(scene.moved_image.clone());
+        if let Ok(info) = &scene.info {
+            remarks.add(info);
+        }
+    }
+    remarks.log();
+    for chunks in absent {
+        log::warn!("{chunks}");
+    }
 }
 
 struct Reader<'a> {
@@ -85,22 +106,28 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn scenes_of(&self, found: &Found) -> Result<Vec<Scene>, Error> {
-        let path = found.path.clone();
-        if !chunk::is_chunk(&found.cameras) {
-            if !(self.wanted)(&path) {
-                return Ok(Vec::new());
-            }
-            let listing = listing::read(found, self.config);
-            return Ok(vec![self.scene(path, Origin::Cameras(found.clone()), listing)?]);
+        if chunk::is_chunk(&found.cameras) {
+            return self.scenes_in_chunk(found);
         }
+        if !(self.wanted)(&found.path) {
+            return Ok(Vec::new());
+        }
+        let origin = Origin::Cameras(found.clone());
+        let listing = listing::read(found, self.config);
+        Ok(vec![self.scene(found.path.clone(), origin, found.split, listing)?])
+    }
+
+    /// A chunk that cannot be read is one failed scene, since nothing tells how many it has.
+    fn scenes_in_chunk(&self, found: &Found) -> Result<Vec<Scene>, Error> {
         let origin = || Origin::Chunk(found.cameras.clone());
         match chunk::read(&found.cameras, self.wanted) {
             Ok(scenes) => scenes
                 .into_iter()
-                .map(|scene| self.scene(scene.path, origin(), scene.listing))
+                .map(|scene| self.scene(scene.path, origin(), found.split, scene.listing))
                 .collect(),
-            // It stands for its scenes, however many they are.
-            Err(error) => Ok(vec![self.scene(path, origin(), Err(error))?]),
+            Err(error) => {
+                Ok(vec![self.scene(found.path.clone(), origin(), found.split, Err(error))?])
+            }
         }
     }
 
@@ -108,58 +135,92 @@ impl Reader<'_> {
         &self,
         path: PathBuf,
         origin: Origin,
+        split: Split,
         listing: Result<Listing, Error>,
     ) -> Result<Scene, Error> {
-        let Listing { info, mut frames, remark } = match unless_passing(listing)? {
+        let Listing { mut info, mut frames, moved_image } = match unless_passing(listing)? {
             Ok(listing) => listing,
-            Err(error) => return Ok(Scene::new(path, origin, Err(error), Hashes::default())),
+            Err(error) => return Ok(Scene::new(path, origin, split, Err(error))),
         };
-        let scene = Scene::new(path, origin, Ok(info), Hashes::of(&frames));
-        let take_room = |room: usize| room.checked_sub(frames.len());
-        let fits = self.room.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take_room).is_ok();
-        frames.shrink_to_fit();
-        Ok(Scene { kept: fits.then_some(frames), remark, ..scene })
+        info.split = split;
+        let mut scene = Scene::new(path, origin, split, Ok(info));
+        scene.hashes = Hashes::of(&frames);
+        scene.moved_image = moved_image;
+        if self.take_room(frames.len()) {
+            frames.shrink_to_fit();
+            scene.kept = Some(frames);
+        } else {
+            scene.hash_at_opening = content::of_all_frames(&frames);
+        }
+        Ok(scene)
+    }
+
+    fn take_room(&self, frames: usize) -> bool {
+        let take = |room: usize| room.checked_sub(frames);
+        self.room.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take).is_ok()
     }
 }
 
 impl Scene {
-    pub(super) fn new(
-        path: PathBuf,
-        origin: Origin,
-        info: Result<SceneInfo, Error>,
-        hashes: Hashes,
-    ) -> Self {
-        Self { path, origin, info, hashes, kept: None, remark: None }
+    fn new(path: PathBuf, origin: Origin, split: Split, info: Result<SceneInfo, Error>) -> Self {
+        Self {
+            path,
+            origin,
+            split,
+            info,
+            hashes: Hashes::default(),
+            hash_at_opening: 0,
+            kept: None,
+            moved_image: None,
+        }
     }
 
-    pub(super) fn views(&self) -> Option<usize> {
-        self.info.as_ref().ok().map(|info| info.views)
+    fn in_store(StoredScene { path, store, table, split, info, hashes }: StoredScene) -> Self {
+        Self { hashes, ..Self::new(path, Origin::Store(store, table), split, info) }
     }
 
-    /// As they were when the scene was opened, or an error.
+    /// How many views it has for a split. `None` if its cameras cannot be read.
+    pub(super) fn views_for(&self, split: Split) -> Option<usize> {
+        let info = self.info.as_ref().ok()?;
+        Some(match split {
+            Split::Train => info.training_views,
+            Split::Val => info.validation_views,
+            Split::Test => info.test_views,
+        })
+    }
+
+    /// The frames of every split as they were when the scene was opened, or an error.
     pub(super) fn frames(&self, config: &SceneConfig) -> Result<Cow<'_, [Frame]>, Error> {
-        match (&self.kept, &self.info) {
-            (Some(kept), _) => return Ok(kept.into()),
-            (_, Err(Error::Invalid { path, cause })) => return Err(Error::invalid(path, cause)),
-            (_, Err(other)) => return Err(Error::invalid(&self.path, other)),
-            _ => {}
+        if let Some(kept) = &self.kept {
+            return Ok(kept.into());
+        }
+        match &self.info {
+            Ok(_) => {}
+            Err(Error::Invalid { path, cause }) => return Err(Error::invalid(path, cause)),
+            Err(other) => return Err(Error::invalid(&self.path, other)),
         }
         let listing = match &self.origin {
-            Origin::Store(store, table) => return Ok(store.frames(table, &self.path)?.into()),
-            Origin::Cameras(found) => listing::read(found, config).map(Some),
-            Origin::Chunk(file) => chunk::read(file, &|path| path == self.path)
-                .and_then(|mut scenes| scenes.pop().map(|scene| scene.listing).transpose()),
-        };
-        match unless_passing(listing.map_err(gone_since_opened))? {
-            Ok(Some(Listing { frames, .. }))
-                if content::of_positions(&frames) == self.hashes.positions =>
-            {
-                Ok(frames.into())
+            Origin::Store(store, table) => {
+                return Ok(store::frames(store, table, &self.path)?.into());
             }
-            _ => Err(Error::Changed {
-                path: self.path.clone(),
-                cause: "the scene has changed since it was opened".into(),
-            }),
+            Origin::Cameras(found) => listing::read(found, config),
+            Origin::Chunk(file) => self.read_from_chunk(file),
+        };
+        if let Ok(Listing { frames, .. }) = unless_passing(listing.map_err(gone_since_opened))?
+            && content::of_all_frames(&frames) == self.hash_at_opening
+        {
+            return Ok(frames.into());
         }
+        Err(self.changed())
+    }
+
+    fn read_from_chunk(&self, file: &Path) -> Result<Listing, Error> {
+        let mut scenes = chunk::read(file, &|path| path == self.path)?;
+        scenes.pop().ok_or_else(|| self.changed())?.listing
+    }
+
+    fn changed(&self) -> Error {
+        let cause = "the scene has changed since it was opened".into();
+        Error::Changed { path: self.path.clone(), cause }
     }
 }

@@ -1,6 +1,7 @@
 //! Where the bytes of an image, a depth map or a mask are.
 
 use std::io::ErrorKind;
+use std::ops::Range;
 use std::path::PathBuf;
 
 use tallow_files::{PathContext, StoredFile};
@@ -9,6 +10,7 @@ use tallow_loader::Fingerprint;
 use super::chunk::Slice;
 use super::store::Packed;
 use crate::Error;
+use crate::retry::unless_passing;
 
 /// Room for 16-bit RGBA that does not compress, and for metadata.
 const MAX_FILE_BYTES_PER_PIXEL: u64 = 9;
@@ -52,17 +54,19 @@ impl Stored {
     pub(super) fn excerpt_hash(&self) -> Result<Option<u64>, Error> {
         let start = self.bytes.saturating_sub(EXCERPT_BYTES) / 2;
         let middle = start..self.bytes.min(start + EXCERPT_BYTES);
-        let of_file =
-            || Ok(StoredFile::open(&self.path)?.read(middle.clone()).at(&self.path, "read")?);
         let excerpt = match &self.place {
-            Place::File => of_file(),
-            Place::Chunk(slice) => slice.part(middle).read(&self.path).map(Into::into),
+            Place::File => self.read_file_range(middle),
+            Place::Chunk(slice) => slice.part(middle).read(&self.path),
             Place::Store(packed) => return Ok(packed.excerpt_hash),
             Place::Nowhere => return Ok(None),
         };
-        let hash =
-            crate::retry::unless_passing(excerpt)?.map(|bytes| Fingerprint::new().bytes(&bytes));
-        Ok(hash.ok().map(Fingerprint::finish))
+        let Ok(excerpt) = unless_passing(excerpt)? else { return Ok(None) };
+        Ok(Some(Fingerprint::new().bytes(&excerpt).finish()))
+    }
+
+    fn read_file_range(&self, range: Range<u64>) -> Result<Vec<u8>, Error> {
+        let file = StoredFile::open(&self.path)?;
+        Ok(file.read(range).at(&self.path, "read")?.to_vec())
     }
 }
 

@@ -1,10 +1,8 @@
 //! From a frame to its view.
 
-use std::sync::Once;
-
 use ndarray::Array2;
 
-use super::frame::{DEPTH_SCALE, Frame};
+use super::frame::{DepthScale, Frame};
 use super::store::Packed;
 use super::stored::{Place, Stored};
 use crate::image::{self, Encoded, Fit, Framing, Rgb, guarded};
@@ -12,43 +10,44 @@ use crate::{Error, SceneConfig, View};
 
 pub(super) fn load(frame: &Frame, fit: Fit, config: &SceneConfig) -> Result<View, Error> {
     let (image, framing) = image(frame, fit, config)?;
-    let depth = wanted(config.depth, frame, &frame.depth, "depth map (see `depth_path`)")?;
-    let mask = wanted(config.masks, frame, &frame.mask, "mask (see `mask_path`)")?;
-    Ok(View {
-        pixels: image.into_array(),
-        intrinsics: framing.delivered.intrinsics(),
-        c2w: frame.c2w.rows(),
-        frame: frame.number,
-        path: frame.image.path.clone(),
-        depth: depth
-            .map(|stored| self::depth(stored, frame.depth_scale, &framing, config))
-            .transpose()?,
-        mask: mask.map(|stored| self::mask(stored, &framing, config)).transpose()?,
-    })
+    let mut view = View::new(
+        image.into_array(),
+        framing.delivered.intrinsics(),
+        frame.c2w.rows(),
+        frame.number,
+    );
+    view.path = frame.image.path.clone();
+    let lacks = |what: &str| Error::invalid(&frame.image.path, format!("it has no {what}"));
+    if config.depth {
+        let stored = frame.depth.as_ref().ok_or_else(|| lacks("depth map (see `depth_path`)"))?;
+        view.depth = Some(depth(stored, frame.depth_scale, &framing, config)?);
+    }
+    if config.masks {
+        let stored = frame.mask.as_ref().ok_or_else(|| lacks("mask (see `mask_path`)"))?;
+        view.mask = Some(mask(stored, &framing, config)?);
+    }
+    Ok(view)
 }
 
 /// Asks a store for some views' bytes, without waiting.
-pub(super) fn will_load<'a>(frames: impl Iterator<Item = &'a Frame>, config: &SceneConfig) {
-    let files = frames.flat_map(|frame| {
-        let depth = frame.depth.as_deref().filter(|_| config.depth);
-        let mask = frame.mask.as_deref().filter(|_| config.masks);
-        [Some(&frame.image), depth, mask].into_iter().flatten()
-    });
-    let in_store = |stored: &'a Stored| match &stored.place {
-        Place::Store(packed) => Some(packed),
-        _ => None,
-    };
-    Packed::will_read(files.filter_map(in_store).collect());
-}
-
-fn wanted<'a>(
-    is_wanted: bool,
-    frame: &Frame,
-    map: &'a Option<Box<Stored>>,
-    what: &str,
-) -> Result<Option<&'a Stored>, Error> {
-    let missing = || Error::invalid(&frame.image.path, format!("it has no {what}"));
-    is_wanted.then(|| map.as_deref().ok_or_else(missing)).transpose()
+pub(super) fn will_load(frames: &[&Frame], config: &SceneConfig) {
+    let mut files = Vec::new();
+    for frame in frames {
+        files.push(&frame.image);
+        if config.depth {
+            files.extend(frame.depth.as_deref());
+        }
+        if config.masks {
+            files.extend(frame.mask.as_deref());
+        }
+    }
+    let mut in_store = Vec::new();
+    for file in files {
+        if let Place::Store(packed) = &file.place {
+            in_store.push(packed);
+        }
+    }
+    Packed::will_read(in_store);
 }
 
 /// Reads the bytes, and names their file in any error of `decode`.
@@ -66,56 +65,43 @@ pub(super) fn image(
     fit: Fit,
     config: &SceneConfig,
 ) -> Result<(Rgb, Framing), Error> {
-    let deliver = |encoded: Encoded<'_>| {
+    decoded(&frame.image, config, |bytes| {
+        let encoded = match &frame.image.place {
+            Place::Store(packed) if packed.is_raw() => Encoded::raw(packed.pixels(bytes)?),
+            _ => Encoded::open(&bytes, config.max_image_pixels)?,
+        };
         let framing = Framing::new(&frame.camera, encoded.size(), fit)?;
         Ok((framing.image(encoded, config.background)?, framing))
-    };
-    decoded(&frame.image, config, |bytes| match &frame.image.place {
-        Place::Store(packed) if packed.is_raw() => deliver(Encoded::raw(packed.pixels(bytes)?)),
-        _ => deliver(Encoded::open(&bytes, config.max_image_pixels)?),
     })
 }
 
 pub(super) fn depth(
     stored: &Stored,
-    scale: f64,
+    scale: DepthScale,
     framing: &Framing,
     config: &SceneConfig,
 ) -> Result<Array2<f32>, Error> {
-    decoded(stored, config, |bytes| {
-        if let Place::Store(packed) = &stored.place {
-            return framing.map(&packed.depth(bytes)?);
-        }
-        if !(scale.is_finite() && scale > 0.0) {
-            return Err(
-                "its camera file's `applied_scale` or `integer_depth_scale` is not above 0".into(),
-            );
-        }
-        let (values, are_whole) = image::depth_of(&bytes, config.max_image_pixels)?;
-        if !are_whole && config.depth_scale.is_none() && scale == DEPTH_SCALE {
-            warn_of_floats(stored);
-        }
-        let mut depth = framing.map(&values)?;
-        depth.mapv_inplace(|value| {
-            let scaled = (f64::from(value) * scale) as f32;
-            if scaled.is_finite() && scaled > 0.0 { scaled } else { 0.0 }
-        });
-        if config.ray_depth {
-            framing.lengths_to_z(&mut depth);
-        }
-        Ok(depth)
-    })
-}
-
-fn warn_of_floats(stored: &Stored) {
-    static WARNED: Once = Once::new();
-    WARNED.call_once(|| {
-        log::warn!(
-            "{}: its floats are taken as millimetres, as nerfstudio takes them; set `depth_scale` to 1 \
-             if they are in the poses' units",
-            stored.path.display()
-        );
+    if let Place::Store(packed) = &stored.place {
+        return decoded(stored, config, |bytes| framing.map(&packed.depth(bytes)?, false));
+    }
+    if !(scale.factor.is_finite() && scale.factor > 0.0) {
+        let cause = "its camera file's `applied_scale` or `integer_depth_scale` is not above 0";
+        return Err(Error::invalid(&stored.path, cause));
+    }
+    let raw = decoded(stored, config, |bytes| image::depth_of(&bytes, config.max_image_pixels))?;
+    if !raw.are_whole && !scale.is_stated {
+        return Err(Error::UnknownDepthUnit { path: stored.path.clone() });
+    }
+    let framed = framing.map(&raw.values, config.stretch_maps);
+    let mut depth = framed.map_err(|cause| Error::invalid(&stored.path, cause))?;
+    depth.mapv_inplace(|value| {
+        let scaled = (f64::from(value) * scale.factor) as f32;
+        if scaled.is_finite() && scaled > 0.0 { scaled } else { 0.0 }
     });
+    if config.ray_depth {
+        framing.lengths_to_z(&mut depth);
+    }
+    Ok(depth)
 }
 
 pub(super) fn mask(
@@ -123,8 +109,11 @@ pub(super) fn mask(
     framing: &Framing,
     config: &SceneConfig,
 ) -> Result<Array2<u8>, Error> {
-    decoded(stored, config, |bytes| match &stored.place {
-        Place::Store(packed) => framing.map(&packed.mask(bytes)?),
-        _ => framing.map(&image::mask_of(&bytes, config.max_image_pixels)?),
+    decoded(stored, config, |bytes| {
+        let mask = match &stored.place {
+            Place::Store(packed) => packed.mask(bytes)?,
+            _ => image::mask_of(&bytes, config.max_image_pixels)?,
+        };
+        framing.map(&mask, config.stretch_maps)
     })
 }

@@ -6,8 +6,7 @@ use image_webp::WebPDecoder;
 use tiff::ColorType;
 use tiff::decoder::{Decoder, DecodingResult, Limits};
 
-use super::damaged;
-use super::decode::check_size;
+use super::faults::{check_size, damaged};
 use super::samples::{Samples, Values};
 
 /// RGBA of 16 bits, or one channel of 64.
@@ -48,7 +47,7 @@ pub(super) fn tiff(bytes: &[u8], max_pixels: u64) -> Result<Samples, String> {
     Ok(Samples { size, channels, values })
 }
 
-/// With the size of one in the file.
+/// The values, and the bytes that each takes in the file.
 fn values_of(decoded: DecodingResult) -> Result<(Values, usize), String> {
     fn numbers<T>(values: Vec<T>, are_whole: bool, convert: fn(T) -> f32) -> (Values, usize) {
         let values = values.into_iter().map(convert).collect();

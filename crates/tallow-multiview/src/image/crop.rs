@@ -24,12 +24,12 @@ pub(crate) struct Crop {
 }
 
 impl Crop {
-    /// The largest that fits in `whole`, made `zoom` times smaller. `place` is where it lies in the
+    /// The largest that fits in `whole`, made `zoom` times smaller. `position` is where it lies in the
     /// room that is left, from 0 to 1.
-    pub(crate) fn new(whole: [f64; 2], size: [usize; 2], zoom: f64, place: [f64; 2]) -> Self {
+    pub(crate) fn new(whole: [f64; 2], size: [usize; 2], zoom: f64, position: [f64; 2]) -> Self {
         let scale = zoom * (size[0] as f64 / whole[0]).max(size[1] as f64 / whole[1]);
         let covered = [0, 1].map(|axis| (size[axis] as f64 / scale).min(whole[axis]));
-        let corner = [0, 1].map(|axis| (whole[axis] - covered[axis]) * place[axis]);
+        let corner = [0, 1].map(|axis| (whole[axis] - covered[axis]) * position[axis]);
         Self { region: Region { corner, size: covered }, scale, size }
     }
 
@@ -59,8 +59,8 @@ impl Crop {
     }
 }
 
-/// The pixel that lies at this share of a side. On the border of two it is the second, whichever
-/// way the share was rounded.
+/// The pixel that lies at this share of a side. A share on the border of two pixels gives the
+/// second, even if it was rounded down a little.
 pub(super) fn pixel_at(share: f64, side: usize) -> usize {
     ((share * side as f64 + 1e-7) as usize).min(side - 1)
 }

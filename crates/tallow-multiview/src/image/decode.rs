@@ -4,8 +4,10 @@ use libjpeg_turbo_rs::Decoder;
 
 #[cfg(feature = "codecs")]
 use super::codecs::{tiff, webp};
+use super::crop::Region;
+use super::faults::{check_size, damaged};
 use super::samples::{Samples, Values};
-use super::{Region, Rgb, damaged, jpeg};
+use super::{Rgb, jpeg};
 
 /// An image whose size is known.
 pub(crate) struct Encoded<'a>(Kind<'a>);
@@ -78,15 +80,6 @@ impl<'a> Encoded<'a> {
             Kind::Decoded(samples) => Ok(samples),
         }
     }
-}
-
-pub(super) fn check_size([width, height]: [usize; 2], max_pixels: u64) -> Result<(), String> {
-    if (1..=max_pixels).contains(&(width as u64).saturating_mul(height as u64)) {
-        return Ok(());
-    }
-    Err(format!(
-        "the image is {width}×{height}; the limit is {max_pixels} pixels (max_image_pixels)"
-    ))
 }
 
 fn png(bytes: &[u8], max_pixels: u64) -> Result<Samples, String> {

@@ -2,9 +2,9 @@
 
 use ndarray::Array2;
 
-use super::crop::pixel_at;
-use super::{Crop, Encoded, Fit, Region, Rgb};
-use crate::camera::{Camera, Pinhole};
+use super::crop::{Region, pixel_at};
+use super::{Crop, Encoded, Fit, Rgb};
+use crate::camera::{Camera, Pinhole, is_scaled_copy};
 use crate::lens::Distortion;
 
 /// A distorted photo is first filtered to this many times the delivered resolution: low enough that
@@ -12,6 +12,9 @@ use crate::lens::Distortion;
 const OVERSAMPLING: f64 = 1.5;
 const MOST_ZOOM: f64 = 2.0;
 const BORDER_SAMPLES: usize = 16;
+/// How far a map's aspect may be from its image's. ScanNet's 640×480 depth maps belong to photos of
+/// 1296×968, and depth networks round sides to a multiple of their patch.
+const ASPECT_TOLERANCE: f64 = 0.02;
 
 /// Where in a photo each delivered pixel is. An image, its depth map and its mask share one.
 #[derive(Clone, Copy)]
@@ -60,14 +63,15 @@ impl Framing {
     }
 
     /// Gives each pixel the nearest value of a map that covers the photo, so that no edge is blended.
-    pub(crate) fn map<T: Copy>(&self, map: &Array2<T>) -> Result<Array2<T>, String> {
+    /// A map of another aspect is an error, unless it `may_stretch`.
+    pub(crate) fn map<T: Copy>(
+        &self,
+        map: &Array2<T>,
+        may_stretch: bool,
+    ) -> Result<Array2<T>, String> {
         let (height, width) = map.dim();
         let [photo_width, photo_height] = self.whole;
-        if (width as f64 - height as f64) * (photo_width - photo_height) < 0.0 {
-            return Err(format!(
-                "it is {width}×{height}, and so lies across its image of {photo_width}×{photo_height}"
-            ));
-        }
+        self.check_aspect([width as f64, height as f64], may_stretch)?;
         if !self.is_distorted() {
             return Ok(self.crop.nearest_within(map, self.whole));
         }
@@ -75,6 +79,24 @@ impl Framing {
             let [x, y] = self.in_photo(centre_of(x, y));
             map[(pixel_at(y / photo_height, height), pixel_at(x / photo_width, width))]
         }))
+    }
+
+    fn check_aspect(&self, [width, height]: [f64; 2], may_stretch: bool) -> Result<(), String> {
+        let [photo_width, photo_height] = self.whole;
+        if (width - height) * (photo_width - photo_height) < 0.0 {
+            return Err(format!(
+                "it is {width}×{height}, and so lies across its image of {photo_width}×{photo_height}"
+            ));
+        }
+        let stretch = (width / height) / (photo_width / photo_height);
+        let is_close = (stretch - 1.0).abs() <= ASPECT_TOLERANCE;
+        if may_stretch || is_close || is_scaled_copy([width, height], self.whole) {
+            return Ok(());
+        }
+        Err(format!(
+            "it is {width}×{height}, which has another aspect than its image of {photo_width}×{photo_height}; \
+             undistort or crop it as the image was, or set `stretch_maps` if it is the whole image squeezed"
+        ))
     }
 
     /// Turns the lengths of the delivered pixels' rays into z.
@@ -103,11 +125,17 @@ impl Framing {
         let mut enough = MOST_ZOOM;
         for _ in 0..16 {
             let zoom = (too_little + enough) / 2.0;
-            *if self.zoomed(zoom).is_within_photo() { &mut enough } else { &mut too_little } = zoom;
+            if self.zoomed(zoom).is_within_photo() {
+                enough = zoom;
+            } else {
+                too_little = zoom;
+            }
         }
-        Some(self.zoomed(enough))
-            .filter(Self::is_within_photo)
-            .ok_or("the distortion is too strong to undo".into())
+        let zoomed = self.zoomed(enough);
+        if !zoomed.is_within_photo() {
+            return Err("the distortion is too strong to undo".into());
+        }
+        Ok(zoomed)
     }
 
     fn zoomed(self, zoom: f64) -> Self {

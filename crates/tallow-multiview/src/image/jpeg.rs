@@ -2,7 +2,9 @@
 
 use libjpeg_turbo_rs::{DecodeWarning, Decoder, PixelFormat, ScalingFactor, Subsampling};
 
-use super::{Region, Rgb, damaged, text};
+use super::Rgb;
+use super::crop::Region;
+use super::faults::{damaged, text};
 
 /// Decodes at the fewest eighths of full size that are enough, and only the blocks of the region.
 /// Gives those pixels, and where in them the region is.
@@ -20,7 +22,8 @@ pub(super) fn decode(
     decoder.set_output_format(PixelFormat::Rgb);
 
     let reduced = f64::from(eighths) / 8.0;
-    let [corner, size] = [region.corner, region.size].map(|pair| pair.map(|x| x * reduced));
+    let corner = region.corner.map(|x| x * reduced);
+    let size = region.size.map(|x| x * reduced);
     // The filter reaches one delivered pixel beyond the region, and chroma one more.
     let margin = reduced / scale + 2.0;
     let whole = [decoder.output_width(), decoder.output_height()];
@@ -29,11 +32,11 @@ pub(super) fn decode(
         [0, 1].map(|axis| ((corner[axis] + size[axis] + margin).ceil() as usize).min(whole[axis]));
     decoder.set_crop_region(start[0], start[1], end[0] - start[0], end[1] - start[1]);
     let image = decoder.decode_image().map_err(damaged("JPEG"))?;
-    // Stray bytes between segments, which some cameras write, harm no pixel.
-    let is_harm =
-        |warning: &&DecodeWarning| !matches!(warning, DecodeWarning::ExtraneousData { .. });
-    if let Some(warning) = image.warnings.iter().find(is_harm) {
-        return Err(damaged("JPEG")(warning));
+    for warning in &image.warnings {
+        // Stray bytes between segments, which some cameras write, harm no pixel.
+        if !matches!(warning, DecodeWarning::ExtraneousData { .. }) {
+            return Err(damaged("JPEG")(warning));
+        }
     }
 
     // The decoder moves the left edge out to a block's, and keeps the right.

@@ -3,7 +3,8 @@ use fast_image_resize::pixels::U8x3;
 use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
 use ndarray::Array3;
 
-use super::{Region, text};
+use super::crop::Region;
+use super::faults::text;
 
 /// Packed RGB pixels.
 pub(crate) struct Rgb {
@@ -59,17 +60,37 @@ impl Rgb {
 
     /// Bilinear, with the edge pixels continued outward.
     pub(super) fn sample(&self, point: [f64; 2]) -> [u8; 3] {
-        let [(left, right, across), (top, bottom, down)] = [0, 1].map(|axis| {
-            let last = self.size[axis] - 1;
-            let at = (point[axis] - 0.5).clamp(0.0, last as f64);
-            (at as usize, (at as usize + 1).min(last), (at - (at as usize) as f64) as f32)
-        });
+        let across = Neighbours::of(point[0], self.size[0]);
+        let down = Neighbours::of(point[1], self.size[1]);
         let (pixels, _) = self.bytes.as_chunks::<3>();
-        let at = |x: usize, y: usize| pixels[y * self.size[0] + x].map(f32::from);
-        let blend = |a: [f32; 3], b: [f32; 3], share: f32| {
-            [0, 1, 2].map(|channel| a[channel] + (b[channel] - a[channel]) * share)
-        };
-        let [upper, lower] = [top, bottom].map(|y| blend(at(left, y), at(right, y), across));
-        blend(upper, lower, down).map(|value| (value + 0.5) as u8)
+        let [upper, lower] = [down.before, down.after].map(|y| {
+            let left = pixels[y * self.size[0] + across.before].map(f32::from);
+            let right = pixels[y * self.size[0] + across.after].map(f32::from);
+            blend(left, right, across.share)
+        });
+        blend(upper, lower, down.share).map(|value| (value + 0.5) as u8)
     }
+}
+
+/// The two pixels of an axis whose centres lie around a coordinate.
+struct Neighbours {
+    before: usize,
+    after: usize,
+    /// How far the coordinate is from the first to the second.
+    share: f32,
+}
+
+impl Neighbours {
+    #[inline]
+    fn of(coordinate: f64, side: usize) -> Self {
+        let last = side - 1;
+        let position = (coordinate - 0.5).clamp(0.0, last as f64);
+        let before = position as usize;
+        Self { before, after: (before + 1).min(last), share: (position - before as f64) as f32 }
+    }
+}
+
+#[inline]
+fn blend(from: [f32; 3], to: [f32; 3], share: f32) -> [f32; 3] {
+    [0, 1, 2].map(|channel| from[channel] + (to[channel] - from[channel]) * share)
 }

@@ -1,6 +1,7 @@
 use std::io::Cursor;
 
-use super::{Rgb, damaged};
+use super::Rgb;
+use super::faults::damaged;
 
 /// A decoded image, as its file has it.
 pub(super) struct Samples {
@@ -56,21 +57,28 @@ impl Samples {
                 return Err("its values are not of 8 or 16 bits, so it has no known white".into());
             }
         };
-        let over = |colour: [u8; 3], alpha: u8| {
-            let mix = |front: u8, back: u8| {
-                (u16::from(front) * u16::from(alpha) + u16::from(back) * u16::from(!alpha) + 127)
-                    / 255
-            };
-            [0, 1, 2].map(|channel| mix(colour[channel], background[channel]) as u8)
-        };
         let pixels: Vec<[u8; 3]> = match self.channels {
             1 => bytes.iter().map(|&grey| [grey; 3]).collect(),
-            2 => bytes.as_chunks().0.iter().map(|&[grey, alpha]| over([grey; 3], alpha)).collect(),
+            2 => {
+                let (pixels, _) = bytes.as_chunks();
+                pixels.iter().map(|&[grey, alpha]| over([grey; 3], alpha, background)).collect()
+            }
             3 => return Ok(Rgb { bytes, size: self.size }),
             _ => {
-                bytes.as_chunks().0.iter().map(|&[r, g, b, alpha]| over([r, g, b], alpha)).collect()
+                let (pixels, _) = bytes.as_chunks();
+                pixels.iter().map(|&[r, g, b, alpha]| over([r, g, b], alpha, background)).collect()
             }
         };
         Ok(Rgb { bytes: pixels.into_flattened(), size: self.size })
     }
+}
+
+/// Lays a partly transparent colour over the background.
+#[inline]
+fn over(colour: [u8; 3], alpha: u8, background: [u8; 3]) -> [u8; 3] {
+    [0, 1, 2].map(|channel| {
+        let front = u16::from(colour[channel]) * u16::from(alpha);
+        let back = u16::from(background[channel]) * u16::from(255 - alpha);
+        ((front + back + 127) / 255) as u8
+    })
 }

@@ -11,9 +11,11 @@ const DEEPEST: usize = 2;
 pub(super) fn resolved(root: &Value, keys: &[&str]) -> Result<Option<Value>, String> {
     let path = Vec::from_iter(keys.iter().map(|&key| key.to_owned()));
     let mut resolver = Resolver { root, references: 0 };
-    let found = resolver.find(path).and_then(|found| {
-        found.map(|(value, path)| resolver.copy(value, &path, DEEPEST)).transpose()
-    });
+    let found = match resolver.find(path) {
+        Ok(Some((value, path))) => resolver.copy(value, &path, DEEPEST).map(Some),
+        Ok(None) => Ok(None),
+        Err(cause) => Err(cause),
+    };
     found.map_err(|cause| format!("{}: {cause}", keys.join(".")))
 }
 
@@ -39,9 +41,10 @@ impl<'a> Resolver<'a> {
     }
 
     fn follow(&mut self, value: &'a Value, place: KeyPath) -> Result<(&'a Value, KeyPath), String> {
-        let Some(text) = value.as_str().filter(|text| text.contains("${")) else {
+        let text = value.as_str().unwrap_or_default();
+        if !text.contains("${") {
             return Ok((value, place));
-        };
+        }
         self.references += 1;
         if self.references > MOST_REFERENCES {
             return Err(format!(
@@ -54,7 +57,7 @@ impl<'a> Resolver<'a> {
         self.find(target)?.ok_or_else(|| format!("{text} is not in this file"))
     }
 
-    /// Looks `depth` levels down.
+    /// Copies a value with its references replaced. What is nested deeper than `depth` becomes null.
     fn copy(&mut self, value: &'a Value, place: &[String], depth: usize) -> Result<Value, String> {
         let mut child = |key: String, value: &'a Value| {
             let (value, place) = self.follow(value, [place, &[key]].concat())?;

@@ -35,7 +35,9 @@ fn config_of(file: &Value) -> Result<SceneConfig, String> {
     );
     let mut config =
         SceneConfig::default().with_buckets(buckets.map_err(|error| error.to_string())?);
-    if let Some(seed) = resolved(file, &["data", "seed"])?.filter(|seed| !seed.is_null()) {
+    if let Some(seed) = resolved(file, &["data", "seed"])?
+        && !seed.is_null()
+    {
         config.seed = count(&seed).map_err(|cause| format!("data.seed: {cause}"))? as u64;
     }
     Ok(config)
@@ -75,7 +77,11 @@ fn size(value: &Value) -> Result<Size, String> {
 }
 
 fn count(value: &Value) -> Result<usize, String> {
-    let whole = value.as_f64().filter(|number| *number >= 0.0 && number.fract() == 0.0);
-    let count = value.as_u64().or(whole.map(|number| number as u64));
-    count.map(|count| count as usize).ok_or_else(|| format!("{value} is not a count"))
+    if let Some(count) = value.as_u64() {
+        return Ok(count as usize);
+    }
+    match value.as_f64() {
+        Some(number) if number >= 0.0 && number.fract() == 0.0 => Ok(number as usize),
+        _ => Err(format!("{value} is not a count")),
+    }
 }

@@ -58,13 +58,14 @@ impl Arguments {
         let scenes = SceneDataset::open(&self.dir, self.config()?)?;
         let loader = match self.flags.split {
             Part::One(split) => scenes.split(split)?,
-            Part::All => scenes.evaluation()?,
+            Part::All => scenes.all()?,
         };
-        let mut numbers = 0..;
+        let mut number = 0;
         self.flags.for_each(&loader, output, |output, batch| {
-            if let Some((folder, number)) = self.png.as_ref().zip(numbers.next()) {
+            if let Some(folder) = &self.png {
                 let path = folder.join(format!("batch-{number:05}.png"));
                 tallow_files::write_atomically(path, &batch.contact_sheet())?;
+                number += 1;
             }
             print(output, &batch)
         })

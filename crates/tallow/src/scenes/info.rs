@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 use serde_json::json;
-use tallow_multiview::SceneInfo;
+use tallow_multiview::{SceneInfo, Split};
 
 use crate::config_file::ConfigFile;
 use crate::output::Output;
@@ -32,7 +32,15 @@ fn print(output: &mut Output, info: &SceneInfo) -> Result<()> {
     let path = info.path.display().to_string();
     let mut line =
         json!({"path": path, "format": layout.to_string(), "views": views, "listed": listed});
-    for (key, count) in [("depths", depths), ("masks", masks)] {
+    if info.split != Split::Train {
+        line["split"] = info.split.name().into();
+    }
+    for (key, count) in [
+        ("depths", depths),
+        ("masks", masks),
+        ("val_views", info.validation_views),
+        ("test_views", info.test_views),
+    ] {
         if count > 0 {
             line[key] = count.into();
         }
@@ -51,6 +59,14 @@ fn print(output: &mut Output, info: &SceneInfo) -> Result<()> {
             ("listed", listed.to_string()),
             ("depths", depths.to_string()),
             ("masks", masks.to_string()),
+            ("held out", held_out(info)),
         ],
     )
+}
+
+fn held_out(info: &SceneInfo) -> String {
+    if info.split != Split::Train {
+        return format!("all, for {}", info.split);
+    }
+    (info.views - info.training_views).to_string()
 }

@@ -47,27 +47,21 @@ pub(super) fn members(path: &Path) -> Result<HashMap<Vec<u8>, Slice>, Error> {
     let mut entries = archive.entries(&mut buffer);
     while let Some(entry) = entries.next_entry().map_err(|error| failure(path, error))? {
         let length = entry.uncompressed_size_hint();
-        let fault = match entry.compression_method() {
-            _ if members.len() == MAX_MEMBERS => {
-                Some(format!("it is past the limit of {MAX_MEMBERS} members"))
-            }
-            CompressionMethod::STORE
-                if length <= size && length == entry.compressed_size_hint() =>
-            {
-                None
-            }
-            CompressionMethod::STORE => Some("a member's length is damaged".into()),
-            _ => Some(
-                "it is compressed, so `torch.save` did not write it; is it an archive of chunks?"
-                    .into(),
-            ),
-        };
-        if let Some(fault) = fault {
-            return Err(Error::invalid(path, fault));
+        if members.len() == MAX_MEMBERS {
+            let cause = format!("it is past the limit of {MAX_MEMBERS} members");
+            return Err(Error::invalid(path, cause));
+        }
+        if entry.compression_method() != CompressionMethod::STORE {
+            let cause =
+                "it is compressed, so `torch.save` did not write it; is it an archive of chunks?";
+            return Err(Error::invalid(path, cause));
+        }
+        if length > size || length != entry.compressed_size_hint() {
+            return Err(Error::invalid(path, "a member's length is damaged"));
         }
         let name = entry.file_path();
         let below = name.as_ref().splitn(2, |&byte| byte == b'/').last().unwrap_or_default();
-        let crc = Some(entry.crc32()).filter(|&crc| crc != 0);
+        let crc = if entry.crc32() == 0 { None } else { Some(entry.crc32()) };
         let slice = Slice {
             archive: Arc::clone(&archive),
             member: entry.wayfinder(),
@@ -86,7 +80,7 @@ impl Slice {
 
     /// `bytes` must lie within it.
     pub(in crate::disk) fn part(&self, bytes: Range<u64>) -> Self {
-        let crc = self.crc.filter(|_| bytes == (0..self.len()));
+        let crc = if bytes == (0..self.len()) { self.crc } else { None };
         let start = self.bytes.start;
         Self { bytes: start + bytes.start..start + bytes.end, crc, ..self.clone() }
     }
@@ -106,8 +100,10 @@ impl Slice {
 }
 
 fn not_an_archive(path: &Path, error: rawzip::Error) -> Error {
+    if matches!(error.kind(), ErrorKind::IO(_)) {
+        return failure(path, error);
+    }
     let found = match tallow_files::identify_file(path) {
-        _ if matches!(error.kind(), ErrorKind::IO(_)) => return failure(path, error),
         Some("a zip archive") => "one that is cut short",
         Some(kind) => kind,
         None => "another kind of file, or one from before PyTorch 1.6",

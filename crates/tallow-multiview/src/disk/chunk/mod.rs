@@ -6,19 +6,21 @@ mod tensor;
 
 use std::array::from_fn;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fmt;
 use std::path::{Path, PathBuf};
 
 pub(super) use self::archive::Slice;
 use self::pickle::{Id, Pickle};
 use self::tensor::Tensor;
-use super::frame::{Frame, Layout, SceneInfo};
-use super::image_paths::is_named;
-use super::listing::Listing;
+use super::frame::{DepthScale, Frame};
+use super::info::{Layout, Listing, SceneInfo};
+use super::remarks::counted;
+use super::role::Role;
 use super::stored::{Place, Stored};
 use crate::Error;
 use crate::camera::{Camera, Focal};
 use crate::lens::Distortion;
-use crate::pose::Pose;
+use crate::pose::{Pose, is_lost};
 
 const MAX_PICKLE_BYTES: u64 = 64 << 20;
 const MAX_FRAMES: usize = 1 << 19;
@@ -82,10 +84,14 @@ impl Chunk<'_> {
         let mut frames = 0;
         for (number, &scene) in list.iter().enumerate() {
             let key = self.pickle.field(scene, "key").and_then(|key| self.pickle.text(key));
-            let key = key.filter(|key| key.len() <= MAX_KEY_BYTES);
-            let key = key.ok_or_else(|| {
-                format!("scene {number} has no `key` that is a Python str of up to {MAX_KEY_BYTES} bytes")
-            })?;
+            let key = match key {
+                Some(key) if key.len() <= MAX_KEY_BYTES => key,
+                _ => {
+                    return Err(format!(
+                        "scene {number} has no `key` that is a Python str of up to {MAX_KEY_BYTES} bytes"
+                    ));
+                }
+            };
             if scenes.insert(key, scene).is_some() {
                 return Err(format!("two scenes have the key {key:?}"));
             }
@@ -109,14 +115,23 @@ impl Chunk<'_> {
             .cameras(scene, images.len())
             .map_err(|cause| invalid(format!("`cameras`: {cause}")))?;
         let camera_bytes = cameras.bytes.read(path)?;
-        let frame = |(number, &image): (usize, &Id)| {
-            let camera = from_fn(|column| cameras.float(&camera_bytes, number, column));
+        let mut frames = Vec::with_capacity(images.len());
+        let mut lost_poses = Vec::new();
+        for (number, &image) in images.iter().enumerate() {
+            let camera: [f64; 18] = from_fn(|column| cameras.float(&camera_bytes, number, column));
+            let [_, _, _, _, _, _, w2c @ ..] = camera;
+            if is_lost(&w2c) {
+                lost_poses.push(number);
+                continue;
+            }
             let frame = self.frame(path, number, image, camera);
-            frame.map_err(|cause| invalid(format!("frame {number}: {cause}")))
-        };
-        let frames = images.iter().enumerate().map(frame).collect::<Result<Vec<_>, _>>()?;
-        let info = SceneInfo::new(path.into(), Layout::PixelSplat, frames.len(), &frames);
-        Ok(Listing { info, frames, remark: None })
+            frames.push(frame.map_err(|cause| invalid(format!("frame {number}: {cause}")))?);
+        }
+        if frames.is_empty() && !lost_poses.is_empty() {
+            return Err(invalid("frame 0: the pose is not finite, and no other frame's is".into()));
+        }
+        let info = SceneInfo::new(path.into(), Layout::PixelSplat, images.len(), &frames);
+        Ok(Listing { info: SceneInfo { lost_poses, ..info }, frames, moved_image: None })
     }
 
     fn cameras(&self, scene: Id, images: usize) -> Result<Tensor, String> {
@@ -165,35 +180,44 @@ impl Chunk<'_> {
             image: Stored { path, bytes: tensor.bytes.len(), place: Place::Chunk(tensor.bytes) },
             depth: None,
             mask: None,
-            depth_scale: 1.0,
+            depth_scale: DepthScale::new(Some(1.0), 1.0),
             camera: camera.checked()?,
             c2w: Pose::from_rows(w2c.as_chunks().0)?.inverse(),
+            role: Role::Train,
         })
     }
 }
 
-/// A folder's `index.json` maps each scene to its chunk, and so shows a download that is not complete.
-pub(super) fn warn_of_absent_chunks(folder: &Path, chunks: &[&PathBuf]) {
-    let index = folder.join("index.json");
-    let text = tallow_files::read_text(&index).unwrap_or_default();
-    let mut scenes: BTreeMap<String, PathBuf> = serde_json::from_str(&text).unwrap_or_default();
-    let present = BTreeSet::from_iter(chunks.iter().map(|chunk| chunk.file_name()));
-    scenes.retain(|_, chunk| !present.contains(&chunk.file_name()));
-    if let Some(chunk) = scenes.values().min() {
-        log::warn!(
-            "{}: chunks are missing, such as {}, and with them {}",
-            index.display(),
-            chunk.display(),
-            super::remarks::counted(scenes.len())
-        );
+/// The chunks that a folder's `index.json` names and that are not there, as after a download that
+/// was cut short.
+pub(super) struct AbsentChunks {
+    index: PathBuf,
+    first: PathBuf,
+    /// How many scenes they hold.
+    pub(super) scenes: usize,
+}
+
+impl AbsentChunks {
+    /// `chunks` are those that are there.
+    pub(super) fn find(folder: &Path, chunks: &[&PathBuf]) -> Option<Self> {
+        let index = folder.join("index.json");
+        let text = tallow_files::read_text(&index).ok()?;
+        let mut chunk_of_scene: BTreeMap<String, PathBuf> = serde_json::from_str(&text).ok()?;
+        let present = BTreeSet::from_iter(chunks.iter().map(|chunk| chunk.file_name()));
+        chunk_of_scene.retain(|_, chunk| !present.contains(&chunk.file_name()));
+        let first = chunk_of_scene.values().min()?.clone();
+        Some(Self { index, first, scenes: chunk_of_scene.len() })
     }
 }
 
-pub(super) fn warn_of_both_splits<'a>(files: impl Iterator<Item = &'a Path> + Clone) {
-    let folders = files.filter(|file| is_chunk(file)).filter_map(Path::parent);
-    if ["train", "test"].iter().all(|split| folders.clone().any(|folder| is_named(folder, split))) {
-        log::warn!(
-            "the chunks of both train/ and test/ are used; name one of the two to keep them apart"
-        );
+impl fmt::Display for AbsentChunks {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            formatter,
+            "{}: chunks are missing, such as {}, and with them {}",
+            self.index.display(),
+            self.first.display(),
+            counted(self.scenes)
+        )
     }
 }

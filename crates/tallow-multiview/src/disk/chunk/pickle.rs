@@ -61,7 +61,8 @@ impl<'a> Pickle<'a> {
         if let Object::Integer(number) = *self.get(id) { number.try_into().ok() } else { None }
     }
 
-    /// Looks only at a dict's first entries, since any number of scenes may be the same dict.
+    /// Looks only at a dict's first entries. Otherwise a file in which many scenes are one huge dict
+    /// would take quadratic time.
     pub(super) fn field(&self, dict: Id, key: &str) -> Option<Id> {
         let Object::Dict(entries) = self.get(dict) else { return None };
         let mut entries = entries.as_chunks().0.iter().take(256);
@@ -187,8 +188,10 @@ impl<'a> Machine<'a> {
     }
 
     fn since_mark(&mut self) -> Outcome<Vec<Id>> {
-        let mark = self.marks.pop().filter(|&mark| mark <= self.stack.len());
-        Ok(self.stack.split_off(mark.ok_or("there is no mark")?))
+        match self.marks.pop() {
+            Some(mark) if mark <= self.stack.len() => Ok(self.stack.split_off(mark)),
+            _ => Err("there is no mark".into()),
+        }
     }
 
     fn remember(&mut self, key: u64) -> Outcome<()> {

@@ -30,14 +30,12 @@ impl Tensor {
             return Err(unknown.into());
         };
         let (key, element_bytes) = storage_of(pickle, storage).ok_or(unknown)?;
-        let counts = |id: Id| {
-            let axes = pickle.sequence(id).filter(|axes| axes.len() <= 2)?;
-            axes.iter().map(|&axis| pickle.count(axis)).collect::<Option<Vec<_>>>()
-        };
-        let axes = counts(shape)
-            .zip(counts(strides))
-            .filter(|(shape, strides)| shape.len() == strides.len());
-        let (shape, strides) = axes.ok_or("it does not have one or two axes")?;
+        let not_axes = "it does not have one or two axes";
+        let shape = for_each_axis(pickle, shape).ok_or(not_axes)?;
+        let strides = for_each_axis(pickle, strides).ok_or(not_axes)?;
+        if shape.len() != strides.len() {
+            return Err(not_axes.into());
+        }
 
         let member = members.get(format!("data/{key}").as_bytes());
         let member = member.ok_or_else(|| format!("its storage {key:.40} is missing"))?;
@@ -59,11 +57,22 @@ impl Tensor {
     }
 }
 
+/// A tuple of up to two counts.
+fn for_each_axis(pickle: &Pickle<'_>, id: Id) -> Option<Vec<u64>> {
+    let axes = pickle.sequence(id)?;
+    if axes.len() > 2 {
+        return None;
+    }
+    axes.iter().map(|&axis| pickle.count(axis)).collect()
+}
+
+/// The arguments of a call to `_rebuild_tensor_v2`.
 fn arguments<'a>(pickle: &'a Pickle<'_>, id: Id) -> Option<&'a [Id]> {
     let &Object::Call(function, arguments) = pickle.get(id) else { return None };
-    let is_rebuild =
-        matches!(pickle.get(function), Object::Global(b"torch._utils", b"_rebuild_tensor_v2"));
-    pickle.sequence(arguments).filter(|_| is_rebuild)
+    match pickle.get(function) {
+        Object::Global(b"torch._utils", b"_rebuild_tensor_v2") => pickle.sequence(arguments),
+        _ => None,
+    }
 }
 
 /// The key and the element's size, from `("storage", type, key, device, count)`.
@@ -72,7 +81,8 @@ fn storage_of<'a>(pickle: &Pickle<'a>, id: Id) -> Option<(&'a str, u64)> {
     let &[_, kind, key, ..] = pickle.sequence(id)? else { return None };
     let &Object::Global(b"torch", kind) = pickle.get(kind) else { return None };
     let &(_, element_bytes) = STORAGES.iter().find(|(name, _)| *name == kind)?;
-    Some((pickle.text(key).filter(|key| key.len() < 256)?, element_bytes))
+    let key = pickle.text(key)?;
+    (key.len() < 256).then_some((key, element_bytes))
 }
 
 /// The elements from the first to the last.

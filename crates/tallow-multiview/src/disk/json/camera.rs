@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::entry::{Entry, number_in};
 use super::number::Number;
 use crate::SceneConfig;
-use crate::camera::{Camera, Focal};
+use crate::camera::{Camera, Focal, NORMALISED_CENTRES};
 use crate::lens::{Distortion, Family, Model, Projection};
 
 /// What one entry says of the pinhole, for x and y.
@@ -17,11 +17,11 @@ struct Stated {
 }
 
 pub(super) fn camera(frame: &Entry, file: &Entry, config: &SceneConfig) -> Result<Camera, String> {
-    let stated = Stated::by(frame, config)?.over(Stated::by(file, config)?);
+    let stated = Stated::by(frame)?.over(Stated::by(file)?);
     let focal = match (stated.focal, stated.angles) {
         ([Some(fx), fy], _) => Focal::Pixels([fx, fy.unwrap_or(fx)]),
         (_, [Some(across), down]) => Focal::Angles(across, down),
-        (_, [_, Some(down)]) if config.rules > 1 => Focal::AngleDown(down),
+        (_, [_, Some(down)]) => Focal::AngleDown(down),
         _ => {
             let keys =
                 "`fx`, `fl_x`, `fxfycxcy`, `K`, `camera_angle_x`, `camera_angle_y` and `x_fov`";
@@ -40,7 +40,7 @@ pub(super) fn camera(frame: &Entry, file: &Entry, config: &SceneConfig) -> Resul
 
 impl Stated {
     fn by_usual_keys(entry: &Entry) -> Self {
-        let packed = |place: usize| entry.fxfycxcy.map(|four| four[place]);
+        let packed = |index: usize| entry.fxfycxcy.map(|four| four[index]);
         Self {
             focal: [entry.fx.or(entry.fl_x).or(packed(0)), entry.fy.or(entry.fl_y).or(packed(1))]
                 .map(plain),
@@ -50,9 +50,9 @@ impl Stated {
     }
 
     /// Other keys count only where the usual ones give no focal length.
-    fn by(entry: &Entry, config: &SceneConfig) -> Result<Self, String> {
+    fn by(entry: &Entry) -> Result<Self, String> {
         let usual = Self::by_usual_keys(entry);
-        if config.rules == 1 || usual.focal[0].or(usual.angles[0]).is_some() {
+        if usual.focal[0].or(usual.angles[0]).is_some() {
             return Ok(usual);
         }
         let mut matrices =
@@ -77,7 +77,7 @@ impl Stated {
             let cause = "its matrix of intrinsics is not [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]";
             return Some(Err(cause.into()));
         }
-        if [at(0, 2), at(1, 2)].iter().all(|centre| (0.1..0.9).contains(centre)) {
+        if [at(0, 2), at(1, 2)].iter().all(|centre| NORMALISED_CENTRES.contains(centre)) {
             let cause =
                 "its matrix of intrinsics is normalised; multiply it by the width and the height";
             return Some(Err(cause.into()));
@@ -95,9 +95,12 @@ impl Stated {
         }
     }
 
-    /// A frame's over its file's. A frame's angle wins over the file's focal length too.
-    fn over(self, file: Self) -> Self {
-        self.or(if self.angles[0].is_some() { Self { focal: [None; 2], ..file } } else { file })
+    /// A frame's keys win over its file's. A frame's angle wins over the file's focal length too.
+    fn over(self, mut file: Self) -> Self {
+        if self.angles[0].is_some() {
+            file.focal = [None; 2];
+        }
+        self.or(file)
     }
 }
 
@@ -112,26 +115,27 @@ fn distortion(frame: &Entry, file: &Entry, config: &SceneConfig) -> Result<Disto
         Some(true) => "OPENCV_FISHEYE",
         _ => frame.camera_model.as_deref().or(file.camera_model.as_deref()).unwrap_or("OPENCV"),
     };
-    let [of_frame, of_file] = [frame, file].map(coefficients);
+    let of_frame = coefficients(frame);
+    let of_file = coefficients(file);
     let [k1, k2, k3, k4, p1, p2, k5, k6] =
-        std::array::from_fn(|place| of_frame[place].or(of_file[place]).unwrap_or(0.0));
+        std::array::from_fn(|index| of_frame[index].or(of_file[index]).unwrap_or(0.0));
     let polynomial =
         Distortion { radial: [k1, k2, k3, k4], tangential: [p1, p2], ..Distortion::default() };
-    Model::named(model)?.to_undo(config, |family| match family {
+    Model::named(model)?.to_undo(config.undistort, |family| match family {
         Family::Opencv => Some(polynomial),
         Family::Fisheye => Some(Distortion { projection: Projection::Fisheye, ..polynomial }),
         Family::Rational => Some(family.of_parameters(&[k1, k2, p1, p2, k3, k4, k5, k6])),
-        Family::ThinPrism | Family::Fov => None,
+        Family::ThinPrism | Family::Fov | Family::Division | Family::Unified => None,
     })
 }
 
 /// k1, k2, k3, k4, p1, p2, k5, k6.
 fn coefficients(entry: &Entry) -> [Option<f64>; 8] {
     let own = [entry.k1, entry.k2, entry.k3, entry.k4, entry.p1, entry.p2];
-    std::array::from_fn(|place| match place {
+    std::array::from_fn(|index| match index {
         6 => number_in(&entry.k5),
         7 => number_in(&entry.k6),
-        _ => plain(own[place].or(entry.distortion_params.map(|six| six[place]))),
+        _ => plain(own[index].or(entry.distortion_params.map(|six| six[index]))),
     })
 }
 

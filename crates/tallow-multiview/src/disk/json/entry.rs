@@ -9,6 +9,7 @@ use super::number::Number;
 #[derive(Default, Deserialize)]
 pub(super) struct Entry {
     pub(super) frames: Option<Vec<Entry>>,
+    pub(super) test_frames: Option<Value>,
     pub(super) file_path: Option<String>,
     pub(super) image_path: Option<String>,
     pub(super) w2c: Option<Vec<[Number; 4]>>,

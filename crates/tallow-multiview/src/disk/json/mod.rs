@@ -2,106 +2,95 @@
 
 mod camera;
 mod entry;
+mod file;
 mod number;
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use self::entry::{Entry, number_in, text_in};
-use self::number::{Number, quote_non_finite};
-use super::frame::{DEPTH_SCALE, Layout, Listed};
-use crate::pose::Pose;
+use tallow_files::Split;
+
+use self::file::CameraFile;
+use super::frame::Listed;
+use super::info::Layout;
+use super::role::{Role, SplitLists, tidy_name};
 use crate::{Error, SceneConfig};
 
-pub(super) fn read(path: &Path, config: &SceneConfig) -> Result<(Layout, Vec<Listed>), Error> {
-    let text = tallow_files::read_text(path)?;
-    parse(&text, config).map_err(|cause| Error::invalid(path, cause))
-}
-
-fn parse(text: &str, config: &SceneConfig) -> Result<(Layout, Vec<Listed>), String> {
-    let text = if config.rules > 1 { quote_non_finite(text) } else { text.into() };
-    let parsed = match text.trim_start().starts_with('[') {
-        true => serde_json::from_str(&text)
-            .map(|frames| Entry { frames: Some(frames), ..Entry::default() }),
-        false => serde_json::from_str(&text),
-    };
-    let file: Entry = parsed.map_err(|error| error.to_string())?;
-    let frames = file.frames.as_deref().ok_or("it has no `frames`")?;
-    let one = |(number, frame)| {
-        listed(number, frame, &file, config).map_err(|cause| format!("frame {number}: {cause}"))
-    };
-    let mut listed = frames.iter().enumerate().map(one).collect::<Result<Vec<_>, _>>()?;
-    let layout = match frames.first().zip(listed.first()) {
-        Some((frame, _)) if frame.w2c.is_some() => Layout::Opencv,
-        Some((_, frame)) if frame.camera.focal.is_angle() => Layout::Blender,
-        _ => Layout::Transforms,
-    };
-    if let Some(list) = &config.frame_list {
-        keep_list(&mut listed, &file, list)?;
-    }
-    Ok((layout, listed))
-}
-
-fn listed(
-    number: usize,
-    frame: &Entry,
-    file: &Entry,
+/// The frames of the file at `path`, with their roles. After them come the held-out frames that only
+/// its `test_frames` or the `split_files` beside it have.
+pub(super) fn read(
+    path: &Path,
+    split_files: &[(Split, PathBuf)],
     config: &SceneConfig,
-) -> Result<Listed, String> {
-    let c2w = pose(frame, config)?;
-    let image = frame.file_path.as_ref().or(frame.image_path.as_ref());
-    let to_units =
-        config.depth_scale.or(number_in(&file.integer_depth_scale)).unwrap_or(DEPTH_SCALE);
-    Ok(Listed {
-        number,
-        image: image.ok_or("it has neither `file_path` nor `image_path`")?.clone(),
-        depth: text_in(&frame.depth_file_path).or_else(|| text_in(&frame.depth_path)),
-        mask: text_in(&frame.mask_path),
-        depth_scale: to_units * number_in(&file.applied_scale).unwrap_or(1.0),
-        camera: camera::camera(frame, file, config)?,
-        c2w,
-    })
+) -> Result<(Layout, Vec<Listed>), Error> {
+    let file = CameraFile::read(path)?;
+    let mut frames = file.frames(config)?;
+    let layout = file.layout(&frames);
+    if let Some(list) = &config.frame_list {
+        // The one list that is no split's is `all`.
+        if let Some(split) = Split::named(list) {
+            keep_list(&mut frames, &file, split)?;
+        }
+        return Ok((layout, frames));
+    }
+
+    let mut lists = SplitLists::default();
+    for split in Split::ALL {
+        if let Some(names) = file.list(split, &frames)? {
+            lists.add(split, names);
+        }
+    }
+    let mut others = file.test_frames(config)?;
+    lists.add(Split::Test, images_of(&others));
+    for (split, split_file) in split_files {
+        if split_file == path {
+            lists.add(*split, images_of(&frames));
+            continue;
+        }
+        let split_file = CameraFile::read(split_file)?;
+        if !split_file.names_images() {
+            continue;
+        }
+        let of_split = split_file.frames(config)?;
+        lists.add(*split, images_of(&of_split));
+        others.extend(of_split);
+    }
+    append_new(&mut frames, others);
+    if !lists.is_empty() {
+        for frame in &mut frames {
+            frame.role = lists.role_of(&frame.image);
+        }
+    }
+    Ok((layout, frames))
 }
 
-fn pose(frame: &Entry, config: &SceneConfig) -> Result<Pose, String> {
-    let affine = |rows: &[[Number; 4]]| {
-        Pose::affine(&Vec::from_iter(rows.iter().map(|row| row.map(|Number(number)| number))))
-    };
-    let (stated, c2w) = match (&frame.w2c, &frame.transform_matrix) {
-        (Some(w2c), _) => affine(w2c).map(|w2c| (w2c, w2c.inverse()))?,
-        (None, Some(c2w)) => affine(c2w).map(|c2w| (c2w, c2w.with_opencv_axes()))?,
-        (None, None) => return Err("it has neither `w2c` nor `transform_matrix`".into()),
-    };
-    match stated.rigid() {
-        Err(_) if config.rules > 1 => c2w.unscaled().rigid(),
-        outcome => outcome.map(|_| c2w),
+fn images_of(frames: &[Listed]) -> impl Iterator<Item = &str> {
+    frames.iter().map(|frame| frame.image.as_str())
+}
+
+/// Appends and numbers the frames whose image no earlier frame has.
+fn append_new(frames: &mut Vec<Listed>, others: Vec<Listed>) {
+    if others.is_empty() {
+        return;
+    }
+    let mut known: HashSet<_> = images_of(frames).map(tidy_name).collect();
+    for frame in others {
+        if known.insert(tidy_name(&frame.image)) {
+            frames.push(Listed { number: frames.len(), ..frame });
+        }
     }
 }
 
-/// Keeps the frames that nerfstudio's `train_filenames`, or another such list, names.
-fn keep_list(listed: &mut Vec<Listed>, file: &Entry, list: &str) -> Result<(), String> {
-    let lists = [
-        ("train", &file.train_filenames),
-        ("val", &file.val_filenames),
-        ("test", &file.test_filenames),
-    ];
-    if list == "train" && lists.iter().all(|(_, names)| names.is_none()) {
+/// Keeps the frames of one list. In a file with no list, all frames are for training.
+fn keep_list(frames: &mut Vec<Listed>, file: &CameraFile, split: Split) -> Result<(), Error> {
+    if split == Split::Train && !file.has_lists() {
         return Ok(());
     }
-    let names = lists.iter().find_map(|(name, names)| names.as_ref().filter(|_| *name == list));
-    let names = names
-        .and_then(|names| names.as_array())
-        .ok_or_else(|| format!("it has no list `{list}_filenames`"))?;
-    let tidy = |name: &str| name.replace('\\', "/").trim_start_matches("./").to_owned();
-    let known: HashSet<_> = listed.iter().map(|frame| tidy(&frame.image)).collect();
-    let mut wanted = HashSet::new();
-    for name in names {
-        let known_name = name.as_str().map(tidy).filter(|name| known.contains(name));
-        wanted.insert(
-            known_name
-                .ok_or_else(|| format!("`{list}_filenames` has {name}, which no frame has"))?,
-        );
-    }
-    listed.retain(|frame| wanted.contains(&tidy(&frame.image)));
+    let Some(names) = file.list(split, frames)? else {
+        return Err(file.invalid(format!("it has no list `{split}_filenames`")));
+    };
+    let mut kept = SplitLists::default();
+    kept.add(Split::Train, names);
+    frames.retain(|frame| kept.role_of(&frame.image) == Role::Train);
     Ok(())
 }

@@ -9,7 +9,7 @@ const WORDS: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
 
 /// Puts those words in quotes, where they are not within a string.
 pub(super) fn quote_non_finite(text: &str) -> Cow<'_, str> {
-    if !WORDS[..2].iter().any(|word| text.contains(word)) {
+    if !text.contains("NaN") && !text.contains("Infinity") {
         return text.into();
     }
     let mut quoted = String::with_capacity(text.len());
@@ -17,12 +17,14 @@ pub(super) fn quote_non_finite(text: &str) -> Cow<'_, str> {
     let mut is_in_string = false;
     let mut is_escaped = false;
     while let Some(next) = rest.chars().next() {
-        if let Some(word) = WORDS.iter().find(|word| !is_in_string && rest.starts_with(*word)) {
+        if !is_in_string && let Some(word) = WORDS.iter().find(|word| rest.starts_with(*word)) {
             quoted.extend(["\"", word, "\""]);
             rest = &rest[word.len()..];
             continue;
         }
-        is_in_string ^= next == '"' && !is_escaped;
+        if next == '"' && !is_escaped {
+            is_in_string = !is_in_string;
+        }
         is_escaped = next == '\\' && !is_escaped;
         quoted.push(next);
         rest = &rest[next.len_utf8()..];
@@ -30,7 +32,7 @@ pub(super) fn quote_non_finite(text: &str) -> Cow<'_, str> {
     quoted.into()
 }
 
-/// A number, or one of those words in quotes.
+/// A number, or one of those words in quotes, or the `null` that other writers put for them.
 #[derive(Clone, Copy)]
 pub(super) struct Number(pub(super) f64);
 
@@ -62,7 +64,13 @@ impl Visitor<'_> for NumberVisitor {
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<f64, E> {
-        let number = text.parse().ok().filter(|_| WORDS.contains(&text));
-        number.ok_or_else(|| E::invalid_type(Unexpected::Str(text), &self))
+        match text.parse() {
+            Ok(number) if WORDS.contains(&text) => Ok(number),
+            _ => Err(E::invalid_type(Unexpected::Str(text), &self)),
+        }
+    }
+
+    fn visit_unit<E>(self) -> Result<f64, E> {
+        Ok(f64::NAN)
     }
 }

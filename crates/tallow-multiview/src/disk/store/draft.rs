@@ -116,10 +116,12 @@ impl Draft {
     }
 
     pub(super) fn end_scene(&mut self) -> Result<(), Error> {
-        let scenes = Vec::from_iter(self.progress.begun.take());
+        let scene = self.progress.begun.take();
         self.progress.scenes += 1;
-        self.progress.failed_files +=
-            scenes.iter().filter(|scene| scene.table.failure.is_some()).count() as u64;
+        if scene.as_ref().is_some_and(|scene| scene.table.failure.is_some()) {
+            self.progress.failed_files += 1;
+        }
+        let scenes = Vec::from_iter(scene);
         self.add_to_index(&Index { scenes, ..Index::default() }.encode_to_vec())
     }
 
@@ -136,9 +138,9 @@ impl Draft {
 
     /// What has been added so far will not be made again.
     pub(super) fn commit(&mut self) -> Result<(), Error> {
-        [&mut self.part, &mut self.cameras, &mut self.index]
-            .into_iter()
-            .try_for_each(Appender::sync)?;
+        self.part.sync()?;
+        self.cameras.sync()?;
+        self.index.sync()?;
         self.note_lengths();
         let bytes = sealed(&PROGRESS_FORMAT, &self.progress);
         Ok(tallow_files::write_atomically(self.site.draft.join(PROGRESS), &bytes)?)
@@ -156,7 +158,7 @@ impl Draft {
         self.index.sync()?;
 
         let Site { store, draft, .. } = &self.site;
-        // First, since after the swap this folder may hold the store that was replaced.
+        // `progress` goes before the swap, after which this folder may hold the replaced store.
         fs::remove_file(draft.join(PROGRESS)).at(draft, "finish")?;
         tallow_files::replace_folder(draft, store).at(store, "replace")?;
         Ok(data_bytes + self.index.length)
@@ -188,10 +190,7 @@ impl Appender {
     }
 
     fn sync(&mut self) -> Result<(), Error> {
-        Ok(self
-            .file
-            .flush()
-            .and_then(|()| self.file.get_ref().sync_data())
-            .at(&self.path, "write")?)
+        self.file.flush().at(&self.path, "write")?;
+        Ok(self.file.get_ref().sync_data().at(&self.path, "write")?)
     }
 }

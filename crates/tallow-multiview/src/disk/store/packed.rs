@@ -9,7 +9,7 @@ use flate2::read::DeflateDecoder;
 use flate2::write::DeflateEncoder;
 use ndarray::Array2;
 
-use super::reader::Store;
+use super::files::Store;
 use super::records::Extent;
 use super::{Pixels, PrepareConfig};
 use crate::Error;
@@ -54,7 +54,7 @@ impl Packed {
         self.store.read_part(&self.extent, source)
     }
 
-    /// Asks for some of one store's, those that lie close together in one range.
+    /// Asks one store for these, without waiting. Those that lie close together become one request.
     pub(in crate::disk) fn will_read(mut wanted: Vec<&Self>) {
         let end_of = |packed: &Self| packed.extent.offset.saturating_add(packed.extent.length);
         let are_close = |first: &&Self, next: &&Self| {

@@ -35,7 +35,7 @@ pub struct Prepared {
 /// Undistorts and scales every view at `source` once, into a store that opens in its place.
 ///
 /// Of `config`, the settings for reading files count, with `threads`, `retries` and `strict`, which makes an
-/// error of any file that cannot be read. `progress` is told the views that are done, and all.
+/// error of any file that cannot be read. `progress` is called with `(done, total)`, in views.
 ///
 /// The store appears whole, in place of any earlier one. Until then it is `STORE.partial`, from which
 /// a later call goes on.
@@ -46,7 +46,8 @@ pub fn prepare(
     wanted: &PrepareConfig,
     mut progress: impl FnMut(u64, u64) + Send,
 ) -> Result<Prepared, Error> {
-    let [source, store] = [source.as_ref(), store.as_ref()];
+    let source = source.as_ref();
+    let store = store.as_ref();
     let pool = rayon::ThreadPoolBuilder::new().num_threads(config.threads).build();
     let pool =
         pool.map_err(|cause| Error::setting("threads", format!("could not be started: {cause}")))?;
@@ -70,7 +71,8 @@ fn write_store(
     check_not_enlarged(source, &folder, wanted.size)?;
     let (mut draft, steps) = begin_or_resume(site, &folder, wanted)?;
 
-    let views = folder.scenes.iter().flat_map(|scene| scene.views()).sum::<usize>() as u64;
+    let infos = folder.scenes.iter().flat_map(|scene| &scene.info);
+    let views = infos.map(|info| info.views as u64).sum();
     fill(&mut draft, steps, &config, wanted, &mut |done| progress(done, views))?;
     if draft.progress.failed_views == views {
         draft.abandon();
@@ -104,8 +106,9 @@ fn fill(
 }
 
 fn check_not_the_source(source: &Path, store: &Path) -> Result<(), Error> {
-    let [source_place, store_place] = [source, store].map(|path| path.canonicalize().ok());
-    if source_place.is_some() && source_place == store_place {
+    if let Ok(source) = source.canonicalize()
+        && store.canonicalize().is_ok_and(|store| store == source)
+    {
         return Err(Error::invalid(
             store,
             "it is the source too; name another place for the new store",
@@ -115,23 +118,23 @@ fn check_not_the_source(source: &Path, store: &Path) -> Result<(), Error> {
 }
 
 fn check_not_enlarged(source: &Path, folder: &SceneFolder, size: Size) -> Result<(), Error> {
-    match folder.prepared().filter(|prepared| !size.fits_in(*prepared)) {
-        Some(prepared) => {
-            let cause =
-                format!("its views are {prepared}; prepare {size} from the original scenes");
-            Err(Error::invalid(source, cause))
-        }
-        None => Ok(()),
+    if let Some(prepared) = folder.prepared()
+        && !size.fits_in(prepared)
+    {
+        let cause = format!("its views are {prepared}; prepare {size} from the original scenes");
+        return Err(Error::invalid(source, cause));
     }
+    Ok(())
 }
 
 fn check_cameras(folder: &SceneFolder) -> Result<(), Error> {
     let broken = folder.scenes.iter().filter(|scene| scene.info.is_err());
     for scene in broken.take(MOST_NAMED_FAILURES as usize) {
-        match scene.frames(&folder.config) {
-            Err(error) if !folder.config.strict => log::warn!("{error}"),
-            outcome => drop(outcome?),
+        let Err(error) = scene.frames(&folder.config) else { continue };
+        if folder.config.strict {
+            return Err(error);
         }
+        log::warn!("{error}");
     }
     Ok(())
 }

@@ -59,6 +59,19 @@ pub(super) struct SceneRecord {
     /// Where its [`Views`] are in `cameras`, or why its cameras could not be read.
     #[prost(message, required, tag = "10")]
     pub(super) table: Extent,
+    /// 0 for training, 1 for validation, 2 for the test.
+    #[prost(uint32, tag = "11")]
+    pub(super) split: u32,
+    /// How many of `views` are not for training.
+    #[prost(uint32, tag = "12")]
+    pub(super) untrained_views: u32,
+    #[prost(uint32, tag = "13")]
+    pub(super) validation_views: u32,
+    #[prost(uint32, tag = "14")]
+    pub(super) test_views: u32,
+    /// The listed frames that were left out for having no pose.
+    #[prost(uint32, repeated, tag = "15")]
+    pub(super) lost_poses: Vec<u32>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -85,6 +98,9 @@ pub(super) struct ViewRecord {
     pub(super) depth: Option<Extent>,
     #[prost(message, optional, tag = "7")]
     pub(super) mask: Option<Extent>,
+    /// 0 for training, 1 for validation, 2 for the test, 3 for both of those, 4 for none.
+    #[prost(uint32, tag = "8")]
+    pub(super) role: u32,
 }
 
 /// Bytes of a file, with their CRC-32.
@@ -108,7 +124,7 @@ impl Extent {
         Self { failure: Some(cause.to_string()), ..Self::default() }
     }
 
-    /// Takes in the bytes that follow it.
+    /// Extends it over the bytes that follow it.
     pub(super) fn grow(&mut self, bytes: &[u8]) {
         let mut crc = crc32fast::Hasher::new_with_initial(self.crc);
         crc.update(bytes);
@@ -153,10 +169,12 @@ pub(super) fn sealed(format: &Format, message: &impl Message) -> Vec<u8> {
 pub(super) fn unseal<M: Message + Default>(format: &Format, path: &Path) -> Result<M, Error> {
     let bytes = tallow_files::read_bounded(path, MAX_SEALED_BYTES)?;
     format.check_header(path, &bytes)?;
-    let sound =
-        bytes.split_last_chunk().filter(|(body, crc)| crc32fast::hash(body).to_le_bytes() == **crc);
-    let message = sound.and_then(|(body, _)| body.get(Format::HEADER_BYTES..));
-    let message = message.ok_or_else(|| damaged(path, "checksum mismatch"))?;
+    let mismatch = || damaged(path, "checksum mismatch");
+    let (body, crc) = bytes.split_last_chunk().ok_or_else(mismatch)?;
+    if crc32fast::hash(body).to_le_bytes() != *crc {
+        return Err(mismatch());
+    }
+    let message = body.get(Format::HEADER_BYTES..).ok_or_else(mismatch)?;
     M::decode(message).map_err(|error| damaged(path, error))
 }
 

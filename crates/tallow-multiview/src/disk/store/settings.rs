@@ -85,23 +85,26 @@ pub(super) fn fixed_settings(config: &SceneConfig) -> Value {
         "image_folder": config.image_folder,
         "mask_path": text(&config.mask_path),
         "ray_depth": config.ray_depth,
-        "rules": config.rules,
+        "stretch_maps": config.stretch_maps,
         "undistort": config.undistort,
     })
 }
 
 /// A setting that is left at its default takes the store's value. Any other must agree with it.
+/// A recorded setting that the config does not have is null on both sides, and so is passed over.
 pub(super) fn check_agreement(stored: &str, config: &SceneConfig) -> Result<(), String> {
     let stored: Map<String, Value> =
         serde_json::from_str(stored).map_err(|error| error.to_string())?;
-    let [asked, default] = [config, &SceneConfig::default()].map(fixed_settings);
-    match stored.iter().find(|&(name, value)| asked[name] != default[name] && asked[name] != *value)
-    {
-        Some((name, value)) => Err(format!(
-            "it was prepared with `{name}` = {}, not {}; prepare it again, or leave that setting out",
-            if value.is_null() { "its default".into() } else { value.to_string() },
-            asked[name]
-        )),
-        None => Ok(()),
+    let asked = fixed_settings(config);
+    let default = fixed_settings(&SceneConfig::default());
+    for (name, value) in &stored {
+        if asked[name] != default[name] && asked[name] != *value {
+            let value = if value.is_null() { "its default".into() } else { value.to_string() };
+            return Err(format!(
+                "it was prepared with `{name}` = {value}, not {}; prepare it again, or leave that setting out",
+                asked[name]
+            ));
+        }
     }
+    Ok(())
 }

@@ -53,39 +53,39 @@ impl Site {
     /// How far an earlier writer came, if its files are still as long as it left them.
     pub(super) fn earlier_progress(&self) -> Option<Progress> {
         let progress: Progress = unseal(&PROGRESS_FORMAT, &self.draft.join(PROGRESS)).ok()?;
-        let parts = progress
-            .part_bytes
-            .iter()
-            .enumerate()
-            .map(|(number, &bytes)| (part_name(number), bytes));
-        let others =
-            [(INDEX.into(), progress.index.length), (CAMERAS.into(), progress.cameras_bytes)];
-        let is_whole =
-            |(name, bytes): (String, u64)| Entry::file_size(&self.draft.join(name)) >= Some(bytes);
-        (!progress.part_bytes.is_empty() && parts.chain(others).all(is_whole)).then_some(progress)
+        let mut lengths =
+            vec![(INDEX.into(), progress.index.length), (CAMERAS.into(), progress.cameras_bytes)];
+        for (number, &bytes) in progress.part_bytes.iter().enumerate() {
+            lengths.push((part_name(number), bytes));
+        }
+        for (name, bytes) in lengths {
+            if Entry::file_size(&self.draft.join(name))? < bytes {
+                return None;
+            }
+        }
+        (!progress.part_bytes.is_empty()).then_some(progress)
     }
 }
 
 fn check_only_a_store(folder: &Path) -> Result<(), Error> {
-    let is_ours = |file: &PathBuf| {
-        let name = file.file_name().unwrap_or_default().to_string_lossy();
-        let number = name.strip_prefix("part-").and_then(|number| number.parse().ok());
-        let is_named = [INDEX, CAMERAS, PROGRESS].contains(&&*name)
-            || number.map(part_name).is_some_and(|part| part == name);
-        is_named && !Entry::is_folder(file)
-    };
     let stranger = match Entry::find(folder)? {
-        None => return Ok(()),
-        Some(Entry::Folder) => other_entries(folder)?.into_iter().find(|file| !is_ours(file)),
+        None => None,
+        Some(Entry::Folder) => other_entries(folder)?.into_iter().find(|file| !is_store_file(file)),
         Some(_) => Some(folder.into()),
     };
-    stranger.map_or(Ok(()), |file| {
-        let cause = format!(
-            "{} is no part of a scene store, and would be lost; name another place",
-            file.display()
-        );
-        Err(Error::invalid(folder, cause))
-    })
+    let Some(stranger) = stranger else { return Ok(()) };
+    let cause = format!(
+        "{} is no part of a scene store, and would be lost; name another place",
+        stranger.display()
+    );
+    Err(Error::invalid(folder, cause))
+}
+
+fn is_store_file(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    let number = name.strip_prefix("part-").and_then(|number| number.parse().ok());
+    let is_part = number.is_some_and(|number| part_name(number) == name);
+    (is_part || [INDEX, CAMERAS, PROGRESS].contains(&&*name)) && !Entry::is_folder(file)
 }
 
 /// All entries, hidden ones too, but for our own temporary files and a file manager's.

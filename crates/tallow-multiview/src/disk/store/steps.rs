@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::time::SystemTime;
 
 use rayon::prelude::*;
 use tallow_loader::Fingerprint;
@@ -10,7 +11,7 @@ use tallow_loader::Fingerprint;
 use super::records::{Extent, Progress, SceneRecord};
 use crate::disk::frame::Frame;
 use crate::disk::scene::{Origin, Scene};
-use crate::disk::stored::Place;
+use crate::disk::stored::{Place, Stored};
 use crate::retry::with_retries;
 use crate::{Error, SceneFolder};
 
@@ -34,7 +35,7 @@ impl<'a> Steps<'a> {
         Self { folder, next_scene: 0, source_hash: settings_hash, queued: VecDeque::new() }
     }
 
-    /// Those that `progress` lacks. `None` if it was made with other settings or from other scenes.
+    /// The steps that `progress` lacks. `None` if it was made with other settings or from other scenes.
     pub(super) fn after(
         folder: &'a SceneFolder,
         settings_hash: u64,
@@ -52,7 +53,7 @@ impl<'a> Steps<'a> {
         Ok((steps.source_hash == progress.source_hash).then_some(steps))
     }
 
-    /// Up to `count` more. None at the end.
+    /// The next steps, up to `count`. The list is empty at the end.
     pub(super) fn take(&mut self, count: usize) -> Result<Vec<Step<Frame>>, Error> {
         while self.queued.len() < count && self.next_scene < self.folder.scenes.len() {
             self.queue_scene()?;
@@ -79,42 +80,56 @@ fn frames_of(folder: &SceneFolder, scene: &Scene) -> Result<Vec<Frame>, Error> {
     Ok(with_retries(folder.config.retries, || scene.frames(&folder.config))?.into_owned())
 }
 
-/// Before it has any view.
+/// A scene's record before any view is written.
 fn record_of(scene: &Scene) -> SceneRecord {
     let record = SceneRecord {
         path: scene.path.as_os_str().as_bytes().into(),
         positions_hash: scene.hashes.positions,
         frames_hash: scene.hashes.frames,
+        split: scene.split as u32,
         ..SceneRecord::default()
     };
     match &scene.info {
-        Ok(info) => {
-            SceneRecord { layout: info.layout as u32, listed: info.listed as u32, ..record }
-        }
+        Ok(info) => SceneRecord {
+            layout: info.layout as u32,
+            listed: info.listed as u32,
+            untrained_views: (info.views - info.training_views) as u32,
+            validation_views: info.validation_views as u32,
+            test_views: info.test_views as u32,
+            lost_poses: info.lost_poses.iter().map(|&frame| frame as u32).collect(),
+            ..record
+        },
         Err(error) => SceneRecord { table: Extent::failed(error), ..record },
     }
 }
 
-/// Of all that decides a scene's views. A file's size and time stand for its contents.
+/// Hashes all that decides a scene's views. A file's size and time stand for its contents.
 fn hash_of(scene: &Scene, frames: &[Frame]) -> u64 {
-    let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
     let container = match &scene.origin {
         Origin::Cameras(_) => String::new(),
         Origin::Chunk(file) => format!("{:?}", modified(file)),
         Origin::Store(_, table) => format!("{table:?}"),
     };
-    let add = |hash: Fingerprint, frame: &Frame| {
-        let Frame { number, image, depth, mask, depth_scale, camera, c2w } = frame;
-        let files = [Some(image), depth.as_deref(), mask.as_deref()].map(|file| {
-            let time = file
-                .filter(|file| matches!(file.place, Place::File))
-                .map(|file| modified(&file.path));
-            file.map(|file| (&file.path, file.bytes, time))
-        });
-        hash.bytes(format!("{number} {files:?} {depth_scale} {camera:?} {c2w:?}").as_bytes())
+    let mut hash = Fingerprint::new().text(&format!("{:?} {container}", record_of(scene)));
+    for Frame { number, image, depth, mask, depth_scale, camera, c2w, role } in frames {
+        let files = [Some(image), depth.as_deref(), mask.as_deref()].map(|file| file.map(identity));
+        let text = format!("{number} {files:?} {depth_scale:?} {camera:?} {c2w:?} {role:?}");
+        hash = hash.bytes(text.as_bytes());
+    }
+    hash.finish()
+}
+
+/// Its name, its length and, if it is a file of its own, its time.
+fn identity(file: &Stored) -> (&Path, u64, Option<SystemTime>) {
+    let time = match file.place {
+        Place::File => modified(&file.path),
+        _ => None,
     };
-    let start = Fingerprint::new().text(&format!("{:?} {container}", record_of(scene)));
-    frames.iter().fold(start, add).finish()
+    (&file.path, file.bytes, time)
+}
+
+fn modified(path: &Path) -> Option<SystemTime> {
+    path.metadata().ok()?.modified().ok()
 }
 
 fn chained(earlier: u64, next: u64) -> u64 {

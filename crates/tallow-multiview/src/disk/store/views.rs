@@ -11,7 +11,7 @@ use super::records::{Extent, ViewRecord};
 use super::steps::Step;
 use crate::disk::frame::Frame;
 use crate::disk::view;
-use crate::image::{Fit, Framing};
+use crate::image::Fit;
 use crate::retry::{unless_passing, with_retries};
 use crate::{Error, SceneConfig};
 
@@ -44,53 +44,51 @@ pub(super) fn make(
     steps.into_par_iter().with_max_len(1).map(one).collect()
 }
 
-/// Fails only where storage does.
+/// A file that cannot be read is marked in the view. Only a failure of the storage is an error, and
+/// depth whose unit a setting must give.
 fn make_view(frame: &Frame, config: &SceneConfig, wanted: &PrepareConfig) -> Result<Made, Error> {
-    let record = |intrinsics: [f64; 4]| {
-        Ok::<_, Error>(ViewRecord {
-            frame: frame.number as u32,
-            path: frame.image.path.as_os_str().as_bytes().into(),
-            camera: [&intrinsics, frame.c2w.rows()[..3].as_flattened()].concat(),
-            excerpt_hash: frame.image.excerpt_hash()?,
-            ..ViewRecord::default()
-        })
-    };
     let (image, framing) =
         match unless_passing(view::image(frame, Fit::Cover(wanted.size), config))? {
             Ok(delivered) => delivered,
             Err(error) => {
-                return Ok(Made {
-                    record: record([0.0; 4])?,
-                    image: Err(error),
-                    depth: None,
-                    mask: None,
-                });
+                let record = record_of(frame, [0.0; 4])?;
+                return Ok(Made { record, image: Err(error), depth: None, mask: None });
             }
         };
-    let [depth, mask] = make_maps(frame, &framing, config, wanted);
-    Ok(Made {
-        record: record(framing.delivered.intrinsics())?,
+    let mut made = Made {
+        record: record_of(frame, framing.delivered.intrinsics())?,
         image: pack_image(image, wanted).map_err(|cause| Error::invalid(&frame.image.path, cause)),
-        depth: depth.map(unless_passing).transpose()?,
-        mask: mask.map(unless_passing).transpose()?,
-    })
+        depth: None,
+        mask: None,
+    };
+    if wanted.depth
+        && let Some(stored) = &frame.depth
+    {
+        let depth = unless_passing(view::depth(stored, frame.depth_scale, &framing, config))?;
+        if let Err(error @ Error::UnknownDepthUnit { .. }) = depth {
+            return Err(error);
+        }
+        made.depth = Some(depth.map(|depth| pack_depth(&depth, wanted)));
+    }
+    if wanted.masks
+        && let Some(stored) = &frame.mask
+    {
+        let mask = unless_passing(view::mask(stored, &framing, config))?;
+        made.mask = Some(mask.map(|mask| pack_mask(&mask, wanted)));
+    }
+    Ok(made)
 }
 
-fn make_maps(
-    frame: &Frame,
-    framing: &Framing,
-    config: &SceneConfig,
-    wanted: &PrepareConfig,
-) -> [Option<Bytes>; 2] {
-    let depth = frame.depth.as_ref().filter(|_| wanted.depth).map(|stored| {
-        view::depth(stored, frame.depth_scale, framing, config)
-            .map(|depth| pack_depth(&depth, wanted))
-    });
-    let mask = frame.mask.as_ref().filter(|_| wanted.masks);
-    [
-        depth,
-        mask.map(|stored| view::mask(stored, framing, config).map(|mask| pack_mask(&mask, wanted))),
-    ]
+/// A view's record before its bytes are written.
+fn record_of(frame: &Frame, intrinsics: [f64; 4]) -> Result<ViewRecord, Error> {
+    Ok(ViewRecord {
+        frame: frame.number as u32,
+        path: frame.image.path.as_os_str().as_bytes().into(),
+        camera: [&intrinsics, frame.c2w.rows()[..3].as_flattened()].concat(),
+        excerpt_hash: frame.image.excerpt_hash()?,
+        role: frame.role as u32,
+        ..ViewRecord::default()
+    })
 }
 
 pub(super) fn write(
@@ -110,7 +108,19 @@ pub(super) fn write(
 
 fn write_view(draft: &mut Draft, made: Made, is_strict: bool) -> Result<(), Error> {
     draft.make_room()?;
-    let mut add = |bytes: Bytes| match bytes {
+    let mut record = made.record;
+    record.image = write_bytes(draft, made.image, is_strict)?;
+    if let Some(depth) = made.depth {
+        record.depth = Some(write_bytes(draft, depth, is_strict)?);
+    }
+    if let Some(mask) = made.mask {
+        record.mask = Some(write_bytes(draft, mask, is_strict)?);
+    }
+    draft.add_view(record)
+}
+
+fn write_bytes(draft: &mut Draft, bytes: Bytes, is_strict: bool) -> Result<Extent, Error> {
+    match bytes {
         Ok(bytes) => draft.add_bytes(&bytes),
         Err(error) if is_strict => Err(error),
         Err(error) => {
@@ -119,12 +129,5 @@ fn write_view(draft: &mut Draft, made: Made, is_strict: bool) -> Result<(), Erro
             }
             Ok(Extent::failed(&error))
         }
-    };
-    let record = ViewRecord {
-        image: add(made.image)?,
-        depth: made.depth.map(&mut add).transpose()?,
-        mask: made.mask.map(&mut add).transpose()?,
-        ..made.record
-    };
-    draft.add_view(record)
+    }
 }
