@@ -29,7 +29,12 @@ pub const MLFLOW: Environment =
 pub const TORCH: Environment = Environment {
     name: "torch",
     conda: &["python=3.12", "pytorch-cpu=2.13", "numba=0.68", "pillow=12", "pip"],
-    pip: &["opencv-python-headless==5.*", "anndata==0.13.*", "safetensors==0.8.*"],
+    pip: &[
+        "opencv-python-headless==5.*",
+        "anndata==0.13.*",
+        "safetensors==0.8.*",
+        "pycolmap==4.2.*",
+    ],
 };
 
 /// What builds the wheel, and the trainers that take its loaders.
