@@ -59,6 +59,7 @@ pub(crate) fn camera_seeds() -> Vec<Vec<u8>> {
         format!(r#"{{"w":48.0,"h":32,"fl_x":30,"fl_y":31,"cx":24,"cy":16,"k1":0.1,"k2":0,"p1":0.01,"p2":0,"frames":[{frame}]}}"#),
         format!(r#"[{{"image_path":"images\\a.png","fxfycxcy":[20,20,12,8],"w2c":{POSE}}}]"#),
         format!(r#"{{"K":[[20,0,12],[0,20,8],[0,0,1]],"is_fisheye":true,"k1":0.1,"blur":NaN,"frames":[{frame}]}}"#),
+        format!(r#"{{"fl_x":20,"frames":[{frame}],"test_frames":[{frame}],"train_filenames":["images/a"],"val_filenames":[]}}"#),
         r#"{"y_fov":40,"frames":[{"file_path":"/old/images/a.png","w2c":[[2,0,0,0],[0,2,0,0],[0,0,2,1]]}]}"#.into(),
     ]
     .map(Vec::from)
@@ -139,7 +140,8 @@ pub(crate) fn maps(input: &[u8], folder: &Path) -> Option<()> {
     write(folder, "images/a.png", png());
     let map = write(folder, "map", input);
     let masks = load_with(folder, SceneConfig::default().with_masks(true).with_mask_path(&map));
-    load_with(folder, SceneConfig::default().with_depth(true).with_depth_path(map)).and(masks)
+    let with_depth = SceneConfig::default().with_depth(true).with_depth_scale(1e-3);
+    load_with(folder, with_depth.with_depth_path(map)).and(masks)
 }
 
 /// A chunk whole, or its members' names and bytes by turns.

@@ -1,10 +1,11 @@
-"""Undistortion against OpenCV, and chunks against PyTorch's own reading of them."""
+"""Undistortion against OpenCV and COLMAP, and chunks against PyTorch's own reading of them."""
 
 import io
 import json
 
 import cv2
 import numpy as np
+import pycolmap
 import torch
 from harness import Scratch, tallow
 from PIL import Image
@@ -18,6 +19,25 @@ PHOTO = (128 + 100 * np.dstack([np.sin(X / 5), np.sin(Y / 5), np.sin((X + Y) / 7
 def matrix(fx, fy, cx, cy):
     """OpenCV has pixels' centres at whole numbers."""
     return np.array([[fx, 0, cx - 0.5], [0, fy, cy - 0.5], [0, 0, 1]])
+
+
+def maps_of(camera):
+    """What stands for OpenCV's `initUndistortRectifyMap` with one of pycolmap's cameras."""
+
+    def make_maps(_pinhole, _lens, _rotation, delivered, _size, _type):
+        rays = np.dstack([X, Y, np.ones_like(X)]).reshape(-1, 3) @ np.linalg.inv(delivered).T
+        pixels = (camera.img_from_cam(rays) - 0.5).reshape(HEIGHT, WIDTH, 2).astype(np.float32)
+        return pixels[..., 0].copy(), pixels[..., 1].copy()
+
+    return make_maps
+
+
+def write_model(folder, camera):
+    """pycolmap writes the binary files, so the model's id and its number of parameters are its own."""
+    model = pycolmap.Reconstruction()
+    model.add_camera_with_trivial_rig(camera)
+    model.add_image_with_trivial_frame(pycolmap.Image(name="a.png", camera_id=1, image_id=1), pycolmap.Rigid3d())
+    model.write_binary(folder)
 
 
 class Lenses(Scratch):
@@ -47,6 +67,26 @@ class Lenses(Scratch):
                 words = " ".join(map(str, [1, model, WIDTH, HEIGHT, *PINHOLE, *lens]))
                 (self.dir / "cameras.txt").write_text(words)
                 self.verify(lens, make_maps)
+
+    def test_the_models_that_only_colmap_has(self):
+        one_focal = [PINHOLE[0], *PINHOLE[2:]]
+        for model, parameters in [
+            ("SIMPLE_DIVISION", [*one_focal, -0.2]),
+            ("DIVISION", [*PINHOLE, 0.1]),
+            ("SIMPLE_FISHEYE", one_focal),
+            ("FISHEYE", PINHOLE),
+            ("EUCM", [*PINHOLE, 0.6, 1.1]),
+        ]:
+            with self.subTest(model):
+                camera = pycolmap.Camera(camera_id=1, model=model, width=WIDTH, height=HEIGHT, params=parameters)
+                write_model(self.dir, camera)
+                self.verify([], maps_of(camera))
+
+    def test_a_panorama_is_named(self):
+        size = {"width": WIDTH, "height": HEIGHT}
+        write_model(self.dir, pycolmap.Camera(camera_id=1, model="EQUIRECTANGULAR", params=[WIDTH, HEIGHT], **size))
+        with self.assertRaisesRegex(AssertionError, "EQUIRECTANGULAR is not supported: it is a panorama"):
+            tallow("scenes", "info", self.dir)
 
     def test_the_same_models_in_json(self):
         frames = [{"file_path": "images/a.png", "transform_matrix": np.eye(4).tolist()}]

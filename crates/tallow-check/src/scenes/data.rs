@@ -116,13 +116,9 @@ fn shallow(scenes: &[Inspection]) -> Option<Finding> {
 fn intrinsics(scenes: &[Inspection]) -> Option<Finding> {
     let odd: Vec<_> = scenes.iter().filter_map(unexplained_intrinsics).collect();
     let example = odd.iter().min_by_key(|odd| !odd.is_impossible)?;
-    let remedy = if example.is_normalised {
-        "they look normalised from 0 to 1, so multiply them by the image's width and height"
-    } else {
-        "state `w` and `h` of the images that they were calibrated on"
-    };
     let text = format!(
-        "the intrinsics don't fit the image in {}; {}; {remedy}",
+        "the intrinsics don't fit the image in {}; {}; state `w` and `h` of the images that they \
+         were calibrated on",
         Share::of(odd.len(), scenes.len()).counting("sampled scenes"),
         example.seen
     );

@@ -38,8 +38,7 @@ pub(super) struct Image {
 pub(super) struct OddIntrinsics {
     /// Such as `a.png has a focal length of 0.002 times its width`.
     pub(super) seen: String,
-    pub(super) is_normalised: bool,
-    /// Whether no camera has such, as against one that a crop may have made.
+    /// Whether no real camera has them. Others may be the result of a crop.
     pub(super) is_impossible: bool,
 }
 
@@ -57,8 +56,11 @@ pub(super) fn inspect(
     let is_still = poses.len() > 1 && poses.iter().all(|pose| *pose == poses[0]);
     let odd_intrinsics = views.iter().find_map(odd_intrinsics);
     let is_explained = is_still || odd_intrinsics.as_ref().is_some_and(|odd| odd.is_impossible);
-    let judge = || pose_fit::judge(&views, &folder.tie_points(scene, &chosen)?, info.layout);
-    let pose_fit = (!is_explained).then(judge).transpose()?;
+    let pose_fit = if is_explained {
+        None
+    } else {
+        Some(pose_fit::judge(&views, &folder.tie_points(scene, &chosen)?, info.layout)?)
+    };
     Ok(Inspection {
         info,
         images: views.iter().map(Image::of).collect(),
@@ -69,7 +71,8 @@ pub(super) fn inspect(
     })
 }
 
-/// Against the closest two cameras, since a long drive is longer than anything that is seen from it.
+/// The farthest depth, measured against the closest two cameras and not the whole path, since a long
+/// drive is longer than anything that is seen from it.
 fn depth_reach(views: &[View]) -> Option<f64> {
     let depths = views.iter().flat_map(|view| &view.depth).flatten().copied();
     let farthest = depths.filter(|&depth| depth > 0.0).reduce(f32::max)?;
@@ -117,9 +120,10 @@ fn odd_intrinsics(view: &View) -> Option<OddIntrinsics> {
     let (height, width, _) = view.pixels.dim();
     let [fx, fy, cx, cy] = view.intrinsics;
     let focal = [fx / width as f64, fy / width as f64];
-    let centre @ [across, down] = [cx / width as f64, cy / height as f64];
+    let across = cx / width as f64;
+    let down = cy / height as f64;
     let is_impossible = !focal.iter().all(|focal| FOCAL_LENGTHS.contains(focal));
-    let is_off_centre = !centre.iter().all(|share| CENTRES.contains(share));
+    let is_off_centre = !CENTRES.contains(&across) || !CENTRES.contains(&down);
     (is_impossible || is_off_centre).then(|| OddIntrinsics {
         seen: format!(
             "{} has a focal length of {:.3} times its width, and its principal point {:.1}% across and {:.1}% down",
@@ -128,7 +132,6 @@ fn odd_intrinsics(view: &View) -> Option<OddIntrinsics> {
             100.0 * across,
             100.0 * down
         ),
-        is_normalised: focal[0] < FOCAL_LENGTHS.start,
         is_impossible,
     })
 }

@@ -102,9 +102,12 @@ impl Scene<'_> {
         if error <= FITS {
             return Ok(PoseFit::Fits(error));
         }
-        let better = self
-            .best_other(pairs)
-            .filter(|&(_, other)| other <= FITS && error > CLEARLY_BETTER * other);
+        let better = match self.best_other(pairs) {
+            Some((convention, other)) if other <= FITS && error > CLEARLY_BETTER * other => {
+                Some((convention, other))
+            }
+            _ => None,
+        };
         // Symmetric objects and repeated patterns give some pairs false matches, but not most.
         let do_most_misfit = pairs.len() > 1 && quantile(errors.clone(), 0.25) > MISFITS;
         if better.is_none() && !do_most_misfit {

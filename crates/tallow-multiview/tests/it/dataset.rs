@@ -6,7 +6,7 @@ use ndarray::{Array2, Array3, s};
 use tallow_loader::{Rng, Shard};
 use tallow_multiview::*;
 
-use crate::config;
+use crate::{assert_fails, config};
 
 /// Cameras on a ring of radius 5 about (1, 2, 3), looking inward. A scene's pixels are its number.
 #[derive(Clone, Default)]
@@ -163,12 +163,13 @@ fn a_failing_scene_is_replaced_by_the_seed_marked_and_counted() {
 
 #[test]
 fn tries_are_bounded_distinct_and_not_spent_on_small_scenes() {
-    let message = epochs(&rings(&[4; 30], 0..30), config("1x1:2+1:1"), 1).unwrap_err();
+    let lenient = config("1x1:2+1:1").with_allow_unusable_scenes(true);
+    let message = epochs(&rings(&[4; 30], 0..30), lenient.clone(), 1).unwrap_err();
     let tried: BTreeSet<_> = message.split_once(": ").unwrap().1.split("; ").collect();
     assert_eq!((tried.len(), message.matches("planted").count()), (11, 11));
 
-    let (source, mut config) =
-        (rings(&[[2; 40].as_slice(), &[3]].concat(), []), config("1x1:2+1:1"));
+    let source = rings(&[[2; 40].as_slice(), &[3]].concat(), []);
+    let mut config = lenient;
     config.replacements = 0;
     assert_eq!(epochs(&source, config.clone(), 1).unwrap().len(), 41);
     assert_eq!(*source.asked.lock().unwrap(), [40; 41]);
@@ -182,6 +183,36 @@ fn tries_are_bounded_distinct_and_not_spent_on_small_scenes() {
         epochs(&source, crate::config("1x1:1+1:1 1x1:3+1:1"), 1).unwrap_err(),
         "the bucket 1x1:3+1:1 needs 4 views, but no scene has more than 3"
     );
+}
+
+#[test]
+fn half_of_the_scenes_too_short_for_a_bucket_is_an_error() {
+    let with_short = |short: usize, config| {
+        let views = Vec::from_iter((0..10).map(|scene| if scene < short { 3 } else { 4 }));
+        epochs(&rings(&views, []), config, 1)
+    };
+    let config = config("1x1:1+1:1 1x1:2+2:1");
+    assert!(with_short(4, config.clone()).is_ok());
+    let message = "5 of 10 scenes have fewer than the 4 views that the bucket 1x1:2+2:1 needs";
+    assert_fails(with_short(5, config.clone()), message);
+    assert!(with_short(9, config.with_allow_unusable_scenes(true)).is_ok());
+}
+
+#[test]
+fn a_tenth_of_the_scenes_and_at_least_three_damaged_is_an_error() {
+    let with = |scenes, broken, config| epochs(&rings(&vec![3; scenes], 0..broken), config, 2);
+    let config = config("1x1:2+1:1");
+    assert!(with(4, 2, config.clone()).is_ok());
+    assert!(with(31, 3, config.clone()).is_ok());
+    assert_fails(with(30, 3, config.clone()), "at least 3 of 30 scenes are damaged");
+    assert!(
+        with(30, 20, config.clone().with_allow_unusable_scenes(true).with_replacements(30)).is_ok()
+    );
+
+    let mut one_rank = config;
+    one_rank.shard = Shard::new(0, 20).unwrap();
+    let source = rings(&vec![3; 20_000], (0..20_000).step_by(5));
+    assert_fails(epochs(&source, one_rank, 1), "scenes are damaged");
 }
 
 #[test]

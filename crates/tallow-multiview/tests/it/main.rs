@@ -5,12 +5,14 @@ mod chunks;
 mod dataset;
 mod files;
 mod geometry;
+mod held_out;
 mod layouts;
 mod maps;
 mod room;
 mod sampling;
 mod stage;
 mod store;
+mod unusable;
 
 use std::path::{Path, PathBuf};
 

@@ -60,10 +60,8 @@ fn depth_is_the_same_from_every_format() {
     let tiffs = ["depth-u16.tif", "depth-i32.tif", "depth-f32.tif"];
     let tiffs = tiffs.into_iter().filter(|_| cfg!(feature = "codecs"));
     for name in ["depth-u16.png", "depth-f32.npy", "depth-columns.npy"].into_iter().chain(tiffs) {
-        assert_depth(
-            &depth_of(&read(name), Value::Null, SceneConfig::default()).unwrap(),
-            |_, _| 1e-3,
-        );
+        let config = SceneConfig::default().with_depth_scale(1e-3);
+        assert_depth(&depth_of(&read(name), Value::Null, config).unwrap(), |_, _| 1e-3);
     }
 }
 
@@ -110,6 +108,52 @@ fn depth_of_another_size_takes_the_nearest_pixel_and_what_is_no_depth_is_zero_or
 }
 
 #[test]
+fn floats_need_their_unit_and_integers_are_millimetres() {
+    let floats = read("depth-f32.npy");
+    for keys in [Value::Null, json!({"applied_scale": 4})] {
+        assert_fails(depth_of(&floats, keys, SceneConfig::default()), "set `depth_scale`");
+    }
+    let stated = depth_of(&floats, json!({"integer_depth_scale": 2}), SceneConfig::default());
+    assert_depth(&stated.unwrap(), |_, _| 2.0);
+    let integers = depth_of(&read("depth-u16.png"), Value::Null, SceneConfig::default());
+    assert_depth(&integers.unwrap(), |_, _| 1e-3);
+}
+
+#[test]
+fn the_largest_16_bit_depth_is_unknown() {
+    let words: [u16; 96] = std::array::from_fn(|pixel| [65535, 65534, 2000][pixel % 3]);
+    let big_endian = words.map(u16::to_be_bytes);
+    let image = png(12, 8, ColorType::Grayscale, BitDepth::Sixteen, big_endian.as_flattened());
+    let header = b"{'descr': '>u2', 'fortran_order': False, 'shape': (8, 12), }\n";
+    let length = (header.len() as u16).to_le_bytes();
+    let array = [&b"\x93NUMPY\x01\x00"[..], &length, header, big_endian.as_flattened()].concat();
+    for bytes in [image, array] {
+        let depth = depth_of(&bytes, Value::Null, SceneConfig::default()).unwrap();
+        assert_eq!(depth.row(7).to_vec()[..3], [0.0, 65.534, 2.0]);
+    }
+}
+
+#[test]
+fn a_map_of_another_aspect_is_refused_unless_it_may_be_stretched() {
+    let blank = |width: usize, height: usize| {
+        png(width, height, ColorType::Grayscale, BitDepth::Sixteen, &vec![1; 2 * width * height])
+    };
+    // The proportions of ScanNet's photos and depth maps.
+    let photo = blank(1296, 968);
+    let plain = SceneConfig::default();
+    for (key, config) in
+        [("mask_path", plain.clone().with_masks(true)), ("depth_file_path", plain.with_depth(true))]
+    {
+        let with = |map: &[u8], config: &SceneConfig| {
+            view_of(&[("file_path", &photo), (key, map)], Value::Null, config)
+        };
+        assert!(with(&blank(640, 480), &config).is_ok());
+        assert_fails(with(&blank(64, 36), &config), "it is 64×36, which has another aspect");
+        assert!(with(&blank(64, 36), &config.with_stretch_maps(true)).is_ok());
+    }
+}
+
+#[test]
 fn a_mask_is_the_same_however_it_was_saved_or_else_refused() {
     for name in ["mask-1.png", "mask-rgba.png", "mask.jpg", "mask.npy"] {
         assert_eq!(mask_of(&read(name)).unwrap(), fixture_mask(), "{name}");
@@ -147,7 +191,8 @@ fn a_colmap_scene_has_its_maps_in_the_folders_that_are_named() {
         assert_eq!(masked(path, view).unwrap(), fixture_mask());
     }
     assert_fails(masked("kept", 2), "kept/a/3.jpg.png: there is no such file");
-    let config = SceneConfig::default().with_depth(true).with_depth_path("z");
+    let config =
+        SceneConfig::default().with_depth(true).with_depth_path("z").with_depth_scale(1e-3);
     assert_depth(&fixture_view(root, &config, 0, 0).unwrap().depth.unwrap(), |_, _| 1e-3);
 }
 

@@ -68,7 +68,7 @@ fn held_out(source: Named, config: SceneConfig) -> BTreeSet<u64> {
 
 #[test]
 fn a_split_is_exact_seeded_apart_from_the_order_and_steady_as_scenes_move_or_grow() {
-    let split = || config("1x1:2+1:1").with_validation(0.2);
+    let split = || config("1x1:2+1:1").with_validation(0.2).with_allow_unusable_scenes(true);
     let usual = held_out(named("data", 100, 0), split());
     assert_eq!(usual.len(), 20);
     assert_eq!(held_out(named("/moved/elsewhere", 100, 0), split().with_seed(7)), usual);

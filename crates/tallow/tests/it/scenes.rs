@@ -99,7 +99,24 @@ fn every_command_takes_a_store() {
 }
 
 #[test]
-fn prints_depth_and_masks_and_names_a_larger_model() {
+fn held_out_scenes_are_shown_left_out_of_the_checks_epoch_and_among_all() {
+    let folder = Folder::new();
+    for name in ["all/test/a", "all/train/b", "all/train/c", "all/val/d"] {
+        write_scene(&folder, name, 3);
+    }
+    let splits = folder.json("scenes info all").into_iter().map(|info| info["split"].clone());
+    assert_eq!(splits.collect::<serde_json::Value>(), json!(["test", null, null, "val"]));
+    for (split, count) in [("train", 2), ("val", 1), ("test", 1), ("all", 4)] {
+        let batches =
+            folder.json(&format!("scenes batches all --bucket 4x8:2+1:1 --split {split}"));
+        assert_eq!(batches.len(), count, "{split}");
+    }
+    let report = &folder.json("check scenes --scenes all --steps 2")[0];
+    assert!(outcome(report, "scenes", "ranks").1.contains("each of 2 samples once"));
+}
+
+#[test]
+fn prints_depth_and_masks_and_names_the_largest_model() {
     let folder = Folder::new();
     let store = concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/v1-scenes/raw");
     std::os::unix::fs::symlink(store, folder.path("store")).unwrap();
@@ -115,7 +132,7 @@ fn prints_depth_and_masks_and_names_a_larger_model() {
             "1 1 0 0 0 0 0 0 1 a.png\n\n".repeat(images),
         );
     }
-    folder.fails("scenes info scene", 0, "scene/sparse/1 has 2 images");
+    folder.fails("scenes info scene", 0, "scene/sparse/1, which has 2 images");
     folder.fails("scenes batches scene --bucket 4x4:1+0:1", 1, "there is no scene/images/a.png");
 }
 

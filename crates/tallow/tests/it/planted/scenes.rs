@@ -167,7 +167,9 @@ fn shuffled_poses_warn_and_poses_that_are_all_the_identity_fail() {
 fn intrinsics_from_0_to_1_fail_and_those_of_a_larger_image_warn() {
     let folder = sound();
     write_cameras(&folder, [0.94, 1.25, 0.5, 0.5], |view| inverted(pose(view)));
-    data(&folder).fails(&["intrinsics don't fit", "scene/images/0.png", "from 0 to 1"]);
+    check(&folder, "files").fails(&["don't fit an image", "scene/images/0.png", "from 0 to 1"]);
+    write_cameras(&folder, [9.0, 9.0, 80.0, 60.0], |view| inverted(pose(view)));
+    data(&folder).fails(&["intrinsics don't fit", "scene/images/0.png", "0.056 times its width"]);
     write_cameras(&folder, INTRINSICS.map(|number| 2.0 * number), |view| inverted(pose(view)));
     assert!(data(&folder).warnings[0].contains("principal point 100.0% across"));
 }
@@ -229,8 +231,11 @@ fn ranks_fails_on_a_scene_that_is_always_replaced_and_warns_of_one_that_sometime
     crate::scenes::write_scene(&folder, "short", 2);
     check(&folder, "ranks").is_clean(&["each of 2 samples once"]);
     folder.write("job.toml", "[scenes]\nbuckets = [\"8x8:2+1:1\"]");
+    check(&folder, "shapes").fails(&["1 of 2 scenes", "./short", "allow_unusable_scenes"]);
+    let lenient = "[scenes]\nallow_unusable_scenes = true";
+    folder.write("job.toml", format!("{lenient}\nbuckets = [\"8x8:2+1:1\"]"));
     check(&folder, "ranks").fails(&["./short was replaced by ./scene", "fewer than the 3 views"]);
-    folder.write("job.toml", "[scenes]\nbuckets = [\"8x8:2+1:1\", \"8x12:1+1:2\"]");
+    folder.write("job.toml", format!("{lenient}\nbuckets = [\"8x8:2+1:1\", \"8x12:1+1:2\"]"));
     check(&folder, "ranks").warns(&["1 of 2 scenes", "8x8:2+1:1", "./short"]);
     check(&folder, "loading").is_clean(&["batches/s of 8x8:2+1:1, 8x12:1+1:2"]);
 }
