@@ -72,8 +72,8 @@ pub(crate) fn cameras(input: &[u8], folder: &Path) -> Option<()> {
 }
 
 pub(crate) fn colmap_seeds() -> Vec<Vec<u8>> {
-    let [counts, floats] =
-        [[1u64, 24, 16].map(u64::to_le_bytes), [20f64, 12.0, 8.0].map(f64::to_le_bytes)];
+    let counts = [1u64, 24, 16].map(u64::to_le_bytes);
+    let floats = [20f64, 12.0, 8.0].map(f64::to_le_bytes);
     let cameras =
         [&counts[0][..], &[1, 0, 0, 0, 0, 0, 0, 0], &counts[1..].concat(), &floats.concat()]
             .concat();

@@ -164,7 +164,8 @@ impl SceneDataset {
     /// Every scene, held out or not, given as [`validation`](Self::validation) gives its own, but
     /// with views that the seed and the epoch choose. Views that a scene holds out are not among them.
     pub fn all(&self) -> Result<Loader<Self>, Error> {
-        let members = Vec::from_iter((0..self.source.scenes()).map(Member::whole));
+        let scenes = 0..self.source.scenes();
+        let members = Vec::from_iter(scenes.map(|scene| Member::whole(scene, &*self.source)));
         self.each_once(&members, false)
     }
 

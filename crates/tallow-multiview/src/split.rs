@@ -14,9 +14,10 @@ pub(crate) struct Member {
 }
 
 impl Member {
-    /// A scene with the views that it does not hold out.
-    pub(crate) fn whole(scene: usize) -> Self {
-        Self { scene, views: Split::Train }
+    /// A scene with the views that it does not hold out. If it holds all out, it has those of its split.
+    pub(crate) fn whole(scene: usize, source: &dyn SceneSource) -> Self {
+        let views = if source.views(scene) == Some(0) { source.split(scene) } else { Split::Train };
+        Self { scene, views }
     }
 
     /// `None` if the source does not know.
@@ -52,7 +53,7 @@ fn members(split: Split, split_of: &[Split], source: &dyn SceneSource) -> Vec<Me
     let mut members = Vec::new();
     for (scene, &own_split) in split_of.iter().enumerate() {
         if own_split == split {
-            members.push(Member::whole(scene));
+            members.push(Member::whole(scene, source));
         } else if split != Split::Train && source.held_out_views(scene, split) > 0 {
             members.push(Member { scene, views: split });
         }

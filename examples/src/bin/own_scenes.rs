@@ -24,10 +24,12 @@ impl SceneSource for Walls {
     }
 
     fn load(&self, mut request: SceneRequest<'_>) -> Result<Vec<View>, SourceError> {
-        let (Size { height, width }, mut rng) =
-            (request.bucket.size, Rng::new(&[request.scene as u64]));
-        let (colour, focal) = ([(); 3].map(|()| rng.below(256) as u8), width as f64);
-        let (cx, cy) = (width as f64 / 2.0, height as f64 / 2.0);
+        let Size { height, width } = request.bucket.size;
+        let mut rng = Rng::new(&[request.scene as u64]);
+        let colour = [(); 3].map(|()| rng.below(256) as u8);
+        let focal = width as f64;
+        let cx = width as f64 / 2.0;
+        let cy = height as f64 / 2.0;
         let view = |frame: usize| {
             let x = frame as f64 / 20.0;
             let pixels = Array3::from_shape_fn((height, width, 3), |(_, column, channel)| {
@@ -45,7 +47,8 @@ impl SceneSource for Walls {
 fn main() -> Result<()> {
     let mut config = SceneConfig::default();
     config.buckets = vec!["64x96:2+1:8".parse()?, "32x48:6+2:2".parse()?];
-    let (scenes, mut sheet) = (SceneDataset::new(Walls, config)?, std::env::args().nth(1));
+    let scenes = SceneDataset::new(Walls, config)?;
+    let mut sheet = std::env::args().nth(1);
     let mut seen = 0;
     for batch in scenes.train()?.epoch(0) {
         let batch = batch?;

@@ -20,7 +20,8 @@ const LEAST_JPEG_PSNR_DB: f64 = 35.0;
 const KEY: &str = "views_per_s";
 
 pub fn workload(bench @ Bench { sh, photos, .. }: &Bench<'_>) -> Result<PathBuf> {
-    let (python, mut hasher) = (peers::TORCH.python(sh)?, DefaultHasher::new());
+    let python = peers::TORCH.python(sh)?;
+    let mut hasher = DefaultHasher::new();
     photos.hash(&mut hasher);
     bench.workload(&format!("scenes-{:x}", hasher.finish()), |folder| {
         let photos = photos.iter().flat_map(|photos| ["--photos".as_ref(), photos.as_os_str()]);

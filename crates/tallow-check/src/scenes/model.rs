@@ -30,9 +30,8 @@ pub(super) struct NextView {
 
 impl NextView {
     pub(super) fn new(data: Data<SceneDataset>, bucket: Bucket, affordable_views: u64) -> Self {
-        let steps = (affordable_views
-            / (bucket.batch_size * (bucket.inputs + bucket.targets)) as u64)
-            .clamp(10, STEPS);
+        let views_in_a_batch = bucket.batch_size * (bucket.inputs + bucket.targets);
+        let steps = (affordable_views / views_in_a_batch as u64).clamp(10, STEPS);
         Self { data: data.map(WithRays::of), bucket, steps }
     }
 }

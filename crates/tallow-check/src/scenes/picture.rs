@@ -33,11 +33,12 @@ pub(super) fn epipolar_lines(views: [&View; 2], matches: &[Match]) -> Result<Vec
     }
     let (left_height, left_width, _) = left.dim();
     let (right_height, right_width, _) = right.dim();
-    let size @ [width, height] = [left_width + GAP + right_width, left_height.max(right_height)];
+    let width = left_width + GAP + right_width;
+    let height = left_height.max(right_height);
     let mut sheet = Array3::from_elem((height, width, 3), 128);
     sheet.slice_mut(s![..left_height, ..left_width, ..]).assign(&left);
     sheet.slice_mut(s![..right_height, left_width + GAP.., ..]).assign(&right);
-    png(size, sheet.as_slice().unwrap_or_default())
+    png([width, height], sheet.as_slice().unwrap_or_default())
 }
 
 fn paint(image: &mut Array3<u8>, colour: [u8; 3], covers: impl Fn([f64; 2]) -> bool) {

@@ -35,7 +35,7 @@ impl WithRays {
     }
 }
 
-/// With one input, nothing scales a target's distance.
+/// Squashes the rays, since with one input the poses are not scaled and a target may be any distance away.
 fn bounded_rays(views: &Views) -> Array5<f32> {
     views.rays().mapv_into(|x| x.tanh() / 4.0)
 }

@@ -22,7 +22,8 @@ pub(super) fn make(folder: &Path, count: usize, mut rng: Rng) -> Result<()> {
     // Never with its parents: that could bring back a scratch folder that Ctrl-C has just removed.
     fs::create_dir(folder)?;
     for scene in 0..count {
-        let (folder, mut frames) = (folder.join(format!("scene{scene:03}")), Vec::new());
+        let folder = folder.join(format!("scene{scene:03}"));
+        let mut frames = Vec::new();
         let colours = [(); 3].map(|()| [(); 3].map(|()| rng.below(256) as f64));
         let ball = [(); 3].map(|()| (rng.uniform() - 0.5) * 0.4);
         fs::create_dir(&folder)?;
@@ -51,10 +52,8 @@ fn render(
 ) -> Result<Vec<u8>> {
     let to_ball = [0, 1, 2].map(|axis| ball[axis] - c2w[axis][3]);
     let pixel = |at: usize| {
-        let (x, y) = (
-            (at % WIDTH) as f64 + 0.5 - WIDTH as f64 / 2.0,
-            HEIGHT as f64 / 2.0 - (at / WIDTH) as f64 - 0.5,
-        );
+        let x = (at % WIDTH) as f64 + 0.5 - WIDTH as f64 / 2.0;
+        let y = HEIGHT as f64 / 2.0 - (at / WIDTH) as f64 - 0.5;
         let ray = c2w.map(|[a, b, c, _]| dot([a, b, c], [x, y, -FOCAL]));
         let miss_squared = dot(to_ball, to_ball) - dot(to_ball, ray).powi(2) / dot(ray, ray);
         let colour = if miss_squared < 0.25 {

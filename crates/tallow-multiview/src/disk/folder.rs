@@ -70,8 +70,9 @@ impl SceneFolder {
         };
 
         // A scene whose frames are fixed has images, or finding them has failed.
-        let is_empty =
-            |scene: &mut Scene| fixed.is_empty() && scene.views_for(Split::Train) == Some(0);
+        let is_empty = |scene: &mut Scene| {
+            fixed.is_empty() && scene.info.as_ref().is_ok_and(SceneInfo::is_empty)
+        };
         let left_out: Arc<[_]> =
             scenes.extract_if(.., is_empty).flat_map(|scene| scene.info).collect();
         if scenes.iter().all(|scene| scene.info.is_err()) {
@@ -310,11 +311,14 @@ impl SceneSource for SceneFolder {
     }
 
     fn split(&self, scene: usize) -> Split {
-        match self.scenes[scene].split {
-            Split::Train => {
-                self.fixed(scene).and_then(|fixed| fixed.held_out_for).unwrap_or(Split::Train)
-            }
-            held_out => held_out,
+        let by_name = self.scenes[scene].split;
+        let by_frames = match self.fixed(scene) {
+            Some(fixed) => fixed.held_out_for,
+            None => self.info(scene).ok().and_then(SceneInfo::split_of_all_views),
+        };
+        match (by_name, by_frames) {
+            (Split::Train, Some(by_frames)) => by_frames,
+            _ => by_name,
         }
     }
 

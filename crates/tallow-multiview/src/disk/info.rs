@@ -76,6 +76,22 @@ pub struct SceneInfo {
 }
 
 impl SceneInfo {
+    /// Whether no split has a view of it.
+    pub(super) fn is_empty(&self) -> bool {
+        self.training_views + self.validation_views + self.test_views == 0
+    }
+
+    /// The split that has its views, if it holds all of them out.
+    pub(super) fn split_of_all_views(&self) -> Option<Split> {
+        if self.training_views > 0 {
+            None
+        } else if self.test_views > 0 {
+            Some(Split::Test)
+        } else {
+            Some(Split::Val)
+        }
+    }
+
     pub(super) fn new(path: PathBuf, layout: Layout, listed: usize, frames: &[Frame]) -> Self {
         let views_for = |split| frames.iter().filter(|frame| frame.role.is_for(split)).count();
         let depths = frames.iter().flat_map(|frame| &frame.depth);

@@ -21,7 +21,7 @@ pub(super) struct Remarks {
 impl Remarks {
     pub(super) fn add(&mut self, info: &SceneInfo) {
         let path = info.path.display();
-        if info.training_views == 0 {
+        if info.is_empty() {
             self.without_images.push(describe_images(info));
         } else if info.views + info.lost_poses.len() < info.listed {
             self.missing_images.push(describe_images(info));

@@ -54,7 +54,8 @@ impl Seen<'_> {
         let [x, y, z] =
             [0, 1, 2].map(|j| (0..3).map(|i| c2w[(i, j)] * (point[i] - c2w[(i, 3)])).sum::<f64>());
         let (_, _, _, height, width) = self.0.images.dim();
-        let (u, v) = (fx * x / z + cx, fy * y / z + cy);
+        let u = fx * x / z + cx;
+        let v = fy * y / z + cy;
         let is_inside = (0.0..width as f64).contains(&u) && (0.0..height as f64).contains(&v);
         is_inside.then_some(((v as usize, u as usize), z))
     }
@@ -71,7 +72,8 @@ fn mean(values: &[f64]) -> f64 {
 #[test]
 fn one_views_depth_lands_on_the_same_colours_in_another_with_every_augmentation() {
     let dir = tempfile::tempdir().unwrap();
-    let (folder, store) = (dir.path().join("room"), dir.path().join("store"));
+    let folder = dir.path().join("room");
+    let store = dir.path().join("store");
     ROOM.write(&folder);
     let wanted = PrepareConfig::new(Size { height: 120, width: 135 });
     prepare(&folder, &store, &SceneConfig::default(), &wanted, |_, _| {}).unwrap();
@@ -80,7 +82,8 @@ fn one_views_depth_lands_on_the_same_colours_in_another_with_every_augmentation(
         let config = with_maps("80x90:2+1:1").with_augment(augment).with_samples_per_scene(6);
         let batches = batches(path, config).unwrap();
         for batch in &batches {
-            let (from, to) = (Seen(&batch.inputs, 0), Seen(&batch.targets, 0));
+            let from = Seen(&batch.inputs, 0);
+            let to = Seen(&batch.targets, 0);
             let landed: Vec<_> = from
                 .pixels()
                 .filter_map(|at| Some((at, to.project(from.unproject(at))?)))
@@ -186,7 +189,8 @@ fn a_flip_mirrors_and_colours_change_as_stated_but_never_in_evaluation() {
         (none.with_contrast(0.2), &levels * 0.0 + 127.5),
         (none.with_saturation(0.2), luma),
     ] {
-        let (before, after) = (&levels - &anchor, first(augment).images.mapv(f64::from) - &anchor);
+        let before = &levels - &anchor;
+        let after = first(augment).images.mapv(f64::from) - &anchor;
         let factor = (&before * &after).sum() / (&before * &before).sum();
         assert!((0.005..0.2).contains(&(factor - 1.0).abs()), "{factor}");
         assert!((after - before * factor).iter().all(|error| error.abs() < 0.65));

@@ -74,7 +74,8 @@ fn reads_what_torch_saved() {
 #[test]
 fn the_evaluation_index_fixes_the_views_in_chunks_and_in_their_store() {
     let dir = chunks();
-    let (index, store) = (dir.path().join("evaluation.json"), dir.path().join(".store"));
+    let index = dir.path().join("evaluation.json");
+    let store = dir.path().join(".store");
     let entries = json!({"a": {"context": [0, 3], "target": [1, 2, 3]}, "b": null, "c": {"context": [0, 2], "target": [0, 1, 2]}});
     write(&index, entries.to_string());
     let config = config("8x12:2+3:2").with_frames(index).with_shuffle(false);

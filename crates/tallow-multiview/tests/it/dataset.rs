@@ -30,7 +30,8 @@ impl SceneSource for Rings {
     }
 
     fn load(&self, mut request: SceneRequest<'_>) -> Result<Vec<View>, SourceError> {
-        let (scene, size) = (request.scene, request.bucket.size);
+        let scene = request.scene;
+        let size = request.bucket.size;
         self.asked.lock().unwrap().push(scene);
         if self.broken.contains(&scene) {
             return Err("planted".into());
@@ -73,8 +74,9 @@ fn ranks_agree_on_buckets_and_draw_every_scene_once() {
             )
         };
         let mut config = SceneConfig::default();
-        (config.buckets, config.keep_remainder, config.threads) =
-            ((0..=case % 4).map(&mut bucket).collect(), case % 3 == 0, 1);
+        config.buckets = (0..=case % 4).map(&mut bucket).collect();
+        config.keep_remainder = case % 3 == 0;
+        config.threads = 1;
         let world_size = 1 + rng.below(3);
         let smallest_step =
             world_size * config.buckets.iter().map(|bucket| bucket.batch_size).min().unwrap();
@@ -87,7 +89,8 @@ fn ranks_agree_on_buckets_and_draw_every_scene_once() {
                 epochs(&source, config, 1).unwrap(),
             )
         };
-        let (ranks, mut seen) = ((0..world_size).map(rank).collect::<Vec<_>>(), BTreeSet::new());
+        let ranks = (0..world_size).map(rank).collect::<Vec<_>>();
+        let mut seen = BTreeSet::new();
         for (sampler, batches) in &ranks {
             assert_eq!(sampler.steps_in(0), batches.len() as u64);
             assert!(
@@ -255,9 +258,11 @@ fn views_come_from_one_window_as_configured() {
 fn normalising_is_sound_for_an_arc_a_ring_and_one_input() {
     let poses = |views, bucket, frame, window| {
         let mut config = config(bucket);
-        (config.poses, config.input_spacing, config.input_order) =
-            (frame, Spacing::Even, InputOrder::Forward);
-        (config.overlap, config.buckets[0].window) = (true, [window; 2]);
+        config.poses = frame;
+        config.input_spacing = Spacing::Even;
+        config.input_order = InputOrder::Forward;
+        config.overlap = true;
+        config.buckets[0].window = [window; 2];
         let batch = epochs(&rings(&[views], []), config, 1).unwrap().remove(0);
         [batch.inputs, batch.targets].map(|views| views.c2w.index_axis_move(ndarray::Axis(0), 0))
     };
@@ -267,7 +272,8 @@ fn normalising_is_sound_for_an_arc_a_ring_and_one_input() {
 
     // Three cameras 60° apart: the mean one looks along the middle one, from a third of the way in.
     let [arc, _] = poses(6, "1x1:3+1:1", Poses::Mean, 3);
-    let (side, depth) = (5.0 * 0.75f32.sqrt(), 5.0 / 3.0);
+    let side = 5.0 * 0.75f32.sqrt();
+    let depth = 5.0 / 3.0;
     assert_near(
         arc.slice(s![.., ..3, 3]),
         ndarray::array![[side, 0.0, depth / 2.0], [0.0, 0.0, -depth], [-side, 0.0, depth / 2.0]]

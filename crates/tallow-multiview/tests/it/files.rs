@@ -98,7 +98,8 @@ fn a_cut_oversized_or_wrong_image_is_an_error() {
 #[test]
 fn each_fault_of_a_camera_names_its_frame_and_cause() {
     let fails = |pointer: &str, key: &str, value: Value, part: &str| {
-        let (dir, mut cameras) = (tempfile::tempdir().unwrap(), SMALL.transforms());
+        let dir = tempfile::tempdir().unwrap();
+        let mut cameras = SMALL.transforms();
         cameras.pointer_mut(pointer).unwrap()[key] = value;
         scene_in(dir.path(), &cameras);
         let message = first_batch(dir.path(), crate::config("8x8:2+1:1")).unwrap_err();
@@ -195,7 +196,8 @@ fn finds_scenes_in_folders_and_lists_and_leaves_out_what_has_no_image() {
 
 #[test]
 fn a_file_fixes_the_frames() {
-    let (dir, mut config) = (collection(), crate::config("8x8:2+1:1"));
+    let dir = collection();
+    let mut config = crate::config("8x8:2+1:1");
     let file = config.frames.insert(dir.path().join("index.json")).clone();
     let with = |index: Value| {
         write(&file, index.to_string());
@@ -243,7 +245,8 @@ fn takes_a_trainers_yaml_unchanged() {
 
 #[test]
 fn transforms_are_read_as_the_tools_that_write_them_read_them() {
-    let (dir, mut config) = (tempfile::tempdir().unwrap(), SceneConfig::default());
+    let dir = tempfile::tempdir().unwrap();
+    let mut config = SceneConfig::default();
     let frame = |name: &str| json!({"file_path": name, "transform_matrix": [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0]]});
     let views = |cameras: &Value, config: &SceneConfig| {
         write(dir.path().join("transforms.json"), cameras.to_string());
@@ -267,12 +270,13 @@ fn transforms_are_read_as_the_tools_that_write_them_read_them() {
         views(&cameras, &config).unwrap_err().to_string().contains("cannot be scaled to images_4")
     );
 
-    (cameras["w"], cameras["h"]) = (32.into(), 32.into());
+    cameras["w"] = 32.into();
+    cameras["h"] = 32.into();
     cameras["frames"][0]["camera_angle_x"] = std::f64::consts::FRAC_PI_2.into();
     assert_eq!(views(&cameras, &config).unwrap(), [(1, 16.0), (0, 4.0)]);
 
-    (cameras["frames"], config.image_folder) =
-        (json!([frame("rgb/9.png"), frame("rgb/10.png")]), Some("images_4".into()));
+    cameras["frames"] = json!([frame("rgb/9.png"), frame("rgb/10.png")]);
+    config.image_folder = Some("images_4".into());
     assert_eq!(views(&cameras, &config).unwrap(), [(0, 16.0), (1, 16.0)]);
     cameras["latlong"] = true.into();
     assert!(views(&cameras, &config).unwrap_err().to_string().contains("panorama"));

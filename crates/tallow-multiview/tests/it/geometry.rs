@@ -13,7 +13,8 @@ fn misses(views: &Views) -> impl Iterator<Item = f64> {
         let [x, y, z] = [0, 1, 2]
             .map(|axis| (0..3).map(|i| c2w[(i, axis)] * (MARK[i] - c2w[(i, 3)])).sum::<f64>());
         let [fx, fy, cx, cy] = [0, 1, 2, 3].map(|i| f64::from(views.intrinsics[(0, view, i)]));
-        let (u, v) = (fx * x / z + cx, fy * y / z + cy);
+        let u = fx * x / z + cx;
+        let v = fy * y / z + cy;
         assert!(
             z > 0.0
                 && views.paths[(0, view)]

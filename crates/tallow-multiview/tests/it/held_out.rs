@@ -67,6 +67,8 @@ fn nerfstudios_lists_give_each_frame_its_split() {
     assert_splits(only_test.path(), plain(), ["1.png 2.png 3.png", "", "0.png 4.png"]);
     let repeated = scene_with(json!({"train_filenames": ["0.png"], "val_filenames": ["0.png"]}));
     assert_splits(repeated.path(), plain(), ["0.png", "", ""]);
+    let none_to_train = scene_with(json!({"train_filenames": [], "test_filenames": ["4.png"]}));
+    assert_splits(none_to_train.path(), plain(), ["", "", "4.png"]);
 }
 
 #[test]

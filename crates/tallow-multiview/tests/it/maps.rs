@@ -57,9 +57,11 @@ pub fn fixture_mask() -> Array2<u8> {
 
 #[test]
 fn depth_is_the_same_from_every_format() {
-    let tiffs = ["depth-u16.tif", "depth-i32.tif", "depth-f32.tif"];
-    let tiffs = tiffs.into_iter().filter(|_| cfg!(feature = "codecs"));
-    for name in ["depth-u16.png", "depth-f32.npy", "depth-columns.npy"].into_iter().chain(tiffs) {
+    let mut names = vec!["depth-u16.png", "depth-f32.npy", "depth-columns.npy"];
+    if cfg!(feature = "codecs") {
+        names.extend(["depth-u16.tif", "depth-i32.tif", "depth-f32.tif"]);
+    }
+    for name in names {
         let config = SceneConfig::default().with_depth_scale(1e-3);
         assert_depth(&depth_of(&read(name), Value::Null, config).unwrap(), |_, _| 1e-3);
     }

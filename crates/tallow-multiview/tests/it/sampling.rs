@@ -156,7 +156,8 @@ fn an_image_that_goes_away_is_waited_for_and_never_replaced() {
             .train()
             .unwrap()
     });
-    let (images, away) = (dir.path().join("a/images"), dir.path().join("a/away"));
+    let images = dir.path().join("a/images");
+    let away = dir.path().join("a/away");
     std::fs::rename(&images, &away).unwrap();
     assert_fails(hasty.epoch(0).next().unwrap(), "and is gone");
     let mut waiting = patient.epoch(0);

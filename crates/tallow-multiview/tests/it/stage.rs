@@ -33,9 +33,10 @@ fn angle(view: usize) -> f64 {
 
 /// World to camera, by Rodrigues' formula.
 fn w2c(view: usize) -> [[f64; 4]; 4] {
-    let ((sin, cos), [x, y, z]) = (angle(view).sin_cos(), AXIS);
-    let (turn, shift) =
-        ([[0.0, -z, y], [z, 0.0, -x], [-y, x, 0.0]], [0.1 * view as f64, 0.05, 3.6]);
+    let (sin, cos) = angle(view).sin_cos();
+    let [x, y, z] = AXIS;
+    let turn = [[0.0, -z, y], [z, 0.0, -x], [-y, x, 0.0]];
+    let shift = [0.1 * view as f64, 0.05, 3.6];
     std::array::from_fn(|i| {
         std::array::from_fn(|j| match (i, j) {
             (3, _) => f64::from(j == 3),
@@ -75,10 +76,12 @@ pub fn write(path: impl AsRef<Path>, bytes: impl AsRef<[u8]>) {
 
 impl Stage {
     pub fn photo(&self, view: usize) -> Vec<u8> {
-        let ([fx, fy, cx, cy], [k1, k2, p1, p2]) = (self.pinhole, self.lens);
+        let [fx, fy, cx, cy] = self.pinhole;
+        let [k1, k2, p1, p2] = self.lens;
         let [x, y, z, _] =
             w2c(view).map(|row| row[0] * MARK[0] + row[1] * MARK[1] + row[2] * MARK[2] + row[3]);
-        let (x, y) = (x / z, y / z);
+        let x = x / z;
+        let y = y / z;
         let r2 = x * x + y * y;
         let radial = 1.0 + k1 * r2 + k2 * r2 * r2;
         let u = fx * (x * radial + 2.0 * p1 * x * y + p2 * (r2 + 2.0 * x * x)) + cx;
@@ -128,7 +131,8 @@ impl Stage {
     }
 
     pub fn transforms(&self) -> Value {
-        let ([fx, fy, cx, cy], [k1, k2, p1, p2]) = (self.pinhole, self.lens);
+        let [fx, fy, cx, cy] = self.pinhole;
+        let [k1, k2, p1, p2] = self.lens;
         let frames = self.frames(
             |view, name| json!({"file_path": name, "transform_matrix": opengl(view), "fl_x": fx}),
         );
@@ -158,9 +162,12 @@ impl Stage {
             &floats(parameters),
         ]
         .concat();
-        let (mut images_text, mut images) = (String::from("# Images\n"), long(VIEWS).to_vec());
+        let mut images_text = String::from("# Images\n");
+        let mut images = long(VIEWS).to_vec();
         for view in [2, 0, 1] {
-            let ((sin, cos), m, name) = ((angle(view) / 2.0).sin_cos(), w2c(view), self.name(view));
+            let (sin, cos) = (angle(view) / 2.0).sin_cos();
+            let m = w2c(view);
+            let name = self.name(view);
             let pose =
                 [cos, sin * AXIS[0], sin * AXIS[1], sin * AXIS[2], m[0][3], m[1][3], m[2][3]];
             images_text +=

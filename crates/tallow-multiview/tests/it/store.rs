@@ -24,7 +24,8 @@ struct Site {
 impl Site {
     fn new(fill: impl FnOnce(&Path)) -> Self {
         let dir = tempfile::tempdir().unwrap();
-        let (source, store) = (dir.path().join("source"), dir.path().join("store"));
+        let source = dir.path().join("source");
+        let store = dir.path().join("store");
         fill(&source);
         Self { _dir: dir, source, store }
     }
@@ -97,7 +98,7 @@ fn a_raw_store_gives_its_folders_batches_and_takes_its_cursors() {
     for config in [
         plain.clone(),
         plain.with_augment(every_augmentation()).with_validation(0.5),
-        config("30x36:3+1:1"),
+        config("30x36:3+1:1").with_allow_unusable_scenes(true),
     ] {
         assert_eq!(
             batches(&site.store, config.clone()).unwrap(),

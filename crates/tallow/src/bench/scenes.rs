@@ -35,7 +35,9 @@ pub struct Arguments {
 impl Arguments {
     pub fn measure(self) -> Result<Figures> {
         let bucket = Bucket::new(Size { height: self.height, width: self.width }, 6, 2, 4);
+        // The bucket is the benchmark's own, so the scenes need not all fill it.
         let config = SceneConfig::default()
+            .with_allow_unusable_scenes(true)
             .with_buckets([bucket])
             .with_threads(self.threads)
             .with_keep_remainder(true);
