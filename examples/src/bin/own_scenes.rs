@@ -24,8 +24,8 @@ impl SceneSource for Walls {
     }
 
     fn load(&self, mut request: SceneRequest<'_>) -> Result<Vec<View>, SourceError> {
-        let Size { height, width } = request.bucket.size;
-        let mut rng = Rng::new(&[request.scene as u64]);
+        let (Size { height, width }, mut rng) =
+            (request.bucket.size, Rng::new(&[request.scene as u64]));
         let colour = [(); 3].map(|()| rng.below(256) as u8);
         let focal = width as f64;
         let cx = width as f64 / 2.0;
