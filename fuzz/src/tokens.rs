@@ -72,7 +72,7 @@ pub(crate) fn files(input: &[u8], folder: &Path) -> Option<()> {
 }
 
 pub(crate) fn file_list_seeds() -> Vec<Vec<u8>> {
-    vec![b"tallow files 1\na.bin\nval/50%.bin\n".into()]
+    vec![b"tallow files 1\na.bin\nval/50%.bin\n".into(), b"tallow files 2\na.bin \n/end\n".into()]
 }
 
 /// A list is read before it is replaced.

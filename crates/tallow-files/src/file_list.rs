@@ -57,3 +57,21 @@ pub(crate) fn is_within(name: &str) -> bool {
     let is_one_line = !name.contains(char::is_control) && !name.ends_with(char::is_whitespace);
     is_one_line && name.split('/').all(|part| !matches!(part, "" | "." | ".."))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_cut_is_refused_and_trailing_spaces_are_not() {
+        let list = Path::new("data/tallow.files");
+        let text = "tallow files 2\na.bin\nval/end\n/end";
+        let expected = ["data/a.bin", "data/val/end"].map(PathBuf::from);
+        assert_eq!(parse(list, text).unwrap(), expected);
+        assert_eq!(parse(list, &text.replace('\n', " \t\r\n")).unwrap(), expected);
+        assert_eq!(parse(list, "tallow files 1\na.bin \nval/end\n").unwrap(), expected);
+        for cut in 0..text.len() {
+            assert!(parse(list, &text[..cut]).is_err(), "cut at {cut}");
+        }
+    }
+}

@@ -74,6 +74,8 @@ pub use identify::identify;
 #[doc(hidden)]
 pub use left_out::warn_of_left_out;
 #[doc(hidden)]
+pub use local::is_of_change;
+#[doc(hidden)]
 pub use lock::{LockFile, lock};
 #[doc(hidden)]
 pub use map::{Coldness, Pattern, physical_memory};

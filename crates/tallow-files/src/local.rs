@@ -54,8 +54,17 @@ impl Stamp {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("it has changed since it was opened; let its writer finish, and start again")]
+struct Changed;
+
 pub(crate) fn changed() -> io::Error {
-    io::Error::other("it has changed since it was opened; let its writer finish, and start again")
+    io::Error::other(Changed)
+}
+
+/// Whether a read has failed because its file has changed, so that no other try can succeed.
+pub fn is_of_change(error: &io::Error) -> bool {
+    error.get_ref().is_some_and(|cause| cause.is::<Changed>())
 }
 
 #[derive(Debug)]

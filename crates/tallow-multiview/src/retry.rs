@@ -10,34 +10,51 @@ const FIRST_WAIT: Duration = Duration::from_millis(100);
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 pub(crate) trait Failure: std::fmt::Display {
-    /// Whether the storage failed, so that another try may succeed. Bad data stay bad.
-    fn may_pass(&self) -> bool;
+    fn as_error(&self) -> &(dyn StdError + 'static);
+
+    /// Whether the storage failed or changed, which no stand-in may hide. Bad data stay bad.
+    fn may_pass(&self) -> bool {
+        causes(self.as_error()).any(|cause| {
+            matches!(cause.downcast_ref(), Some(Error::Changed { .. }))
+                || io_error(cause).is_some_and(tallow_files::may_pass)
+        })
+    }
+
+    fn is_worth_a_retry(&self) -> bool {
+        let has_changed =
+            causes(self.as_error()).filter_map(io_error).any(tallow_files::is_of_change);
+        self.may_pass() && !has_changed
+    }
 }
 
 impl Failure for Error {
-    fn may_pass(&self) -> bool {
-        is_of_storage(self)
+    fn as_error(&self) -> &(dyn StdError + 'static) {
+        self
     }
 }
 
 impl Failure for SourceError {
-    fn may_pass(&self) -> bool {
-        let outermost: &(dyn StdError + 'static) = &**self;
-        std::iter::successors(Some(outermost), |&error| error.source()).any(is_of_storage)
+    fn as_error(&self) -> &(dyn StdError + 'static) {
+        &**self
     }
 }
 
-fn is_of_storage(error: &(dyn StdError + 'static)) -> bool {
+/// The error, and then each one's source.
+fn causes<'a>(
+    error: &'a (dyn StdError + 'static),
+) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+    std::iter::successors(Some(error), |&error| error.source())
+}
+
+fn io_error<'a>(error: &'a (dyn StdError + 'static)) -> Option<&'a io::Error> {
     let file_error = match error.downcast_ref() {
-        Some(Error::Changed { .. }) => return true,
         Some(Error::File(inner)) => Some(inner),
         _ => error.downcast_ref(),
     };
-    let io_error = match file_error {
+    match file_error {
         Some(tallow_files::Error::Io { cause, .. }) => Some(cause),
-        _ => error.downcast_ref::<io::Error>(),
-    };
-    io_error.is_some_and(tallow_files::may_pass)
+        _ => error.downcast_ref(),
+    }
 }
 
 /// Waits twice as long before each retry. If the result is an error that
@@ -49,8 +66,10 @@ pub(crate) fn with_retries<T, E: Failure>(
     let mut wait = FIRST_WAIT;
     for retry in 0..retries {
         match attempt() {
-            Err(error) if error.may_pass() && retry == 0 => log::warn!("{error}; trying again"),
-            Err(error) if error.may_pass() => {}
+            Err(error) if error.is_worth_a_retry() && retry == 0 => {
+                log::warn!("{error}; trying again")
+            }
+            Err(error) if error.is_worth_a_retry() => {}
             outcome => return outcome,
         }
         std::thread::sleep(wait);

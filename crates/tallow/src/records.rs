@@ -1,7 +1,6 @@
 //! `tallow records`.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};

@@ -135,3 +135,15 @@ fn only_a_store_is_replaced_and_nothing_else_is_left() {
         fails(write(source, out), "over its source");
     }
 }
+
+#[test]
+fn a_source_that_changes_while_it_is_prepared_leaves_no_store() {
+    let (dir, path) = Made::new(30, 4).write(Layout::Dense);
+    let data = AnnData::open(&path).unwrap();
+    let store = dir.path().join("store");
+    let same_bytes = fs::read(&path).unwrap();
+    let rewrite = |_, _| fs::write(&path, &same_bytes).unwrap();
+    let error = prepare(&data, &store, &config(json!({})), rewrite).unwrap_err().to_string();
+    assert!(error.contains("has changed") && error.contains(path.to_str().unwrap()), "{error}");
+    assert!(!store.exists());
+}

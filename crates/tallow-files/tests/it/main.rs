@@ -1,5 +1,7 @@
 //! Files as people have them.
 
+mod changes;
+
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::symlink;

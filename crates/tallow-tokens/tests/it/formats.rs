@@ -148,3 +148,20 @@ fn a_trillion_tokens_open_and_load_without_a_pass() {
     assert_eq!(batch.labels.dim(), (3, 1000));
     assert!(batch.rows.iter().any(|&row| row > 100_000_000));
 }
+
+#[test]
+fn every_flipped_bit_in_megatron_s_documents_is_found_where_each_is_one_sequence() {
+    let folder = Folder::new();
+    let documents = Vec::from_iter(documents(1, 9, 6).into_iter().map(|ids| vec![ids]));
+    let path = folder.megatron("m", &documents);
+    let sound = fs::read(folder.path("m.idx")).unwrap();
+    for bit in 8 * (34 + 12 * 9)..8 * sound.len() {
+        let mut changed = sound.clone();
+        changed[bit / 8] ^= 1 << (bit % 8);
+        fs::write(folder.path("m.idx"), changed).unwrap();
+        let opened = TokenDataset::open(&path, folder.config(1).with_threads(1));
+        let loader = opened.and_then(|tokens| tokens.train());
+        let batches = loader.and_then(|loader| loader.epoch(0).collect::<Result<Vec<_>, _>>());
+        assert!(batches.unwrap_err().to_string().contains("m.idx"), "bit {bit}");
+    }
+}

@@ -64,6 +64,9 @@ impl Arguments {
         self.flags.for_each(&loader, output, |output, batch| {
             if let Some(folder) = &self.png {
                 let path = folder.join(format!("batch-{number:05}.png"));
+                tallow_files::check_replaceable(&path, "picture", |head| {
+                    head.starts_with(b"\x89PNG")
+                })?;
                 tallow_files::write_atomically(path, &batch.contact_sheet())?;
                 number += 1;
             }

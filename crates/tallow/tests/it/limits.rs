@@ -118,3 +118,10 @@ fn a_pointer_or_an_error_page_is_named_by_every_reader() {
         }
     }
 }
+
+#[test]
+fn a_parquet_file_that_inflates_to_too_much() {
+    let folder = Folder::new();
+    folder.write("bomb.parquet", include_bytes!("../../../../fixtures/tokens/bomb.parquet"));
+    refused(&folder, "tokens convert bomb.parquet --out out", "bomb.parquet", "past the limit");
+}

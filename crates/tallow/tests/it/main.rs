@@ -1,6 +1,7 @@
 //! The `tallow` command, as scripts use it.
 
 mod cells;
+mod changes;
 mod check;
 mod comparing;
 mod device;
@@ -19,6 +20,7 @@ mod shape;
 mod smi;
 mod tokens;
 mod untidy;
+mod writers;
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -81,16 +83,16 @@ impl Folder {
     }
 
     /// After a line of shell, such as `ulimit -n 256`.
-    fn run_under(&self, shell: &str, line: &str) -> Outcome {
+    fn command_under(&self, shell: &str, line: &str) -> Command {
         let mut command = Command::new("/bin/sh");
-        command.args([
-            "-c",
-            &format!("{shell} && exec \"$0\" {line}"),
-            env!("CARGO_BIN_EXE_tallow"),
-        ]);
-        Outcome::of(
-            command.current_dir(self.0.path()).env_clear().env("TALLOW_CACHE", self.path("cache")),
-        )
+        let script = format!("{shell} && exec \"$0\" {line}");
+        command.args(["-c", &script, env!("CARGO_BIN_EXE_tallow")]).current_dir(self.0.path());
+        command.env_clear().env("TALLOW_CACHE", self.path("cache"));
+        command
+    }
+
+    fn run_under(&self, shell: &str, line: &str) -> Outcome {
+        Outcome::of(&mut self.command_under(shell, line))
     }
 
     /// The JSON lines of a command that must succeed.

@@ -35,12 +35,17 @@ impl Draft {
             fs::remove_dir_all(&site.draft).at(&site.draft, "remove")?;
         }
         fs::create_dir(&site.draft).at(&site.draft, "create the folder")?;
-        let progress = Progress { source_hash, part_bytes: vec![0], ..Progress::default() };
+        let progress = Progress {
+            source_hash,
+            part_bytes: vec![0],
+            part_crcs: vec![0],
+            ..Progress::default()
+        };
         let mut draft = Self::resume(site, progress, part_limit)?;
         draft.add_to_index(&INDEX_FORMAT.header())?;
         draft.add_to_index(&Index { header: Some(header), ..Index::default() }.encode_to_vec())?;
-        draft.cameras.append(&CAMERAS_FORMAT.header())?;
-        draft.part.append(&PART_FORMAT.header())?;
+        draft.add_to_cameras(&CAMERAS_FORMAT.header())?;
+        draft.add_bytes(&PART_FORMAT.header())?;
         draft.commit()?;
         Ok(draft)
     }
@@ -86,13 +91,17 @@ impl Draft {
         self.part =
             Appender::open(self.site.draft.join(part_name(self.progress.part_bytes.len())), 0)?;
         self.progress.part_bytes.push(0);
-        self.part.append(&PART_FORMAT.header())
+        self.progress.part_crcs.push(0);
+        self.add_bytes(&PART_FORMAT.header()).map(drop)
     }
 
     pub(super) fn add_bytes(&mut self, bytes: &[u8]) -> Result<Extent, Error> {
         let part = self.progress.part_bytes.len() as u32 - 1;
         let mut extent = Extent { part, offset: self.part.length, ..Extent::default() };
         extent.grow(bytes);
+        if let Some(crc) = self.progress.part_crcs.last_mut() {
+            *crc = extent.crc_after(*crc);
+        }
         self.part.append(bytes)?;
         Ok(extent)
     }
@@ -112,7 +121,14 @@ impl Draft {
         scene.image_bytes += view.image.length;
         let bytes = Views { views: vec![view] }.encode_to_vec();
         scene.table.grow(&bytes);
-        self.cameras.append(&bytes)
+        self.add_to_cameras(&bytes)
+    }
+
+    fn add_to_cameras(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        let mut extent = Extent::default();
+        extent.grow(bytes);
+        self.progress.cameras_crc = extent.crc_after(self.progress.cameras_crc);
+        self.cameras.append(bytes)
     }
 
     pub(super) fn end_scene(&mut self) -> Result<(), Error> {
@@ -157,10 +173,10 @@ impl Draft {
         self.index.append(&self.progress.index.crc.to_le_bytes())?;
         self.index.sync()?;
 
-        let Site { store, draft, .. } = &self.site;
+        let draft = &self.site.draft;
         // `progress` goes before the swap, after which this folder may hold the replaced store.
         fs::remove_file(draft.join(PROGRESS)).at(draft, "finish")?;
-        tallow_files::replace_folder(draft, store).at(store, "replace")?;
+        self.site.commit()?;
         Ok(data_bytes + self.index.length)
     }
 

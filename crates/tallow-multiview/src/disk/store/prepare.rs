@@ -62,8 +62,7 @@ fn write_store(
     progress: &mut dyn FnMut(u64, u64),
 ) -> Result<Prepared, Error> {
     wanted.check()?;
-    check_not_the_source(source, store)?;
-    let site = Site::claim(store)?;
+    let site = Site::claim(store, source)?;
     let config =
         SceneConfig { depth: wanted.depth, masks: wanted.masks, frames: None, ..config.clone() };
     let folder = SceneFolder::read(source, &config)?;
@@ -103,18 +102,6 @@ fn fill(
             return Ok(());
         }
     }
-}
-
-fn check_not_the_source(source: &Path, store: &Path) -> Result<(), Error> {
-    if let Ok(source) = source.canonicalize()
-        && store.canonicalize().is_ok_and(|store| store == source)
-    {
-        return Err(Error::invalid(
-            store,
-            "it is the source too; name another place for the new store",
-        ));
-    }
-    Ok(())
 }
 
 fn check_not_enlarged(source: &Path, folder: &SceneFolder, size: Size) -> Result<(), Error> {

@@ -131,6 +131,13 @@ impl Extent {
         self.crc = crc.finalize();
         self.length += bytes.len() as u64;
     }
+
+    /// The CRC-32 of some bytes, whose own is `before`, followed by this extent's.
+    pub(super) fn crc_after(&self, before: u32) -> u32 {
+        let mut crc = crc32fast::Hasher::new_with_initial(before);
+        crc.combine(&crc32fast::Hasher::new_with_initial_len(self.crc, self.length));
+        crc.finalize()
+    }
 }
 
 /// How far a draft has come. Whatever its files hold beyond that is written again.
@@ -157,6 +164,12 @@ pub(super) struct Progress {
     pub(super) failed_files: u64,
     #[prost(uint64, tag = "9")]
     pub(super) failed_views: u64,
+    /// The CRC-32 of `cameras` so far.
+    #[prost(fixed32, tag = "10")]
+    pub(super) cameras_crc: u32,
+    /// The same of each part.
+    #[prost(fixed32, repeated, tag = "11")]
+    pub(super) part_crcs: Vec<u32>,
 }
 
 /// A file of a header, one message, and the CRC-32 of both.
