@@ -1,4 +1,4 @@
-"""Runs a command, and prints its seconds and peak memory beside any JSON object that it printed last.
+"""Runs a command, and prints its seconds, peak memory and bytes read from disk beside any JSON object that it printed last.
 
     timed.py [--cold DIR] COMMAND...
 
@@ -23,9 +23,11 @@ def main(words: list[str]) -> None:
         words = words[2:]
     start = time.perf_counter()
     last = subprocess.check_output(words, text=True).strip().rpartition("\n")[2]
-    seconds, peak_kib = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+    seconds = time.perf_counter() - start
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     own = json.loads(last) if last.startswith("{") else {}
-    print(json.dumps({"seconds": seconds, "peak_rss_mb": peak_kib * 1024 / 1e6} | own))
+    measured = {"seconds": seconds, "peak_rss_mb": usage.ru_maxrss * 1024 / 1e6, "disk_bytes": usage.ru_inblock * 512}
+    print(json.dumps(measured | own))
 
 
 if __name__ == "__main__":

@@ -10,13 +10,13 @@ use crate::peers;
 /// Each row's name, which of our commands it is, its peer, and which of theirs.
 const ROWS: [(&str, usize, &str, usize); 5] = [
     ("Cell batches, prepared", 0, "annbatch", 0),
-    ("The same, too large to map", 1, "annbatch", 0),
+    ("The same, with no map", 1, "annbatch", 0),
     ("The same, mapped and normalised", 2, "annbatch", 0),
     ("Cell batches, from .h5ad", 3, "anndata, backed", 1),
-    ("The same, too large to map", 4, "anndata, backed", 1),
+    ("The same, with no map", 4, "anndata, backed", 1),
 ];
 
-fn workload(bench @ Bench { sh, .. }: &Bench<'_>) -> Result<PathBuf> {
+pub fn workload(bench @ Bench { sh, .. }: &Bench<'_>) -> Result<PathBuf> {
     let python = peers::SCANPY.python(sh)?;
     bench.workload("cells", |folder| {
         Ok(cmd!(sh, "{python} xtask/peers/screen.py make {folder}").run()?)

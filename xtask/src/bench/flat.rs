@@ -31,6 +31,6 @@ pub fn run(bench: &Bench<'_>) -> Result<Vec<Comparison>> {
         let case = Case { name, peer: "np.memmap, batched", key: "tokens_per_s", unit: "tokens/s" };
         case.of(ours, case.key, &rounds[2])
     };
-    let names = ["A flat token file, shuffled", "The same, too large to map"];
+    let names = ["A flat token file, shuffled", "The same, with no map"];
     names.into_iter().zip(&rounds).map(compare).collect()
 }

@@ -6,6 +6,7 @@ mod delta;
 mod files;
 mod flat;
 mod gpt;
+mod large;
 mod log;
 mod page;
 mod python;
@@ -48,6 +49,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("remote", Ratios(remote::run)),
     ("scenes", Ratios(scenes::run)),
     ("cells", Ratios(cells::run)),
+    ("large", Ratios(large::run)),
     ("python", Ratios(python::run)),
     ("delta", Ratios(delta::run)),
     ("log", Ratios(log::run)),
@@ -105,7 +107,7 @@ impl<'a> Bench<'a> {
         Ok(folder)
     }
 
-    /// Adds `seconds` and `peak_rss_mb` to a command's figures. The files under `cold` are first
+    /// Adds `seconds`, `peak_rss_mb` and `disk_bytes` to a command's figures. The files under `cold` are first
     /// dropped from the page cache.
     fn timed(&self, cold: Option<&Path>, command: Cmd<'_>) -> Cmd<'a> {
         let command = Command::from(command);

@@ -21,6 +21,9 @@ pub struct Arguments {
     /// Inputs in a row
     #[arg(long, value_name = "N", default_value_t = 2048)]
     seq_len: usize,
+    /// Stop after so many batches [default: the whole epoch]
+    #[arg(long, value_name = "N")]
+    batches: Option<usize>,
     /// Worker threads; 0 is one per core
     #[arg(long, value_name = "N", default_value_t = 0)]
     threads: usize,
@@ -55,7 +58,8 @@ impl Arguments {
         let mut first_batch_s = None;
         let mut tokens = 0;
         let mut checksum = 0u64;
-        for batch in TokenDataset::open(self.dir.join("train.bin"), config)?.train()?.epoch(0) {
+        let epoch = TokenDataset::open(self.dir.join("train.bin"), config)?.train()?.epoch(0);
+        for batch in epoch.take(self.batches.unwrap_or(usize::MAX)) {
             let batch = std::hint::black_box(batch?);
             first_batch_s.get_or_insert_with(|| start.elapsed().as_secs_f64());
             let real = batch.real_rows * self.seq_len;
@@ -69,6 +73,7 @@ impl Arguments {
         let mut figures = vec![
             ("tokens_per_s", (tokens as f64 / start.elapsed().as_secs_f64()).into()),
             ("first_batch_s", first_batch_s.into()),
+            ("used_bytes", (tokens as u64 * Dtype::U16.bytes()).into()),
         ];
         if self.checksum {
             figures.push(("checksum", checksum.into()));
