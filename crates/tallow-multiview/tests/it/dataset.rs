@@ -6,7 +6,7 @@ use ndarray::{Array2, Array3, s};
 use tallow_loader::{Rng, Shard};
 use tallow_multiview::*;
 
-use crate::config;
+use crate::{assert_fails, config};
 
 /// Cameras on a ring of radius 5 about (1, 2, 3), looking inward. A scene's pixels are its number.
 #[derive(Clone, Default)]
@@ -30,7 +30,8 @@ impl SceneSource for Rings {
     }
 
     fn load(&self, mut request: SceneRequest<'_>) -> Result<Vec<View>, SourceError> {
-        let (scene, size) = (request.scene, request.bucket.size);
+        let scene = request.scene;
+        let size = request.bucket.size;
         self.asked.lock().unwrap().push(scene);
         if self.broken.contains(&scene) {
             return Err("planted".into());
@@ -73,8 +74,9 @@ fn ranks_agree_on_buckets_and_draw_every_scene_once() {
             )
         };
         let mut config = SceneConfig::default();
-        (config.buckets, config.keep_remainder, config.threads) =
-            ((0..=case % 4).map(&mut bucket).collect(), case % 3 == 0, 1);
+        config.buckets = (0..=case % 4).map(&mut bucket).collect();
+        config.keep_remainder = case % 3 == 0;
+        config.threads = 1;
         let world_size = 1 + rng.below(3);
         let smallest_step =
             world_size * config.buckets.iter().map(|bucket| bucket.batch_size).min().unwrap();
@@ -87,7 +89,8 @@ fn ranks_agree_on_buckets_and_draw_every_scene_once() {
                 epochs(&source, config, 1).unwrap(),
             )
         };
-        let (ranks, mut seen) = ((0..world_size).map(rank).collect::<Vec<_>>(), BTreeSet::new());
+        let ranks = (0..world_size).map(rank).collect::<Vec<_>>();
+        let mut seen = BTreeSet::new();
         for (sampler, batches) in &ranks {
             assert_eq!(sampler.steps_in(0), batches.len() as u64);
             assert!(
@@ -163,12 +166,13 @@ fn a_failing_scene_is_replaced_by_the_seed_marked_and_counted() {
 
 #[test]
 fn tries_are_bounded_distinct_and_not_spent_on_small_scenes() {
-    let message = epochs(&rings(&[4; 30], 0..30), config("1x1:2+1:1"), 1).unwrap_err();
+    let lenient = config("1x1:2+1:1").with_allow_unusable_scenes(true);
+    let message = epochs(&rings(&[4; 30], 0..30), lenient.clone(), 1).unwrap_err();
     let tried: BTreeSet<_> = message.split_once(": ").unwrap().1.split("; ").collect();
     assert_eq!((tried.len(), message.matches("planted").count()), (11, 11));
 
-    let (source, mut config) =
-        (rings(&[[2; 40].as_slice(), &[3]].concat(), []), config("1x1:2+1:1"));
+    let source = rings(&[[2; 40].as_slice(), &[3]].concat(), []);
+    let mut config = lenient;
     config.replacements = 0;
     assert_eq!(epochs(&source, config.clone(), 1).unwrap().len(), 41);
     assert_eq!(*source.asked.lock().unwrap(), [40; 41]);
@@ -182,6 +186,36 @@ fn tries_are_bounded_distinct_and_not_spent_on_small_scenes() {
         epochs(&source, crate::config("1x1:1+1:1 1x1:3+1:1"), 1).unwrap_err(),
         "the bucket 1x1:3+1:1 needs 4 views, but no scene has more than 3"
     );
+}
+
+#[test]
+fn half_of_the_scenes_too_short_for_a_bucket_is_an_error() {
+    let with_short = |short: usize, config| {
+        let views = Vec::from_iter((0..10).map(|scene| if scene < short { 3 } else { 4 }));
+        epochs(&rings(&views, []), config, 1)
+    };
+    let config = config("1x1:1+1:1 1x1:2+2:1");
+    assert!(with_short(4, config.clone()).is_ok());
+    let message = "5 of 10 scenes have fewer than the 4 views that the bucket 1x1:2+2:1 needs";
+    assert_fails(with_short(5, config.clone()), message);
+    assert!(with_short(9, config.with_allow_unusable_scenes(true)).is_ok());
+}
+
+#[test]
+fn a_tenth_of_the_scenes_and_at_least_three_damaged_is_an_error() {
+    let with = |scenes, broken, config| epochs(&rings(&vec![3; scenes], 0..broken), config, 2);
+    let config = config("1x1:2+1:1");
+    assert!(with(4, 2, config.clone()).is_ok());
+    assert!(with(31, 3, config.clone()).is_ok());
+    assert_fails(with(30, 3, config.clone()), "at least 3 of 30 scenes are damaged");
+    assert!(
+        with(30, 20, config.clone().with_allow_unusable_scenes(true).with_replacements(30)).is_ok()
+    );
+
+    let mut one_rank = config;
+    one_rank.shard = Shard::new(0, 20).unwrap();
+    let source = rings(&vec![3; 20_000], (0..20_000).step_by(5));
+    assert_fails(epochs(&source, one_rank, 1), "scenes are damaged");
 }
 
 #[test]
@@ -224,9 +258,11 @@ fn views_come_from_one_window_as_configured() {
 fn normalising_is_sound_for_an_arc_a_ring_and_one_input() {
     let poses = |views, bucket, frame, window| {
         let mut config = config(bucket);
-        (config.poses, config.input_spacing, config.input_order) =
-            (frame, Spacing::Even, InputOrder::Forward);
-        (config.overlap, config.buckets[0].window) = (true, [window; 2]);
+        config.poses = frame;
+        config.input_spacing = Spacing::Even;
+        config.input_order = InputOrder::Forward;
+        config.overlap = true;
+        config.buckets[0].window = [window; 2];
         let batch = epochs(&rings(&[views], []), config, 1).unwrap().remove(0);
         [batch.inputs, batch.targets].map(|views| views.c2w.index_axis_move(ndarray::Axis(0), 0))
     };
@@ -236,7 +272,8 @@ fn normalising_is_sound_for_an_arc_a_ring_and_one_input() {
 
     // Three cameras 60° apart: the mean one looks along the middle one, from a third of the way in.
     let [arc, _] = poses(6, "1x1:3+1:1", Poses::Mean, 3);
-    let (side, depth) = (5.0 * 0.75f32.sqrt(), 5.0 / 3.0);
+    let side = 5.0 * 0.75f32.sqrt();
+    let depth = 5.0 / 3.0;
     assert_near(
         arc.slice(s![.., ..3, 3]),
         ndarray::array![[side, 0.0, depth / 2.0], [0.0, 0.0, -depth], [-side, 0.0, depth / 2.0]]

@@ -68,7 +68,7 @@ fn held_out(source: Named, config: SceneConfig) -> BTreeSet<u64> {
 
 #[test]
 fn a_split_is_exact_seeded_apart_from_the_order_and_steady_as_scenes_move_or_grow() {
-    let split = || config("1x1:2+1:1").with_validation(0.2);
+    let split = || config("1x1:2+1:1").with_validation(0.2).with_allow_unusable_scenes(true);
     let usual = held_out(named("data", 100, 0), split());
     assert_eq!(usual.len(), 20);
     assert_eq!(held_out(named("/moved/elsewhere", 100, 0), split().with_seed(7)), usual);
@@ -156,7 +156,8 @@ fn an_image_that_goes_away_is_waited_for_and_never_replaced() {
             .train()
             .unwrap()
     });
-    let (images, away) = (dir.path().join("a/images"), dir.path().join("a/away"));
+    let images = dir.path().join("a/images");
+    let away = dir.path().join("a/away");
     std::fs::rename(&images, &away).unwrap();
     assert_fails(hasty.epoch(0).next().unwrap(), "and is gone");
     let mut waiting = patient.epoch(0);
