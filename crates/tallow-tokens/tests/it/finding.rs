@@ -73,7 +73,7 @@ fn numbered_pieces_are_one_file_wherever_they_are_cut() {
     let documents = documents(1, 6, 9);
     megatron(&folder, "d/document", &documents);
     let whole = fs::read(folder.path("d/document.bin")).unwrap();
-    for (number, piece) in whole.chunks(whole.len() / 3 | 1).enumerate() {
+    for (number, piece) in whole.chunks((whole.len() / 3) | 1).enumerate() {
         folder.write(&format!("d/document-{number:05}-of-00003.bin"), piece);
     }
     assert_eq!(folder.trained_ids("d").unwrap(), documents.concat(), "beside the whole");
