@@ -130,10 +130,10 @@ fn only_a_store_is_replaced_and_nothing_else_is_left() {
     assert_eq!(AnnData::open(dir.path()).unwrap().cells(), 6, "the store is no part of its folder");
     assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 2);
 
-    fails(write(&path, &larger), "expected nothing, or a prepared screen");
-    for (source, out) in [(&path, dir.path()), (&store, &store), (&store, &store.join("X"))] {
-        fails(write(source, out), "over its source");
-    }
+    fails(write(&path, &larger), "is no part of a prepared screen");
+    fails(write(&path, dir.path()), "would replace the input");
+    fails(write(&store, &store), "would replace the input");
+    fails(write(&store, &store.join("X")), "within its source");
 }
 
 #[test]

@@ -232,7 +232,7 @@ fn nothing_but_a_store_is_replaced() {
     site.prepare(&wanted).unwrap();
     assert_fails(
         prepare(&site.store, &site.store, &SceneConfig::default(), &wanted, |_, _| {}),
-        "it is the source too",
+        "would replace the input",
     );
 }
 

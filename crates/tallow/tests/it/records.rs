@@ -19,7 +19,7 @@ fn describes_prints_and_converts_a_file() {
     assert_eq!([&info[0]["compression"], &info[1]["compression"]], ["zlib", "gzip"]);
     assert_eq!(info[1]["features"], json!({"input_ids": "int64"}));
     assert_eq!(folder.json("records cat b.gz --limit 1"), [json!({"input_ids": [1, -2]})]);
-    folder.fails("records convert a --out ./a", 2, "is the input");
+    folder.fails("records convert a --out ./a", 2, "would replace the input a");
     folder.fails("records verify a --max-record-bytes 5", 1, "1 file(s)");
 }
 
