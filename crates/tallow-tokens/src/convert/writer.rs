@@ -2,6 +2,7 @@
 //!
 //! If some tokens are no labels, `.bin.loss` has a byte for each token, as datatrove's `.loss` does.
 
+use std::ffi::OsStr;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
@@ -49,9 +50,10 @@ impl Destination {
         }
         let is_whole_name = has_extension(prefix, &["bin", "idx"]);
         let prefix = if is_whole_name { prefix.with_extension("") } else { prefix.into() };
-        let name = prefix.file_name().unwrap_or_default().to_string_lossy();
-        let names = megatron::converted_names(&name);
-        let set = FileSet::begin(&prefix.with_file_name(""), &name, &names)?;
+        let name = prefix.file_name().and_then(OsStr::to_str);
+        let name = name.ok_or_else(|| Error::invalid(&prefix, "a prefix's name must be UTF-8"))?;
+        let names = megatron::converted_names(name);
+        let set = FileSet::begin(&prefix.with_file_name(""), name, &names)?;
 
         let paths = names.each_ref().map(|name| prefix.with_file_name(name));
         if let Some(taken) = paths.iter().rfind(|path| path.exists())

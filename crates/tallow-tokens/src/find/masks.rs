@@ -13,7 +13,7 @@ use crate::mask::{MASK_NAMES, MaskKind};
 use crate::names::{is_there, stem, with_suffix};
 
 /// These say what an array holds. Two files whose names differ only in them belong together.
-const ROLE_WORDS: [&str; 16] = [
+const ROLE_WORDS: [&str; 17] = [
     "token",
     "tokens",
     "input",
@@ -23,6 +23,7 @@ const ROLE_WORDS: [&str; 16] = [
     "text",
     "label",
     "labels",
+    "targets",
     "mask",
     "masks",
     "loss",
@@ -47,7 +48,7 @@ fn kind_by_name(path: &Path) -> Option<MaskKind> {
     match (words.next()?, words.next()) {
         ("mask" | "masks", Some("attention" | "input")) => Some(MaskKind::Padding),
         ("mask" | "masks", _) => Some(MaskKind::Loss),
-        ("label" | "labels", _) => Some(MaskKind::Labels),
+        ("label" | "labels" | "targets", _) => Some(MaskKind::Labels),
         _ => None,
     }
 }

@@ -76,6 +76,8 @@ fn a_mask_that_is_lost_cut_or_of_other_ids_is_an_error() {
     folder.write("l/train.bin", u16s(&IDS));
     folder.write("l/train_labels.bin", i32s(&[-100, 13, 14, 15, 16]));
     refused("l", "does not repeat those ids");
+    fs::rename(folder.path("l/train_labels.bin"), folder.path("l/train_targets.bin")).unwrap();
+    refused("l", "does not repeat those ids");
 }
 
 #[test]
