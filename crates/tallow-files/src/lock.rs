@@ -2,11 +2,17 @@ use std::fs::{self, File, TryLockError};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Once;
-use std::time::{Duration, Instant};
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
+use std::time::{Duration, Instant, SystemTime};
 
+use crate::cache_folder::create_private;
 use crate::{Error, PathContext, Temporary};
 
-const BETWEEN_TRIES: Duration = Duration::from_millis(10);
+const FIRST_WAIT: Duration = Duration::from_micros(100);
+const LONGEST_WAIT: Duration = Duration::from_millis(10);
+const BETWEEN_HEARTBEATS: Duration = Duration::from_millis(500);
+/// A holder with no heartbeat for this long is taken to be suspended.
+const LONGEST_SILENCE: Duration = Duration::from_secs(5);
 
 /// Locks an open file against other processes until it is closed. False if another still holds
 /// the lock after `patience`.
@@ -15,11 +21,15 @@ const BETWEEN_TRIES: Duration = Duration::from_millis(10);
 pub fn lock(file: &File, path: &Path, patience: Duration) -> bool {
     static WARNED: Once = Once::new();
     let start = Instant::now();
+    let mut wait = FIRST_WAIT;
     loop {
         match file.try_lock() {
             Ok(()) => return true,
             Err(TryLockError::WouldBlock) if start.elapsed() >= patience => return false,
-            Err(TryLockError::WouldBlock) => std::thread::sleep(BETWEEN_TRIES),
+            Err(TryLockError::WouldBlock) => {
+                std::thread::sleep(wait);
+                wait = LONGEST_WAIT.min(2 * wait);
+            }
             Err(TryLockError::Error(cause)) => {
                 let path = path.display();
                 WARNED.call_once(|| {
@@ -36,24 +46,52 @@ pub fn lock(file: &File, path: &Path, patience: Duration) -> bool {
 pub struct LockFile {
     // This field is dropped first, so the file is removed while the lock is still held.
     _name: Temporary,
-    _file: File,
+    file: File,
+    /// Dropping it ends the heartbeat.
+    _heartbeat: Option<Sender<()>>,
 }
 
 impl LockFile {
     /// The lock under which one process makes `path`, a file of a cache, while the others wait.
-    /// `None` where the cache cannot be written, and then each process works for itself.
+    /// `None` where the cache cannot be written or the holder is suspended, and then each process
+    /// works for itself.
     pub fn for_cached(path: &Path) -> Option<Self> {
-        const QUIET_WAIT: Duration = Duration::from_secs(5);
-
-        fs::create_dir_all(path.parent()?).ok()?;
+        create_private(path.parent()?).ok()?;
         let lock = path.with_file_name(format!(".tallow-{}.lock", path.file_stem()?.display()));
-        Self::acquire(&lock, QUIET_WAIT).ok()?.or_else(|| {
-            log::info!(
-                "waiting for another process to index the data; it holds {}",
-                lock.display()
-            );
-            Self::acquire(&lock, Duration::MAX).ok()?
-        })
+        // Opening the file makes a network file system look at it afresh.
+        let last_heartbeat = || File::open(&lock).ok()?.metadata().ok()?.modified().ok();
+        let mut has_told = false;
+        loop {
+            let before = last_heartbeat();
+            if let Some(held) = Self::acquire(&lock, LONGEST_SILENCE).ok()? {
+                return Some(held.with_heartbeat());
+            }
+            let shown = lock.display();
+            if last_heartbeat() == before {
+                log::warn!(
+                    "{shown}: the process that holds it seems suspended, so this one indexes the data itself"
+                );
+                return None;
+            }
+            if !has_told {
+                log::info!("waiting for another process to index the data; it holds {shown}");
+                has_told = true;
+            }
+        }
+    }
+
+    /// Sets the file's time again and again, which shows those who wait that this process runs.
+    fn with_heartbeat(self) -> Self {
+        let Ok(file) = self.file.try_clone() else { return self };
+        let (heartbeat, ended) = channel();
+        let beat = move || {
+            while ended.recv_timeout(BETWEEN_HEARTBEATS) == Err(RecvTimeoutError::Timeout) {
+                let _ = file.set_modified(SystemTime::now());
+            }
+        };
+        // Without the thread, others only repeat the work.
+        let _ = std::thread::Builder::new().name("tallow-lock".into()).spawn(beat);
+        Self { _heartbeat: Some(heartbeat), ..self }
     }
 
     /// `None` if another process still holds it after `patience`.
@@ -68,7 +106,7 @@ impl LockFile {
             // The holder that was waited for has removed its file, and a lock on that guards nothing.
             let locked = file.metadata().at(path, "read")?;
             if fs::metadata(path).is_ok_and(|named| named.ino() == locked.ino()) {
-                return Ok(Some(Self { _name: Temporary::adopt(path), _file: file }));
+                return Ok(Some(Self { _name: Temporary::adopt(path), file, _heartbeat: None }));
             }
         }
     }

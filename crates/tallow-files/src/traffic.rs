@@ -8,7 +8,7 @@ pub(crate) static READ_BYTES: AtomicU64 = AtomicU64::new(0);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Traffic {
-    /// Requests, retries included. A listing or an upload counts once.
+    /// Requests, retries included. Each page of a listing counts, and an upload does not.
     pub requests: u64,
     /// The bytes that came over the network.
     pub fetched_bytes: u64,

@@ -8,13 +8,15 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use futures_util::TryStreamExt;
+use object_store::list::PaginatedListOptions;
 use object_store::path::Path as Key;
 use object_store::{
     Attribute, GetOptions, GetResult, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig,
 };
 
+use super::aws::Keys;
 use super::buffer::{Buffer, Buffers};
-use super::client;
+use super::client::{Builder, Client};
 use super::fault::{Fault, credentials_advice};
 use super::location::Location;
 use super::lock::lock;
@@ -62,7 +64,12 @@ impl From<&ObjectMeta> for Version {
 pub(super) struct Bucket {
     root: String,
     service: Service,
-    store: Arc<dyn ObjectStore>,
+    builder: Builder,
+    keys: Keys,
+    client: Client,
+    /// Only where there may be no keys.
+    unsigned: Option<Client>,
+    refuses_head: AtomicBool,
     patience: Duration,
     has_answered: AtomicBool,
     trouble: Mutex<Trouble>,
@@ -79,12 +86,21 @@ impl Bucket {
     pub(super) fn new(location: &Location, patience: Duration) -> Result<Self, Fault> {
         // Retries are our own, since they must warn and outlast an outage.
         let once = RetryConfig { max_retries: 0, ..RetryConfig::default() };
-        let store =
-            client::build(location, once).map_err(|error| Fault::of(&error, location.service))?;
+        let (builder, keys) = Builder::new(location, patience)?;
+        let build = |builder: &Builder| {
+            builder.build(once.clone()).map_err(|error| Fault::of(&error, location.service))
+        };
+        let client = build(&builder)?;
+        let unsigned = builder.unsigned().filter(|_| matches!(keys, Keys::Role(_)));
+        let unsigned = unsigned.as_ref().map(build).transpose()?;
         Ok(Self {
             root: location.root.clone(),
             service: location.service,
-            store,
+            builder,
+            keys,
+            client,
+            unsigned,
+            refuses_head: false.into(),
             patience,
             has_answered: false.into(),
             trouble: Mutex::default(),
@@ -95,12 +111,58 @@ impl Bucket {
         Fault::of(error, self.service)
     }
 
-    pub(super) async fn head(&self, key: &Key) -> Result<Version, Fault> {
-        let head = || async {
-            let reply = self.store.get_opts(key, GetOptions::new().with_head(true)).await;
-            reply.map_err(|error| self.fault(&error))
+    async fn client(&self) -> &Client {
+        match &self.unsigned {
+            Some(unsigned) if self.keys.are_absent().await => unsigned,
+            _ => &self.client,
+        }
+    }
+
+    /// A part can only be sent again from within the library, so this store has its retries.
+    pub(super) async fn store_for_upload(&self) -> Result<Arc<dyn ObjectStore>, Fault> {
+        self.keys.renew(Instant::now()).await;
+        if self.keys.are_absent().await {
+            return Err(Fault::no_keys());
+        }
+        let retry = RetryConfig {
+            max_retries: usize::MAX,
+            retry_timeout: self.patience,
+            ..RetryConfig::default()
         };
-        let reply = self.patiently(head).await?;
+        Ok(self.builder.build(retry).map_err(|error| self.fault(&error))?.store)
+    }
+
+    async fn ask(&self, key: &Key, options: GetOptions) -> Result<GetResult, Fault> {
+        self.client().await.store.get_opts(key, options).await.map_err(|error| self.fault(&error))
+    }
+
+    /// A reply that states an object's size and version. Some servers refuse `HEAD`, as does a
+    /// target that was signed for `GET`.
+    async fn look_at(&self, key: &Key) -> Result<GetResult, Fault> {
+        if !self.refuses_head.load(Ordering::Relaxed) {
+            match self.ask(key, GetOptions::new().with_head(true)).await {
+                Err(Fault { status: Some(400 | 401 | 403 | 405 | 501), .. }) => {}
+                outcome => return outcome,
+            }
+            REQUESTS.fetch_add(1, Ordering::Relaxed);
+        }
+        let reply = match self.ask(key, GetOptions::new().with_range(Some(0..1_u64))).await {
+            // The object is empty, or the server serves no ranges.
+            Err(Fault { status: Some(416) | None, may_pass: false, .. }) => {
+                self.ask(key, GetOptions::new()).await
+            }
+            // Some servers say this of a folder.
+            Err(Fault { status: Some(405), .. }) => {
+                Err(Fault::lasting(ErrorKind::NotFound, "there is no such object"))
+            }
+            outcome => outcome,
+        };
+        self.refuses_head.fetch_or(reply.is_ok(), Ordering::Relaxed);
+        reply
+    }
+
+    pub(super) async fn head(&self, key: &Key) -> Result<Version, Fault> {
+        let reply = self.patiently(|| self.look_at(key)).await?;
         // A web server may answer with a page of its own for a folder, or for what is missing.
         let kind = reply.attributes.get(&Attribute::ContentType);
         if self.service == Service::Web && kind.is_some_and(|kind| kind.starts_with("text/html")) {
@@ -109,12 +171,33 @@ impl Bucket {
         Ok(Version::from(&reply.meta))
     }
 
-    /// Every object below a prefix, at any depth.
+    /// Every object below a prefix, at any depth. Each page is retried by itself.
     pub(super) async fn list(&self, prefix: &Key) -> Result<Vec<ObjectMeta>, Fault> {
-        let list = || async {
-            self.store.list(Some(prefix)).try_collect().await.map_err(|error| self.fault(&error))
-        };
-        self.patiently(list).await
+        let folder = prefix.parts().next().map(|_| format!("{prefix}/"));
+        let mut objects = Vec::new();
+        let mut page_token: Option<String> = None;
+        loop {
+            let ask_for_page = || async {
+                let Some(pages) = &self.client().await.pages else {
+                    return Err(Fault::lasting(ErrorKind::Unsupported, "HTTPS has no listing"));
+                };
+                let options =
+                    PaginatedListOptions { page_token: page_token.clone(), ..Default::default() };
+                let page = pages.list_paginated(folder.as_deref(), options).await;
+                page.map_err(|error| self.fault(&error))
+            };
+            let page = self.patiently(ask_for_page).await?;
+            objects.extend(page.result.objects);
+            let next = page.page_token.filter(|token| !token.is_empty());
+            if next.is_none() {
+                return Ok(objects);
+            }
+            if next == page_token {
+                let text = "the server gives the same page of its listing again and again";
+                return Err(Fault::lasting(ErrorKind::Other, text));
+            }
+            page_token = next;
+        }
     }
 
     /// Bytes of that version, or an error.
@@ -148,7 +231,7 @@ impl Bucket {
         let length = bytes.end - bytes.start;
         let range = if length < version.size { Some(bytes) } else { None };
         let options = GetOptions::new().with_range(range);
-        let reply = self.store.get_opts(key, options).await.map_err(|error| self.fault(&error))?;
+        let reply = self.ask(key, options).await?;
         if Version::from(&reply.meta) != *version {
             return Err(Fault::changed());
         }
@@ -174,7 +257,7 @@ impl Bucket {
 
     pub(super) async fn delete(&self, key: &Key) -> Result<(), Fault> {
         self.patiently(|| async {
-            self.store.delete(key).await.map_err(|error| self.fault(&error))
+            self.client().await.store.delete(key).await.map_err(|error| self.fault(&error))
         })
         .await
     }
@@ -188,8 +271,7 @@ impl Bucket {
         let mut wait = FIRST_WAIT;
         loop {
             self.check_not_given_up()?;
-            REQUESTS.fetch_add(1, Ordering::Relaxed);
-            match request().await {
+            match self.with_fresh_keys(&request).await {
                 Err(fault) if fault.may_pass => self.note_failure(fault, start.elapsed())?,
                 outcome => {
                     self.has_answered.store(true, Ordering::Relaxed);
@@ -200,6 +282,25 @@ impl Bucket {
             tokio::time::sleep(wait.mul_f64(share)).await;
             wait = LONGEST_WAIT.min(2 * wait);
         }
+    }
+
+    /// A request that is refused is sent once more, if there are other keys by then.
+    async fn with_fresh_keys<T, F: Future<Output = Result<T, Fault>>>(
+        &self,
+        request: &impl Fn() -> F,
+    ) -> Result<T, Fault> {
+        let is_unsigned = self.keys.are_absent().await;
+        let sent = Instant::now();
+        REQUESTS.fetch_add(1, Ordering::Relaxed);
+        let refusal = match request().await {
+            Err(fault) if fault.kind == ErrorKind::ConnectionRefused => fault,
+            outcome => return outcome,
+        };
+        if self.keys.renew(sent).await {
+            REQUESTS.fetch_add(1, Ordering::Relaxed);
+            return request().await;
+        }
+        Err(if is_unsigned { Fault::no_keys() } else { refusal })
     }
 
     pub(super) fn check_not_given_up(&self) -> Result<(), Fault> {

@@ -21,19 +21,27 @@ pub(super) struct Fault {
     pub(super) kind: ErrorKind,
     pub(super) text: String,
     pub(super) may_pass: bool,
+    /// The reply's, if one came.
+    pub(super) status: Option<u16>,
 }
 
 impl Fault {
     pub(super) fn lasting(kind: ErrorKind, text: impl Display) -> Self {
-        Self { kind, text: text.to_string(), may_pass: false }
+        Self { kind, text: text.to_string(), may_pass: false, status: None }
     }
 
     pub(super) fn passing(text: impl Display) -> Self {
-        Self { kind: ErrorKind::TimedOut, text: text.to_string(), may_pass: true }
+        Self { kind: ErrorKind::TimedOut, text: text.to_string(), may_pass: true, status: None }
     }
 
     pub(super) fn panicked() -> Self {
         Self::lasting(ErrorKind::Other, "the request ended in a panic")
+    }
+
+    pub(super) fn no_keys() -> Self {
+        let text = "the bucket is not open to all, and no keys were found, nor a role of this \
+                    machine; set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
+        Self::lasting(ErrorKind::ConnectionRefused, text)
     }
 
     /// Of no kind that a reader would take for a fault of the data, and pass over.
@@ -46,13 +54,14 @@ impl Fault {
     pub(super) fn of(error: &object_store::Error, service: Service) -> Self {
         let outermost: &(dyn Error + 'static) = error;
         let chain = || std::iter::successors(Some(outermost), |&error| error.source());
+        if let Some(own) = chain().find_map(|error| error.downcast_ref::<Self>()) {
+            return own.clone();
+        }
         let reply = chain().find_map(|error| error.downcast_ref::<RetryError>());
         if let Some((reply, status)) = reply.and_then(|reply| Some((reply, reply.status()?))) {
-            return Self::of_reply(
-                status.as_u16(),
-                code_in(reply.body().unwrap_or_default()),
-                service,
-            );
+            let status = status.as_u16();
+            let code = code_in(reply.body().unwrap_or_default());
+            return Self { status: Some(status), ..Self::of_reply(status, code, service) };
         }
         let cause = without_secrets(chain().last().unwrap_or(outermost).to_string());
         match chain().find_map(|error| error.downcast_ref::<HttpError>()).map(HttpError::kind) {
@@ -73,8 +82,15 @@ impl Fault {
                 ErrorKind::AddrNotAvailable,
                 format!("there is no such bucket ({reply})"),
             ),
-            (404 | 405 | 410, _) => Self::lasting(ErrorKind::NotFound, "there is no such object"),
+            (404 | 410, _) => Self::lasting(ErrorKind::NotFound, "there is no such object"),
             (416, _) => Self::changed(),
+            (_, Some("ExpiredToken")) if service == Service::S3 => {
+                let text = format!(
+                    "the keys have expired ({reply}); exported keys are never refreshed, so unset \
+                     AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and name a profile in AWS_PROFILE"
+                );
+                Self::lasting(ErrorKind::ConnectionRefused, text)
+            }
             (401 | 403, _) | (_, Some("ExpiredToken" | "InvalidToken")) => {
                 let text = format!(
                     "the credentials were refused ({reply}); {}",
@@ -82,12 +98,30 @@ impl Fault {
                 );
                 Self::lasting(ErrorKind::ConnectionRefused, text)
             }
-            (301, _) | (_, Some("AuthorizationHeaderMalformed")) if service == Service::S3 => {
+            (301, _)
+            | (_, Some("AuthorizationHeaderMalformed" | "IllegalLocationConstraintException"))
+                if service == Service::S3 =>
+            {
                 let text = format!("the bucket is in another region ({reply}); set AWS_REGION");
                 Self::lasting(ErrorKind::Other, text)
             }
             _ => Self::lasting(ErrorKind::Other, format!("the server refused ({reply})")),
         }
+    }
+}
+
+impl Display for Fault {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&self.text)
+    }
+}
+
+impl Error for Fault {}
+
+/// The library retries no error of this kind, and [`Fault::of`] finds the fault within.
+impl From<Fault> for HttpError {
+    fn from(fault: Fault) -> Self {
+        Self::new(HttpErrorKind::InvalidRequest, fault)
     }
 }
 
@@ -100,15 +134,18 @@ impl From<Fault> for io::Error {
 pub(super) fn credentials_advice(service: Service) -> &'static str {
     match service {
         Service::S3 => {
-            "check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL. Profiles are not read: \
-             `aws configure export-credentials --format env` prints a profile's keys, and a public \
-             bucket takes AWS_SKIP_SIGNATURE=true"
+            "check AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and AWS_ENDPOINT_URL"
         }
-        Service::Google => "check GOOGLE_APPLICATION_CREDENTIALS",
+        Service::Google => {
+            "check GOOGLE_APPLICATION_CREDENTIALS; a public bucket takes GOOGLE_SKIP_SIGNATURE=true"
+        }
         Service::Azure => {
-            "check AZURE_STORAGE_ACCOUNT_NAME, and AZURE_STORAGE_ACCOUNT_KEY or another credential"
+            "check AZURE_STORAGE_ACCOUNT_NAME, and AZURE_STORAGE_ACCOUNT_KEY or another credential; a \
+             public container takes AZURE_SKIP_SIGNATURE=true"
         }
-        Service::Web => "only what is public can be read over HTTPS",
+        Service::Web => {
+            "only what is public can be read over HTTPS, and what HF_TOKEN opens on Hugging Face"
+        }
     }
 }
 

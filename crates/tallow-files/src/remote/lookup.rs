@@ -67,7 +67,7 @@ pub(crate) fn forget(url: &Path) {
 fn nothing(service: Service) -> Fault {
     let text = match service {
         Service::Web => format!(
-            "there is no such file, or it is not public; HTTPS has no listing, so a folder needs the {FILE_LIST} of `tallow list-files`"
+            "there is no such file, or it is not public (Hugging Face takes HF_TOKEN); HTTPS has no listing, so a folder needs the {FILE_LIST} of `tallow list-files`"
         ),
         _ => "the bucket has no object of that name, and none below that prefix".into(),
     };

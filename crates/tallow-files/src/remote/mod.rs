@@ -4,6 +4,7 @@
 //! `memory`, else from `disk`, else through a `bucket`. All waiting happens on one runtime, so callers
 //! only block.
 
+mod aws;
 mod bucket;
 mod buffer;
 mod catalog;
@@ -15,9 +16,11 @@ mod lock;
 mod lookup;
 mod memory;
 mod object;
+mod redirects;
 mod service;
 mod settings;
 mod shared;
+mod transport;
 mod upload;
 
 pub(crate) use self::lookup::{file_size, files_under, forget, open};

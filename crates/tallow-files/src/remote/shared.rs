@@ -66,7 +66,7 @@ impl Shared {
             catalog: Mutex::default(),
             memory: Memory::new(settings.memory_bytes).into(),
             buffers: Buffers::new(settings.memory_bytes),
-            disk: Disk::open(crate::cache_folder().join("remote"), settings.cache_bytes),
+            disk: Disk::open(crate::cache_folder("remote"), settings.cache_bytes),
             settings,
         })
     }

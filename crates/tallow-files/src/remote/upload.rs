@@ -3,10 +3,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use object_store::{ObjectStore, ObjectStoreExt, RetryConfig, WriteMultipart};
+use object_store::{ObjectStore, ObjectStoreExt, WriteMultipart};
 use tokio::sync::mpsc::{Receiver, channel};
 
-use super::client;
 use super::fault::{Fault, at};
 use super::location::Location;
 use super::lookup::forget;
@@ -21,15 +20,8 @@ const PARTS_AT_ONCE: usize = 4;
 
 pub(crate) fn upload(file: &StoredFile, url: &Path) -> Result<(), Error> {
     let (shared, location) = writable(url)?;
-    // A part can only be sent again from within the library, so this client has its retries.
-    let retry = RetryConfig {
-        max_retries: usize::MAX,
-        retry_timeout: shared.settings.patience,
-        ..RetryConfig::default()
-    };
-    let store =
-        client::build(&location, retry).map_err(|error| Fault::of(&error, location.service));
-    let store = at(url, "write", store)?;
+    let bucket = at(url, "write", shared.bucket(&location))?;
+    let store = at(url, "write", shared.wait_for(async move { bucket.store_for_upload().await }))?;
     let part_bytes = PART_BYTES.max(file.size().div_ceil(MOST_PARTS));
     let (parts, receiver) = channel(1);
     let sending = shared.runtime.spawn(send(store, location, receiver, file.size(), part_bytes));

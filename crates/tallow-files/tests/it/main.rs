@@ -1,5 +1,9 @@
 //! Files as people have them.
 
+mod cache_lock;
+#[cfg(feature = "remote")]
+mod remote;
+
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::symlink;

@@ -23,7 +23,7 @@ pub struct IndexCache {
 impl Default for IndexCache {
     /// `index` in `$TALLOW_CACHE`, else in `$XDG_CACHE_HOME/tallow` or `~/.cache/tallow`.
     fn default() -> Self {
-        Self::in_folder(tallow_files::cache_folder().join("index"))
+        Self::in_folder(tallow_files::cache_folder("index"))
     }
 }
 

@@ -109,7 +109,7 @@ impl Disk {
                 self.warned_of_writing.call_once(|| {
                     log::warn!(
                         "{}: cannot write: {cause}; data will be fetched again in each epoch, unless \
-                         TALLOW_CACHE names a folder with room",
+                         TALLOW_CACHE names another folder with room",
                         self.space.path_of("").display()
                     );
                 });

@@ -5,8 +5,12 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use crate::cache_folder::create_private;
 
 const LEDGER: &str = "ledger";
 const BLOCK_BYTES: u64 = 4096;
@@ -15,15 +19,21 @@ const NAME_BYTES: u64 = 256;
 const RESERVE_BYTES: u64 = 2 * BLOCK_BYTES;
 /// A full cache gives up this part of its limit at once, since each time takes a count of its files.
 const FREED_PART: u64 = 10;
+/// A process that holds the ledger for longer may be suspended, and caching is not worth that wait.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// The folder may be one that the user has linked to, which others can enter.
+const PRIVATE_FILE: u32 = 0o600;
 
 pub(super) struct Space {
     folder: PathBuf,
     limit_bytes: u64,
+    /// Whether the last wait for the ledger was in vain. Until it is free again, nobody waits.
+    is_blocked: AtomicBool,
 }
 
 impl Space {
     pub(super) fn new(folder: PathBuf, limit_bytes: u64) -> Self {
-        let space = Self { folder, limit_bytes };
+        let space = Self { folder, limit_bytes, is_blocked: false.into() };
         // The limit may have been lowered. With 0 this process leaves the cache to others.
         if limit_bytes > 0 && space.path_of(LEDGER).exists() {
             let _ = space.locked_ledger().and_then(|ledger| space.charge(&ledger, 0));
@@ -54,22 +64,30 @@ impl Space {
         }
         self.charge(&ledger, cost_of(length))?;
         // A file that was cut short keeps its sound pages.
-        let file = File::options().write(true).create(true).truncate(false).open(&path)?;
+        let file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .mode(PRIVATE_FILE)
+            .open(&path)?;
         file.set_len(length)?;
         Ok(Some(file))
     }
 
     /// Each opening has a lock of its own, so threads exclude each other as processes do.
     fn locked_ledger(&self) -> io::Result<File> {
-        fs::create_dir_all(&self.folder)?;
+        create_private(&self.folder)?;
+        let path = self.path_of(LEDGER);
         let mut options = File::options();
-        let ledger = options
-            .read(true)
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .open(self.path_of(LEDGER))?;
-        ledger.lock()?;
+        let ledger = options.read(true).write(true).create(true).truncate(false).open(&path)?;
+        let patience =
+            if self.is_blocked.load(Ordering::Relaxed) { Duration::ZERO } else { PATIENCE };
+        let is_locked = crate::lock(&ledger, &path, patience);
+        self.is_blocked.store(!is_locked, Ordering::Relaxed);
+        if !is_locked {
+            let cause = "another process, which may be suspended, holds the lock on its ledger";
+            return Err(io::Error::new(io::ErrorKind::WouldBlock, cause));
+        }
         Ok(ledger)
     }
 
