@@ -61,7 +61,7 @@ impl Packing {
         let of_ids = of_ids.numbers([row_tokens, tokens.start, tokens.end]).finish();
         let key = if corpus.has_loss_mask { with_masks(of_ids, corpus)? } else { of_ids };
         let table = Table::find_or_build(corpus.files[0].path(), config, key, budget, |push| {
-            pack(corpus, tokens, row_tokens, push)
+            pack(corpus, tokens.clone(), row_tokens, push)
         })?;
 
         let mut end = table.len();

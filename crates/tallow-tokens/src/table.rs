@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Once;
 
-use tallow_files::{AtomicFile, Entry, Format, LockFile, PathContext, is_url};
+use tallow_files::{AtomicFile, Entry, Format, LockFile, PathContext, StoredFile, is_url};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::blob::{Blob, MapBudget};
@@ -18,6 +18,9 @@ use crate::{Error, TokenConfig};
 /// A folder of tables, beside remote data or up to this many levels above them.
 pub(crate) const SHIPPED_TABLES: &str = "tallow.tables";
 const SHIPPED_LEVELS: usize = 3;
+
+/// Tables of this size are few, so each can have a file descriptor.
+const LARGE_TABLE_BYTES: u64 = 16 << 20;
 
 const FORMAT: Format = Format::new("token table", *b"TLWTABLE", 1);
 const HEADER_BYTES: u64 = Format::HEADER_BYTES as u64;
@@ -41,12 +44,11 @@ impl Table {
         config: &TokenConfig,
         key: u64,
         budget: &MapBudget,
-        build: impl FnOnce(Push<'_>) -> Result<(), Error>,
+        build: impl Fn(Push<'_>) -> Result<(), Error>,
     ) -> Result<Self, Error> {
         static WARNED: Once = Once::new();
-        let cache = config.cache();
         if !is_url(data) || config.is_shipping {
-            return Self::cached(cache.folder(), key, budget, build);
+            return Self::cached(config, key, budget, build);
         }
         let above = data.ancestors().skip(1).take(SHIPPED_LEVELS).filter(|folder| is_url(folder));
         let mut shipped = above
@@ -57,7 +59,7 @@ impl Table {
         {
             return Ok(Self::Stored(table));
         }
-        Self::cached(cache.folder(), key, budget, |push| {
+        Self::cached(config, key, budget, |push| {
             WARNED.call_once(|| {
                 log::warn!(
                     "{}: these rows need a table, so this node passes over the data before the first batch; \
@@ -69,14 +71,15 @@ impl Table {
         })
     }
 
-    /// Of the processes that share `folder`, one calls `build`.
+    /// Of the processes that share the cache, one calls `build`. If the cache then proves to be full, or
+    /// is deleted meanwhile, it is called again.
     fn cached(
-        folder: &Path,
+        config: &TokenConfig,
         key: u64,
         budget: &MapBudget,
-        build: impl FnOnce(Push<'_>) -> Result<(), Error>,
+        build: impl Fn(Push<'_>) -> Result<(), Error>,
     ) -> Result<Self, Error> {
-        let path = file_of(folder, key);
+        let path = file_of(config.cache().folder(), key);
         let open = || StoredTable::open(&path, key, budget).map(Self::Stored);
         if let Ok(table) = open() {
             return Ok(table);
@@ -85,19 +88,27 @@ impl Table {
         if let Ok(table) = open() {
             return Ok(table);
         }
-        match AtomicFile::create(&path) {
-            Ok(file) => TableWriter::write(file, path.clone(), key, build).and_then(|()| open()),
-            Err(error) => Self::in_memory(&error, build),
+        let cache_error = match TableWriter::write(&path, key, &build) {
+            Ok(()) => match open() {
+                Ok(table) => return Ok(table),
+                Err(error) => error,
+            },
+            Err(Failure::Data(error)) => return Err(error),
+            Err(Failure::Cache(error)) => error,
+        };
+        if config.is_shipping {
+            return Err(cache_error);
         }
+        Self::in_memory(&cache_error, build)
     }
 
     fn in_memory(
-        reason: &tallow_files::Error,
-        build: impl FnOnce(Push<'_>) -> Result<(), Error>,
+        reason: &Error,
+        build: impl Fn(Push<'_>) -> Result<(), Error>,
     ) -> Result<Self, Error> {
         log::warn!(
             "{reason}; the table is kept in memory and computed at every start, unless \
-             TALLOW_CACHE names a folder that can be written"
+             TALLOW_CACHE names a folder with room that can be written"
         );
         let mut numbers = Vec::new();
         build(&mut |number| {
@@ -141,6 +152,15 @@ fn file_of(folder: &Path, key: u64) -> PathBuf {
     folder.join(format!("{key:016x}.table"))
 }
 
+/// One that outlives the deletion of the cache: a large table stays open, and a small one mapped.
+fn lasting_blob(path: &Path, budget: &MapBudget) -> Result<Blob, Error> {
+    let file = StoredFile::among_many(path)?;
+    if file.size() < LARGE_TABLE_BYTES {
+        return Ok(Blob::new(file, &MapBudget::new(u64::MAX)));
+    }
+    Ok(Blob::new(StoredFile::open(path)?, budget))
+}
+
 /// It depends on the key and the place, so a block is sound only where it was written.
 fn checksum(numbers: &[u8], key: u64, block: u64) -> [u8; 8] {
     xxh3_64_with_seed(numbers, key.wrapping_add(block)).to_le_bytes()
@@ -155,7 +175,7 @@ pub(crate) struct StoredTable {
 
 impl StoredTable {
     fn open(path: &Path, key: u64, budget: &MapBudget) -> Result<Self, Error> {
-        let blob = Blob::open(path, budget)?;
+        let blob = lasting_blob(path, budget)?;
         FORMAT.check_header(path, &blob.bytes(0..HEADER_BYTES)?)?;
         let blocks = blob.size().saturating_sub(HEADER_BYTES) / BLOCK_BYTES;
         let table = Self { blob, key, len: 0 };
@@ -202,6 +222,12 @@ impl StoredTable {
     }
 }
 
+/// Why a table was not written.
+enum Failure {
+    Data(Error),
+    Cache(Error),
+}
+
 struct TableWriter {
     file: AtomicFile,
     path: PathBuf,
@@ -212,24 +238,39 @@ struct TableWriter {
 
 impl TableWriter {
     fn write(
-        mut file: AtomicFile,
-        path: PathBuf,
+        path: &Path,
         key: u64,
-        build: impl FnOnce(Push<'_>) -> Result<(), Error>,
-    ) -> Result<(), Error> {
-        file.write_all(&FORMAT.header()).at(&path, "write")?;
-        let mut writer = Self { file, path, key, block: Vec::new(), blocks: 0 };
+        build: impl Fn(Push<'_>) -> Result<(), Error>,
+    ) -> Result<(), Failure> {
+        let mut writer = Self::create(path, key).map_err(Failure::Cache)?;
         let mut len = 0;
-        build(&mut |number| {
+        let mut has_cache_failed = false;
+        let built = build(&mut |number| {
             len += 1;
-            writer.push(number)
-        })?;
-        while !writer.block.is_empty() {
-            writer.push(0)?;
+            let pushed = writer.push(number);
+            has_cache_failed |= pushed.is_err();
+            pushed
+        });
+        match built {
+            Ok(()) => writer.finish(len).map_err(Failure::Cache),
+            Err(error) if has_cache_failed => Err(Failure::Cache(error)),
+            Err(error) => Err(Failure::Data(error)),
         }
-        writer.key = !key;
-        (0..BLOCK_NUMBERS).try_for_each(|_| writer.push(len))?;
-        Ok(writer.file.commit()?)
+    }
+
+    fn create(path: &Path, key: u64) -> Result<Self, Error> {
+        let mut file = AtomicFile::create(path)?;
+        file.write_all(&FORMAT.header()).at(path, "write")?;
+        Ok(Self { file, path: path.into(), key, block: Vec::new(), blocks: 0 })
+    }
+
+    fn finish(mut self, len: u64) -> Result<(), Error> {
+        while !self.block.is_empty() {
+            self.push(0)?;
+        }
+        self.key = !self.key;
+        (0..BLOCK_NUMBERS).try_for_each(|_| self.push(len))?;
+        Ok(self.file.commit()?)
     }
 
     fn push(&mut self, number: u64) -> Result<(), Error> {
@@ -241,5 +282,69 @@ impl TableWriter {
             self.blocks += 1;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    /// The numbers from 0 to `len`. `midway` is called while they are written.
+    fn counting(cache: &Path, key: u64, len: u64, midway: impl Fn()) -> Table {
+        let config = TokenConfig::default().with_index_dir(cache);
+        let build = |push: Push<'_>| {
+            midway();
+            (0..len).try_for_each(push)
+        };
+        Table::find_or_build("data".as_ref(), &config, key, &MapBudget::new(0), build).unwrap()
+    }
+
+    /// Runs a test of this module in a process with a limit. True within that process.
+    fn is_under_limit(limit: &str, test: &str) -> bool {
+        if std::env::var_os("IS_LIMITED").is_some() {
+            return true;
+        }
+        let script =
+            format!("trap '' XFSZ; ulimit {limit}; exec \"$0\" --exact table::tests::{test}");
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", &script]).arg(std::env::current_exe().unwrap()).env("IS_LIMITED", "1");
+        let output = shell.output().unwrap();
+        assert!(String::from_utf8_lossy(&output.stdout).contains(" 1 passed"), "{output:?}");
+        false
+    }
+
+    #[test]
+    fn a_cache_that_is_deleted_during_the_pass_ends_nothing() {
+        let dir = tempfile::tempdir().unwrap();
+        let cache = dir.path().join("cache");
+        let table = counting(&cache, 1, 100, || drop(fs::remove_dir_all(&cache)));
+        assert_eq!(table.range(0..100).unwrap(), Vec::from_iter(0..100));
+    }
+
+    #[test]
+    fn a_full_cache_ends_nothing() {
+        if !is_under_limit("-f 1", "a_full_cache_ends_nothing") {
+            return;
+        }
+        let cache = tempfile::tempdir().unwrap();
+        // The short one fails when it is flushed at the end, and the long one during the pass.
+        for len in [1_000, 100_000] {
+            let table = counting(cache.path(), len, len, || {});
+            assert_eq!(table.range(0..len).unwrap(), Vec::from_iter(0..len));
+        }
+        assert_eq!(fs::read_dir(&cache).unwrap().count(), 0);
+    }
+
+    #[test]
+    fn more_tables_than_descriptors_outlive_the_cache() {
+        if !is_under_limit("-n 32", "more_tables_than_descriptors_outlive_the_cache") {
+            return;
+        }
+        let cache = tempfile::tempdir().unwrap();
+        let tables = Vec::from_iter((0..40).map(|key| counting(cache.path(), key, 100, || {})));
+        fs::remove_dir_all(&cache).unwrap();
+        assert!(tables.iter().all(|table| table.get(99).unwrap() == 99));
     }
 }
