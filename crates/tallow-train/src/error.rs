@@ -23,6 +23,9 @@ pub enum Error {
     /// Another process saves into the same folder.
     #[error("{path}: another process is saving checkpoints here; give each job its own folder")]
     Busy { path: PathBuf },
+    /// The place for copies holds a checkpoint that is not this run's. Nothing was loaded or removed.
+    #[error("{path}: {problem}; give each run its own place for copies")]
+    SharedPlace { path: PathBuf, problem: String },
     /// A launcher started several ranks, and this build cannot join them.
     #[error(
         "this is one of {ranks} ranks, but the build lacks the feature `mpi`, so each would \
