@@ -128,6 +128,19 @@ fn on_sigterm_it_saves_and_goes_on_in_the_same_run_with_no_step_twice() {
 }
 
 #[test]
+fn without_its_journal_it_goes_on_in_a_new_run() {
+    let folder = with_games();
+    let stop = stop_by_sigterm(folder.path(), "job", 1);
+    let runs = Runs::in_folder(folder.path().join("job-runs"));
+    let lost = runs.find("gpt").unwrap().id;
+    std::fs::remove_dir_all(folder.path().join("job-runs")).unwrap();
+
+    assert!(stop_by_sigterm(folder.path(), "job", stop + 1) > stop);
+    let continues = |entry| matches!(entry, Ok(Entry::Tag { key, value }) if key == "tallow.continues" && value == lost);
+    assert!(runs.find("gpt").unwrap().entries().unwrap().any(continues));
+}
+
+#[test]
 fn a_full_disk_fails_the_save_and_the_run_and_keeps_the_checkpoint_before() {
     let folder = with_games();
     let stop = stop_by_sigterm(folder.path(), "job", 21);

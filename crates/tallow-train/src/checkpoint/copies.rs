@@ -1,134 +1,102 @@
-//! Copies of a run's checkpoints in a second place, such as object storage, made in the background.
+//! Copies of a run's checkpoints in a second place, such as object storage.
 //!
-//! A copy's manifest is written last and removed first, so one that has a manifest is whole.
+//! A copy's manifest is written last and removed first, so one that has a manifest is whole. The place
+//! has no lock, so a job changes nothing there once it sees a copy that is another's.
 
+use std::collections::HashSet;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{Sender, channel};
-use std::thread::JoinHandle;
 
-use tallow_files::{Entry, StoredFile};
+use tallow_files::{StoredFile, is_url};
 
 use super::files::{MANIFEST, WEIGHTS, kind_of};
-use super::listing::list;
+use super::listing::{Listed, summaries};
 use super::manifest::Manifest;
+use super::origin::Origin;
 use super::verify::is_damage;
 use crate::Error;
 
-/// A checkpoint in the place for copies, whole or partly written.
-pub(super) struct Copy {
-    pub(super) number: u64,
-    pub(super) path: PathBuf,
-    pub(super) is_whole: bool,
+/// Keeps a place in step with a run's folder.
+pub(super) struct Copies {
+    pub(super) folder: PathBuf,
+    pub(super) place: PathBuf,
+    pub(super) keep: usize,
+    pub(super) origin: Origin,
+    /// The checksums of the copies that this job found at its start, and of its own checkpoints.
+    pub(super) expected: HashSet<u32>,
 }
 
-/// Lists the place afresh, oldest copy first.
-pub(super) fn copies_in(place: &Path) -> Result<Vec<Copy>, Error> {
-    tallow_files::look_again(place);
-    let copy = |(number, path): (u64, PathBuf)| {
-        Ok(Copy { number, is_whole: Entry::find(&path.join(MANIFEST))?.is_some(), path })
-    };
-    list(place)?.into_iter().map(copy).collect()
-}
+impl Copies {
+    /// Copies those that the place lacks and would keep, the newest first, and then prunes it.
+    pub(super) fn catch_up(&mut self) -> Result<(), Error> {
+        let mut local = summaries(&self.folder)?;
+        self.expected.extend(checksums_of(&local));
+        let mut known = self.own_copies()?;
+        known.retain(|copy| copy.summary.is_some());
+        local.retain(|own| known.iter().all(|copy| copy.number != own.number));
+        known.extend(local);
+        known.sort_by_key(|checkpoint| checkpoint.number);
 
-enum Request {
-    Copy,
-    /// Asks how the last copy went. The answer comes once all earlier requests are done.
-    Report(Sender<Result<(), Error>>),
-}
-
-#[derive(Debug)]
-pub(super) struct Copier {
-    requests: Option<Sender<Request>>,
-    thread: Option<JoinHandle<()>>,
-}
-
-impl Copier {
-    pub(super) fn start(folder: PathBuf, place: PathBuf, keep: usize) -> Self {
-        let (requests, received) = channel();
-        let work = move || {
-            let mut outcome = Ok(());
-            for request in received {
-                match request {
-                    Request::Copy => outcome = catch_up(&folder, &place, keep).inspect_err(warn),
-                    Request::Report(asker) => {
-                        drop(asker.send(std::mem::replace(&mut outcome, Ok(()))))
-                    }
-                }
+        let kept = to_keep(&known, self.keep);
+        for checkpoint in kept.iter().filter(|path| path.parent() == Some(&self.folder)) {
+            match copy(checkpoint, &self.place) {
+                // It was pruned meanwhile, so a newer one is due, and older copies must stay until then.
+                Err(error) if is_damage(&error) && !checkpoint.exists() => return Ok(()),
+                outcome => outcome?,
             }
-        };
-        Self { requests: Some(requests), thread: Some(std::thread::spawn(work)) }
-    }
-
-    pub(super) fn wake(&self) {
-        self.send(Request::Copy);
-    }
-
-    pub(super) fn wait(&self) -> Result<(), Error> {
-        let (asker, answer) = channel();
-        self.send(Request::Report(asker));
-        answer.recv().expect("the copier does not panic")
-    }
-
-    fn send(&self, request: Request) {
-        if let Some(requests) = &self.requests {
-            let _ = requests.send(request);
         }
+        let newest = known.last().map_or(0, |checkpoint| checkpoint.number);
+        for copy in self.own_copies()? {
+            if kept.iter().any(|path| path.file_name() == copy.path.file_name()) {
+                remove_drafts(&copy.path);
+            } else if copy.number <= newest {
+                remove(&copy.path)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// All in the place, unless one is another run's or another job's.
+    fn own_copies(&self) -> Result<Vec<Listed>, Error> {
+        let copies = summaries(&self.place)?;
+        check_one_run(&copies, &self.origin)?;
+        for copy in &copies {
+            if copy.summary.as_ref().is_some_and(|found| !self.expected.contains(&found.checksum)) {
+                let problem = "another job has copied this here since this job began".into();
+                return Err(Error::SharedPlace { path: copy.path.clone(), problem });
+            }
+        }
+        Ok(copies)
     }
 }
 
-impl Drop for Copier {
-    /// Finishes the copies that are due.
-    fn drop(&mut self) {
-        self.requests = None;
-        if let Some(thread) = self.thread.take() {
-            let _ = thread.join();
-        }
-    }
+pub(super) fn checksums_of(checkpoints: &[Listed]) -> impl Iterator<Item = u32> {
+    checkpoints.iter().filter_map(|checkpoint| Some(checkpoint.summary.as_ref()?.checksum))
 }
 
-fn warn(error: &Error) {
-    log::warn!("a checkpoint was not copied: {error}; the next save tries again");
-}
-
-/// Copies those that the place lacks and would keep, the newest first, and then prunes it.
-fn catch_up(folder: &Path, place: &Path, keep: usize) -> Result<(), Error> {
-    let mut all = copies_in(place)?;
-    all.retain(|copy| copy.is_whole);
-    let mut known = Vec::from_iter(all.into_iter().map(|copy| (copy.number, copy.path)));
-    let mut local = list(folder)?;
-    local.retain(|(number, _)| known.iter().all(|(copied, _)| copied != number));
-    known.extend(local);
-    known.sort();
-
-    let kept = to_keep(&known, keep)?;
-    for checkpoint in kept.iter().filter(|path| path.parent() == Some(folder)) {
-        match copy(checkpoint, place) {
-            // It was pruned meanwhile, so a newer one is due, and older copies must stay until then.
-            Err(error) if is_damage(&error) && !checkpoint.exists() => return Ok(()),
-            outcome => outcome?,
+pub(super) fn check_one_run(copies: &[Listed], own: &Origin) -> Result<(), Error> {
+    for copy in copies {
+        if copy.summary.as_ref().is_some_and(|found| found.origin.id != own.id) {
+            let problem = "this is a checkpoint of another run".into();
+            return Err(Error::SharedPlace { path: copy.path.clone(), problem });
         }
     }
-    let is_kept = |copy: &Copy| kept.iter().any(|path| path.file_name() == copy.path.file_name());
-    let newest = known.last().map_or(0, |(number, _)| *number);
-    let surplus =
-        copies_in(place)?.into_iter().filter(|copy| !is_kept(copy) && copy.number <= newest);
-    surplus.into_iter().try_for_each(|copy| remove(&copy.path))
+    Ok(())
 }
 
 /// The newest few whose manifests are sound, newest first, and then the one with the lowest loss.
-fn to_keep(checkpoints: &[(u64, PathBuf)], keep: usize) -> Result<Vec<&Path>, Error> {
+fn to_keep(checkpoints: &[Listed], keep: usize) -> Vec<&Path> {
     let mut sound = Vec::new();
-    for (_, path) in checkpoints {
-        match Manifest::read(path) {
-            Err(error) if is_damage(&error) => {}
-            read => sound.push((path.as_path(), read?.0.loss)),
+    for checkpoint in checkpoints {
+        if let Some(summary) = &checkpoint.summary {
+            sound.push((checkpoint.path.as_path(), summary.loss));
         }
     }
     let rated = sound.iter().filter_map(|&(path, loss)| Some((path, loss?)));
     let best = rated.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(path, _)| path);
     let mut kept = Vec::from_iter(sound.iter().rev().take(keep).map(|&(path, _)| path));
     kept.extend(best.filter(|best| !kept.contains(best)));
-    Ok(kept)
+    kept
 }
 
 fn copy(checkpoint: &Path, place: &Path) -> Result<(), Error> {
@@ -154,6 +122,19 @@ fn remove(copy: &Path) -> Result<(), Error> {
         .iter()
         .chain(&tensors)
         .try_for_each(|file| tallow_files::remove_file(file))?;
-    let _ = std::fs::remove_dir(copy);
+    remove_drafts(copy);
+    let _ = fs::remove_dir(copy);
     Ok(())
+}
+
+/// A job that is killed while it copies to a folder leaves the hidden file that it was filling.
+fn remove_drafts(copy: &Path) {
+    if is_url(copy) {
+        return;
+    }
+    for entry in fs::read_dir(copy).into_iter().flatten().flatten() {
+        if entry.file_name().as_encoded_bytes().starts_with(b".tallow-") {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
 }

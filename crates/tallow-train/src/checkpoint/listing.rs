@@ -5,7 +5,42 @@ use std::path::{Path, PathBuf};
 
 use tallow_files::{Entry, is_url};
 
+use super::manifest::Manifest;
+use super::origin::Origin;
+use super::verify::is_damage;
 use crate::Error;
+
+/// A checkpoint's folder, whole or not.
+pub(super) struct Listed {
+    pub(super) number: u64,
+    pub(super) path: PathBuf,
+    /// `None` if its manifest is missing or damaged.
+    pub(super) summary: Option<Summary>,
+}
+
+pub(super) struct Summary {
+    /// The manifest's, which identifies the whole checkpoint.
+    pub(super) checksum: u32,
+    pub(super) loss: Option<f64>,
+    pub(super) origin: Origin,
+}
+
+/// Looks afresh, and gives the oldest first. A manifest that is there and cannot be read is an error.
+pub(super) fn summaries(folder: &Path) -> Result<Vec<Listed>, Error> {
+    tallow_files::look_again(folder);
+    let mut all = Vec::new();
+    for (number, path) in list(folder)? {
+        let summary = match Manifest::read(&path) {
+            Ok((Manifest { loss, origin, .. }, checksum)) => {
+                Some(Summary { checksum, loss, origin })
+            }
+            Err(error) if is_damage(&error) => None,
+            Err(error) => return Err(error),
+        };
+        all.push(Listed { number, path, summary });
+    }
+    Ok(all)
+}
 
 /// Oldest first. They are numbered as they are saved, since a step may be saved twice.
 pub(super) fn list(folder: &Path) -> Result<Vec<(u64, PathBuf)>, Error> {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::files::{self, MANIFEST, WEIGHTS};
+use super::origin::Origin;
 use super::record::Checkpoint;
 use crate::Error;
 use crate::moments;
@@ -23,6 +24,8 @@ pub(super) struct Manifest {
     pub(super) files: BTreeMap<String, Checksum>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) loss: Option<f64>,
+    #[serde(default)]
+    pub(super) origin: Origin,
 }
 
 #[derive(Deserialize)]

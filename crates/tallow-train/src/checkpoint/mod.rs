@@ -1,10 +1,12 @@
 //! Everything that a run needs to go on, saved whole or not at all.
 
+mod copier;
 mod copies;
 mod files;
 mod folder;
 mod listing;
 mod manifest;
+mod origin;
 mod prune;
 mod record;
 mod saved;
@@ -23,7 +25,6 @@ use self::folder::Folder;
 pub use self::record::Checkpoint;
 pub use self::saved::Saved;
 use self::snapshot::Snapshot;
-use self::stored::Stored;
 use self::writer::Writer;
 use crate::{Error, Group, Parameters, State};
 
@@ -46,17 +47,26 @@ impl<'a> Checkpoints<'a> {
     /// Also copies each checkpoint to a URL or a second folder, in the background, and keeps as many
     /// there. A load takes the newest of both places, so a job goes on from a node that has none.
     ///
-    /// A copy that fails is a warning, and the next save tries again. Give each run a place of its own.
+    /// A copy that fails is a warning, and the next save tries again. A place that holds another
+    /// run's copies is an error. A job whose folder is empty takes them for its own, unless both are
+    /// [named](Self::named).
     pub fn copied_to(self, place: impl Into<PathBuf>) -> Self {
         self.writer.folder().place = Some(place.into());
         self
     }
 
-    /// Waits until all that was saved is [copied](Self::copied_to), and fails if it could not be.
-    /// Dropping this waits too.
+    /// Stores the run's name in its checkpoints. A job with no checkpoint in its folder then refuses
+    /// [copies](Self::copied_to) that bear another name.
+    pub fn named(self, name: impl Into<String>) -> Self {
+        self.writer.folder().name = Some(name.into());
+        self
+    }
+
+    /// Waits until all that the folder holds is [copied](Self::copied_to), and fails if it could not be.
+    /// A copy that has failed, in this job or an earlier one, is tried again. Dropping this only waits.
     pub fn wait_for_copies(&self) -> Result<(), Error> {
         self.wait()?;
-        self.writer.folder().wait_for_copies()
+        if self.group.is_first() { self.writer.folder().finish_copies() } else { Ok(()) }
     }
 
     /// Saves on rank 0, and gives the checkpoint's own folder there. On others it does nothing.
@@ -99,11 +109,11 @@ impl<'a> Checkpoints<'a> {
         states: &mut [&mut dyn State],
     ) -> Result<Option<Checkpoint<S>>, Error> {
         let written = self.wait();
-        // Ranks that see only the copies must find the newest there. A failure has had its warning.
-        let _ = self.writer.folder().wait_for_copies();
+        // Ranks that see only the copies must find the newest there.
+        self.writer.folder().stop_copier();
         // Waits for rank 0, which may still be saving.
         self.group.any(false)?;
-        let found = written.and_then(|_| self.newest_whole());
+        let found = written.and_then(|_| self.writer.folder().newest_whole());
         let identity = match &found {
             Ok(found) => found.as_ref().map_or(0, |found| found.identity),
             Err(_) => u64::MAX,
@@ -154,13 +164,5 @@ impl<'a> Checkpoints<'a> {
             }
         }
         Ok(())
-    }
-
-    fn newest_whole(&self) -> Result<Option<Stored>, Error> {
-        let mut all = self.writer.folder().whole_copies()?;
-        all.extend(listing::list(&self.path)?);
-        // The sort is stable, so of one number the local one is tried first.
-        all.sort_by_key(|(number, _)| *number);
-        verify::first_whole(all.into_iter().rev().map(|(_, path)| path), Stored::read)
     }
 }

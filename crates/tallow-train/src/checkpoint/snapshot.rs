@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use super::files::{self, WEIGHTS};
 use super::folder::Folder;
 use super::manifest::{self, Manifest};
+use super::origin::Origin;
 use super::record::Checkpoint;
 use crate::tensor_file::Draft;
 use crate::{Error, Parameters, State, StateError};
@@ -31,6 +32,7 @@ impl Snapshot {
             checkpoint: manifest::encode(checkpoint, folder)?,
             files: BTreeMap::new(),
             loss: checkpoint.loss.filter(|loss| loss.is_finite()),
+            origin: Origin::default(),
         };
         let mut drafts = vec![(WEIGHTS.to_owned(), Draft::of_weights(parameters.named()))];
         for (state, name) in
@@ -49,7 +51,8 @@ impl Snapshot {
     }
 
     pub(super) fn write(mut self, folder: &mut Folder) -> Result<PathBuf, Error> {
-        folder.add(self.step, |path| {
+        folder.add(self.step, |path, origin| {
+            self.manifest.origin = origin;
             for (name, draft) in self.drafts {
                 let checksum = draft.write(&path.join(&name))?;
                 self.manifest.files.insert(name, checksum);

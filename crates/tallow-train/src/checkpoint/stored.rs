@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::files::{self, WEIGHTS};
 use super::manifest::Manifest;
+use super::origin::Origin;
 use super::record::Checkpoint;
 use super::snapshot::state_error;
 use crate::tensor_file::Contents;
@@ -29,6 +30,10 @@ impl Stored {
             files.insert(name.clone(), Contents::read(&path.join(name), Some(checksum))?);
         }
         Ok(Self { path: path.into(), identity: u64::from(crc32) + 1, manifest, files })
+    }
+
+    pub(super) fn origin(&self) -> &Origin {
+        &self.manifest.origin
     }
 
     /// Loads the whole checkpoint, or nothing if some of it does not fit.

@@ -39,7 +39,7 @@ struct Job {
     /// The learning rate at its peak
     #[arg(long, default_value_t = 4e-3)]
     lr: f64,
-    /// The run's name, for `tallow runs`
+    /// The run's name, for `tallow runs` and to tell its copies from another run's
     #[arg(long, default_value = "gpt")]
     name: String,
     /// The epochs over which the learning rate falls [default: all]
@@ -85,7 +85,7 @@ fn train(data: &Data, job: &Job, group: &Group) -> Result<Status> {
     let schedule_steps = job.schedule_epochs.unwrap_or(job.epochs) * loader.steps_per_epoch();
     let mut optimizer = optimizer(&parameters, job.lr, schedule_steps)?;
 
-    let mut checkpoints = Checkpoints::new(&job.checkpoints, 2, group);
+    let mut checkpoints = Checkpoints::new(&job.checkpoints, 2, group).named(&job.name);
     if let Some(copies) = &job.copies {
         checkpoints = checkpoints.copied_to(copies);
     }
