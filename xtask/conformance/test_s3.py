@@ -1,6 +1,6 @@
 """Object storage against SeaweedFS, with faults in between, and HTTPS against Python's server.
 
-Every command gets an environment of its own, with keys and a loopback endpoint.
+Every command gets an environment of its own, with keys, a loopback endpoint and a home without profiles.
 """
 
 import functools
@@ -47,6 +47,8 @@ class Remote(Scratch):
         self.variables = {
             **KEYS,
             "AWS_ENDPOINT_URL": self.proxy.endpoint,
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "HOME": str(self.dir),
             "TALLOW_CACHE": str(self.dir / "cache"),
             "TALLOW_RUNS": str(self.dir / "runs"),
         }
@@ -125,6 +127,14 @@ class Datasets(Remote):
         details = {check["name"]: check["detail"] for check in report["checks"] if check["suite"] == "tokens"}
         self.assertIn("of 1100 files", details["shards"])
         self.assertRegex(details["loading"], r"0 requests for 0.0 MB, with a cache hit rate of 100%.* for 1.1 MB")
+
+    def test_a_profile_gives_the_keys(self):
+        url = self.tokens(files=1)
+        lines = [f"{name.lower()} = {self.variables.pop(name)}" for name in KEYS]
+        (self.dir / ".aws").mkdir()
+        (self.dir / ".aws/config").write_text("\n".join(["[profile lab]", *lines]))
+        self.variables["AWS_PROFILE"] = "lab"
+        self.same("tokens batches", "tokens", url, *ROWS, "--order", "blocks", "--limit", 1)
 
     def test_a_pass_is_announced_and_a_shipped_index_spares_it(self):
         self.games()
@@ -297,14 +307,29 @@ class Checkpoints(Remote):
         kept = list((self.dir / "unbroken").glob("checkpoint-*"))  # the newest two, and the best
         self.assertEqual(len(server.keys(f"{self.prefix}/copies")), len(kept) * 3)
 
-    def test_a_large_file_goes_in_parts(self):
+    def test_a_large_file_goes_in_parts_and_a_kill_leaves_none(self):
         (self.dir / "many/train").mkdir(parents=True)
         (self.dir / "many/train/a.tfrecord").write_bytes(
             bytes.fromhex("0000000000000000 29039807 d8ea82a2") * 1_500_000
         )
         url = server.upload(self.dir / "many", self.prefix)
+
+        def uploads():
+            return server.client.list_multipart_uploads(Bucket=BUCKET).get("Uploads", [])
+
+        self.proxy.fault = lambda number, line: "503" if "partNumber=2" in line else None
+        killed = self.start("records", "index", url)
+        while killed.poll() is None and not any("partNumber=2" in line for line in self.proxy.requests):
+            time.sleep(0.05)
+        killed.kill()
+        killed.wait()
+        self.assertEqual(len(uploads()), 1)
+
+        self.proxy.requests.clear()
         self.proxy.fault = lambda number, line: "503" if "partNumber" in line and number % 2 else None
         self.lines("records", "index", url)
+        self.assertEqual(uploads(), [])
+        self.assertNotIn(".tallow-", str(server.keys(self.prefix)))
         self.lines("records", "index", "many")
         copy = server.client.get_object(Bucket=BUCKET, Key=f"{self.prefix}/tallow.index")["Body"].read()
         self.assertTrue(copy == (self.dir / "many/tallow.index").read_bytes())

@@ -32,6 +32,21 @@ pub fn remove_file(path: &Path) -> Result<(), Error> {
     }
 }
 
+/// Removes what [copies](copy) into a folder have left when they were killed: hidden drafts, or the
+/// parts of uploads. No copy into it may be under way.
+pub fn remove_unfinished_copies(folder: &Path) -> Result<(), Error> {
+    if is_url(folder) {
+        return remote::remove_unfinished(folder);
+    }
+    for entry in std::fs::read_dir(folder).at(folder, "list")? {
+        let entry = entry.at(folder, "list")?;
+        if entry.file_name().as_encoded_bytes().starts_with(b".tallow-") {
+            remove_file(&entry.path())?;
+        }
+    }
+    Ok(())
+}
+
 /// Forgets what was seen at a URL and below it.
 ///
 /// A process looks at each place in object storage once, and holds every later read to that, so that

@@ -56,7 +56,7 @@ pub use atomic::{AtomicFile, write_atomically};
 #[doc(hidden)]
 pub use cache_folder::cache_folder;
 #[doc(hidden)]
-pub use copy::{copy, remove_file};
+pub use copy::{copy, remove_file, remove_unfinished_copies};
 #[doc(hidden)]
 pub use error::PathContext;
 #[doc(hidden)]

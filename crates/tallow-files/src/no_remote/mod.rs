@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub(crate) use self::upload::{remove, upload};
+pub(crate) use self::upload::{remove, remove_unfinished, upload};
 use crate::{Error, PathContext, check_url};
 
 #[derive(Clone, Debug)]

@@ -10,3 +10,7 @@ pub(crate) fn upload(_: &StoredFile, to: &Path) -> Result<(), Error> {
 pub(crate) fn remove(path: &Path) -> Result<(), Error> {
     refuse(path)
 }
+
+pub(crate) fn remove_unfinished(folder: &Path) -> Result<(), Error> {
+    refuse(folder)
+}

@@ -3,16 +3,14 @@
 use std::hash::{BuildHasher, RandomState};
 use std::io::ErrorKind;
 use std::ops::Range;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use futures_util::TryStreamExt;
 use object_store::list::PaginatedListOptions;
 use object_store::path::Path as Key;
-use object_store::{
-    Attribute, GetOptions, GetResult, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig,
-};
+use object_store::{Attribute, GetOptions, GetResult, ObjectMeta, ObjectStoreExt, RetryConfig};
 
 use super::aws::Keys;
 use super::buffer::{Buffer, Buffers};
@@ -118,8 +116,8 @@ impl Bucket {
         }
     }
 
-    /// A part can only be sent again from within the library, so this store has its retries.
-    pub(super) async fn store_for_upload(&self) -> Result<Arc<dyn ObjectStore>, Fault> {
+    /// A part can only be sent again from within the library, so this client has its retries.
+    pub(super) async fn client_for_upload(&self) -> Result<Client, Fault> {
         self.keys.renew(Instant::now()).await;
         if self.keys.are_absent().await {
             return Err(Fault::no_keys());
@@ -129,7 +127,7 @@ impl Bucket {
             retry_timeout: self.patience,
             ..RetryConfig::default()
         };
-        Ok(self.builder.build(retry).map_err(|error| self.fault(&error))?.store)
+        self.builder.build(retry).map_err(|error| self.fault(&error))
     }
 
     async fn ask(&self, key: &Key, options: GetOptions) -> Result<GetResult, Fault> {

@@ -10,6 +10,7 @@ use object_store::client::HttpClient;
 use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
 use object_store::http::HttpBuilder;
 use object_store::list::PaginatedListStore;
+use object_store::multipart::MultipartStore;
 use object_store::{ClientConfigKey, ObjectStore, RetryConfig};
 
 use super::aws::Keys;
@@ -27,12 +28,14 @@ pub(super) struct Client {
     pub(super) store: Arc<dyn ObjectStore>,
     /// `None` on the web, which has no listing.
     pub(super) pages: Option<Arc<dyn PaginatedListStore>>,
+    /// `None` on the web, which is only read.
+    pub(super) parts: Option<Arc<dyn MultipartStore>>,
 }
 
 impl Client {
-    fn of_cloud(store: impl ObjectStore + PaginatedListStore) -> Self {
+    fn of_cloud(store: impl ObjectStore + PaginatedListStore + MultipartStore) -> Self {
         let store = Arc::new(store);
-        Self { pages: Some(store.clone()), store }
+        Self { pages: Some(store.clone()), parts: Some(store.clone()), store }
     }
 }
 
@@ -91,9 +94,11 @@ impl Builder {
             Self::S3(builder) => Client::of_cloud(builder.clone().with_retry(retry).build()?),
             Self::Google(builder) => Client::of_cloud(builder.clone().with_retry(retry).build()?),
             Self::Azure(builder) => Client::of_cloud(builder.clone().with_retry(retry).build()?),
-            Self::Web(builder) => {
-                Client { store: Arc::new(builder.clone().with_retry(retry).build()?), pages: None }
-            }
+            Self::Web(builder) => Client {
+                store: Arc::new(builder.clone().with_retry(retry).build()?),
+                pages: None,
+                parts: None,
+            },
         })
     }
 

@@ -38,6 +38,14 @@ impl Fault {
         Self::lasting(ErrorKind::Other, "the request ended in a panic")
     }
 
+    pub(super) fn only_read() -> Self {
+        Self::lasting(ErrorKind::Unsupported, "HTTPS is only read")
+    }
+
+    pub(super) fn source_ended() -> Self {
+        Self::lasting(ErrorKind::UnexpectedEof, "its source ended early")
+    }
+
     pub(super) fn no_keys() -> Self {
         let text = "the bucket is not open to all, and no keys were found, nor a role of this \
                     machine; set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";

@@ -1,14 +1,15 @@
 use std::io::ErrorKind;
 use std::path::Path;
-use std::sync::Arc;
 
 use bytes::Bytes;
-use object_store::{ObjectStore, ObjectStoreExt, WriteMultipart};
+use object_store::ObjectStoreExt;
 use tokio::sync::mpsc::{Receiver, channel};
 
+use super::client::Client;
 use super::fault::{Fault, at};
 use super::location::Location;
-use super::lookup::forget;
+use super::lookup::{files_under, forget};
+use super::multipart::{Multipart, NOTE_PREFIX};
 use super::service::Service;
 use super::shared::Shared;
 use crate::{Error, PathContext, StoredFile, check_url};
@@ -16,15 +17,15 @@ use crate::{Error, PathContext, StoredFile, check_url};
 /// A longer file goes in parts of this size, or larger ones if there would be too many.
 const PART_BYTES: u64 = 16 << 20;
 const MOST_PARTS: u64 = 9_000;
-const PARTS_AT_ONCE: usize = 4;
 
 pub(crate) fn upload(file: &StoredFile, url: &Path) -> Result<(), Error> {
     let (shared, location) = writable(url)?;
     let bucket = at(url, "write", shared.bucket(&location))?;
-    let store = at(url, "write", shared.wait_for(async move { bucket.store_for_upload().await }))?;
+    let client =
+        at(url, "write", shared.wait_for(async move { bucket.client_for_upload().await }))?;
     let part_bytes = PART_BYTES.max(file.size().div_ceil(MOST_PARTS));
     let (parts, receiver) = channel(1);
-    let sending = shared.runtime.spawn(send(store, location, receiver, file.size(), part_bytes));
+    let sending = shared.runtime.spawn(send(client, location, receiver, file.size(), part_bytes));
 
     let mut read = Ok(());
     for start in (0..file.size().max(1)).step_by(part_bytes as usize) {
@@ -44,31 +45,35 @@ pub(crate) fn upload(file: &StoredFile, url: &Path) -> Result<(), Error> {
 
 /// The object appears only if `size` bytes come.
 async fn send(
-    store: Arc<dyn ObjectStore>,
+    client: Client,
     location: Location,
     mut parts: Receiver<Bytes>,
     size: u64,
     part_bytes: u64,
 ) -> Result<(), Fault> {
-    let fault = |error| Fault::of(&error, location.service);
-    let cut = || Fault::lasting(ErrorKind::UnexpectedEof, "its source ended early");
-    if size <= part_bytes {
-        let whole = parts.recv().await.ok_or_else(cut)?;
-        return store.put(&location.key, whole.into()).await.map(drop).map_err(fault);
+    if size > part_bytes {
+        let count = size.div_ceil(part_bytes) as usize;
+        return Multipart::new(client, location)?.send(parts, count).await;
     }
-    let upload = store.put_multipart(&location.key).await.map_err(fault)?;
-    let mut upload = WriteMultipart::new_with_chunk_size(upload, part_bytes as usize);
-    for _ in 0..size.div_ceil(part_bytes) {
-        let room = upload.wait_for_capacity(PARTS_AT_ONCE).await.map_err(fault);
-        match room.and(parts.recv().await.ok_or_else(cut)) {
-            Ok(part) => upload.put(part),
-            Err(fault) => {
-                let _ = upload.abort().await;
-                return Err(fault);
-            }
-        }
+    let whole = parts.recv().await.ok_or_else(Fault::source_ended)?;
+    let sent = client.store.put(&location.key, whole.into()).await;
+    sent.map(drop).map_err(|error| Fault::of(&error, location.service))
+}
+
+/// Aborts the uploads into a folder that were killed.
+pub(crate) fn remove_unfinished(folder: &Path) -> Result<(), Error> {
+    for note in files_under(folder)? {
+        let name = note.file_name().and_then(|name| name.to_str()?.strip_prefix(NOTE_PREFIX));
+        let Some(name) = name else { continue };
+        let (shared, location) = writable(&note.with_file_name(name))?;
+        let bucket = at(&note, "remove", shared.bucket(&location))?;
+        let aborted = shared.wait_for(async move {
+            Multipart::new(bucket.client_for_upload().await?, location)?.abort_earlier().await
+        });
+        forget(&note);
+        at(&note, "remove", aborted)?;
     }
-    upload.finish().await.map(drop).map_err(fault)
+    Ok(())
 }
 
 pub(crate) fn remove(url: &Path) -> Result<(), Error> {
@@ -86,7 +91,7 @@ fn writable(url: &Path) -> Result<(&'static Shared, Location), Error> {
     check_url(url)?;
     let location = at(url, "write", Location::of(url))?;
     if location.service == Service::Web {
-        return at(url, "write", Err(Fault::lasting(ErrorKind::Unsupported, "HTTPS is only read")));
+        return at(url, "write", Err(Fault::only_read()));
     }
     Ok((at(url, "write", Shared::get())?, location))
 }

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use tallow_files::{StoredFile, is_url};
+use tallow_files::StoredFile;
 
 use super::files::{MANIFEST, WEIGHTS, kind_of};
 use super::listing::{Listed, summaries};
@@ -118,23 +118,18 @@ fn remove(copy: &Path) -> Result<(), Error> {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         path.parent() == Some(copy) && (name == WEIGHTS || kind_of(&name).is_some())
     })?;
+    remove_drafts(copy);
     [copy.join(MANIFEST)]
         .iter()
         .chain(&tensors)
         .try_for_each(|file| tallow_files::remove_file(file))?;
-    remove_drafts(copy);
     let _ = fs::remove_dir(copy);
     Ok(())
 }
 
-/// A job that is killed while it copies to a folder leaves the hidden file that it was filling.
+/// What a killed job has left only takes room, so a failure stops no copy.
 fn remove_drafts(copy: &Path) {
-    if is_url(copy) {
-        return;
-    }
-    for entry in fs::read_dir(copy).into_iter().flatten().flatten() {
-        if entry.file_name().as_encoded_bytes().starts_with(b".tallow-") {
-            let _ = fs::remove_file(entry.path());
-        }
+    if let Err(error) = tallow_files::remove_unfinished_copies(copy) {
+        log::warn!("{error}");
     }
 }

@@ -11,6 +11,7 @@ mod prune;
 mod record;
 mod saved;
 mod snapshot;
+mod state_error;
 mod stored;
 mod verify;
 mod writer;

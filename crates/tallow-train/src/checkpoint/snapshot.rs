@@ -11,8 +11,9 @@ use super::folder::Folder;
 use super::manifest::{self, Manifest};
 use super::origin::Origin;
 use super::record::Checkpoint;
+use super::state_error::state_error;
 use crate::tensor_file::Draft;
-use crate::{Error, Parameters, State, StateError};
+use crate::{Error, Parameters, State};
 
 pub(super) struct Snapshot {
     step: u64,
@@ -59,13 +60,5 @@ impl Snapshot {
             }
             self.manifest.write(path)
         })
-    }
-}
-
-/// One of this crate's own errors stays as it is.
-pub(super) fn state_error(path: &Path, what: &str, cause: StateError) -> Error {
-    match cause.downcast() {
-        Ok(error) => *error,
-        Err(cause) => Error::State { path: path.into(), problem: format!("{what}: {cause}") },
     }
 }

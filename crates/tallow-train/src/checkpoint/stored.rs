@@ -9,7 +9,7 @@ use super::files::{self, WEIGHTS};
 use super::manifest::Manifest;
 use super::origin::Origin;
 use super::record::Checkpoint;
-use super::snapshot::state_error;
+use super::state_error::state_error;
 use crate::tensor_file::Contents;
 use crate::{Error, Parameters, State};
 

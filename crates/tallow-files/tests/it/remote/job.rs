@@ -90,6 +90,7 @@ fn process() {
             std::fs::write(&own_file, "bytes").unwrap();
             tallow_files::copy(&StoredFile::open(&own_file).unwrap(), url).map(|()| 1)
         }
+        "clean" => tallow_files::remove_unfinished_copies(url).map(|()| 1),
         _ => return,
     };
     let text = outcome.map_or_else(|error| error.to_string(), |count| count.to_string());

@@ -6,10 +6,10 @@ use super::server::{Reply, Server};
 
 const URL: &str = "s3://data/a";
 
-fn page(number: usize, next: Option<usize>) -> Reply {
+fn page(name: impl std::fmt::Display, next: Option<usize>) -> Reply {
     let next = next.map(|next| format!("<NextContinuationToken>{next}</NextContinuationToken>"));
     let object = format!(
-        "<Key>a/{number}</Key><Size>1</Size><LastModified>2021-01-01T00:00:00Z</LastModified>"
+        "<Key>a/{name}</Key><Size>1</Size><LastModified>2021-01-01T00:00:00Z</LastModified>"
     );
     let next = next.unwrap_or_default();
     Reply::new(
@@ -122,4 +122,19 @@ fn a_redirect_s_target_is_reused_until_it_expires_and_only_the_hub_gets_the_toke
 fn redirects_that_never_end_are_an_error() {
     let server = Server::start(|_| Reply::new(302, "").with("Location", "/a?hush"));
     Job::new(&server).fails(&format!("{}/a", server.address), "redirects more than 10 times");
+}
+
+#[test]
+fn the_parts_of_a_killed_upload_are_aborted() {
+    let server = Server::start(|request| match request.method.as_str() {
+        "HEAD" => Reply::new(404, ""),
+        "GET" if request.path.contains("list-type") => page(".tallow-upload-weights", None),
+        "GET" => Reply::object(request, b"its-id"),
+        _ => Reply::new(204, ""),
+    });
+    let mut job = Job::new(&server).with(KEYS).with([("AWS_DISABLE_BULK_DELETE", "true")]);
+    assert_eq!(job.run("clean", URL), "1");
+    let removals = server.requests().into_iter().filter(|request| request.method == "DELETE");
+    let paths = Vec::from_iter(removals.map(|request| request.path));
+    assert_eq!(paths, ["/data/a/weights?uploadId=its-id", "/data/a/.tallow-upload-weights"]);
 }
