@@ -4,6 +4,7 @@ mod command;
 mod profile;
 mod profile_keys;
 mod role;
+mod variables;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -14,6 +15,7 @@ use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Setting};
 use self::profile::Profile;
 use self::profile_keys::ProfileKeys;
 use self::role::Role;
+use self::variables::{is_on, variable};
 use super::fault::Fault;
 use super::service::Service;
 
@@ -84,14 +86,4 @@ impl Keys {
             Self::Role(role) => role.renew(sent).await,
         }
     }
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|text| !text.is_empty())
-}
-
-/// By the library's words for it.
-fn is_on(name: &str) -> bool {
-    let text = variable(name).unwrap_or_default().to_ascii_lowercase();
-    matches!(text.as_str(), "1" | "true" | "on" | "yes" | "y")
 }

@@ -1,12 +1,13 @@
 //! One profile of AWS's `config` and `credentials` files.
 
 use std::collections::HashMap;
-use std::io::ErrorKind;
+use std::fs::File;
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use configparser::ini::Ini;
 
-use super::variable;
+use super::variables::variable;
 use crate::remote::fault::Fault;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
@@ -75,8 +76,15 @@ fn sections_of(path: &Path) -> Result<HashMap<String, Settings>, Fault> {
     if !path.is_file() {
         return Ok(HashMap::new());
     }
-    let bytes = crate::read_bounded(path, MAX_FILE_BYTES);
-    let bytes = bytes.map_err(|error| Fault::lasting(ErrorKind::Other, error))?;
+    let unreadable = |cause| {
+        Fault::lasting(ErrorKind::Other, format!("{}: cannot read: {cause}", path.display()))
+    };
+    let mut bytes = Vec::new();
+    let read =
+        File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
+    if read.map_err(|cause| unreadable(cause.to_string()))? as u64 > MAX_FILE_BYTES {
+        return Err(unreadable(format!("it is larger than {MAX_FILE_BYTES} bytes")));
+    }
     let mut parser = Ini::new_cs();
     // A command or a key may hold `;` or `#`.
     parser.set_inline_comment_symbols(Some(&[]));

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use object_store::aws::AwsCredentialProvider;
 use tokio::sync::Mutex;
 
-use super::is_on;
+use super::variables::is_on;
 use crate::remote::fault::Fault;
 use crate::remote::service::Service;
 
