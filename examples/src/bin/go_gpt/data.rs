@@ -37,14 +37,18 @@ pub struct Data {
 impl Source {
     /// `None` unless the data are packed games.
     pub fn games(&self, shard: Shard) -> Result<Option<(Data, Vocabulary)>> {
-        if !self.data.is_dir() {
+        if self.data.is_file() {
             return Ok(None);
         }
         let config = GoConfig::default()
             .with_shard(shard)
             .with_batch_size(batch_size(shard)?)
             .with_keep_remainder(true);
-        let games = GoDataset::open(&self.data, config)?;
+        let games = match GoDataset::open(&self.data, config) {
+            // A URL or a prefix may name token files, and opening those gives the error, if any.
+            Err(_) if !self.data.is_dir() => return Ok(None),
+            opened => opened?,
+        };
         let Some(vocabulary) = games.vocabulary() else { return Ok(None) };
         let train = games.train()?;
         let validation = games.validation()?;
