@@ -44,8 +44,8 @@ impl Blob {
     }
 
     /// For an index or a table, which is small and is searched.
-    pub(crate) fn index(path: &Path, budget: &MapBudget) -> Result<Self, Error> {
-        Ok(Self::with_pattern(StoredFile::among_many(path)?, Pattern::Dense, budget))
+    pub(crate) fn index(file: StoredFile, budget: &MapBudget) -> Self {
+        Self::with_pattern(file, Pattern::Dense, budget)
     }
 
     fn with_pattern(file: StoredFile, pattern: Pattern, budget: &MapBudget) -> Self {

@@ -4,6 +4,7 @@
 //! `memory`, else from `disk`, else through a `bucket`. All waiting happens on one runtime, so callers
 //! only block.
 
+mod aws;
 mod bucket;
 mod buffer;
 mod catalog;
@@ -14,13 +15,16 @@ mod location;
 mod lock;
 mod lookup;
 mod memory;
+mod multipart;
 mod object;
+mod redirects;
 mod service;
 mod settings;
 mod shared;
+mod transport;
 mod upload;
 
 pub(crate) use self::lookup::{file_size, files_under, forget, open};
 pub(crate) use self::memory::Piece;
 pub(crate) use self::object::Object;
-pub(crate) use self::upload::{remove, upload};
+pub(crate) use self::upload::{remove, remove_unfinished, upload};

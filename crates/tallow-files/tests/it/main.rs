@@ -1,6 +1,9 @@
 //! Files as people have them.
 
+mod cache_lock;
 mod changes;
+#[cfg(feature = "remote")]
+mod remote;
 
 use std::fs;
 use std::io::Write;

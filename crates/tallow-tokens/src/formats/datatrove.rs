@@ -91,7 +91,7 @@ struct Index {
 
 impl Index {
     fn open(path: &Path, budget: &MapBudget) -> Result<Self, Error> {
-        let blob = Blob::index(path, budget)?;
+        let blob = Blob::index(StoredFile::among_many(path)?, budget);
         if !blob.size().is_multiple_of(8) {
             return Err(blob.invalid("it is cut short within its last entry"));
         }

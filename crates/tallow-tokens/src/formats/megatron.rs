@@ -93,7 +93,7 @@ struct Index {
 
 impl Index {
     fn open(path: &Path, budget: &MapBudget) -> Result<Self, Error> {
-        let blob = Blob::index(path, budget)?;
+        let blob = Blob::index(StoredFile::among_many(path)?, budget);
         check_magic_and_version(&blob)?;
         let dtype = dtype_at(&blob, 17)?;
         let sequences = u64::from_le_bytes(blob.array(18)?);

@@ -9,9 +9,11 @@ use serde::de::DeserializeOwned;
 use super::files::{self, WEIGHTS};
 use super::folder::Folder;
 use super::manifest::{self, Manifest};
+use super::origin::Origin;
 use super::record::Checkpoint;
+use super::state_error::state_error;
 use crate::tensor_file::Draft;
-use crate::{Error, Parameters, State, StateError};
+use crate::{Error, Parameters, State};
 
 pub(super) struct Snapshot {
     step: u64,
@@ -31,6 +33,7 @@ impl Snapshot {
             checkpoint: manifest::encode(checkpoint, folder)?,
             files: BTreeMap::new(),
             loss: checkpoint.loss.filter(|loss| loss.is_finite()),
+            origin: Origin::default(),
         };
         let mut drafts = vec![(WEIGHTS.to_owned(), Draft::of_weights(parameters.named()))];
         for (state, name) in
@@ -49,20 +52,13 @@ impl Snapshot {
     }
 
     pub(super) fn write(mut self, folder: &mut Folder) -> Result<PathBuf, Error> {
-        folder.add(self.step, |path| {
+        folder.add(self.step, |path, origin| {
+            self.manifest.origin = origin;
             for (name, draft) in self.drafts {
                 let checksum = draft.write(&path.join(&name))?;
                 self.manifest.files.insert(name, checksum);
             }
             self.manifest.write(path)
         })
-    }
-}
-
-/// One of this crate's own errors stays as it is.
-pub(super) fn state_error(path: &Path, what: &str, cause: StateError) -> Error {
-    match cause.downcast() {
-        Ok(error) => *error,
-        Err(cause) => Error::State { path: path.into(), problem: format!("{what}: {cause}") },
     }
 }
