@@ -35,12 +35,14 @@ mod reads;
 #[cfg_attr(feature = "remote", path = "remote/mod.rs")]
 #[cfg_attr(not(feature = "remote"), path = "no_remote/mod.rs")]
 mod remote;
+mod room;
 mod split;
 mod storage;
 mod stream;
 mod temporary;
 mod text;
 mod traffic;
+mod unshared;
 mod upcoming;
 mod url;
 mod walk;
@@ -92,6 +94,8 @@ pub use output::{
 #[doc(hidden)]
 pub use reads::Reads;
 #[doc(hidden)]
+pub use room::Room;
+#[doc(hidden)]
 pub use storage::{Entry, StoredFile};
 #[doc(hidden)]
 pub use stream::{FileStream, identify_file};
@@ -100,9 +104,11 @@ pub use temporary::Temporary;
 #[doc(hidden)]
 pub use text::{read_bounded, read_lines, read_text};
 #[doc(hidden)]
+pub use unshared::UnsharedFile;
+#[doc(hidden)]
 pub use upcoming::Upcoming;
 #[doc(hidden)]
-pub use url::{check_local, check_url, is_url};
+pub use url::{absolute, check_local, check_url, is_url};
 #[doc(hidden)]
 pub use walk::{entries, has_extension, in_any_case, inventory, is_clutter, is_hidden, list, walk};
 #[doc(hidden)]

@@ -1,5 +1,5 @@
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::{Error, PathContext};
 
@@ -9,6 +9,14 @@ const SCHEMES: [&str; 6] = ["s3://", "s3a://", "gs://", "az://", "https://", "ht
 pub fn is_url(path: &Path) -> bool {
     let text = path.as_os_str().as_encoded_bytes();
     SCHEMES.iter().any(|scheme| text.starts_with(scheme.as_bytes()))
+}
+
+/// The path in a form that holds when the working folder changes. A URL stays as it is.
+pub fn absolute(path: &Path) -> Result<PathBuf, Error> {
+    if is_url(path) || path.as_os_str().is_empty() {
+        return Ok(path.into());
+    }
+    std::path::absolute(path).at(path, "find")
 }
 
 /// Fails for a URL that may hold a secret, since paths go into messages and reports. The error
