@@ -3,6 +3,7 @@ use std::iter::FusedIterator;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use crate::in_use::InUse;
 use crate::prefetch::Prefetch;
 use crate::{Cursor, Dataset, Error, LoaderConfig, Order, Plan, Steps};
 
@@ -20,6 +21,7 @@ pub struct Batches<D: Dataset> {
     running: Option<Running<D>>,
     ended: bool,
     waited: Duration,
+    _in_use: Option<Arc<InUse>>,
 }
 
 struct Running<D: Dataset> {
@@ -42,6 +44,7 @@ impl<D: Dataset> Running<D> {
 impl<D: Dataset> Batches<D> {
     pub(crate) fn new(dataset: Arc<D>, steps: Steps, config: &LoaderConfig) -> Self {
         Self {
+            _in_use: InUse::register(config.shard, &steps.cursor()),
             dataset,
             handed_out: steps,
             config: config.clone(),

@@ -71,6 +71,13 @@ pub enum Error {
         "the cursor was saved in another order; set `order = \"{order}\"` (--order {order}) to resume it"
     )]
     OtherOrder { order: &'static str },
+    /// The process may not have the memory for a batch, beside those that are loaded ahead.
+    #[error(
+        "a batch needs {} MiB, and this process may not have so much more memory; lower the batch \
+         size, or `prefetch` and `threads`",
+        bytes.div_ceil(1 << 20)
+    )]
+    OutOfMemory { bytes: u64 },
     /// A batch could not be copied to its device.
     #[error("the batch at place {place} of epoch {epoch} did not reach the device: {cause}")]
     Upload { epoch: u64, place: u64, cause: String },

@@ -33,6 +33,7 @@ mod embed;
 mod error;
 mod fingerprint;
 mod fork;
+mod in_use;
 mod launcher;
 mod layout;
 mod loader;
@@ -71,5 +72,6 @@ pub use step::{Row, Step};
 #[doc(hidden)]
 pub use {
     fork::{fork_safe, opening},
+    in_use::fingerprints_in_use,
     size::{deserialize_optional_size, deserialize_size, parse_size},
 };

@@ -9,6 +9,8 @@ use crate::{Error, Group};
 /// Turns SIGTERM, and the SIGUSR1 of Slurm's `--signal`, into a request that the loop answers by
 /// saving and leaving. Once every one is dropped with no request, those signals end the process
 /// again.
+///
+/// After SIGTERM, rank 0 fails rather than wait long for a rank that it met without MPI.
 #[derive(Debug)]
 pub struct Termination {
     is_requested: Arc<AtomicBool>,
@@ -16,13 +18,23 @@ pub struct Termination {
 
 static WATCHERS: AtomicUsize = AtomicUsize::new(0);
 static IS_UNWATCHED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+static HAS_HAD_SIGTERM: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
+/// Whether SIGTERM has been turned into a request, which a rank that waits for another cannot answer.
+pub(crate) fn has_had_sigterm() -> bool {
+    HAS_HAD_SIGTERM.load(Ordering::SeqCst)
+}
 
 impl Termination {
     /// Starts watching.
     pub fn watch() -> Result<Self, Error> {
-        WATCHERS.fetch_add(1, Ordering::SeqCst);
+        if WATCHERS.fetch_add(1, Ordering::SeqCst) == 0 {
+            HAS_HAD_SIGTERM.store(false, Ordering::SeqCst);
+        }
         IS_UNWATCHED.store(false, Ordering::SeqCst);
         let watcher = Self { is_requested: Arc::default() };
+        flag::register(SIGTERM, Arc::clone(&HAS_HAD_SIGTERM))
+            .map_err(|cause| Error::Signal { cause })?;
         for signal in [SIGTERM, SIGUSR1] {
             flag::register(signal, Arc::clone(&watcher.is_requested))
                 .and_then(|_| flag::register_conditional_default(signal, Arc::clone(&IS_UNWATCHED)))

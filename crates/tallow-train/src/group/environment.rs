@@ -2,7 +2,20 @@
 
 use std::str::FromStr;
 
+use tallow_loader::Fingerprint;
+
 use crate::Error;
+
+/// The ids that torchrun, Slurm, PBS, LSF and Flux give to every process of a job.
+const JOB_IDS: [&str; 5] =
+    ["TORCHELASTIC_RUN_ID", "SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID"];
+
+/// What tells this job from another at the same port. `TALLOW_JOB_ID` stands for all other ids.
+pub(super) fn job_fingerprint() -> u64 {
+    let names = if variable("TALLOW_JOB_ID").is_some() { &["TALLOW_JOB_ID"] } else { &JOB_IDS[..] };
+    let ids = names.iter().map(|name| variable(name).unwrap_or_default());
+    ids.fold(Fingerprint::new(), |job, id| job.text(&id)).finish()
+}
 
 /// torchrun's own children are no ranks of MPI, even where `srun` or `mpirun` started torchrun.
 pub(super) fn is_started_for_mpi() -> bool {

@@ -30,7 +30,8 @@ impl Group {
     /// the result is the gradient of the whole step. A parameter that no rank with any weight has a
     /// gradient for stays without one, and frozen ones are left out. With one rank it does nothing.
     ///
-    /// The first call for a model also [compares its weights](Self::agree_on_weights).
+    /// The first call for a model also [compares its weights](Self::agree_on_weights). The very first
+    /// compares the data, the seed and the order of the batches that the ranks are iterating over.
     pub fn average_gradients(
         &self,
         parameters: &Parameters,
@@ -45,6 +46,10 @@ impl Group {
         }
         if self.shard().world_size() == 1 {
             return Ok(());
+        }
+        if !self.has_compared_data.get() {
+            self.agree_on_data()?;
+            self.has_compared_data.set(true);
         }
         self.agree_on_layout(parameters)?;
         let named = parameters.unfrozen();

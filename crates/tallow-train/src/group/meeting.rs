@@ -1,7 +1,7 @@
 //! How ranks find each other without MPI: rank 0 listens at `MASTER_ADDR`, and the others call.
 //!
 //! Each side of a connection first sends a greeting of four little-endian `u64`: [`PROTOCOL`], a
-//! hash of the job's name, the number of ranks, and its own rank. Any other caller is hung up on.
+//! hash of the job's ids, the number of ranks, and its own rank. Any other caller is hung up on.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
@@ -10,9 +10,10 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use rustix::net::sockopt;
-use tallow_loader::{Fingerprint, Shard};
+use tallow_loader::Shard;
 
-use super::environment::{first_number, setting, variable};
+use super::environment::{first_number, job_fingerprint, setting, variable};
+use super::peer::TICK;
 use crate::Error;
 use crate::error::first_few;
 
@@ -42,14 +43,13 @@ impl Meeting {
         let host = if is_one_machine { "127.0.0.1" } else { master.trim_matches(['[', ']']) };
         let local_rank =
             first_number(&["LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID"]);
-        let job = Fingerprint::new().text(&variable("TORCHELASTIC_RUN_ID").unwrap_or_default());
         let seconds = setting("TALLOW_JOIN_SECONDS")?.unwrap_or(DEFAULT_SECONDS);
         Ok(Some(Self {
             shard,
             local_rank: local_rank.unwrap_or(shard.rank()),
             host: host.into(),
             port: port()?,
-            job: job.finish(),
+            job: job_fingerprint(),
             patience: Duration::from_secs(seconds.into()),
         }))
     }
@@ -154,7 +154,10 @@ impl Meeting {
         stream.read_exact(theirs.as_flattened_mut())?;
         let [protocol, job, their_ranks, rank] = theirs.map(u64::from_le_bytes);
         if [protocol, job, their_ranks] != ours[..3] || rank >= ranks {
-            return Err(io::Error::other("the far end is not one of this job's ranks"));
+            return Err(io::Error::other(
+                "the far end is not one of this job's ranks; give each job its own MASTER_PORT, or \
+                 if the scheduler's ids differ within one job, give its ranks one TALLOW_JOB_ID",
+            ));
         }
         keep_alive(stream)?;
         Ok(rank as usize)
@@ -163,7 +166,8 @@ impl Meeting {
 
 /// A rank may compute for any time between two exchanges, so only the kernel can tell a dead machine.
 fn keep_alive(stream: &TcpStream) -> io::Result<()> {
-    stream.set_read_timeout(None)?;
+    stream.set_read_timeout(Some(TICK))?;
+    stream.set_write_timeout(Some(TICK))?;
     stream.set_nodelay(true)?;
     sockopt::set_socket_keepalive(stream, true)?;
     sockopt::set_tcp_keepidle(stream, Duration::from_secs(30))?;

@@ -2,6 +2,7 @@
 
 mod collective;
 mod cores;
+mod data;
 mod device;
 mod environment;
 mod gradients;
@@ -10,6 +11,7 @@ mod meeting;
 mod mpi;
 #[cfg(feature = "nccl")]
 mod nccl;
+mod peer;
 mod star;
 #[cfg(any(test, not(feature = "nccl")))]
 mod through_host;
@@ -17,7 +19,7 @@ mod through_host;
 mod watchdog;
 mod weights;
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashSet;
 use std::fmt;
 
@@ -40,6 +42,7 @@ pub struct Group {
     collective: Box<dyn Collective>,
     /// The variables whose values the ranks have compared.
     compared: RefCell<HashSet<TensorId>>,
+    has_compared_data: Cell<bool>,
     /// Tensors from two openings of a GPU do not mix.
     device: OnceCell<Device>,
 }
@@ -96,6 +99,7 @@ impl Group {
         Self {
             collective: Box::new(collective),
             compared: RefCell::default(),
+            has_compared_data: Cell::new(false),
             device: OnceCell::new(),
         }
     }

@@ -11,6 +11,7 @@ use tallow_loader::Shard;
 
 use super::Collective;
 use super::meeting::Meeting;
+use super::peer::Peer;
 use crate::Error;
 
 /// How many of a rank's numbers are read and added at a time, while they are in the cache.
@@ -63,10 +64,10 @@ impl Star {
     /// A failure hangs up on every peer, so that none is left waiting.
     fn with_each_peer(
         &self,
-        mut talk: impl FnMut(&TcpStream) -> io::Result<()>,
+        mut talk: impl FnMut(Peer<'_>) -> io::Result<()>,
     ) -> candle_core::Result<()> {
-        for (rank, stream) in &self.peers {
-            if let Err(cause) = talk(stream) {
+        for (&rank, stream) in &self.peers {
+            if let Err(cause) = talk(Peer { rank, stream }) {
                 self.peers.values().for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
                 let cause = match cause.kind() {
                     io::ErrorKind::UnexpectedEof => "it has ended or hung up".into(),
@@ -84,7 +85,7 @@ fn header<T>(numbers: &[T]) -> [[u8; 8]; 2] {
     [numbers.len(), size_of::<T>()].map(|count| (count as u64).to_le_bytes())
 }
 
-fn add_from<T: WithDType + Pod>(mut stream: &TcpStream, sums: &mut [T]) -> io::Result<()> {
+fn add_from<T: WithDType + Pod>(mut stream: Peer<'_>, sums: &mut [T]) -> io::Result<()> {
     let mut theirs = [[0; 8]; 2];
     stream.read_exact(theirs.as_flattened_mut())?;
     if theirs != header(sums) {

@@ -1,10 +1,11 @@
 #[cfg(feature = "cuda")]
 mod gpus;
+mod stopped;
 
 use std::sync::{Arc, Barrier, Mutex};
 
 use candle_core::{DType, Device, Tensor};
-use tallow_loader::Shard;
+use tallow_loader::{LoaderConfig, Samples, Shard};
 use tallow_train::{Accumulator, Checkpoint, Checkpoints, Collective, Error, Group};
 
 use crate::{loss, model, numbers};
@@ -32,10 +33,16 @@ impl Collective for Thread {
 }
 
 fn on_three_ranks<T: Send>(work: impl Fn(&Group, usize) -> T + Sync) -> [T; 3] {
-    let shared = Arc::new((Barrier::new(3), Mutex::new(vec![None; 3])));
+    on_ranks(work)
+}
+
+fn on_ranks<T: Send, const N: usize>(work: impl Fn(&Group, usize) -> T + Sync) -> [T; N] {
+    let shared = Arc::new((Barrier::new(N), Mutex::new(vec![None; N])));
     let work = &work;
     std::thread::scope(|scope| {
-        let ranks = [0, 1, 2].map(|rank| Thread(Shard::new(rank, 3).unwrap(), Arc::clone(&shared)));
+        let ranks = std::array::from_fn::<_, N, _>(|rank| {
+            Thread(Shard::new(rank, N).unwrap(), Arc::clone(&shared))
+        });
         ranks
             .map(|thread| {
                 scope.spawn(move || {
@@ -180,4 +187,31 @@ fn weights_from_a_sum_that_failed_are_not_saved() {
         assert!(error.to_string().starts_with("the sum did not end"), "{error}");
     }
     assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 0);
+}
+
+/// No other test has four ranks, so none shares these shards.
+#[test]
+fn ranks_on_other_data_or_in_another_order_all_fail_at_the_first_average() {
+    for (data_of_last, seed_of_last, agree) in [(1, 0, true), (2, 0, false), (1, 5, false)] {
+        let outcomes: [_; 4] = on_ranks(|group, rank| {
+            let batches_of = |data, seed| {
+                let config = LoaderConfig::default().with_batch_size(2).with_seed(seed);
+                let samples = Samples::from_fn(100, data, |row| Ok(row.index));
+                samples.loader(config.with_shard(group.shard())).unwrap().epochs(..)
+            };
+            let _only_on_rank_0 = group.is_first().then(|| batches_of(9, 9));
+            let _batches =
+                if rank == 3 { batches_of(data_of_last, seed_of_last) } else { batches_of(1, 0) };
+            let (parameters, model) = model(1, 2, DType::F32);
+            group.average_gradients(&parameters, &mut loss(&model, 0..1).backward().unwrap(), 1.0)
+        });
+        for outcome in outcomes {
+            match outcome {
+                Ok(()) => assert!(agree),
+                Err(error) => {
+                    assert!(!agree && error.to_string().contains("their data"), "{error}")
+                }
+            }
+        }
+    }
 }

@@ -116,3 +116,29 @@ fn a_rank_of_another_job_is_not_let_in() {
         assert!(String::from_utf8_lossy(&ended.stderr).contains("cannot meet"));
     }
 }
+
+#[test]
+fn the_scheduler_s_id_keeps_jobs_apart_unless_they_are_given_one_of_their_own() {
+    let folder = Folder::new();
+    let start = |variable, shared_id| {
+        let job = Job::of(2);
+        [0, 1].map(|rank| {
+            let mut command = job.rank(rank, &folder, "check device");
+            command.env("TORCHELASTIC_RUN_ID", "none").env(variable, format!("70{rank}"));
+            let seconds = if shared_id == "one" { "60" } else { "3" };
+            command
+                .env("TALLOW_JOB_ID", shared_id)
+                .env("TALLOW_JOIN_SECONDS", seconds)
+                .spawn()
+                .unwrap()
+        })
+    };
+    let apart = ["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"].map(|variable| start(variable, ""));
+    for rank in apart.into_iter().flatten() {
+        let ended = rank.wait_with_output().unwrap();
+        assert!(String::from_utf8_lossy(&ended.stderr).contains("cannot meet"));
+    }
+    for rank in start("SLURM_JOB_ID", "one") {
+        assert!(rank.wait_with_output().unwrap().status.success());
+    }
+}
