@@ -31,6 +31,7 @@ mod logger;
 mod memory;
 mod outlet;
 mod params;
+mod passwords;
 mod reduce;
 mod scope;
 mod sink;
@@ -44,6 +45,8 @@ pub use error::{Error, Failure};
 pub use guard::Guard;
 pub use logger::Logger;
 pub use memory::MemorySink;
+#[doc(hidden)]
+pub use passwords::without_passwords;
 pub use reduce::Reduce;
 pub use scope::{Metric, Scope};
 pub use sink::{Point, Sink, SinkError, Status};

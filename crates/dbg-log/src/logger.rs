@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use serde::Serialize;
 
 use crate::outlet::Outlet;
+use crate::passwords::without_passwords;
 use crate::state::{Deferred, Shared, lock};
 use crate::{Error, Failure, LogConfig, Scope, Sink, Status, Window, guard, params, value};
 
@@ -108,16 +109,20 @@ impl Logger {
         self.param("", params)
     }
 
-    /// Logs one param, or the fields of a struct under this name.
+    /// Logs one param, or the fields of a struct under this name. A password within a URI becomes `***`.
     pub fn param(&self, name: &str, value: &impl Serialize) -> Result<(), Error> {
         let flat = params::flatten(name, value)?;
-        self.with_sink(|sink| flat.iter().for_each(|(key, value)| sink.param(key, value)));
+        self.with_sink(|sink| {
+            for (key, value) in &flat {
+                sink.param(&without_passwords(key), &without_passwords(value));
+            }
+        });
         Ok(())
     }
 
-    /// Labels the run.
+    /// Labels the run. A password within a URI becomes `***`.
     pub fn tag(&self, key: &str, value: &str) {
-        self.with_sink(|sink| sink.tag(key, value));
+        self.with_sink(|sink| sink.tag(&without_passwords(key), &without_passwords(value)));
     }
 
     /// Reports what is left and ends the run as finished.

@@ -20,7 +20,7 @@ pub(crate) struct Bookmark {
     checksum: Option<u32>,
     /// The server may have entries up to here, and those of one more batch.
     pub(crate) furthest: u64,
-    /// The first entry that the server has refused, and may yet take.
+    /// The first entry that the server lacks and may yet get: it was refused, or damaged.
     pub(crate) retry_from: Option<u64>,
 }
 

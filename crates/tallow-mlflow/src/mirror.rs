@@ -39,7 +39,7 @@ pub(crate) struct Mirror {
     link: Option<Link>,
     pub(crate) outbox: Outbox,
     pub(crate) uploads: Uploads,
-    /// The first batch with something that was set aside for now.
+    /// The first damage, or the first batch with something that was set aside for now.
     refused_from: Option<u64>,
     pub(crate) mlflow_run_id: Option<String>,
 }
@@ -72,11 +72,11 @@ impl Mirror {
     /// stays among the `uploads`, and unless this pass `is_last`, is left alone for a while.
     pub(crate) fn pass(&mut self, is_last: bool, watch: Watch<'_>) -> Result<(), Error> {
         let timeout = self.client.transport.config.timeout;
-        let _lock = self.progress.lock(timeout.saturating_add(LOCK_PATIENCE))?;
+        let lock = self.progress.lock(timeout.saturating_add(LOCK_PATIENCE))?;
         // After a failure or another sender, only the server knows what it has.
         let mut link = match self.link.take() {
             Some(link) if self.progress.read().sender == self.sender => link,
-            _ => self.connect()?,
+            _ => self.connect(lock.is_some())?,
         };
 
         // Read first: a journal that was dead before its entries were read has no more of them.
@@ -101,9 +101,11 @@ impl Mirror {
         Claim { client: &self.client, run: &self.run, sender: &self.sender }
     }
 
-    fn connect(&mut self) -> Result<Link, Error> {
+    /// A sender without the lock keeps out of the others' way as the sender of a copy does.
+    fn connect(&mut self, has_lock: bool) -> Result<Link, Error> {
         let remote = match self.claim().existing(self.progress.read().run_id.as_deref())? {
-            Some(remote) => remote,
+            Some(remote) if has_lock => remote,
+            Some(remote) => self.after_other_copies(remote)?,
             None => self.after_other_copies(self.claim().find_or_create()?)?,
         };
         if remote.is_deleted {
@@ -170,7 +172,10 @@ impl Mirror {
                 }
                 Ok(entry) => self.queue(entry, start),
                 Err(damage @ tallow_runs::Error::Damaged { .. }) => {
-                    self.outbox.refuse(damage.to_string())
+                    self.outbox.refuse(damage.to_string());
+                    // Another copy of the journal may be sound here.
+                    self.refused_from =
+                        Some(self.refused_from.map_or(start, |first| first.min(start)));
                 }
                 Err(error) => return Err(error.into()),
             }

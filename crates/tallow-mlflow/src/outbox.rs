@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use dbg_log::Point;
+use dbg_log::{Point, without_passwords};
 
 use crate::batch::{self, Item};
 use crate::names::{self, MAX_PARAM_CHARS, MAX_TAG_CHARS};
@@ -41,8 +41,13 @@ impl Outbox {
                 Cow::Owned(key) => Point { key: key.into(), ..point },
                 Cow::Borrowed(_) => point,
             }),
-            Item::Param(key, value) => self.param(&key, value),
+            // A journal that no logger of this release wrote may hold passwords.
+            Item::Param(key, value) => {
+                self.param(&without_passwords(&key), without_passwords(&value))
+            }
             Item::Tag(key, value) => {
+                let key = without_passwords(&key);
+                let value = without_passwords(&value);
                 Item::Tag(self.key(&key).into(), self.value(&key, value, MAX_TAG_CHARS))
             }
         };

@@ -42,9 +42,14 @@ impl ProgressFile {
     }
 
     /// Keeps every other sender of this run to this server waiting until the file is dropped.
-    pub(crate) fn lock(&self, patience: Duration) -> Result<LockFile, Error> {
+    /// `None` where the run's folder cannot be written.
+    pub(crate) fn lock(&self, patience: Duration) -> Result<Option<LockFile>, Error> {
         let path = self.path.with_extension("lock");
-        LockFile::acquire(&path, patience)?.ok_or(Error::Busy { path })
+        match LockFile::acquire(&path, patience) {
+            Ok(Some(lock)) => Ok(Some(lock)),
+            Ok(None) => Err(Error::Busy { path }),
+            Err(_) => Ok(None),
+        }
     }
 
     /// A file that is missing, damaged or from a later release costs a search: the run is found again

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use dbg_log::{Point, Sink, SinkError, Status};
-use tallow_files::{AtomicFile, PathContext};
+use tallow_files::{AtomicFile, PathContext, UnsharedFile};
 
 use crate::entry::{self, MAX_TEXT_BYTES};
 use crate::frame::FORMAT;
 use crate::run::{ARTIFACTS, JOURNAL};
-use crate::writer::Writer;
+use crate::writer::{JournalFile, Writer};
 use crate::{Entries, Entry, Error};
 
 /// A run that is being written. Give it to a [`Logger`](dbg_log::Logger); a clone can be kept for
@@ -41,9 +41,10 @@ impl Journal {
         resumed_after: Option<u64>,
     ) -> Result<Self, Error> {
         let path = folder.join(JOURNAL);
-        let mut file =
+        let file =
             File::options().read(true).append(true).create(true).open(&path).at(&path, "open")?;
-        lock(&file, &path)?;
+        let mut file = JournalFile(UnsharedFile::from(file));
+        lock(&file.0, &path)?;
         let mut existing = Entries::open(&path, 0)?;
         let mut bytes = Vec::new();
         let mut is_empty = true;
@@ -63,8 +64,8 @@ impl Journal {
         if let Some(step) = resumed_after {
             Entry::Resume { timestamp_ms: now_ms(), step }.append_to(&mut bytes);
         }
-        let written = file.set_len(existing.offset()).and_then(|()| file.write_all(&bytes));
-        written.and_then(|()| file.sync_all()).at(&path, "write")?;
+        let written = file.0.set_len(existing.offset()).and_then(|()| file.write_all(&bytes));
+        written.and_then(|()| file.0.sync_all()).at(&path, "write")?;
         let writer = Writer::start(file, path.clone()).at(&path, "start a thread for")?;
         Ok(Self { id: id.into(), folder: folder.into(), writer: Arc::new(writer), resumed_after })
     }

@@ -1,5 +1,5 @@
 use std::fs::File;
-use std::io::{BufReader, Read};
+use std::io::{BufReader, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use tallow_files::{Format, PathContext};
@@ -79,7 +79,12 @@ impl Entries {
 
     /// Waits until all that this iterator will give is on the disk, safe from a power cut.
     pub fn make_durable(&self) -> Result<(), Error> {
-        Ok(self.file.get_ref().sync_data().at(&self.path, "sync")?)
+        // What cannot be written, such as a SquashFS image, has nothing to sync.
+        let cannot_sync = [ErrorKind::ReadOnlyFilesystem, ErrorKind::InvalidInput];
+        match self.file.get_ref().sync_data() {
+            Err(cause) if cannot_sync.contains(&cause.kind()) => Ok(()),
+            outcome => Ok(outcome.at(&self.path, "sync")?),
+        }
     }
 
     /// The entry that takes up the file's last `frame_bytes`, if there is one.

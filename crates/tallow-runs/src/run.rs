@@ -3,7 +3,7 @@ use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use dbg_log::{Point, Status};
-use tallow_files::PathContext;
+use tallow_files::{PathContext, UnsharedFile};
 
 use crate::attempts::Attempts;
 use crate::entry::END_FRAME_BYTES;
@@ -130,7 +130,7 @@ fn points_of(
 
 /// Tells by the writer's lock or, on a file system without locks, by the writer's heartbeat.
 fn is_being_written(journal: &Path) -> Result<bool, Error> {
-    let file = File::open(journal).at(journal, "open")?;
+    let file = UnsharedFile::from(File::open(journal).at(journal, "open")?);
     Ok(match file.try_lock_shared() {
         Ok(()) => false,
         Err(TryLockError::WouldBlock) => true,

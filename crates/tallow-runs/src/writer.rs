@@ -1,11 +1,12 @@
 //! The thread that takes entries from the training thread to the disk.
 
-use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant, SystemTime};
+
+use tallow_files::UnsharedFile;
 
 use crate::Error;
 
@@ -25,13 +26,26 @@ pub(crate) trait Disk: Write + Send + 'static {
     fn touch(&mut self) {}
 }
 
-impl Disk for File {
+/// The file with the run's lock, which stays with this process.
+pub(crate) struct JournalFile(pub(crate) UnsharedFile);
+
+impl Write for JournalFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        (&*self.0).write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Disk for JournalFile {
     fn sync(&mut self) -> io::Result<()> {
-        self.sync_data()
+        self.0.sync_data()
     }
 
     fn touch(&mut self) {
-        let _ = self.set_modified(SystemTime::now());
+        let _ = self.0.set_modified(SystemTime::now());
     }
 }
 

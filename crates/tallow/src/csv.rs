@@ -1,6 +1,7 @@
 //! Users' text in CSV.
 
-/// A cell that no spreadsheet takes for a formula, whichever separator it assumes.
+/// A cell that no spreadsheet takes for a formula, whichever separator it assumes. Control
+/// characters other than tabs and line ends are spelled out, so that it cannot drive a terminal.
 pub fn csv_text(text: &str) -> String {
     let mut safe = String::new();
     let mut starts_cell = true;
@@ -8,7 +9,11 @@ pub fn csv_text(text: &str) -> String {
         if starts_cell && "=+-@＝＋－＠".contains(character) {
             safe.push('\'');
         }
-        safe.push(character);
+        if character.is_control() && !"\t\r\n".contains(character) {
+            safe.extend(character.escape_default());
+        } else {
+            safe.push(character);
+        }
         starts_cell = ";\t\r\n".contains(character) || (starts_cell && " \"".contains(character));
     }
     if safe.contains([',', ';', '"', '\t', '\r', '\n']) {

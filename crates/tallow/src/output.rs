@@ -4,6 +4,7 @@ use std::io::{self, BufWriter, Stdout, Write};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
+use serde_json::ser::{Formatter, Serializer};
 
 use crate::table::Table;
 
@@ -36,8 +37,11 @@ impl Output {
         Ok(())
     }
 
+    /// It is written as it is made, since a batch's text is several times its size.
     pub fn json(&mut self, item: &impl Serialize) -> Result<()> {
-        self.text(&(serde_json::to_string(item)? + "\n"))
+        let written = item.serialize(&mut Serializer::with_formatter(&mut self.stdout, NoControls));
+        written.map_err(io::Error::from).context("cannot write to standard output")?;
+        self.text("\n")
     }
 
     pub fn text(&mut self, text: &str) -> Result<()> {
@@ -56,6 +60,24 @@ impl Output {
         let table = std::mem::take(&mut self.table);
         self.text(&table.render())?;
         self.stdout.flush().context("cannot write to standard output")
+    }
+}
+
+/// Also escapes the control characters that JSON allows in strings, since terminals obey them.
+struct NoControls;
+
+impl Formatter for NoControls {
+    fn write_string_fragment<W: Write + ?Sized>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
+        let mut start = 0;
+        for (at, control) in text.char_indices().filter(|(_, character)| character.is_control()) {
+            write!(out, "{}\\u{:04x}", &text[start..at], u32::from(control))?;
+            start = at + control.len_utf8();
+        }
+        out.write_all(&text.as_bytes()[start..])
     }
 }
 

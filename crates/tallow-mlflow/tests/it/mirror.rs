@@ -226,3 +226,27 @@ fn a_return_through_a_question_mark_fails_the_run_on_disk_and_on_the_server() {
     assert_eq!(info(&dir).status, tallow_runs::RunStatus::Failed);
     assert_has(&server, 3, "FAILED");
 }
+
+#[test]
+fn a_password_within_a_uri_is_neither_stored_nor_sent() {
+    use dbg_log::Sink;
+
+    const URI: &str = "postgresql://me:hush@db/runs";
+    let dir = tempfile::tempdir().unwrap();
+    let run = Run::start("go", "run", config(&dir, None)).unwrap();
+    run.param("stores", &[URI]).unwrap();
+    run.tag("store", URI);
+    run.end().unwrap();
+    let journal = fs::read(info(&dir).folder.join("journal")).unwrap();
+    assert!(!String::from_utf8_lossy(&journal).contains("hush"));
+
+    // As in a journal that has one already.
+    let mut journal = Runs::in_folder(dir.path()).reopen("run", 0).unwrap();
+    journal.param("stored", URI);
+    journal.end(dbg_log::Status::Finished).unwrap();
+    let server = Server::start();
+    sync(&server.client(), &info(&dir), |_, _| {}).unwrap();
+    let params = server.only_run().params;
+    assert_eq!(params["stored"], "postgresql://me:***@db/runs");
+    assert_eq!(params["stores"], r#"["postgresql://me:***@db/runs"]"#);
+}

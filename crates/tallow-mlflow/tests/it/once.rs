@@ -1,6 +1,7 @@
 //! Each point arrives once, in one run, on a server that would keep it twice.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use tallow_mlflow::{Point, Run, sync};
@@ -140,4 +141,45 @@ fn progress_rises_to_the_whole_journal() {
     sync(&file_store().client(), &info(&dir), tell).unwrap();
     let bytes = fs::metadata(info(&dir).folder.join("journal")).unwrap().len();
     assert!(told.len() >= 4 && told.is_sorted() && told.ends_with(&[(bytes, bytes)]), "{told:?}");
+}
+
+#[test]
+fn a_sound_copy_makes_up_for_what_damage_cost() {
+    let server = file_store();
+    let sound = journalled(1100);
+    let damaged = copy_of(&sound);
+    let journal = info(&damaged).folder.join("journal");
+    let mut bytes = fs::read(&journal).unwrap();
+    let middle = bytes.len() / 2;
+    bytes[middle] ^= 1;
+    fs::write(journal, bytes).unwrap();
+    for _ in 0..2 {
+        sync(&server.client(), &info(&damaged), |_, _| {}).unwrap();
+        assert_eq!(server.only_run().metrics.len(), 1099);
+    }
+
+    for sent_points in [1, 0] {
+        let synced = sync(&server.client(), &info(&sound), |_, _| {}).unwrap();
+        assert_eq!(synced.sent_points, sent_points);
+    }
+    let run = server.only_run();
+    let mut steps = Vec::from_iter(run.metrics.iter().map(|point| point["step"].as_u64().unwrap()));
+    steps.sort_unstable();
+    assert_eq!(steps, Vec::from_iter(1..=1100));
+    assert_eq!(run.status, "FINISHED");
+}
+
+#[test]
+fn a_run_that_cannot_be_written_to_is_synced() {
+    let server = file_store();
+    let dir = journalled(20);
+    let run = info(&dir);
+    // No mode stops root, but a folder in the lock's place does.
+    let lock = crc32fast::hash(format!("{} ", server.client().uri()).as_bytes());
+    fs::create_dir(run.folder.join(format!("mlflow-{lock:08x}.lock"))).unwrap();
+    fs::set_permissions(&run.folder, fs::Permissions::from_mode(0o555)).unwrap();
+    let outcomes = [(); 2].map(|()| sync(&server.client(), &run, |_, _| {}));
+    fs::set_permissions(&run.folder, fs::Permissions::from_mode(0o755)).unwrap();
+    assert_eq!(outcomes.map(|synced| synced.unwrap().sent_points), [20, 0]);
+    assert_has(&server, 20, "FINISHED");
 }

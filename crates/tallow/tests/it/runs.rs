@@ -168,3 +168,33 @@ fn credentials_come_from_the_files_of_mlflow_and_databricks() {
     assert!(broken.contains("credentials: line 2"), "{broken}");
     assert!(first_request(&[], &[(URI, "databricks")]).contains("DATABRICKS_HOST and"));
 }
+
+#[test]
+fn no_export_passes_a_terminal_s_escapes_through() {
+    const TEXT: &str = "a\x1b]0;title\x07\u{9b}2J\x7f";
+    let folder = Folder::new();
+    let runs = Runs::in_folder(folder.path("tallow-runs"));
+    let ids = [(); 2].map(|()| {
+        let journal = runs.create(TEXT, TEXT).unwrap();
+        let id = journal.id().to_owned();
+        let log = Logger::new(journal);
+        log.param(TEXT, &TEXT).unwrap();
+        log.add(TEXT, 1.0);
+        log.commit(1).unwrap();
+        log.end().unwrap();
+        id
+    });
+    let both = ids.join(" ");
+    for line in
+        ["export", "export --json", "export --format tensorboard --out logs", "compare --json"]
+    {
+        let outcome = folder.run(&format!("runs {line} {both}"));
+        let is_control = |character: char| character.is_control() && character != '\n';
+        assert!(
+            outcome.status == 0 && !outcome.stdout.contains(is_control),
+            "{line}: {:?}",
+            outcome.stdout
+        );
+    }
+    assert_eq!(folder.json(&format!("runs export {both}"))[0]["name"], TEXT);
+}
