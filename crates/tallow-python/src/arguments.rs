@@ -1,6 +1,6 @@
 //! Python's values as configs, cursors and arrays.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use ndarray::Dimension;
 use numpy::{Element, PyArray, PyArrayMethods, PyReadonlyArray};
@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Number, Value};
 use tallow_loader::Cursor;
 
-use crate::errors::value_error;
+use crate::errors::{OrRaise, value_error};
 
 /// A list may hold itself.
 const MOST_LEVELS: usize = 32;
@@ -162,12 +162,21 @@ fn scalar(value: &Bound<'_, PyAny>, others: Others) -> PyResult<Option<Value>> {
     })
 }
 
-/// One path, or a list of them.
+/// Some files are opened late, by when the program may have called `os.chdir`.
+pub(crate) fn absolute(path: &Path) -> PyResult<PathBuf> {
+    tallow_files::absolute(path).or_raise()
+}
+
+/// One path, or a list of them, made [`absolute`].
 pub(crate) fn paths(value: &Bound<'_, PyAny>) -> PyResult<Vec<PathBuf>> {
     let refusal = |_: PyErr| {
         PyTypeError::new_err(format!("expected a path or a list of paths, not {value:?}"))
     };
-    value.extract().map(|path| vec![path]).or_else(|_: PyErr| value.extract().map_err(refusal))
+    let paths: Vec<PathBuf> = match value.extract() {
+        Ok(path) => vec![path],
+        Err(_) => value.extract().map_err(refusal)?,
+    };
+    paths.iter().map(|path| absolute(path)).collect()
 }
 
 /// As [`array`], for integers alone: a mask would pass for the indices 0 and 1.

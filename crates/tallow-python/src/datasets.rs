@@ -7,11 +7,12 @@ use std::sync::Arc;
 use pyo3::exceptions::PyKeyError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyMapping};
-use tallow_cells::{GrnConfig, GrnDataset};
+use tallow_cells::{GeneVocabulary, GrnConfig, GrnDataset};
 use tallow_multiview::{SceneConfig, SceneDataset};
+use tallow_tfrecord::IndexCache;
 use tallow_tokens::{TokenConfig, TokenDataset, TokenSource};
 
-use crate::arguments::{config, paths};
+use crate::arguments::{absolute, config, paths};
 use crate::background::interruptible;
 use crate::errors::Failure;
 use crate::loader::Loader;
@@ -25,6 +26,14 @@ fn split<D: Send + Sync + 'static, S: Source + 'static, E: Failure + 'static>(
 ) -> PyResult<Loader> {
     let dataset = Arc::clone(dataset);
     interruptible(py, move || which(&dataset).map(Loader::new))
+}
+
+fn token_sources(path: &Bound<'_, PyAny>) -> PyResult<Vec<TokenSource>> {
+    let Ok(weights) = path.cast::<PyMapping>() else {
+        return Ok(paths(path)?.into_iter().map(TokenSource::new).collect());
+    };
+    let weights: Vec<(PathBuf, f64)> = weights.items()?.extract()?;
+    weights.iter().map(|(path, weight)| Ok((absolute(path)?, *weight).into())).collect()
 }
 
 /// Token files as rows for next-token prediction.
@@ -44,17 +53,12 @@ impl Tokens {
         settings: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<Self> {
         let py = path.py();
-        let config =
+        let mut config =
             config::<TokenConfig>(settings)?.with_shard(torch::shard(py, rank, world_size)?);
-        let sources: Vec<TokenSource> = match path.cast::<PyMapping>() {
-            Ok(weights) => weights
-                .items()?
-                .extract::<Vec<(PathBuf, f64)>>()?
-                .into_iter()
-                .map(Into::into)
-                .collect(),
-            Err(_) => paths(path)?.into_iter().map(TokenSource::new).collect(),
-        };
+        let indexes =
+            config.index_dir.take().map_or_else(IndexCache::default, IndexCache::in_folder);
+        config.index_dir = Some(absolute(indexes.folder())?);
+        let sources = token_sources(path)?;
         Ok(Self(interruptible(py, move || TokenDataset::mix(sources, config))?.into()))
     }
 
@@ -95,6 +99,7 @@ impl Scenes {
     ) -> PyResult<Self> {
         let config =
             config::<SceneConfig>(settings)?.with_shard(torch::shard(py, rank, world_size)?);
+        // Batches name scenes by the path as it is given, and the dataset itself keeps its place.
         Ok(Self(interruptible(py, move || SceneDataset::open(path, config))?.into()))
     }
 
@@ -111,6 +116,11 @@ impl Scenes {
     /// The scenes that are held out for the final test, each with the same views every time.
     fn test(&self, py: Python<'_>) -> PyResult<Loader> {
         split(py, &self.0, SceneDataset::test)
+    }
+
+    /// Every scene, held out or not: each once, unshuffled and unaugmented.
+    fn all(&self, py: Python<'_>) -> PyResult<Loader> {
+        split(py, &self.0, SceneDataset::all)
     }
 
     /// The held-out scenes, or all if there is no split: each once, unshuffled and unaugmented.
@@ -143,7 +153,14 @@ impl Cells {
         settings: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<Self> {
         let py = path.py();
-        let config = config::<GrnConfig>(settings)?.with_shard(torch::shard(py, rank, world_size)?);
+        let mut config =
+            config::<GrnConfig>(settings)?.with_shard(torch::shard(py, rank, world_size)?);
+        if let Some(file) = &mut config.delta {
+            *file = absolute(file)?;
+        }
+        if let Some(GeneVocabulary::File(file)) = &mut config.vocabulary {
+            *file = absolute(file)?;
+        }
         let files = paths(path)?;
         Ok(Self(interruptible(py, move || GrnDataset::open_all(&files, config))?.into()))
     }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, ErrorKind};
 
-use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
 pub(crate) trait Failure: Display {
@@ -46,6 +46,7 @@ impl Failure for tallow_files::Error {
 impl Failure for tallow_loader::Error {
     fn to_python(&self) -> PyErr {
         match self {
+            Self::OutOfMemory { .. } => PyMemoryError::new_err(self.to_string()),
             Self::Forked | Self::Panic { .. } | Self::Threads { .. } => {
                 PyRuntimeError::new_err(self.to_string())
             }

@@ -30,6 +30,19 @@ pub(super) struct Found {
     pub(super) chosen_model: Option<String>,
 }
 
+impl Found {
+    /// The same, with its relative paths beginning at `folder`.
+    pub(super) fn within(&self, folder: &Path) -> Self {
+        let split_files = self.split_files.iter().map(|(split, file)| (*split, folder.join(file)));
+        Self {
+            path: folder.join(&self.path),
+            cameras: folder.join(&self.cameras),
+            split_files: split_files.collect(),
+            ..self.clone()
+        }
+    }
+}
+
 /// The camera files and chunks at `path`, and the chunks that an index names and that are not there.
 pub(super) fn discover(
     path: &Path,

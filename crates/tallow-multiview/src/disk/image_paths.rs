@@ -284,7 +284,9 @@ fn lower_case_name(path: &Path) -> String {
 }
 
 pub(super) fn file_at(path: &Path) -> Result<Option<Stored>, Error> {
-    Ok(file_size(path)?.map(|bytes| Stored { path: path.into(), bytes, place: Place::File }))
+    let Some(bytes) = file_size(path)? else { return Ok(None) };
+    let place = Place::File(tallow_files::absolute(path)?);
+    Ok(Some(Stored { path: path.into(), bytes, place }))
 }
 
 fn nowhere(path: &Path) -> Stored {

@@ -34,6 +34,8 @@ pub(super) struct Scene {
     hash_at_opening: u64,
     kept: Option<Vec<Frame>>,
     moved_image: Option<String>,
+    /// Where relative paths began when it was opened, if its frames must be read again from those.
+    working_folder: Option<PathBuf>,
 }
 
 #[derive(Debug)]
@@ -151,6 +153,9 @@ impl Reader<'_> {
             scene.kept = Some(frames);
         } else {
             scene.hash_at_opening = content::of_all_frames(&frames);
+            if scene.path.is_relative() && !tallow_files::is_url(&scene.path) {
+                scene.working_folder = std::env::current_dir().ok();
+            }
         }
         Ok(scene)
     }
@@ -172,6 +177,7 @@ impl Scene {
             hash_at_opening: 0,
             kept: None,
             moved_image: None,
+            working_folder: None,
         }
     }
 
@@ -199,14 +205,10 @@ impl Scene {
             Err(Error::Invalid { path, cause }) => return Err(Error::invalid(path, cause)),
             Err(other) => return Err(Error::invalid(&self.path, other)),
         }
-        let listing = match &self.origin {
-            Origin::Store(store, table) => {
-                return Ok(store::frames(store, table, &self.path)?.into());
-            }
-            Origin::Cameras(found) => listing::read(found, config),
-            Origin::Chunk(file) => self.read_from_chunk(file),
-        };
-        if let Ok(Listing { frames, .. }) = unless_passing(listing.map_err(gone_since_opened))?
+        if let Origin::Store(store, table) = &self.origin {
+            return Ok(store::frames(store, table, &self.path)?.into());
+        }
+        if let Ok(frames) = unless_passing(self.read_again(config).map_err(gone_since_opened))?
             && content::of_all_frames(&frames) == self.hash_at_opening
         {
             return Ok(frames.into());
@@ -214,9 +216,42 @@ impl Scene {
         Err(self.changed())
     }
 
-    fn read_from_chunk(&self, file: &Path) -> Result<Listing, Error> {
-        let mut scenes = chunk::read(file, &|path| path == self.path)?;
-        scenes.pop().ok_or_else(|| self.changed())?.listing
+    /// The frames keep the paths that they had at first, even if the working folder has changed.
+    fn read_again(&self, config: &SceneConfig) -> Result<Vec<Frame>, Error> {
+        let Some(folder) = &self.working_folder else {
+            return self.read_from(Path::new(""), config);
+        };
+        let is_current = || std::env::current_dir().is_ok_and(|current| current == *folder);
+        if is_current() {
+            let frames = self.read_from(Path::new(""), config);
+            if is_current() {
+                return frames;
+            }
+        }
+        let mut frames = self.read_from(folder, config)?;
+        for frame in &mut frames {
+            let maps = frame.depth.as_deref_mut().into_iter().chain(frame.mask.as_deref_mut());
+            for file in maps.chain([&mut frame.image]) {
+                if let Ok(relative) = file.path.strip_prefix(folder) {
+                    file.path = relative.into();
+                }
+            }
+        }
+        Ok(frames)
+    }
+
+    /// Relative paths begin at `folder`.
+    fn read_from(&self, folder: &Path, config: &SceneConfig) -> Result<Vec<Frame>, Error> {
+        let listing = match &self.origin {
+            Origin::Store(store, table) => return store::frames(store, table, &self.path),
+            Origin::Cameras(found) => listing::read(&found.within(folder), config),
+            Origin::Chunk(file) => {
+                let wanted = folder.join(&self.path);
+                let mut scenes = chunk::read(&folder.join(file), &|path| path == wanted)?;
+                scenes.pop().ok_or_else(|| self.changed())?.listing
+            }
+        };
+        Ok(listing?.frames)
     }
 
     fn changed(&self) -> Error {

@@ -2,7 +2,7 @@
 
 use std::io::ErrorKind;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use tallow_files::{PathContext, StoredFile};
 use tallow_loader::Fingerprint;
@@ -26,7 +26,8 @@ pub(super) struct Stored {
 
 #[derive(Clone, Debug)]
 pub(super) enum Place {
-    File,
+    /// Its absolute path, which holds when the working folder changes.
+    File(PathBuf),
     Chunk(Slice),
     Store(Packed),
     /// It is listed, and not there.
@@ -41,7 +42,7 @@ impl Stored {
     pub(super) fn read(&self, max_pixels: u64) -> Result<Vec<u8>, Error> {
         let limit = max_pixels.saturating_mul(MAX_FILE_BYTES_PER_PIXEL).max(1 << 26);
         let read = match &self.place {
-            Place::File => tallow_files::read_bounded(&self.path, limit).map_err(Error::from),
+            Place::File(file) => tallow_files::read_bounded(file, limit).map_err(Error::from),
             Place::Chunk(slice) => slice.read(&self.path),
             Place::Store(packed) => packed.read(&self.path),
             Place::Nowhere => return Err(Error::invalid(&self.path, "there is no such file")),
@@ -55,7 +56,7 @@ impl Stored {
         let start = self.bytes.saturating_sub(EXCERPT_BYTES) / 2;
         let middle = start..self.bytes.min(start + EXCERPT_BYTES);
         let excerpt = match &self.place {
-            Place::File => self.read_file_range(middle),
+            Place::File(file) => read_range(file, middle),
             Place::Chunk(slice) => slice.part(middle).read(&self.path),
             Place::Store(packed) => return Ok(packed.excerpt_hash),
             Place::Nowhere => return Ok(None),
@@ -63,11 +64,11 @@ impl Stored {
         let Ok(excerpt) = unless_passing(excerpt)? else { return Ok(None) };
         Ok(Some(Fingerprint::new().bytes(&excerpt).finish()))
     }
+}
 
-    fn read_file_range(&self, range: Range<u64>) -> Result<Vec<u8>, Error> {
-        let file = StoredFile::open(&self.path)?;
-        Ok(file.read(range).at(&self.path, "read")?.to_vec())
-    }
+fn read_range(path: &Path, range: Range<u64>) -> Result<Vec<u8>, Error> {
+    let file = StoredFile::open(path)?;
+    Ok(file.read(range).at(path, "read")?.to_vec())
 }
 
 /// A file that has been seen and is now missing is a failure of storage, such as a lost mount.

@@ -122,7 +122,7 @@ fn hash_of(scene: &Scene, frames: &[Frame]) -> u64 {
 /// Its name, its length and, if it is a file of its own, its time.
 fn identity(file: &Stored) -> (&Path, u64, Option<SystemTime>) {
     let time = match file.place {
-        Place::File => modified(&file.path),
+        Place::File(_) => modified(&file.path),
         _ => None,
     };
     (&file.path, file.bytes, time)
