@@ -140,6 +140,9 @@ impl AnnData {
     pub fn embeddings(&self) -> Result<Vec<String>, Error> {
         let shared = self.in_every_file(File::embeddings)?;
         for file in &self.cells.files {
+            for name in &shared {
+                crate::matrix::check_claimed_width(&*file.container, &format!("obsm/{name}"))?;
+            }
             let mut others = file.embeddings()?;
             others.retain(|name| !shared.contains(name));
             if !others.is_empty() {

@@ -62,6 +62,11 @@ impl Carried {
         self.embeddings.values().map(|matrix| matrix.width).max().unwrap_or(0)
     }
 
+    /// At most how many numbers a batch has for each cell.
+    pub(crate) fn values_per_cell(&self) -> usize {
+        2 * self.columns.len() + self.embeddings.values().map(|matrix| matrix.width).sum::<usize>()
+    }
+
     /// What is carried of a batch's cells.
     pub(crate) fn of(&self, cells: &[usize]) -> Result<Annotations, Error> {
         let mut annotations = Annotations::default();
@@ -73,7 +78,11 @@ impl Carried {
             annotations.codes.insert(name.clone(), codes);
         }
         for (name, matrix) in &self.embeddings {
-            let mut rows = Array2::zeros((cells.len(), matrix.width));
+            let count = cells.len() * matrix.width;
+            let no_room = |()| tallow_loader::Error::OutOfMemory { bytes: 4 * count as u64 };
+            let zeros = bytemuck::try_zeroed_vec(count).map_err(no_room)?;
+            let mut rows = Array2::from_shape_vec((cells.len(), matrix.width), zeros)
+                .expect("it has that size");
             matrix.for_each_of(cells, |row, line| {
                 for (column, value) in line.entries() {
                     rows[[row, column as usize]] = value;

@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use ndarray::Array2;
 use tallow_anndata::internal::{Picker, listed};
 use tallow_delta::DeltaCache;
+use tallow_files::Room;
 use tallow_loader::Fingerprint;
 
 use crate::annotations::Carried;
@@ -120,6 +121,17 @@ impl Screen {
             self.transform.apply(total, row).map_err(unfit)
         };
         lists.map(|cells| Ok(matrix.pick(cells, &mut picker, finish)?))
+    }
+
+    /// For a batch with so many cells in all, and so many values in each beside its embeddings.
+    pub(crate) fn claim_room(&self, cells: usize, values: usize) -> Result<Room, Error> {
+        /// About what a cell's name and its places in the batch's lists take.
+        const BYTES_PER_CELL: usize = 128;
+
+        let cell_bytes =
+            size_of::<f32>() * (values + self.carried.values_per_cell()) + BYTES_PER_CELL;
+        let bytes = (cells * cell_bytes) as u64;
+        Ok(Room::claim(bytes).ok_or(tallow_loader::Error::OutOfMemory { bytes })?)
     }
 
     pub(crate) fn names_of(&self, cells: &[usize]) -> Vec<String> {

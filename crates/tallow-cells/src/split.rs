@@ -107,6 +107,12 @@ impl GrnSplit {
         })
     }
 
+    fn claim_room(&self, pairs: usize, genes: usize) -> Result<tallow_files::Room, Error> {
+        // A pair has four statistics for each gene, which is two for each of its cells.
+        let per_gene = if self.screen.cache.is_some() { 3 } else { 1 };
+        self.screen.claim_room(2 * pairs, per_gene * genes)
+    }
+
     fn is_mixed(&self) -> bool {
         self.screen.config.mix_conditions && self.split == Split::Train
     }
@@ -167,11 +173,13 @@ impl Dataset for GrnSplit {
         let Screen { genes, config, .. } = &*self.screen;
         if self.split != Split::Train {
             let first = step.rows().next().ok_or(tallow_loader::Error::Empty)?;
+            let _room = self.claim_room(step.batch_size(), genes.for_evaluation.len())?;
             let pairs: Vec<_> = step.rows().map(|row| self.held_out_pair(row)).collect();
             return self.batch(&pairs, &genes.for_evaluation, first.index, step.real_rows());
         }
         let row = whole_batch(step)?;
         let genes = genes.draw(config.genes, row.rng.named("genes"));
+        let _room = self.claim_room(config.batch_size, genes.len())?;
         self.batch(&self.draw_pairs(&row), &genes, row.index, step.real_rows() * config.batch_size)
     }
 }

@@ -82,6 +82,8 @@ impl Dataset for Unpaired {
         let row = whole_batch(step)?;
         let order = Permutation::new(self.cells() as u64, step.epoch_rng());
         let first = row.index as usize * config.batch_size;
+        let genes = screen.genes.draw(config.genes, row.rng.named("genes"));
+        let _room = screen.claim_room(config.batch_size, genes.len())?;
         let mut cells = Vec::with_capacity(config.batch_size);
         let mut ids = Vec::with_capacity(config.batch_size);
         for position in first..first + config.batch_size {
@@ -91,7 +93,6 @@ impl Dataset for Unpaired {
             cells.push(cell);
             ids.push(condition);
         }
-        let genes = screen.genes.draw(config.genes, row.rng.named("genes"));
         let [cell_data] = screen.values([&cells], &genes);
         Ok(CellBatch {
             cell_data: cell_data?,

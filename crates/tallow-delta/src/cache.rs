@@ -186,7 +186,11 @@ impl DeltaCache {
                 format!("a result of shape {shape:?} is past the limit of {MAX_RESULT} numbers");
             return Err(Error::invalid(&self.path, cause));
         }
-        let mut array = Array3::zeros(shape);
+        let Ok(zeros) = bytemuck::try_zeroed_vec(shape.iter().product()) else {
+            let cause = format!("this process has no memory for a result of shape {shape:?}");
+            return Err(Error::invalid(&self.path, cause));
+        };
+        let mut array = Array3::from_shape_vec(shape, zeros).expect("it has that size");
         self.file.while_unchanged(|| fill(array.as_slice_mut().unwrap_or_default()))??;
         Ok(array)
     }

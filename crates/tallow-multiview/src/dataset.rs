@@ -250,6 +250,17 @@ impl SceneDataset {
         Err(Error::Failed { epoch, place: row.place, causes })
     }
 
+    /// For a batch's views, both as they are loaded and as they are stacked.
+    fn claim_room(&self, bucket: &Bucket, rows: usize) -> Result<tallow_files::Room, Error> {
+        let config = &self.config;
+        let pixel_bytes = 3 + 4 * u64::from(config.depth) + u64::from(config.masks);
+        let sizes = [bucket.size, config.augment.to_load(bucket).size];
+        let pixels: u64 = sizes.iter().map(|size| (size.height * size.width) as u64).sum();
+        let view_bytes = pixels * pixel_bytes + 2 * size_of::<crate::View>() as u64;
+        let bytes = view_bytes.saturating_mul((rows * (bucket.inputs + bucket.targets)) as u64);
+        Ok(tallow_files::Room::claim(bytes).ok_or(tallow_loader::Error::OutOfMemory { bytes })?)
+    }
+
     fn rng_for(&self, row: &Row, scene: usize) -> Rng {
         if self.has_steady_views {
             return Rng::new(&[self.config.split_seed, scene as u64]).named("validation");
@@ -361,6 +372,7 @@ impl Dataset for SceneDataset {
 
     fn load(&self, step: &Step) -> Result<SceneBatch, Error> {
         let bucket = &self.config.buckets[step.bucket()];
+        let _room = self.claim_room(bucket, step.batch_size())?;
         let rows: Vec<_> = step.rows().collect();
         // Filler rows all repeat the epoch's last sample, so it is loaded only once.
         let distinct = &rows[..step.real_rows().max(1)];

@@ -1,11 +1,13 @@
 use ndarray::Array2;
-use tallow_files::Upcoming;
+use tallow_files::{Room, Upcoming};
 use tallow_loader::Step;
 
 use crate::Error;
 use crate::padding::Padding;
 
 const MAX_BATCH_TOKENS: usize = 1 << 30;
+/// About what the lists of a step's rows take for each, while the batch is made.
+const BYTES_PER_ROW: usize = 256;
 /// glibc copies more with `rep movsb`, which crawls on AMD between arrays that lie as these two do.
 const COPIED_AT_ONCE: usize = 256;
 
@@ -107,6 +109,7 @@ pub(crate) struct BatchBuilder {
     segments: Vec<u32>,
     sources: Vec<usize>,
     rows: Vec<u64>,
+    _room_for_lists: Room,
 }
 
 impl BatchBuilder {
@@ -120,14 +123,24 @@ impl BatchBuilder {
         let in_segments = if shape.has_segments { tokens } else { 0 };
         // For the last row: a record's decoder wants room for an id in each byte, up to three an id.
         let spare = 2 * (shape.seq_len + 2);
+        let in_mask = if is_masked { tokens } else { 0 };
+        let in_arrays =
+            (size_of::<u32>() * (2 * tokens + spare + 2 * in_segments) + in_mask) as u64;
+        let in_lists = (BYTES_PER_ROW * step.batch_size()) as u64;
+        let no_room = || tallow_loader::Error::OutOfMemory { bytes: in_arrays + in_lists };
+        let _room_for_arrays = Room::claim(in_arrays).ok_or_else(no_room)?;
         Ok(Self {
+            _room_for_lists: Room::claim(in_lists).ok_or_else(no_room)?,
             shape,
             real_rows: step.real_rows(),
-            row: RowTokens { inputs: Vec::with_capacity(tokens + spare), ..RowTokens::default() },
-            labels: Vec::with_capacity(tokens),
-            mask: is_masked.then(|| Vec::with_capacity(tokens)),
-            positions: Vec::with_capacity(in_segments),
-            segments: Vec::with_capacity(in_segments),
+            row: RowTokens {
+                inputs: reserved(tokens + spare).ok_or_else(no_room)?,
+                ..RowTokens::default()
+            },
+            labels: reserved(tokens).ok_or_else(no_room)?,
+            mask: if is_masked { Some(reserved(tokens).ok_or_else(no_room)?) } else { None },
+            positions: reserved(in_segments).ok_or_else(no_room)?,
+            segments: reserved(in_segments).ok_or_else(no_room)?,
             sources: Vec::with_capacity(step.batch_size()),
             rows: Vec::with_capacity(step.batch_size()),
         })
@@ -200,4 +213,11 @@ impl BatchBuilder {
             real_rows: self.real_rows,
         }
     }
+}
+
+/// `None` if there is no memory for so many values.
+fn reserved<T>(count: usize) -> Option<Vec<T>> {
+    let mut values = Vec::new();
+    values.try_reserve_exact(count).ok()?;
+    Some(values)
 }

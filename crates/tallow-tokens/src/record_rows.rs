@@ -156,12 +156,12 @@ impl Dataset for RecordRows {
     }
 
     fn load(&self, step: &Step) -> Result<TokenBatch, Error> {
+        let mut batch = BatchBuilder::new(self.shape, step)?;
         let rows: Vec<_> = step.rows().collect();
         if step.order() == Order::Blocks || self.window().is_some() {
             let records = Arc::clone(&self.records);
             step.read_ahead(move |row| records.read_ahead(row));
         }
-        let mut batch = BatchBuilder::new(self.shape, step)?;
         self.records.for_each(&rows, |row, record, upcoming| {
             let source = self.source_ends.partition_point(|&end| end <= row.index);
             self.decode(record, source, &mut batch.row)?;

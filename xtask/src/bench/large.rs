@@ -44,7 +44,8 @@ fn screen(bench @ Bench { sh, tallow, .. }: &Bench<'_>) -> Result<Comparison> {
     let small = cells::prepared(bench)?;
     let source = cells::workload(bench)?.join("screen.h5ad");
     let large = bench.workload("cells-large", |folder| {
-        let copies: Vec<PathBuf> = (0..SCREENS).map(|copy| folder.join(format!("{copy}.h5ad"))).collect();
+        let copies: Vec<PathBuf> =
+            (0..SCREENS).map(|copy| folder.join(format!("{copy}.h5ad"))).collect();
         for copy in &copies {
             std::os::unix::fs::symlink(&source, copy)?;
         }

@@ -71,7 +71,10 @@ impl Matrix {
         finish: impl Fn(usize, f32, &mut [f32]) -> Result<(), Error>,
     ) -> Result<Array2<f32>, Error> {
         let width = picker.columns().len();
-        let mut all = vec![0.0; cells.len() * width];
+        let Ok(mut all) = bytemuck::try_zeroed_vec(cells.len() * width) else {
+            let problem = format!("times {width} genes is more than this process has memory for");
+            return Err(Error::BadArgument { argument: "batch_size", problem });
+        };
         if let Some(held) = self.held.get() {
             for (position, row) in all.chunks_mut(width).enumerate() {
                 let cell = cells[position];

@@ -14,9 +14,11 @@ use crate::{Error, lost_chunks};
 /// About how many values one thread reads at a time.
 const WINDOW: usize = 1 << 17;
 /// Larger chunks are decoded more than once rather than held whole.
-const MOST_IN_WINDOW: usize = 1 << 26;
+pub(super) const MOST_IN_WINDOW: usize = 1 << 26;
 /// Indices may repeat, so a line may be longer than the matrix is wide, up to this.
 const ALWAYS_PLAUSIBLE_ENTRIES: usize = 1 << 22;
+/// The most columns of an embedding. A store and a batch hold every one, zero or not.
+const MOST_COLUMNS: usize = 1 << 20;
 
 pub(super) enum Layout {
     Dense(Array),
@@ -153,15 +155,30 @@ fn open_dense(file: &dyn Container, name: &str) -> Result<Array, Error> {
     }
 }
 
+/// Fails if an entry of `obsm` is an array that claims more columns than an embedding may have. Any
+/// other fault is left until the entry is used.
+pub(crate) fn check_claimed_width(file: &dyn Container, name: &str) -> Result<(), Error> {
+    if !file.is_group(name)
+        && let Ok(array) = open_dense(file, name)
+        && let [_, width] = array.shape[..]
+        && width > MOST_COLUMNS
+    {
+        return Err(
+            file.invalid(name, format!("it claims {width} columns, and the limit is 2²⁰ columns"))
+        );
+    }
+    Ok(())
+}
+
 /// The width of a matrix, if its shape fits the cells and the genes. An `Err` says how it does not.
 fn width_of(shape: &[usize], cells: usize, genes: Option<usize>) -> Result<usize, String> {
     match (shape, genes) {
         (&[rows, width], Some(genes)) if rows == cells && width == genes => Ok(width),
-        (&[rows, width], None) if rows == cells && width <= 1 << 24 => Ok(width),
+        (&[rows, width], None) if rows == cells && width <= MOST_COLUMNS => Ok(width),
         (&[rows], None) if rows == cells => Ok(1),
         _ => {
             let columns =
-                genes.map_or("up to 2²⁴ columns".into(), |genes| format!("{genes} genes"));
+                genes.map_or("up to 2²⁰ columns".into(), |genes| format!("{genes} genes"));
             Err(format!("its shape is {shape:?}, but there are {cells} cells and {columns}"))
         }
     }

@@ -18,6 +18,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 pub use self::expression::{Expression, Line};
+pub(crate) use self::layout::check_claimed_width;
 pub use self::memory::Budget;
 use self::part::Part;
 pub use self::picker::Picker;
@@ -61,6 +62,7 @@ impl Matrix {
                 return Err(Error::missing(file.path(), "embedding", name, &there));
             }
             let part = Part::open(file, &format!("obsm/{name}"), None)?;
+            part.check_room()?;
             if let Some(first) = parts.first()
                 && first.width != part.width
             {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::decoder::{Decoder, Stored};
-use super::layout::Layout;
+use super::layout::{Layout, MOST_IN_WINDOW};
 use super::spill::SpillWriter;
 use super::{Expression, stored};
 use crate::Error;
@@ -68,6 +68,20 @@ impl Part {
             path: file.path().into(),
             name: name.into(),
         })
+    }
+
+    /// Fails if the process has no memory for the least that a read decodes.
+    pub(super) fn check_room(&self) -> Result<(), Error> {
+        /// As it is stored, as a number, and with its column.
+        const BYTES_PER_ENTRY: u64 = 16;
+
+        let entries = self.layout.least_entries().min(self.entries()).min(MOST_IN_WINDOW);
+        if tallow_files::Room::claim(entries as u64 * BYTES_PER_ENTRY).is_some() {
+            return Ok(());
+        }
+        Err(self.invalid(format!(
+            "a read decodes {entries} values, and this process has no memory for them; store it in smaller chunks"
+        )))
     }
 
     pub(super) fn lines(&self) -> usize {

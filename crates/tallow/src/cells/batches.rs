@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -110,15 +111,24 @@ impl Arguments {
 
 /// Each column's labels or numbers, and each embedding's rows.
 #[derive(Serialize)]
-struct Carried {
+struct Carried<'a> {
     obs: Map<String, Value>,
-    obsm: Map<String, Value>,
+    obsm: BTreeMap<&'a str, Embedding<'a>>,
 }
 
-impl Carried {
+/// The first rows of an embedding. They are not made a [`Value`], which is many times their size.
+struct Embedding<'a>(&'a Array2<f32>, usize);
+
+impl Serialize for Embedding<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        nested(self.0, self.1).serialize(serializer)
+    }
+}
+
+impl<'a> Carried<'a> {
     /// `None` if the config carries nothing.
-    fn of(annotations: &Annotations, rows: usize, screen: &GrnDataset) -> Result<Option<Self>> {
-        let mut carried = Self { obs: Map::new(), obsm: Map::new() };
+    fn of(annotations: &'a Annotations, rows: usize, screen: &GrnDataset) -> Result<Option<Self>> {
+        let mut carried = Self { obs: Map::new(), obsm: BTreeMap::new() };
         for (name, codes) in &annotations.codes {
             let labels = screen.carried_labels(name).unwrap_or_default();
             let label = |&code: &u32| labels.get(code as usize).map(String::as_str);
@@ -129,7 +139,7 @@ impl Carried {
             carried.obs.insert(name.clone(), values);
         }
         for (name, embedding) in &annotations.obsm {
-            carried.obsm.insert(name.clone(), json_of(nested(embedding, rows))?);
+            carried.obsm.insert(name, Embedding(embedding, rows));
         }
         Ok((*annotations != Annotations::default()).then_some(carried))
     }
@@ -154,9 +164,9 @@ fn print_pairs(output: &mut Output, batch: &GrnBatch, screen: &GrnDataset) -> Re
         z_stats: Option<Stats>,
         filler: usize,
         #[serde(skip_serializing_if = "Option::is_none")]
-        src_annotations: Option<Carried>,
+        src_annotations: Option<Carried<'a>>,
         #[serde(skip_serializing_if = "Option::is_none")]
-        tgt_annotations: Option<Carried>,
+        tgt_annotations: Option<Carried<'a>>,
     }
     let real = batch.real_rows;
     let genes = batch.input_gene_ids.len();
@@ -191,7 +201,7 @@ fn print_cells(output: &mut Output, batch: &CellBatch, screen: &GrnDataset) -> R
         gene_ids_sub: Genes,
         filler: usize,
         #[serde(skip_serializing_if = "Option::is_none")]
-        annotations: Option<Carried>,
+        annotations: Option<Carried<'a>>,
     }
     let real = batch.real_rows;
     let genes = batch.input_gene_ids.len();

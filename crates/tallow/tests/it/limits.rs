@@ -125,3 +125,61 @@ fn a_parquet_file_that_inflates_to_too_much() {
     folder.write("bomb.parquet", include_bytes!("../../../../fixtures/tokens/bomb.parquet"));
     refused(&folder, "tokens convert bomb.parquet --out out", "bomb.parquet", "past the limit");
 }
+
+fn copy_folder(from: &std::path::Path, to: &std::path::Path) {
+    std::fs::create_dir_all(to).unwrap();
+    for entry in std::fs::read_dir(from).unwrap().map(Result::unwrap) {
+        if entry.path().is_dir() {
+            copy_folder(&entry.path(), &to.join(entry.file_name()));
+        } else {
+            std::fs::copy(entry.path(), to.join(entry.file_name())).unwrap();
+        }
+    }
+}
+
+#[test]
+fn an_embedding_that_claims_huge_rows() {
+    let folder = Folder::new();
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/screens/2.zarr");
+    copy_folder(fixture.as_ref(), &folder.path("a.zarr"));
+    folder.write("a.zarr/obsm/.zgroup", r#"{"zarr_format": 2}"#);
+    let claim = |rows_in_chunk: usize, columns: usize| {
+        let array = serde_json::json!({
+            "zarr_format": 2, "shape": [24, columns], "chunks": [rows_in_chunk, columns], "dtype": "|u1",
+            "fill_value": 1, "order": "C", "filters": null, "compressor": null,
+        });
+        folder.write("a.zarr/obsm/wide/.zarray", array.to_string());
+    };
+    let reading = [
+        "cells prepare a.zarr --out store",
+        "cells batches a.zarr --obsm wide --batch-size 1",
+        "cells batches a.zarr --obsm wide --batch-size 1 --unpaired",
+    ];
+    claim(1, 1 << 24);
+    for line in reading.into_iter().chain(["cells info a.zarr"]) {
+        refused(&folder, line, "obsm/wide", "2²⁰ columns");
+    }
+    claim(24, 1 << 20);
+    for line in reading {
+        let outcome = folder.run_under(&CAPS.replace("524288", "262144"), line);
+        assert!(outcome.status == 1 && outcome.stderr.contains("no memory"), "{}", outcome.stderr);
+    }
+}
+
+#[test]
+fn batches_that_are_within_the_limits_but_not_the_memory() {
+    let folder = Folder::new();
+    folder.write_ids("ids.bin", (0..1 << 17).map(|id| (id % 999) as u16));
+    crate::scenes::write_scene(&folder, "scene", 2);
+    crate::cells::write_screen(&folder, ["a", "b", "c"], 1000);
+    for line in [
+        "tokens batches ids.bin --dtype u16 --seq-len 65536 --batch-size 8192 --keep-remainder",
+        "tokens batches ids.bin --dtype u16 --seq-len 1 --batch-size 16777216 --keep-remainder",
+        "scenes batches scene --bucket 16384x16384:1+1:1",
+        "scenes batches scene --bucket 512x512:1+1:1000 --keep-remainder",
+        "cells batches screen.h5ad --batch-size 200000",
+        "cells batches screen.h5ad --batch-size 200000 --unpaired --keep-remainder",
+    ] {
+        refused(&folder, line, "a batch needs", "lower the batch size");
+    }
+}
