@@ -58,6 +58,7 @@ pub const PEERS: &[Task] = &[
         let modules = [
             "test_python_loaders",
             "test_python_files",
+            "test_python_mishaps",
             "test_python_torch",
             "test_python_package",
         ];
