@@ -146,7 +146,7 @@ fn an_embedding_that_claims_huge_rows() {
     let claim = |rows_in_chunk: usize, columns: usize| {
         let array = serde_json::json!({
             "zarr_format": 2, "shape": [24, columns], "chunks": [rows_in_chunk, columns], "dtype": "|u1",
-            "fill_value": 1, "order": "C", "filters": null, "compressor": null,
+            "fill_value": 1, "order": "C", "filters": null, "compressor": {"id": "zlib", "level": 1},
         });
         folder.write("a.zarr/obsm/wide/.zarray", array.to_string());
     };
@@ -160,9 +160,14 @@ fn an_embedding_that_claims_huge_rows() {
         refused(&folder, line, "obsm/wide", "2²⁰ columns");
     }
     claim(24, 1 << 20);
-    for line in reading {
+    // `prepare` leaves out, with a warning, an embedding that it cannot read.
+    for (line, status) in reading.into_iter().zip([0, 1, 1]) {
         let outcome = folder.run_under(&CAPS.replace("524288", "262144"), line);
-        assert!(outcome.status == 1 && outcome.stderr.contains("no memory"), "{}", outcome.stderr);
+        assert!(
+            outcome.status == status && outcome.stderr.contains("no memory"),
+            "{}",
+            outcome.stderr
+        );
     }
 }
 
