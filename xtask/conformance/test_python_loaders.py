@@ -218,7 +218,7 @@ class Failing(WithData):
             (FileNotFoundError, "nowhere", lambda: tallow.Cells("nowhere.h5ad")),
             (ValueError, "text.h5ad", lambda: tallow.Cells("text.h5ad")),
             (ValueError, "tissue", lambda: tallow.Cells("screen.h5ad", match="tissue")),
-            (ValueError, "nothing is held out", lambda: tallow.Tokens("train.bin", **TOKENS).validation()),
+            (ValueError, "has no val split", lambda: tallow.Tokens("train.bin", **TOKENS).validation()),
             (ValueError, "obs: .*expected a list", lambda: tallow.Cells("screen.h5ad", obs="condition")),
             (TypeError, "stop", lambda: self.loader().epochs(3)),
             (TypeError, "unknown setting `seqlen`.*seq_len", lambda: self.loader(seqlen=3)),
