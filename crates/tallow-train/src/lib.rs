@@ -43,6 +43,7 @@ mod moments;
 mod parameters;
 mod pretrained;
 mod schedule;
+mod sigterm;
 mod state;
 mod tensor_file;
 mod termination;

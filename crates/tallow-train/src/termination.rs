@@ -4,6 +4,7 @@ use std::sync::{Arc, LazyLock};
 use signal_hook::consts::{SIGTERM, SIGUSR1};
 use signal_hook::flag;
 
+use crate::sigterm::HAS_HAD_SIGTERM;
 use crate::{Error, Group};
 
 /// Turns SIGTERM, and the SIGUSR1 of Slurm's `--signal`, into a request that the loop answers by
@@ -18,12 +19,6 @@ pub struct Termination {
 
 static WATCHERS: AtomicUsize = AtomicUsize::new(0);
 static IS_UNWATCHED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
-static HAS_HAD_SIGTERM: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
-
-/// Whether SIGTERM has been turned into a request, which a rank that waits for another cannot answer.
-pub(crate) fn has_had_sigterm() -> bool {
-    HAS_HAD_SIGTERM.load(Ordering::SeqCst)
-}
 
 impl Termination {
     /// Starts watching.

@@ -2,9 +2,10 @@
 
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use crate::termination::has_had_sigterm;
+use crate::sigterm::HAS_HAD_SIGTERM;
 
 /// The connections' timeout. Waits are counted in these, so time spent suspended does not count.
 pub(super) const TICK: Duration = Duration::from_secs(1);
@@ -42,7 +43,7 @@ impl Peer<'_> {
                 );
                 next_warning *= 2;
             }
-            if rank != 0 && has_had_sigterm() {
+            if rank != 0 && HAS_HAD_SIGTERM.load(Ordering::SeqCst) {
                 seconds_since_sigterm += 1;
             }
             if seconds_since_sigterm == PATIENCE_SECONDS {
