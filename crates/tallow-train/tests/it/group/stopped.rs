@@ -18,6 +18,8 @@ fn be_a_rank() {
     eprintln!("joined");
     if group.shard().rank() == 2 {
         kill_process(rustix::process::getpid(), Signal::STOP).unwrap();
+        // The signal may go to another thread, and stop this one only a moment later.
+        std::thread::sleep(Duration::from_secs(90));
     }
     termination.is_requested(&group).unwrap();
 }
