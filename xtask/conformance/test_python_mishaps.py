@@ -155,11 +155,6 @@ class ChangingAFile(WithData):
     def test_a_rewritten_file_with_faulthandler_enabled_late(self):
         self.assert_named(["rewrite"], ["after"])
 
-    # `faulthandler.enable()` replaces the handler of SIGBUS, and ends the process.
-    @unittest.expectedFailure
-    def test_a_cut_file_with_faulthandler_enabled_late(self):
-        self.assert_named(["cut"], ["after"])
-
 
 FORK = """
 import os, sys

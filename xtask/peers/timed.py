@@ -1,4 +1,4 @@
-"""Runs a command, and prints its seconds, peak memory and bytes read from disk beside any JSON object that it printed last.
+"""Runs a command, and prints its seconds, peak memory and disk reads beside any JSON object that it printed last.
 
     timed.py [--cold DIR] COMMAND...
 

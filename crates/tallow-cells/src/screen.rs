@@ -82,13 +82,11 @@ impl Screen {
         Ok(screen)
     }
 
+    /// Fails if a batch's widest array would hold too many values.
     fn check_batch_size(&self) -> Result<(), Error> {
         let Self { genes, config, .. } = self;
-        let width = config
-            .genes
-            .of(genes.selected.len())
-            .max(genes.for_evaluation.len())
-            .max(self.carried.widest());
+        let genes_in_training = config.genes.of(genes.selected.len());
+        let width = genes_in_training.max(genes.for_evaluation.len()).max(self.carried.widest());
         if config.batch_size * width > MAX_BATCH_VALUES {
             let problem = format!("times {width} genes must be at most {MAX_BATCH_VALUES}");
             return Err(Error::setting("batch_size", problem));
@@ -123,7 +121,7 @@ impl Screen {
         lists.map(|cells| Ok(matrix.pick(cells, &mut picker, finish)?))
     }
 
-    /// For a batch with so many cells in all, and so many values in each beside its embeddings.
+    /// Claims the memory for a batch of `cells` cells, each with `values` floats and its embeddings.
     pub(crate) fn claim_room(&self, cells: usize, values: usize) -> Result<Room, Error> {
         /// About what a cell's name and its places in the batch's lists take.
         const BYTES_PER_CELL: usize = 128;
@@ -140,16 +138,18 @@ impl Screen {
         names.into_iter().map(Into::into).collect()
     }
 
+    /// The ids as an array, with a row for each sample and a column for each part of a condition.
     pub(crate) fn condition_ids(&self, ids: &[&[u32]]) -> Array2<u32> {
         Array2::from_shape_fn((ids.len(), self.pools.conditions.width()), |(row, part)| {
             ids[row][part]
         })
     }
 
-    /// A hash of the cells that may be drawn, then of `between`, then of the selected genes.
-    pub(crate) fn fingerprint(&self, between: u64) -> Fingerprint {
+    /// A hash of the cells that may be drawn, then of `conditions`, then of the selected genes.
+    /// `conditions` is a hash of their ids. Cursors of version 1 have the nonzero count in its place.
+    pub(crate) fn fingerprint(&self, conditions: u64) -> Fingerprint {
         let data = &self.layer.data;
-        let mut fingerprint = self.pools.fingerprint(data).number(between);
+        let mut fingerprint = self.pools.fingerprint(data).number(conditions);
         for gene in &self.genes.selected {
             fingerprint = fingerprint.text(&data.gene_names()[gene.column as usize]);
         }

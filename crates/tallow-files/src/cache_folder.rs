@@ -21,7 +21,7 @@ pub fn cache_folder(name: &str) -> PathBuf {
         close_to_others(&own);
         own
     });
-    let folder = root.join(name);
+    let folder = std::path::absolute(&root).unwrap_or(root).join(name);
     close_to_others(&folder);
     folder
 }

@@ -6,7 +6,7 @@ use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::time::{Duration, Instant, SystemTime};
 
 use crate::cache_folder::create_private;
-use crate::{Error, PathContext, Temporary};
+use crate::{Error, PathContext, Temporary, UnsharedFile};
 
 const FIRST_WAIT: Duration = Duration::from_micros(100);
 const LONGEST_WAIT: Duration = Duration::from_millis(10);
@@ -46,7 +46,7 @@ pub fn lock(file: &File, path: &Path, patience: Duration) -> bool {
 pub struct LockFile {
     // This field is dropped first, so the file is removed while the lock is still held.
     _name: Temporary,
-    file: File,
+    file: UnsharedFile,
     /// Dropping it ends the heartbeat.
     _heartbeat: Option<Sender<()>>,
 }
@@ -97,9 +97,11 @@ impl LockFile {
     /// `None` if another process still holds it after `patience`.
     pub fn acquire(path: &Path, patience: Duration) -> Result<Option<Self>, Error> {
         crate::url::check_local(path)?;
+        let path = &crate::absolute(path)?;
         let start = Instant::now();
         loop {
             let file = File::options().append(true).create(true).open(path).at(path, "create")?;
+            let file = UnsharedFile::from(file);
             if !lock(&file, path, patience.saturating_sub(start.elapsed())) {
                 return Ok(None);
             }

@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::local::{Stamp, changed};
-use crate::{Error, PathContext, StoredFile, is_url};
+use crate::{Error, PathContext, StoredFile};
 
 /// Opens a folder's files, and refuses any that was written after this was made.
 #[derive(Debug)]
@@ -24,11 +24,7 @@ pub struct WatchedFolder {
 impl WatchedFolder {
     /// Looks at nothing yet.
     pub fn new(folder: &Path) -> Result<Self, Error> {
-        let absolute = if is_url(folder) {
-            folder.into()
-        } else {
-            std::path::absolute(folder).at(folder, "open")?
-        };
+        let absolute = crate::absolute(folder)?;
         Ok(Self { absolute, since: SystemTime::now(), seen: Mutex::default() })
     }
 

@@ -294,7 +294,7 @@ impl SceneDataset {
             Ok(sample) => return Ok(Ok(sample)),
             Err(error) => error,
         };
-        if error.may_pass() {
+        if error.is_of_storage() {
             let scene = self.source.name(request.scene);
             return Err(Error::Unreadable { scene, cause: error.to_string() });
         }

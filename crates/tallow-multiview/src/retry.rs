@@ -12,18 +12,20 @@ const LONGEST_WAIT: Duration = Duration::from_secs(10);
 pub(crate) trait Failure: std::fmt::Display {
     fn as_error(&self) -> &(dyn StdError + 'static);
 
-    /// Whether the storage failed or changed, which no stand-in may hide. Bad data stay bad.
-    fn may_pass(&self) -> bool {
+    /// Whether the storage failed or a file changed. Such a scene must not be replaced, as one with
+    /// bad data may be.
+    fn is_of_storage(&self) -> bool {
         causes(self.as_error()).any(|cause| {
             matches!(cause.downcast_ref(), Some(Error::Changed { .. }))
                 || io_error(cause).is_some_and(tallow_files::may_pass)
         })
     }
 
+    /// A file that was written to fails every time. One that has gone may come back with its mount.
     fn is_worth_a_retry(&self) -> bool {
         let has_changed =
             causes(self.as_error()).filter_map(io_error).any(tallow_files::is_of_change);
-        self.may_pass() && !has_changed
+        self.is_of_storage() && !has_changed
     }
 }
 
@@ -57,8 +59,7 @@ fn io_error<'a>(error: &'a (dyn StdError + 'static)) -> Option<&'a io::Error> {
     }
 }
 
-/// Waits twice as long before each retry. If the result is an error that
-/// [may pass](Failure::may_pass), every retry has failed.
+/// Tries up to `retries` more times while that is worth it, and waits twice as long each time.
 pub(crate) fn with_retries<T, E: Failure>(
     retries: u32,
     mut attempt: impl FnMut() -> Result<T, E>,
@@ -79,9 +80,9 @@ pub(crate) fn with_retries<T, E: Failure>(
 }
 
 /// Separates a failure of the storage, which becomes the outer error, from one of the data.
-pub(crate) fn unless_passing<T, E: Failure>(outcome: Result<T, E>) -> Result<Result<T, E>, E> {
+pub(crate) fn unless_of_storage<T, E: Failure>(outcome: Result<T, E>) -> Result<Result<T, E>, E> {
     match outcome {
-        Err(error) if error.may_pass() => Err(error),
+        Err(error) if error.is_of_storage() => Err(error),
         lasting => Ok(lasting),
     }
 }

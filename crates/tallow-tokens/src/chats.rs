@@ -63,5 +63,5 @@ fn may_hold_chats(file: &TokenFile) -> Result<bool, Error> {
         prompts += u64::from(begins_with_prompt(&counts[start..end as usize]));
         start = end as usize;
     })?;
-    Ok(2 * prompts >= documents)
+    Ok(prompts > 0 && 2 * prompts >= documents)
 }

@@ -17,7 +17,7 @@ struct InPart<'a> {
     part: &'a Part,
     /// For each distinct cell, its positions in the list of wanted cells.
     positions: Vec<&'a [usize]>,
-    /// For each distinct cell, its line.
+    /// For each distinct cell, its row in the part's file, as a range of length one.
     lines: Vec<Range<usize>>,
 }
 
@@ -80,8 +80,10 @@ impl Matrix {
                 let cell = cells[position];
                 let line = held.line(cell);
                 let next = cells.get(position + 1).map(|&next| held.line(next));
-                let total = match picker.pick(as_stored(line, next), false, row) {
+                let may_repeat_genes = false;
+                let total = match picker.pick(as_stored(line, next), may_repeat_genes, row) {
                     Some(total) => total,
+                    // The fast path cannot take this row.
                     None => self.pick_decoded(cell, line, picker, row)?,
                 };
                 finish(cell, total, row)?;
@@ -106,20 +108,22 @@ impl Matrix {
     ) -> Result<(), Error> {
         let width = picker.columns().len();
         let has_screen_s_columns = part.columns.is_none();
-        let may_repeat = part.prepared.is_none();
+        // A sparse row may list a gene twice, which those of a prepared store never do.
+        let may_repeat_genes = part.prepared.is_none();
         let mut decoder = part.decoder();
         let mut decoded = Expression::default();
         part.for_each_stored(&lines, Access::Mapped, |number, line| {
             let first = positions[number][0];
             let row = &mut all[first * width..][..width];
-            let total =
-                if has_screen_s_columns && let Some(total) = picker.pick(line, may_repeat, row) {
-                    total
-                } else {
-                    decoded.clear();
-                    part.decode(line, &mut decoder, &mut decoded)?;
-                    self.pick_decoded(cells[first], decoded.all(), picker, row)?
-                };
+            let total = if has_screen_s_columns
+                && let Some(total) = picker.pick(line, may_repeat_genes, row)
+            {
+                total
+            } else {
+                decoded.clear();
+                part.decode(line, &mut decoder, &mut decoded)?;
+                self.pick_decoded(cells[first], decoded.all(), picker, row)?
+            };
             finish(cells[first], total, row)?;
             for &again in &positions[number][1..] {
                 all.copy_within(first * width..(first + 1) * width, again * width);

@@ -7,7 +7,8 @@
 //! The set's last entry is its key. The old key goes first and the new one comes last, so a set that
 //! has its key is whole.
 
-use std::fs;
+use std::fs::{self, FileType};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -71,7 +72,7 @@ impl FileSet {
     pub fn commit(self) -> Result<(), Error> {
         let Self { names, staging, _lock } = self;
         for entry in &names.entries {
-            if staging.path().join(entry).symlink_metadata().is_err() {
+            if kind_at(&staging.path().join(entry))?.is_none() {
                 let mark = staging.path().join(format!("{entry}{ABSENT}"));
                 fs::write(&mark, "").at(&mark, "create")?;
             }
@@ -100,17 +101,19 @@ impl Names {
         let ready = self.hidden("ready");
         without_interruption(|| {
             if let Some(key) = self.entries.last()
-                && ready.join(key).exists()
+                && kind_at(&ready.join(key))?.is_some()
             {
                 remove_if_there(&self.folder.join(key))?;
             }
             for entry in &self.entries {
                 let new = ready.join(entry);
                 let place = self.folder.join(entry);
-                if new.is_dir() || ready.join(format!("{entry}{ABSENT}")).exists() {
+                let kind = kind_at(&new)?;
+                let is_absent = kind_at(&ready.join(format!("{entry}{ABSENT}")))?.is_some();
+                if is_absent || kind.is_some_and(|kind| kind.is_dir()) {
                     remove_if_there(&place)?;
                 }
-                if new.exists() {
+                if kind.is_some() {
                     fs::rename(&new, &place).at(&place, "replace")?;
                 }
             }
@@ -120,10 +123,18 @@ impl Names {
     }
 }
 
-fn remove_if_there(path: &Path) -> Result<(), Error> {
+/// `None` only if nothing is there. Taking a failure of storage for that would lose the entry.
+fn kind_at(path: &Path) -> Result<Option<FileType>, Error> {
     match path.symlink_metadata() {
-        Ok(found) if found.is_dir() => fs::remove_dir_all(path).at(path, "remove"),
-        Ok(_) => fs::remove_file(path).at(path, "remove"),
-        Err(_) => Ok(()),
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
+        found => Ok(Some(found.at(path, "look at")?.file_type())),
+    }
+}
+
+fn remove_if_there(path: &Path) -> Result<(), Error> {
+    match kind_at(path)? {
+        Some(kind) if kind.is_dir() => fs::remove_dir_all(path).at(path, "remove"),
+        Some(_) => fs::remove_file(path).at(path, "remove"),
+        None => Ok(()),
     }
 }

@@ -29,6 +29,10 @@ impl FolderSite {
         kind: &'static str,
         inputs: impl IntoIterator<Item = &'a Path>,
     ) -> Result<Self, Error> {
+        // The folders above come first, since `new/..` cannot be resolved until `new` is there.
+        let unresolved = resolve(asked)?;
+        let above = unresolved.parent().unwrap_or(&unresolved);
+        fs::create_dir_all(above).at(above, "create the folder")?;
         let path = resolve(asked)?;
         let refuse = |found: &str| Error::WrongKind {
             path: asked.into(),
@@ -42,7 +46,6 @@ impl FolderSite {
             check_apart(asked, input)?;
         }
         let parent = path.parent().unwrap_or(&path);
-        fs::create_dir_all(parent).at(parent, "create the folder")?;
         let device = |path: &Path| fs::metadata(path).ok().map(|found| found.dev());
         if device(&path).is_some_and(|own| Some(own) != device(parent)) {
             return Err(refuse("a mount point"));

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::colmap;
 use super::image_paths::is_folder;
-use crate::retry::unless_passing;
+use crate::retry::unless_of_storage;
 use crate::{Error, SceneConfig};
 
 const MODEL_FOLDERS: [&str; 3] = ["sparse/0", "sparse", "colmap/sparse/0"];
@@ -98,7 +98,7 @@ fn largest_model(
 
 /// A model that cannot be read has none.
 fn count_images(cameras: &Path, config: &SceneConfig) -> Result<usize, Error> {
-    let images = unless_passing(colmap::read(cameras, config))?;
+    let images = unless_of_storage(colmap::read(cameras, config))?;
     Ok(images.map_or(0, |images| images.len()))
 }
 

@@ -9,7 +9,7 @@ use super::chunk::{self, AbsentChunks};
 use super::colmap_choice::{chosen_model, first_model, has_images};
 use super::image_paths::{endings, is_folder, is_named};
 use super::{scannetpp, store};
-use crate::retry::unless_passing;
+use crate::retry::unless_of_storage;
 use crate::{Error, SceneConfig};
 
 /// In order of preference, where a folder has several.
@@ -240,7 +240,7 @@ fn looks_like_cameras(path: &Path) -> Result<bool, Error> {
     if !has_extension(path, &["json"]) {
         return Ok(false);
     }
-    let head = unless_passing(head_of(path))?.unwrap_or_default();
+    let head = unless_of_storage(head_of(path))?.unwrap_or_default();
     let text = String::from_utf8_lossy(&head);
     Ok(text.contains("\"w2c\"") || text.contains("\"transform_matrix\""))
 }

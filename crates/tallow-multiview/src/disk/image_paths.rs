@@ -8,7 +8,7 @@ use tallow_files::Entry;
 use super::role::tidy_name;
 use super::stored::{Place, Stored};
 use crate::Error;
-use crate::retry::unless_passing;
+use crate::retry::unless_of_storage;
 
 /// What a name may lack.
 const EXTENSIONS: [&str; 8] = ["", ".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".npy"];
@@ -275,7 +275,7 @@ fn distinct<T: Eq + std::hash::Hash>(items: &[T]) -> usize {
 fn listing(folder: &Path) -> Result<HashMap<String, PathBuf>, Error> {
     let folder = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
     let files =
-        unless_passing(tallow_files::list(folder).map_err(Error::from))?.unwrap_or_default();
+        unless_of_storage(tallow_files::list(folder).map_err(Error::from))?.unwrap_or_default();
     Ok(files.into_iter().map(|file| (lower_case_name(&file), file)).collect())
 }
 

@@ -17,7 +17,7 @@ use super::listing;
 use super::remarks::Remarks;
 use super::store::{self, Store, StoredScene, Table};
 use super::stored::gone_since_opened;
-use crate::retry::{unless_passing, with_retries};
+use crate::retry::{unless_of_storage, with_retries};
 use crate::{Error, SceneConfig};
 
 /// The cameras of this many frames stay in memory, about 25 MB. Other scenes' are read at each use.
@@ -140,7 +140,7 @@ impl Reader<'_> {
         split: Split,
         listing: Result<Listing, Error>,
     ) -> Result<Scene, Error> {
-        let Listing { mut info, mut frames, moved_image } = match unless_passing(listing)? {
+        let Listing { mut info, mut frames, moved_image } = match unless_of_storage(listing)? {
             Ok(listing) => listing,
             Err(error) => return Ok(Scene::new(path, origin, split, Err(error))),
         };
@@ -208,7 +208,7 @@ impl Scene {
         if let Origin::Store(store, table) = &self.origin {
             return Ok(store::frames(store, table, &self.path)?.into());
         }
-        if let Ok(frames) = unless_passing(self.read_again(config).map_err(gone_since_opened))?
+        if let Ok(frames) = unless_of_storage(self.read_again(config).map_err(gone_since_opened))?
             && content::of_all_frames(&frames) == self.hash_at_opening
         {
             return Ok(frames.into());

@@ -10,7 +10,7 @@ use tallow_loader::Fingerprint;
 use super::chunk::Slice;
 use super::store::Packed;
 use crate::Error;
-use crate::retry::unless_passing;
+use crate::retry::unless_of_storage;
 
 /// Room for 16-bit RGBA that does not compress, and for metadata.
 const MAX_FILE_BYTES_PER_PIXEL: u64 = 9;
@@ -61,7 +61,7 @@ impl Stored {
             Place::Store(packed) => return Ok(packed.excerpt_hash),
             Place::Nowhere => return Ok(None),
         };
-        let Ok(excerpt) = unless_passing(excerpt)? else { return Ok(None) };
+        let Ok(excerpt) = unless_of_storage(excerpt)? else { return Ok(None) };
         Ok(Some(Fingerprint::new().bytes(&excerpt).finish()))
     }
 }

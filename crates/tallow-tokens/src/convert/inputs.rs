@@ -46,14 +46,13 @@ pub(super) fn find(input: &Path) -> Result<Vec<PathBuf>, Error> {
 fn data_files(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     // Spark and pyarrow keep what is unfinished under names such as `_temporary`.
     let is_unfinished = |name: &OsStr| name.as_encoded_bytes().starts_with(b"_");
-    let is_wanted = |path: &Path| {
-        needs_conversion(path)
-            && !path.strip_prefix(folder).unwrap_or(path).iter().any(is_unfinished)
-    };
+    let is_finished =
+        |path: &Path| !path.strip_prefix(folder).unwrap_or(path).iter().any(is_unfinished);
+    let is_wanted = |path: &Path| needs_conversion(path) && is_finished(path);
     let (mut files, mut others) = tallow_files::inventory(folder, is_wanted)?;
     let mut listed = Vec::new();
     let mut unlisted = Vec::new();
-    for state in others.iter().filter(|path| path.ends_with("state.json")) {
+    for state in others.iter().filter(|path| path.ends_with("state.json") && is_finished(path)) {
         listed.extend(listed_files(state)?);
         let is_beside =
             |file: &mut PathBuf| has_extension(file, &["arrow"]) && file.parent() == state.parent();

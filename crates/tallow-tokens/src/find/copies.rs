@@ -81,15 +81,22 @@ fn merged_parts(files: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
     let mut copies = Vec::new();
     for (whole, mut parts) in by_whole {
         let whole = StoredFile::among_many(&whole)?;
-        let mut offset = 0;
         parts.sort();
-        for (_, path) in parts {
-            let part = StoredFile::among_many(path)?;
-            if lies_at(&part, &whole, offset)? {
-                offset += part.size();
-                copies.push(path.clone());
-            } else if lies_at(&part, &whole, whole.size().saturating_sub(part.size()))? {
-                copies.push(path.clone());
+        let parts = parts.iter().map(|(_, path)| StoredFile::among_many(path));
+        let parts = parts.collect::<Result<Vec<_>, _>>()?;
+        // From both ends, since the offsets past a part that has been deleted are unknown.
+        let mut start = 0;
+        for part in &parts {
+            if lies_at(part, &whole, start)? {
+                start += part.size();
+                copies.push(part.path().into());
+            }
+        }
+        let mut end = whole.size();
+        for part in parts.iter().rev() {
+            if end > start && lies_at(part, &whole, end.saturating_sub(part.size()))? {
+                end = end.saturating_sub(part.size());
+                copies.push(part.path().into());
             }
         }
     }

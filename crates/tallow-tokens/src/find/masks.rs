@@ -35,22 +35,41 @@ const ROLE_WORDS: [&str; 17] = [
 /// These may follow the role in a name, as numbers and the names of splits may.
 const TRAILING_WORDS: [&str; 4] = ["part", "shard", "of", "document"];
 
-/// What a file is if its name says that it is a mask, as `labels_mask_part_0000.npy` does.
-fn kind_by_name(path: &Path) -> Option<MaskKind> {
+/// The words of a `.bin`'s or `.npy`'s name, in lower case and without its numbers.
+fn words_of(path: &Path) -> Vec<String> {
     if !has_extension(path, &["bin", "npy"]) {
-        return None;
+        return Vec::new();
     }
     let stem = stem(path).to_lowercase();
-    let is_trailing = |word: &&str| {
-        word.is_empty() || TRAILING_WORDS.contains(word) || Split::named(word).is_some()
-    };
-    let mut words = stem.rsplit(|letter: char| !letter.is_alphabetic()).skip_while(is_trailing);
-    match (words.next()?, words.next()) {
+    let words = stem.split(|letter: char| !letter.is_alphabetic());
+    words.filter(|word| !word.is_empty()).map(Into::into).collect()
+}
+
+/// The kind of mask that the last of these words names, if it does.
+fn kind_at_end(words: &[String]) -> Option<MaskKind> {
+    let mut from_the_end = words.iter().rev().map(String::as_str);
+    match (from_the_end.next()?, from_the_end.next()) {
         ("mask" | "masks", Some("attention" | "input")) => Some(MaskKind::Padding),
         ("mask" | "masks", _) => Some(MaskKind::Loss),
         ("label" | "labels" | "targets", _) => Some(MaskKind::Labels),
         _ => None,
     }
+}
+
+/// For a name that says by itself that the file is a mask, as `labels_mask_part_0000.npy` does.
+fn kind_by_name(path: &Path) -> Option<MaskKind> {
+    let words = words_of(path);
+    let is_trailing =
+        |word: &String| TRAILING_WORDS.contains(&word.as_str()) || Split::named(word).is_some();
+    let last = words.iter().rposition(|word| !is_trailing(word))?;
+    kind_at_end(&words[..=last])
+}
+
+/// For a name with a mask's word anywhere, such as `loss_mask_rank_0.npy`. That makes the file a mask
+/// only beside its ids, since `face_mask_reviews.bin` is text.
+fn kind_by_any_word(path: &Path) -> Option<MaskKind> {
+    let words = words_of(path);
+    (1..=words.len()).rev().find_map(|count| kind_at_end(&words[..count]))
 }
 
 /// The path without the words of its name that give its role, and without its extension.
@@ -63,11 +82,21 @@ fn without_role(path: &Path) -> PathBuf {
 
 /// Takes the masks out of a folder's `files`.
 pub(super) fn take_named_as_masks(files: &mut Vec<PathBuf>) -> Vec<(PathBuf, MaskKind)> {
+    let kinds: Vec<_> = files.iter().map(|file| kind_by_any_word(file)).collect();
+    if kinds.iter().all(Option::is_none) {
+        return Vec::new();
+    }
+    let ids = files.iter().zip(&kinds).filter(|(_, kind)| kind.is_none());
+    let owners: HashSet<_> = ids.map(|(file, _)| without_role(file)).collect();
     let mut masks = Vec::new();
-    for file in std::mem::take(files) {
-        match kind_by_name(&file) {
-            Some(kind) => masks.push((file, kind)),
-            None => files.push(file),
+    for (file, kind) in std::mem::take(files).into_iter().zip(kinds) {
+        match kind {
+            Some(kind)
+                if kind_by_name(&file).is_some() || owners.contains(&without_role(&file)) =>
+            {
+                masks.push((file, kind));
+            }
+            _ => files.push(file),
         }
     }
     masks
@@ -113,7 +142,7 @@ pub(super) fn look_beside(ids: &Path) -> Result<Vec<(PathBuf, MaskKind)>, Error>
     for name in usual_stems(&stem(ids)) {
         let mut path = with_suffix(&ids.with_file_name(name), ".");
         path.as_mut_os_string().push(ids.extension().unwrap_or_default());
-        if let Some(kind) = kind_by_name(&path) {
+        if let Some(kind) = kind_by_any_word(&path) {
             tried.push((path, kind));
         }
     }

@@ -98,6 +98,8 @@ fn a_folder_gives_each_row_once_and_one_split() {
     let rows = fs::read(fixture("file.arrow")).unwrap();
     folder.write("cached/web-train.arrow", &rows);
     folder.write("cached/cache-2197b7a2.arrow", &rows);
+    folder.write("cached/_temporary/a.arrow", &rows);
+    folder.write("cached/_temporary/state.json", r#"{"_data_files": [{"filename": "a.arrow"}]}"#);
     folder.write("held/validation-0.arrow", &rows);
     for name in ["cached", "held"] {
         assert_eq!(run(&folder, &[&folder.path(name)], "input_ids").unwrap().documents, 7);

@@ -110,6 +110,11 @@ fn parts_beside_their_merged_file_are_left_out_but_other_numbered_files_are_not(
     }
     assert_eq!(folder.trained_ids("d").unwrap(), documents.concat());
 
+    for extension in ["bin", "idx"] {
+        fs::remove_file(folder.path(&format!("d/web_3_text_document.{extension}"))).unwrap();
+    }
+    assert_eq!(folder.trained_ids("d").unwrap(), documents.concat());
+
     megatron(&folder, "d/web_2024_text_document", &[vec![900, 901]]);
     assert_eq!(folder.trained_ids("d").unwrap(), [vec![900, 901], documents.concat()].concat());
 }

@@ -26,6 +26,7 @@ fn a_mask_beside_the_ids_is_applied_and_is_no_ids() {
         ("input_ids.npy", "attention_mask.npy", npy("<i4", "(5,)", &i32s(&flags.map(i32::from)))),
         ("train.bin", "train_labels.bin", labels.clone()),
         ("train.bin", "train_labels.bin", u16s(&[65_436, 65_436, 13, 65_436, 15])),
+        ("input_ids_rank_0.npy", "loss_mask_rank_0.npy", flags.to_vec()),
         ("train.bin", "train_loss_mask.bin", flags.to_vec()),
         ("train.bin", "train.bin.loss", flags.to_vec()),
     ];

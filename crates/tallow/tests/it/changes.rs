@@ -88,7 +88,8 @@ fn chmod(path: &Path) {
 
 #[test]
 fn a_cut_or_a_rewrite_is_an_error_and_a_rename_or_a_chmod_is_no_change() {
-    let changes: [(fn(&Path), bool); 4] =
+    type Change = fn(&Path);
+    let changes: [(Change, bool); 4] =
         [(cut, true), (rewrite, true), (replace, false), (chmod, false)];
     let folder = with_inputs();
     for (line, name) in READERS {

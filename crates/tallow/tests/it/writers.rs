@@ -47,6 +47,7 @@ const WRITERS: [Writer; 13] = [
             "cells prepare screen.h5ad --out screen.h5ad",
             "cells prepare screen.h5ad --out attention",
             "cells prepare screen.h5ad --out .",
+            "cells prepare screen.h5ad --out new/../screen.h5ad",
         ],
         ..PLAIN
     },

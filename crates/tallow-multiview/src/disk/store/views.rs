@@ -12,7 +12,7 @@ use super::steps::Step;
 use crate::disk::frame::Frame;
 use crate::disk::view;
 use crate::image::Fit;
-use crate::retry::{unless_passing, with_retries};
+use crate::retry::{unless_of_storage, with_retries};
 use crate::{Error, SceneConfig};
 
 /// Failures past this many are only counted.
@@ -48,7 +48,7 @@ pub(super) fn make(
 /// depth whose unit a setting must give.
 fn make_view(frame: &Frame, config: &SceneConfig, wanted: &PrepareConfig) -> Result<Made, Error> {
     let (image, framing) =
-        match unless_passing(view::image(frame, Fit::Cover(wanted.size), config))? {
+        match unless_of_storage(view::image(frame, Fit::Cover(wanted.size), config))? {
             Ok(delivered) => delivered,
             Err(error) => {
                 let record = record_of(frame, [0.0; 4])?;
@@ -64,7 +64,7 @@ fn make_view(frame: &Frame, config: &SceneConfig, wanted: &PrepareConfig) -> Res
     if wanted.depth
         && let Some(stored) = &frame.depth
     {
-        let depth = unless_passing(view::depth(stored, frame.depth_scale, &framing, config))?;
+        let depth = unless_of_storage(view::depth(stored, frame.depth_scale, &framing, config))?;
         if let Err(error @ Error::UnknownDepthUnit { .. }) = depth {
             return Err(error);
         }
@@ -73,7 +73,7 @@ fn make_view(frame: &Frame, config: &SceneConfig, wanted: &PrepareConfig) -> Res
     if wanted.masks
         && let Some(stored) = &frame.mask
     {
-        let mask = unless_passing(view::mask(stored, &framing, config))?;
+        let mask = unless_of_storage(view::mask(stored, &framing, config))?;
         made.mask = Some(mask.map(|mask| pack_mask(&mask, wanted)));
     }
     Ok(made)
