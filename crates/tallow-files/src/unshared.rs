@@ -17,7 +17,7 @@ const FREE: i32 = -1;
 /// A child's handler may take no lock, so it finds the descriptors in this table.
 static DESCRIPTORS: [AtomicI32; 1024] = [const { AtomicI32::new(FREE) }; 1024];
 
-/// A file to be [locked](crate::lock). In a forked child it is `/dev/null`, open for reading.
+/// A file to be locked. In a forked child it is `/dev/null`, open for reading.
 #[derive(Debug)]
 pub struct UnsharedFile {
     file: File,
