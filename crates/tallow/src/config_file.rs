@@ -58,6 +58,7 @@ impl ConfigFile {
     }
 
     /// As [`scenes`](Self::scenes), for the check.
+    #[cfg(feature = "check")]
     pub fn scenes_if_any(&self) -> Result<SceneConfig> {
         if is_yaml(&self.path) { self.scenes() } else { self.table_if_any("scenes") }
     }
