@@ -1,5 +1,7 @@
 #[cfg(feature = "cuda")]
 mod gpus;
+// Its ranks sum over TCP, and start with none of the variables that find CUDA's libraries.
+#[cfg(not(feature = "cuda"))]
 mod stopped;
 
 use std::sync::{Arc, Barrier, Mutex};
