@@ -83,10 +83,11 @@ class TensorFlow(Scratch):
                 num_parallel_calls=tf.data.AUTOTUNE,
                 deterministic=True,
             )
+            theirs = list(parse(records, 65).batch(32).as_numpy_iterator())
+            self.assertGreater(len(theirs), 130)
+            # Held-out data keep their remainder, with the flag or without.
             for flags in ([], ["--keep-remainder"]):
-                theirs = list(parse(records, 65).batch(32, drop_remainder=not flags).as_numpy_iterator())
                 ours = tallow("go", "batches", self.dir / kind, "--split", "val", *flags)
-                self.assertGreater(len(theirs), 130)
                 for batch, ids in zip(ours, theirs, strict=True):
                     np.testing.assert_array_equal(batch["inputs"], ids[:, :-1])
                     np.testing.assert_array_equal(batch["labels"], ids[:, 1:])

@@ -81,9 +81,9 @@ pub fn own_files(path: &Path) -> impl Fn(&Path) -> bool + use<> {
     let manifest = Zarr::open(path).and_then(|zarr| read_manifest(&zarr)).ok();
     move |file| {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
-        let is_chunk = name.strip_prefix("c.").is_some_and(|position| {
-            position.split('.').all(|number| number.parse::<u64>().is_ok())
-        });
+        // A chunk is `c` and its position, which for a single number is empty.
+        let mut parts = name.split('.');
+        let is_chunk = parts.next() == Some("c") && parts.all(|part| part.parse::<u64>().is_ok());
         let node = file.parent().unwrap_or(file).to_string_lossy();
         let is_listed = manifest.as_ref().is_none_or(|manifest| {
             manifest.metadata.contains_key(&*node) || node == format!("{NOTES}/manifest")
