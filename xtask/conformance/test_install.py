@@ -10,12 +10,12 @@ from pathlib import Path
 from harness import DEBUG, Scratch, git_copy
 
 ROOT = Path(__file__).resolve().parents[2]
-# Shared with the release build, so that only Tallow's own crates are compiled again.
+# Shared with the first check's build, so that only Tallow's own crates are compiled again.
 TARGET = DEBUG.parent
 CRATES = [crate.name for crate in (ROOT / "crates").iterdir() if crate.name != "tallow-python"]
 # Those are not optimised, which would take minutes and show nothing. The kernels are too slow without.
-UNOPTIMISED = [f"--config=profile.release.package.{name}.opt-level=0" for name in CRATES if name != "tallow-ops"]
-# Those of the release build. With the others, candle would be compiled a second time.
+UNOPTIMISED = [f"--config=profile.quick.package.{name}.opt-level=0" for name in CRATES if name != "tallow-ops"]
+# Those of the first check's build. With the others, candle would be compiled a second time.
 FEATURES = ["--no-default-features", "--features=check"]
 
 
@@ -31,7 +31,7 @@ class Install(Scratch):
         self.repository = git_copy(self.dir)
 
     def install_and_check(self, *source):
-        flags = "-q", "--locked", "--root", "root", "--target-dir", TARGET, *UNOPTIMISED
+        flags = "-q", "--locked", "--profile=quick", "--root", "root", "--target-dir", TARGET, *UNOPTIMISED
         run("cargo", "install", *flags, *FEATURES, *source, cwd=self.dir)
         (self.dir / "empty").mkdir()
         report = json.loads(run(self.dir / "root/bin/tallow", "check", "--json", cwd=self.dir / "empty", env={}))
@@ -39,7 +39,7 @@ class Install(Scratch):
 
     def test_from_a_git_url(self):
         # Cargo would take the checkout's builds of these crates for those of the git URL, and the other way round.
-        clean = ["cargo", "clean", "-q", "--release", *(f"-p{name}" for name in CRATES)]
+        clean = ["cargo", "clean", "-q", "--profile=quick", *(f"-p{name}" for name in CRATES)]
         run(*clean, cwd=ROOT)
         self.addCleanup(run, *clean, cwd=ROOT)
         self.install_and_check("--git", self.repository.as_uri(), "tallow")

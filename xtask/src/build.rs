@@ -10,15 +10,25 @@ pub fn target_dir(sh: &Shell) -> PathBuf {
     sh.current_dir().join(sh.var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
 }
 
-/// The release build, without Parquet, Arrow, archives, codecs and object storage, which are slow to compile.
+/// The first check's build, without Parquet, Arrow, archives, codecs and object storage, which are slow to compile.
 pub fn tallow(sh: &Shell) -> Result<PathBuf> {
     tallow_with(sh, &["check"])
 }
 
+/// In the profile `quick`, which leaves the tokenizer and the network unoptimised.
 pub fn tallow_with(sh: &Shell, features: &[&str]) -> Result<PathBuf> {
+    in_profile(sh, "quick", features)
+}
+
+/// Optimised as `cargo install` does it.
+pub fn release_with(sh: &Shell, features: &[&str]) -> Result<PathBuf> {
+    in_profile(sh, "release", features)
+}
+
+fn in_profile(sh: &Shell, profile: &str, features: &[&str]) -> Result<PathBuf> {
     let features = features.join(",");
-    cmd!(sh, "cargo build --release --locked --package tallow --no-default-features --features {features}").quiet().run()?;
-    Ok(target_dir(sh).join("release/tallow"))
+    cmd!(sh, "cargo build --profile {profile} --locked --package tallow --no-default-features --features {features}").quiet().run()?;
+    Ok(target_dir(sh).join(profile).join("tallow"))
 }
 
 /// Copies a program or library without disturbing a process that is running the earlier copy.

@@ -67,7 +67,7 @@ pub const PEERS: &[Task] = &[
     ("install", |sh| unittest(sh, &peers::LINT, "test_install")),
 ];
 
-/// Beside the CPU's release build.
+/// Beside the first check's build for the CPU.
 fn cuda(sh: &Shell) -> Result<()> {
     let python = peers::TORCH.python(sh)?;
     let on_cpu = build::tallow(sh)?;

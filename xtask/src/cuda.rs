@@ -78,7 +78,7 @@ pub fn run(sh: &Shell) -> Result<()> {
     Toolkit::install(sh)?.enter(sh)?;
     let tallow = tallow_with(sh, &["nccl"]).context("the build needs NCCL beside the toolkit")?;
     for features in ["nccl", "cuda"] {
-        cmd!(sh, "cargo clippy --release --locked --package tallow --no-default-features --features {features} -- -D warnings")
+        cmd!(sh, "cargo clippy --profile quick --locked --package tallow --no-default-features --features {features} -- -D warnings")
             .run()?;
     }
     eprintln!("built {}", tallow.display());

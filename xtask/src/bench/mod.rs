@@ -71,7 +71,7 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
     let chosen = crate::chosen(BENCHMARKS, names)?;
     let bench = Bench {
         sh,
-        tallow: build::tallow_with(sh, &["check", "remote"])?,
+        tallow: build::release_with(sh, &["check", "remote"])?,
         data: sh.current_dir().join("target/bench"),
         photos,
     };
