@@ -1,17 +1,20 @@
 use std::sync::Arc;
 
 use candle_core::{Device, Result, Tensor, bail};
+use candle_nn::rotary_emb::rope_thd;
 
 use crate::graph::{Forward, Gradients, Pass};
 use crate::index_role::Role;
 use crate::indices::Indices;
+use crate::llama3_scaling::Llama3Scaling;
 use crate::operation::{Backend, Operation, Plain, apply};
 use crate::tensors::{check_same_device, wide_type};
 
 const NAME: &str = "rotary";
 
 /// Rotary positions. Number *i* of a head turns with number *i* of its second half, as in candle's
-/// `rope` and in Hugging Face's Llama. Clones share the tables.
+/// `rope` and in Hugging Face's Llama, unless it is [`interleaved`](Self::interleaved). Clones share
+/// the tables.
 #[derive(Clone, Debug)]
 pub struct Rotary {
     /// (positions, half a head), in `f32`.
@@ -21,6 +24,7 @@ pub struct Rotary {
     pub(crate) table: Arc<[f32]>,
     positions: usize,
     pub(crate) head_width: usize,
+    pub(crate) is_interleaved: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -33,12 +37,21 @@ pub(crate) enum Turn {
 impl Rotary {
     /// For rows of up to `positions` tokens. `base` is usually 10,000.
     pub fn new(head_width: usize, positions: usize, base: f64, device: &Device) -> Result<Self> {
-        if !head_width.is_multiple_of(2) || !base.is_normal() || base < 0.0 {
-            bail!("{NAME}: needs an even width and a base above 0, not {head_width} and {base}");
-        }
-        let half = head_width / 2;
-        let frequencies = (0..half).map(|pair| base.powf(-(pair as f64) / half as f64));
-        Self::from_frequencies(&Vec::from_iter(frequencies), positions, device)
+        Self::from_frequencies(&frequencies(head_width, base)?, positions, device)
+    }
+
+    /// As [`new`](Self::new), with the scaling of Llama 3.1 and later.
+    pub fn llama3(
+        head_width: usize,
+        positions: usize,
+        base: f64,
+        scaling: Llama3Scaling,
+        device: &Device,
+    ) -> Result<Self> {
+        scaling.check()?;
+        let unscaled = frequencies(head_width, base)?;
+        let scaled = unscaled.into_iter().map(|frequency| scaling.scaled(frequency));
+        Self::from_frequencies(&Vec::from_iter(scaled), positions, device)
     }
 
     /// With the angle by which each pair turns from one position to the next, for a scaled variant.
@@ -64,7 +77,14 @@ impl Rotary {
             table: table.into(),
             positions,
             head_width: 2 * half,
+            is_interleaved: false,
         })
+    }
+
+    /// Number 2*i* of a head turns with number 2*i* + 1, as in GPT-J, Meta's own Llama and candle's
+    /// `rope_i`.
+    pub fn interleaved(self) -> Self {
+        Self { is_interleaved: true, ..self }
     }
 
     /// Turns each head of `x`, which is (batch, length, heads × head width), or has those as two axes.
@@ -97,7 +117,17 @@ impl Rotary {
                 None
             }
         };
-        let rotation = Rotation { rotary: self.clone(), positions, length, width };
+        let rotation =
+            Rotation { rotary: self.clone(), positions, first_position: 0, length, width };
+        apply(rotation, &[x], x.shape().clone())
+    }
+
+    /// Each row of `x`, which is (batch, length, heads × head width), counts from `first_position`.
+    /// The caller has [checked the fit](Self::check_fit).
+    pub(crate) fn turn_from(&self, first_position: usize, x: &Tensor) -> Result<Tensor> {
+        let (_, length, width) = x.dims3()?;
+        let rotation =
+            Rotation { rotary: self.clone(), positions: None, first_position, length, width };
         apply(rotation, &[x], x.shape().clone())
     }
 
@@ -135,9 +165,24 @@ impl Rotary {
             Turn::Forward => rows_of(&self.sin)?,
             Turn::Back => rows_of(&self.sin)?.neg()?,
         };
+        let cos = rows_of(&self.cos)?;
         let x = x.to_dtype(wide)?.contiguous()?;
-        candle_nn::rotary_emb::rope_thd(&x, &rows_of(&self.cos)?, &sin)
+        if !self.is_interleaved {
+            return rope_thd(&x, &cos, &sin);
+        }
+        let half = self.head_width / 2;
+        let halves = x.reshape(((), half, 2))?.t()?.reshape(x.shape())?;
+        rope_thd(&halves, &cos, &sin)?.reshape(((), 2, half))?.t()?.reshape(x.shape())
     }
+}
+
+/// The angle by which each pair turns from one position to the next.
+fn frequencies(head_width: usize, base: f64) -> Result<Vec<f64>> {
+    if !head_width.is_multiple_of(2) || !base.is_normal() || base < 0.0 {
+        bail!("{NAME}: needs an even width and a base above 0, not {head_width} and {base}");
+    }
+    let half = head_width / 2;
+    Ok((0..half).map(|pair| base.powf(-(pair as f64) / half as f64)).collect())
 }
 
 /// The positions of a batch's tokens.
@@ -153,6 +198,8 @@ pub(crate) enum Positions<'a> {
 pub(crate) struct Rotation {
     pub(crate) rotary: Rotary,
     positions: Option<Indices>,
+    /// Without `positions`, each row counts up from this one.
+    first_position: usize,
     /// Tokens in a row.
     pub(crate) length: usize,
     /// The width of all of a token's heads together.
@@ -161,7 +208,7 @@ pub(crate) struct Rotation {
 
 impl Rotation {
     pub(crate) fn positions(&self) -> Positions<'_> {
-        self.positions.as_ref().map_or(Positions::From(0), Positions::Given)
+        self.positions.as_ref().map_or(Positions::From(self.first_position), Positions::Given)
     }
 
     fn turn_plainly(&self, x: &Tensor, turn: Turn) -> Result<Tensor> {

@@ -40,8 +40,9 @@ impl Backend<Plain> for Problem {
             let score_gradient =
                 (plain_score_gradient(&weight_gradient, &weights)? * self.scale())?;
             query_blocks.push(score_gradient.matmul(&heads.seen_by(&heads.keys, &block)?)?);
-            key_gradient = add_to_first(key_gradient, &score_gradient.t()?.matmul(&queries)?)?;
-            value_gradient = add_to_first(value_gradient, &weights.t()?.matmul(&gradient)?)?;
+            let first = heads.keys_seen(&block).start;
+            key_gradient = add_from(first, key_gradient, &score_gradient.t()?.matmul(&queries)?)?;
+            value_gradient = add_from(first, value_gradient, &weights.t()?.matmul(&gradient)?)?;
         }
         let gradients = [
             leave(self, QUERIES, &Tensor::cat(&query_blocks, 2)?)?,
@@ -86,13 +87,14 @@ impl<'a> Heads<'a> {
         self.problem.query_blocks(most_queries.clamp(1, MOST_BLOCK_QUERIES))
     }
 
-    /// How many keys a block of queries sees: at least one, so that no product is empty.
-    fn keys_seen(&self, block: &Range<usize>) -> usize {
-        self.problem.keys_seen_by(block.end - 1).max(1)
+    /// The keys that a block of queries sees: at least one, so that no product is empty.
+    fn keys_seen(&self, block: &Range<usize>) -> Range<usize> {
+        let seen = self.problem.keys_seen_by(block);
+        seen.start..seen.end.max(1)
     }
 
     fn seen_by(&self, keys_or_values: &Tensor, block: &Range<usize>) -> Result<Tensor> {
-        part(keys_or_values, 0..self.keys_seen(block))
+        part(keys_or_values, self.keys_seen(block))
     }
 
     fn weights(&self, block: &Range<usize>) -> Result<Tensor> {
@@ -112,14 +114,19 @@ impl<'a> Heads<'a> {
         let mut masks = Vec::new();
         if let Some(counting) = &self.counting {
             // Each side is shifted by the other's length, so that the last query is at the last key.
-            let query_positions =
-                counting.narrow(0, self.problem.keys + block.start, block.len())?;
-            let key_positions = counting.narrow(0, self.problem.queries, keys)?;
-            masks.push(key_positions.broadcast_le(&query_positions.unsqueeze(1)?)?);
+            let first_query = self.problem.keys + block.start;
+            let query_positions = |first| counting.narrow(0, first, block.len())?.unsqueeze(1);
+            let key_positions =
+                counting.narrow(0, self.problem.queries + keys.start, keys.len())?;
+            masks.push(key_positions.broadcast_le(&query_positions(first_query)?)?);
+            if self.problem.window() < self.problem.keys {
+                let before_windows = query_positions(first_query - self.problem.window())?;
+                masks.push(key_positions.broadcast_gt(&before_windows)?);
+            }
         }
         if let Some([query_ids, key_ids]) = &self.problem.settings.segments {
             let query_ids = query_ids.narrow(1, block.start, block.len())?.unsqueeze(2)?;
-            let key_ids = key_ids.narrow(1, 0, keys)?.unsqueeze(1)?;
+            let key_ids = key_ids.narrow(1, keys.start, keys.len())?.unsqueeze(1)?;
             masks.push(query_ids.broadcast_eq(&key_ids)?.unsqueeze(1)?);
         }
         Ok(masks)
@@ -166,7 +173,7 @@ fn part(heads: &Tensor, tokens: Range<usize>) -> Result<Tensor> {
     heads.narrow(2, tokens.start, tokens.len())?.contiguous()
 }
 
-fn add_to_first(sums: Tensor, of_first_keys: &Tensor) -> Result<Tensor> {
-    let rest = sums.dim(2)? - of_first_keys.dim(2)?;
-    sums + of_first_keys.pad_with_zeros(2, 0, rest)?
+fn add_from(first_key: usize, sums: Tensor, terms: &Tensor) -> Result<Tensor> {
+    let rest = sums.dim(2)? - first_key - terms.dim(2)?;
+    sums + terms.pad_with_zeros(2, first_key, rest)?
 }

@@ -12,6 +12,8 @@ pub(crate) struct Settings {
     pub(crate) heads: usize,
     pub(crate) kv_heads: usize,
     pub(crate) is_causal: bool,
+    /// The most keys that a causal query sees.
+    pub(crate) window: Option<usize>,
     pub(crate) scale: Option<f64>,
     pub(crate) rotary: Option<Rotary>,
     /// The segment ids of the queries, and those of the keys.
@@ -52,6 +54,13 @@ impl Problem {
         let keys = inputs[places[KEYS].input].dim(1)?;
         if queries == 0 || keys == 0 {
             bail!("attention: there are {queries} queries and {keys} keys in a row");
+        }
+        match settings.window {
+            Some(0) => bail!("attention: a window of 0 tokens leaves a query nothing to see"),
+            Some(_) if !settings.is_causal => {
+                bail!("attention: a window looks back from each query, so it needs `causal()`")
+            }
+            _ => {}
         }
         if let Some(rotary) = &settings.rotary {
             rotary.check_fit(head_width, queries.max(keys), inputs[0])?;
@@ -104,13 +113,18 @@ impl Problem {
         self.queries.max(self.keys) - self.length(role)
     }
 
-    /// How many keys a query sees, before segments.
-    pub(crate) fn keys_seen_by(&self, query: usize) -> usize {
-        if self.settings.is_causal {
-            (query + 1 + self.keys).saturating_sub(self.queries)
-        } else {
-            self.keys
+    /// The most keys that a query sees.
+    pub(crate) fn window(&self) -> usize {
+        self.settings.window.map_or(self.keys, |window| window.min(self.keys))
+    }
+
+    /// The keys that any of these queries sees, before segments.
+    pub(crate) fn keys_seen_by(&self, queries: &Range<usize>) -> Range<usize> {
+        if !self.settings.is_causal {
+            return 0..self.keys;
         }
+        let end_for = |query: usize| (query + 1 + self.keys).saturating_sub(self.queries);
+        end_for(queries.start).saturating_sub(self.window())..end_for(queries.end - 1)
     }
 
     pub(crate) fn query_blocks(&self, size: usize) -> impl Iterator<Item = Range<usize>> {

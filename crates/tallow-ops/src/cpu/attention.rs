@@ -10,7 +10,7 @@ use super::matrix::{Matrix, Packed};
 use super::rotary::turn_head;
 use super::slices::flat;
 use super::tile::{Write, multiply_packed};
-use super::{Cpu, cache, math, threads, vectorised};
+use super::{Cpu, cache, few_queries, math, threads, vectorised};
 use crate::attention::problem::{KEYS, Problem, QUERIES, VALUES};
 use crate::graph::{Forward, Gradients, Pass};
 use crate::operation::Backend;
@@ -25,7 +25,11 @@ type HeadRows<'a> = Vec<&'a mut [f32]>;
 impl Backend<Cpu> for Problem {
     fn forward(&self, _: &Cpu, inputs: &[Tensor]) -> Result<Forward> {
         let segments = Segments::of(self)?;
-        let output = with_floats(inputs, |inputs| forward(self, segments.as_ref(), inputs))?;
+        let output = if few_queries::suits(self) {
+            few_queries::forward(self, segments.as_ref(), inputs)?
+        } else {
+            with_floats(inputs, |inputs| forward(self, segments.as_ref(), inputs))?
+        };
         Ok(Forward::new(flat(output)?).saving(inputs))
     }
 
@@ -239,10 +243,12 @@ impl<'a> Task<'a> {
         }
     }
 
-    /// The blocks of queries that see any key, with those keys.
+    /// The blocks of queries that see any key, with those keys from the start of their panel on.
     fn blocks(&self) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
-        let with_keys = |block: Range<usize>| (block.clone(), self.mask.keys_of(&block));
-        self.problem.query_blocks(BLOCK).map(with_keys).filter(|(_, keys)| !keys.is_empty())
+        self.problem.query_blocks(BLOCK).filter_map(|block| {
+            let keys = self.mask.keys_of(&block);
+            (!keys.is_empty()).then(|| (block, Packed::panel_start(keys.start)..keys.end))
+        })
     }
 
     fn weigh(

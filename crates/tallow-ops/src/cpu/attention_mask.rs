@@ -5,7 +5,6 @@ use std::ops::Range;
 
 use candle_core::Result;
 
-use super::matrix::Packed;
 use crate::attention::problem::Problem;
 
 /// The segment ids of all the batch's queries, and of its keys.
@@ -41,22 +40,24 @@ impl<'a> Mask<'a> {
         Self { problem, segments, extents }
     }
 
-    /// A range that holds every key that these queries see, and starts at a panel. The keys outside
-    /// it cost nothing.
+    /// A range that holds every key that these queries see. The keys outside it cost nothing.
     pub(super) fn keys_of(&self, queries: &Range<usize>) -> Range<usize> {
-        let end = self.problem.keys_seen_by(queries.end - 1);
-        let Some([of_queries, _]) = self.segments else { return 0..end };
+        let seen = self.problem.keys_seen_by(queries);
+        let Some([of_queries, _]) = self.segments else { return seen };
         let runs = of_queries[queries.clone()].chunk_by(i64::eq);
         let extents = runs.filter_map(|run| self.extents.get(&run[0]).cloned());
         let all = extents.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default();
-        if all.start < end { Packed::panel_start(all.start)..all.end.min(end) } else { 0..0 }
+        all.start.max(seen.start)..all.end.min(seen.end)
     }
 
     /// Sets to −∞ the scores of the keys, from `first_key` on, that a query does not see.
     #[inline(always)]
     pub(super) fn hide(&self, query: usize, first_key: usize, scores: &mut [f32]) {
-        let seen = self.problem.keys_seen_by(query).saturating_sub(first_key).min(scores.len());
-        scores[seen..].fill(f32::NEG_INFINITY);
+        let seen = self.problem.keys_seen_by(&(query..query + 1));
+        let [start, end] =
+            [seen.start, seen.end].map(|key| key.saturating_sub(first_key).min(scores.len()));
+        scores[..start].fill(f32::NEG_INFINITY);
+        scores[end..].fill(f32::NEG_INFINITY);
         if let Some([of_queries, of_keys]) = self.segments {
             let own = of_queries[query];
             for (score, &id) in scores.iter_mut().zip(&of_keys[first_key..]) {

@@ -4,14 +4,18 @@ use super::half_precision::with_floats;
 use super::matrix::Matrix;
 use super::product::multiply;
 use super::slices::flat;
-use super::{Cpu, math, threads, vectorised};
+use super::{Cpu, few_rows, math, threads, vectorised};
 use crate::graph::{Forward, Gradients, Pass};
 use crate::operation::Backend;
 use crate::projection::Projection;
 
 impl Backend<Cpu> for Projection {
     fn forward(&self, _: &Cpu, inputs: &[Tensor]) -> Result<Forward> {
-        let output = with_floats(inputs, |all| self.project(all[0], all[1], all.get(2).copied()))?;
+        let output = if inputs[0].elem_count() <= few_rows::MOST_ROWS * self.inputs {
+            few_rows::project(&inputs[0], &inputs[1], inputs.get(2))?
+        } else {
+            with_floats(inputs, |all| self.project(all[0], all[1], all.get(2).copied()))?
+        };
         Ok(Forward::new(flat(output)?).saving(&inputs[..2]))
     }
 

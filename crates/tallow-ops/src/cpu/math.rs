@@ -84,6 +84,11 @@ pub(crate) fn add_to(total: &mut [f32], row: &[f32]) {
 }
 
 #[inline(always)]
+pub(crate) fn add_scaled(total: &mut [f32], row: &[f32], factor: f32) {
+    total.iter_mut().zip(row).for_each(|(total, x)| *total += x * factor);
+}
+
+#[inline(always)]
 pub(crate) fn scale(row: &mut [f32], factor: f32) {
     row.iter_mut().for_each(|x| *x *= factor);
 }

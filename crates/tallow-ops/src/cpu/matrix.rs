@@ -50,7 +50,7 @@ impl<'a> Matrix<'a> {
 
     /// Of a matrix whose rows are contiguous.
     #[inline(always)]
-    fn row(self, row: usize) -> &'a [f32] {
+    pub(super) fn row(self, row: usize) -> &'a [f32] {
         &self.values[row * self.row_stride..][..self.columns]
     }
 

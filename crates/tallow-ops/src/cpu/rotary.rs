@@ -47,12 +47,23 @@ impl Rotation {
 pub(super) fn turn_head(rotary: &Rotary, head: &mut [f32], position: usize, turn: Turn) {
     let width = rotary.head_width;
     let (cos, sin) = rotary.table[position * width..][..width].split_at(width / 2);
-    let (first, second) = head.split_at_mut(width / 2);
     let sign = if let Turn::Back = turn { -1.0 } else { 1.0 };
-    for ((a, b), (cos, sin)) in first.iter_mut().zip(second).zip(cos.iter().zip(sin)) {
-        let sin = sign * sin;
-        let turned_a = *a * cos - *b * sin;
-        *b = *b * cos + *a * sin;
-        *a = turned_a;
+    let angles = cos.iter().zip(sin);
+    if rotary.is_interleaved {
+        for ([a, b], (&cos, sin)) in head.as_chunks_mut().0.iter_mut().zip(angles) {
+            turn_pair(a, b, cos, sign * sin);
+        }
+    } else {
+        let (first, second) = head.split_at_mut(width / 2);
+        for ((a, b), (&cos, sin)) in first.iter_mut().zip(second).zip(angles) {
+            turn_pair(a, b, cos, sign * sin);
+        }
     }
+}
+
+#[inline(always)]
+fn turn_pair(a: &mut f32, b: &mut f32, cos: f32, sin: f32) {
+    let turned_a = *a * cos - *b * sin;
+    *b = *b * cos + *a * sin;
+    *a = turned_a;
 }

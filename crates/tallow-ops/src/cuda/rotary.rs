@@ -54,6 +54,13 @@ impl Cuda {
             Positions::Given(given) => (Some(&given.values), 0),
         };
         let direction = if let Turn::Back = turn { -1.0 } else { 1.0 };
+        let tables = arguments![
+            &rotary.cos,
+            &rotary.sin,
+            table_positions,
+            half_width,
+            rotary.is_interleaved
+        ];
         let output = self.unwritten_like(&x)?;
         self.launch(
             kernel("rotary_turn", x.dtype()),
@@ -61,7 +68,7 @@ impl Cuda {
             arguments![
                 &x,
                 Write(&output),
-                Struct(arguments![&rotary.cos, &rotary.sin, table_positions, half_width]),
+                Struct(tables),
                 given,
                 first_position,
                 length,
@@ -85,9 +92,11 @@ fn try_kernels(inputs: &Inputs) -> Result<Vec<Tensor>> {
     let given = inputs.integers(&[2, 5], |token| token * 7 % 9)?;
     let mut tensors = Vec::new();
     for (head_width, positions) in [(32, None), (6, Some(&given))] {
-        let rotary = Rotary::new(head_width, 9, 100.0, &inputs.device)?;
-        let turn = |x: &[Tensor]| rotary.forward(&x[0], positions);
-        tensors.extend(inputs.differentiate(&[&[2, 5, 3 * head_width]], turn)?);
+        let by_halves = Rotary::new(head_width, 9, 100.0, &inputs.device)?;
+        for rotary in [by_halves.clone(), by_halves.interleaved()] {
+            let turn = |x: &[Tensor]| rotary.forward(&x[0], positions);
+            tensors.extend(inputs.differentiate(&[&[2, 5, 3 * head_width]], turn)?);
+        }
     }
     Ok(tensors)
 }

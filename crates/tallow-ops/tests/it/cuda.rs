@@ -4,7 +4,7 @@ use std::process::Command;
 
 use candle_core::{DType, Device, Module, Result, Tensor, Var};
 use tallow_ops::{
-    Attention, Embedding, Linear, RmsNorm, Rotary, adamw_step, backward, cross_entropies,
+    Attention, Embedding, KeyCache, Linear, RmsNorm, Rotary, adamw_step, backward, cross_entropies,
     cross_entropy, gelu, on_plain_path, synchronize,
 };
 
@@ -277,6 +277,32 @@ fn tiles_outside_a_segment_or_after_a_query_cost_nothing() {
     let whole = steps(Attention::new(1), 128);
     assert_eq!(steps(Attention::new(1).with_segments(&segments), 512), 4 * whole);
     assert!(steps(Attention::new(1).causal(), 512) < 9 * whole);
+}
+
+#[test]
+fn with_a_window_the_work_grows_with_the_length_alone() {
+    let Some(emulator) = Emulator::find() else { return };
+    let attention = Attention::new(1).causal().with_window(64);
+    let [short, longer, longest] =
+        [256, 384, 512].map(|length| attention_work(&emulator, &attention, length, 64)[0]);
+    assert_eq!(longest - longer, longer - short);
+}
+
+#[test]
+fn decoding_a_token_copies_no_earlier_key() -> Result<()> {
+    let Some(emulator) = Emulator::find() else { return Ok(()) };
+    let attention = Attention::new(1).causal().with_rotary(Rotary::new(32, 200, 100.0, &device())?);
+    let work_after = |prompt: usize| {
+        let mut cache = KeyCache::default();
+        let mut attend = |length: usize| {
+            let x = Tensor::ones((2, length, 32), DType::BF16, &device()).unwrap();
+            attention.forward_cached(&x, &x, &x, &mut cache).unwrap();
+        };
+        attend(prompt);
+        emulator.rise(["allocated_bytes", "copied_bytes", "blocks", "waits"], || attend(1))
+    };
+    assert_eq!(work_after(150), work_after(3));
+    Ok(())
 }
 
 /// Runs the test `name` in a process of its own with these variables, and gives what it printed.

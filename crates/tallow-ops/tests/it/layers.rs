@@ -1,8 +1,8 @@
 use candle_core::{D, DType, Device, Module, Result, Tensor};
 use candle_nn::{VarBuilder, VarMap};
 use tallow_ops::{
-    Embedding, LayerNorm, Linear, RmsNorm, Rotary, cross_entropies, cross_entropy, gelu, gelu_erf,
-    on_plain_path, silu, softmax, swiglu,
+    Embedding, LayerNorm, Linear, Llama3Scaling, RmsNorm, Rotary, cross_entropies, cross_entropy,
+    gelu, gelu_erf, on_plain_path, silu, softmax, swiglu,
 };
 
 use crate::{VIEWS, assert_equals_formula, device, flat, ids, inputs, numbers, on_device, run};
@@ -187,7 +187,9 @@ fn a_layer_norm_loses_no_variance_beside_a_large_mean() -> Result<()> {
 
 #[test]
 fn a_linear_layer_equals_candle_s() {
-    for (shape, outputs) in SHAPES.into_iter().zip([1, 3, 65, 300]) {
+    // As in decoding, with a weight of several tasks.
+    let few_rows: [(&[usize], usize); 3] = [(&[1, 230], 101), (&[2, 64], 5), (&[2, 4, 135], 130)];
+    for (shape, outputs) in SHAPES.into_iter().zip([1, 3, 65, 300]).chain(few_rows) {
         let x = inputs(&[shape, &[outputs, shape[shape.len() - 1]], &[outputs]]);
         let ours =
             |x: &[Tensor]| Linear::from_weights(x[1].clone(), x.get(2).cloned()).forward(&x[0]);
@@ -275,6 +277,36 @@ pub fn rotated(x: &Tensor, head_width: usize, positions: &Tensor) -> Result<Tens
     Tensor::cat(&parts, 3)?.reshape(x.shape())
 }
 
+/// As [`rotated`], with number 2i turning with number 2i + 1.
+pub fn rotated_in_pairs(x: &Tensor, head_width: usize, positions: &Tensor) -> Result<Tensor> {
+    let width = head_width as u32;
+    let half = width / 2;
+    let of_halves = ids(&[x.dim(2)?], |at| at - at % width + at % half * 2 + at % width / half);
+    let of_pairs = ids(&[x.dim(2)?], |at| at - at % width + at % width / 2 + at % 2 * half);
+    let halves = x.contiguous()?.index_select(&of_halves, 2)?;
+    rotated(&halves, head_width, positions)?.index_select(&of_pairs, 2)
+}
+
+#[test]
+fn llama_3_s_scaling_slows_the_slow_pairs_and_blends_those_between() -> Result<()> {
+    let scaling = Llama3Scaling {
+        factor: 8.0,
+        low_frequency_factor: 1.0,
+        high_frequency_factor: 4.0,
+        original_positions: 100,
+    };
+    let rotary = Rotary::llama3(6, 2, 1000.0, scaling, &device())?;
+    let x = Tensor::new(&[[[1f32, 1.0, 1.0, 0.0, 0.0, 0.0]; 2]], &device())?;
+    let sines = &flat(&rotary.forward(&x, None)?)[9..];
+    // The frequencies 1, 0.1 and 0.01 make 15.9, 1.5915 and 0.159 turns in 100 positions. So the
+    // second keeps a share of 0.5915 / 3 = 0.19718, and the rest of it is slowed.
+    let expected = [1.0, 0.019_718_3 + 0.080_281_7 / 8.0, 0.01 / 8.0];
+    for (sine, frequency) in sines.iter().zip(expected) {
+        assert!((sine.asin() / frequency - 1.0).abs() < 1e-5, "{sine} for {frequency}");
+    }
+    Ok(())
+}
+
 #[test]
 fn rotary_positions_equal_their_formula() {
     for (batch, length, heads, head_width) in [(1, 1, 1, 2), (3, 5, 3, 6), (2, 301, 2, 34)] {
@@ -287,6 +319,10 @@ fn rotary_positions_equal_their_formula() {
         let own = ids(&[batch, length], |at| at * 7 % 400);
         assert_equals_formula(&x, &|x| rotary.forward(&x[0], Some(&on_device(&own))), &|x| {
             rotated(&x[0], head_width, &own)
+        });
+        let interleaved = rotary.interleaved();
+        assert_equals_formula(&x, &|x| interleaved.forward(&x[0], None), &|x| {
+            rotated_in_pairs(&x[0], head_width, &places)
         });
     }
 }

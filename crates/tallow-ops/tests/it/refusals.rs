@@ -1,8 +1,8 @@
 use candle_core::{DType, Device, Module, Result, Tensor, Var};
 use candle_nn::ParamsAdamW;
 use tallow_ops::{
-    AdamWParameter, Attention, Embedding, LayerNorm, Linear, Rotary, adamw_step, cross_entropy,
-    gelu, softmax, swiglu,
+    AdamWParameter, Attention, Embedding, KeyCache, LayerNorm, Linear, Llama3Scaling, Rotary,
+    adamw_step, cross_entropy, gelu, softmax, swiglu,
 };
 
 use crate::{ids, numbers};
@@ -55,6 +55,45 @@ fn attention_says_what_does_not_fit() {
     let short = Rotary::new(6, 2, 100.0, &Device::Cpu).unwrap();
     assert_refused(refusal(Attention::new(2).with_rotary(short)), "made for 2 positions");
     assert_refused(Attention::new(1).forward_packed(&floats(&[2, 0, 3])), "0 queries");
+    assert_refused(refusal(Attention::new(1).with_window(2)), "needs `causal()`");
+    assert_refused(refusal(Attention::new(1).causal().with_window(0)), "a window of 0 tokens");
+}
+
+#[test]
+fn a_cache_refuses_other_tokens_than_its_own_and_stays_as_it_was() -> Result<()> {
+    let attention = Attention::new(2).causal().with_rotary(Rotary::new(6, 4, 100.0, &Device::Cpu)?);
+    let mut cache = KeyCache::default();
+    let mut attend = |attention: &Attention, queries: &[usize], keys: &[usize]| {
+        attention.forward_cached(&floats(queries), &floats(keys), &floats(keys), &mut cache)
+    };
+    attend(&attention, &[2, 3, 12], &[2, 3, 12])?;
+    assert_refused(attend(&attention, &[2, 1, 12], &[2, 2, 12]), "1 queries and 2 keys");
+    assert_refused(attend(&attention, &[2, 2, 12], &[2, 2, 12]), "made for 4 positions");
+    assert_refused(attend(&attention, &[1, 1, 12], &[1, 1, 12]), "are (2, 12, F32), and these");
+    let with_segments = attention.clone().with_segments(&ids(&[2, 1], |_| 0));
+    assert_refused(attend(&with_segments, &[2, 1, 12], &[2, 1, 12]), "segment ids in every call");
+    attend(&attention, &[2, 1, 12], &[2, 1, 12])?;
+    assert_eq!(cache.len(), 4);
+    Ok(())
+}
+
+#[test]
+fn a_gradient_through_a_cache_is_refused_and_not_cut() -> Result<()> {
+    let x = Var::from_tensor(&floats(&[1, 2, 4]))?;
+    let attended = Attention::new(1).forward_cached(&x, &x, &x, &mut KeyCache::default())?;
+    assert_refused(attended.backward(), "`forward_cached` has no backward pass");
+    Ok(())
+}
+
+#[test]
+fn llama_3_s_scaling_with_no_range_to_blend_over_is_refused() {
+    let scaling = Llama3Scaling {
+        factor: 8.0,
+        low_frequency_factor: 4.0,
+        high_frequency_factor: 4.0,
+        original_positions: 100,
+    };
+    assert_refused(Rotary::llama3(6, 2, 1e4, scaling, &Device::Cpu), "above the low one");
 }
 
 #[test]

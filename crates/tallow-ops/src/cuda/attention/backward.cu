@@ -5,21 +5,38 @@
 // scores' gradient is p (dp - mean), where `mean` is dp's under p. That mean is also the dot product
 // of the output with its gradient.
 
+// Either way of pairing a head's numbers leaves both of a pair in one lane.
+template <bool IS_INTERLEAVED>
+INLINE void turn_pairs_back(Sums<HEAD_WIDTH> &sums, const Tokens &tokens, int first_token) {
+  constexpr int HALF = HEAD_WIDTH / 2;
+  constexpr int LANE_PAIRS = Sums<HEAD_WIDTH>::LANE_COLUMNS / 2;
+  FOR_EACH(row, LANE_ROWS) {
+    i64 token = min(first_token + row_in_warp(row), (int)tokens.length - 1);
+    FOR_EACH(lane_pair, LANE_PAIRS) {
+      int first_column = IS_INTERLEAVED ? 2 * lane_pair : lane_pair;
+      int second_column = first_column + (IS_INTERLEAVED ? 1 : LANE_PAIRS);
+      int pair = column_in_tile(first_column) / (IS_INTERLEAVED ? 2 : 1);
+      float first = sums.at(row, first_column);
+      float second = sums.at(row, second_column);
+      float cos = tokens.cos[token * HALF + pair];
+      float sin = tokens.sin[token * HALF + pair];
+      sums.at(row, first_column) = first * cos + second * sin;
+      sums.at(row, second_column) = second * cos - first * sin;
+    }
+  }
+}
+
 // From sums over the scores' gradient to the gradient of queries or keys as they were given.
 INLINE void scale_and_turn_back(Sums<HEAD_WIDTH> &sums, const Tokens &tokens, int first_token,
                                 float scale) {
-  constexpr int HALF = HEAD_WIDTH / 2;
-  constexpr int HALF_COLUMNS = Sums<HEAD_WIDTH>::LANE_COLUMNS / 2;
   FOR_EACH(row, LANE_ROWS) {
-    i64 token = min(first_token + row_in_warp(row), (int)tokens.length - 1);
-    FOR_EACH(column, HALF_COLUMNS) {
-      float first = sums.at(row, column) * scale;
-      float second = sums.at(row, column + HALF_COLUMNS) * scale;
-      float cos = tokens.cos ? tokens.cos[token * HALF + column_in_tile(column)] : 1;
-      float sin = tokens.cos ? tokens.sin[token * HALF + column_in_tile(column)] : 0;
-      sums.at(row, column) = first * cos + second * sin;
-      sums.at(row, column + HALF_COLUMNS) = second * cos - first * sin;
-    }
+    FOR_EACH(column, sums.LANE_COLUMNS) sums.at(row, column) *= scale;
+  }
+  if (!tokens.cos) return;
+  if (tokens.is_interleaved) {
+    turn_pairs_back<true>(sums, tokens, first_token);
+  } else {
+    turn_pairs_back<false>(sums, tokens, first_token);
   }
 }
 
@@ -152,7 +169,7 @@ attention_backward_keys(const __grid_constant__ Problem problem, Heads gradient,
   KeyTiles &tiles = *(KeyTiles *)shared_memory;
   Owned owned = owned_by_block(problem.keys, false);
   Visibility<false> visibility = {problem.keys.side(owned.batch_row),
-                                  problem.queries.side(owned.batch_row), problem.is_causal != 0};
+                                  problem.queries.side(owned.batch_row), (int)problem.window};
   int queries = visibility.other.length;
   Range seeing = visibility.partners<BLOCK_ROWS>(owned.first_of_block);
   Range seeing_warp = visibility.partners<WARP_ROWS>(owned.first_of_warp);

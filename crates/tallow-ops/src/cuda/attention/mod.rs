@@ -234,18 +234,22 @@ impl<'a> Call<'a> {
 
     /// `Problem` of the source. A kernel reads only the extents of the side that it owns.
     fn problem<'b>(&'b self, owned: usize, extents: Option<&'b Tensor>) -> Argument<'b> {
+        let settings = &self.problem.settings;
+        let is_interleaved = settings.rotary.as_ref().is_some_and(|rotary| rotary.is_interleaved);
+        let window = if settings.is_causal { self.problem.window() } else { 0 };
         let tokens = |role: usize| {
             let tables = self.tables.get(role);
             Struct(arguments![
                 self.problem.length(role),
                 self.problem.heads(role),
-                self.problem.settings.segments.as_ref().map(|segments| &segments[role]),
+                settings.segments.as_ref().map(|segments| &segments[role]),
                 if role == owned { extents } else { None },
                 tables.map(|[cos, _]| cos),
-                tables.map(|[_, sin]| sin)
+                tables.map(|[_, sin]| sin),
+                is_interleaved
             ])
         };
-        let mut fields = arguments![tokens(QUERIES), tokens(KEYS), self.problem.settings.is_causal];
+        let mut fields = arguments![tokens(QUERIES), tokens(KEYS), window];
         fields.extend(self.views.iter().map(|view| heads(Read, view)));
         Struct(fields)
     }
@@ -259,17 +263,24 @@ impl Tried for Problem {
     }
 }
 
-/// Every setting at once, on a row that ends within its second block. Then no setting.
+/// Every setting at once, on a row that ends within its second block. Then interleaved pairs,
+/// and then no setting.
 fn try_kernels(inputs: &Inputs) -> Result<Vec<Tensor>> {
     let head_width = inputs.variant;
     let length = Tiling::for_heads_of(head_width).block_rows() + 9;
+    let rotary = Rotary::new(head_width, length, 100.0, &inputs.device)?;
     let attention = Attention::new(2)
         .with_kv_heads(1)
         .causal()
-        .with_rotary(Rotary::new(head_width, length, 100.0, &inputs.device)?)
+        .with_window(40)
+        .with_rotary(rotary.clone())
         .with_segments(&inputs.integers(&[1, length], |token| u32::from(token >= 20))?);
     let packed: &[usize] = &[1, length, 4 * head_width];
     let mut tensors = inputs.differentiate(&[packed], |x| attention.forward_packed(&x[0]))?;
+
+    let interleaved = Attention::new(1).with_rotary(rotary.interleaved());
+    let short: &[usize] = &[1, 9, 3 * head_width];
+    tensors.extend(inputs.differentiate(&[short], |x| interleaved.forward_packed(&x[0]))?);
 
     let keys: &[usize] = &[1, 70, head_width];
     let across = |x: &[Tensor]| Attention::new(1).forward(&x[0], &x[1], &x[2]);

@@ -35,6 +35,7 @@ struct Tokens {
   // The rotary tables from the first token's position on, or null.
   const float *cos;
   const float *sin;
+  i64 is_interleaved;
 
   INLINE Side side(i64 batch_row) const {
     if (!segments) return {(int)length, nullptr, nullptr};
@@ -46,7 +47,8 @@ struct Tokens {
 struct Problem {
   Tokens queries;
   Tokens keys;
-  i64 is_causal;
+  // As in `Visibility`.
+  i64 window;
   Heads q;
   Heads k;
   Heads v;
@@ -124,7 +126,7 @@ template <int TOKENS> struct SeenKeys {
   INLINE SeenKeys(const Problem &problem, const Owned &owned, Stream<TOKENS> &stream)
       : stream(stream), first_query_of_warp(owned.first_of_warp) {
     visibility = {problem.queries.side(owned.batch_row), problem.keys.side(owned.batch_row),
-                  problem.is_causal != 0};
+                  (int)problem.window};
     int key_head = owned.head / problem.group();
     keys = problem.k.head(owned.batch_row, key_head, problem.keys.length);
     values = problem.v.head(owned.batch_row, key_head, problem.keys.length);

@@ -46,13 +46,18 @@ KERNEL(WARP) attention_extents(const i64 *own_segments, const i64 *other_segment
 template <bool OWNS_QUERIES> struct Visibility {
   Side own;
   Side other;
-  bool is_causal;
+  // Under a causal mask, the most keys that a query sees, its own included. Without one it is 0.
+  int window;
+
+  INLINE bool is_causal() const { return window > 0; }
 
   // The last query is at the last key.
-  INLINE bool is_in_order(int own_token, int other_token) const {
+  INLINE bool is_in_window(int own_token, int other_token) const {
     int own_from_end = own.length - own_token;
     int other_from_end = other.length - other_token;
-    return OWNS_QUERIES ? other_from_end >= own_from_end : own_from_end >= other_from_end;
+    int key_age = OWNS_QUERIES ? other_from_end - own_from_end : own_from_end - other_from_end;
+    // Without its sign, a later key's age is greater than any window.
+    return (u32)key_age < (u32)window;
   }
 
   // The other side's tokens outside this range have nothing to do with these ROWS own ones.
@@ -67,18 +72,22 @@ template <bool OWNS_QUERIES> struct Visibility {
         range.end = max(range.end, own.extents[group].end);
       }
     }
+    if (!is_causal()) return range;
     int offset = other.length - own.length;
-    if (is_causal && OWNS_QUERIES) range.end = min(range.end, end_token + offset);
-    if (is_causal && !OWNS_QUERIES) range.start = max(range.start, first_token + offset);
+    range.start = max(range.start, first_token + offset - (OWNS_QUERIES ? window - 1 : 0));
+    range.end = min(range.end, end_token + offset + (OWNS_QUERIES ? 0 : window - 1));
     return range;
   }
 
   // Sets the scores of a warp's pairs that do not see each other to minus infinity.
   template <int TOKENS> INLINE void hide(Sums<TOKENS> &scores, int first_own, int first_other) const {
-    bool has_later_keys = OWNS_QUERIES ? !is_in_order(first_own, first_other + TOKENS - 1)
-                                       : !is_in_order(first_own + WARP_ROWS - 1, first_other);
+    // These two corners have the tile's oldest key and its latest.
+    bool is_all_in_window = is_in_window(first_own, first_other + TOKENS - 1) &&
+                            is_in_window(first_own + WARP_ROWS - 1, first_other);
     bool is_past_end = first_other + TOKENS > other.length;
-    if (is_past_end || (is_causal && has_later_keys)) hide_by_position(scores, first_own, first_other);
+    if (is_past_end || (is_causal() && !is_all_in_window)) {
+      hide_by_position(scores, first_own, first_other);
+    }
     if (own.segments) hide_by_segment(scores, first_own, first_other);
   }
 
@@ -87,8 +96,8 @@ template <bool OWNS_QUERIES> struct Visibility {
     FOR_EACH(row, LANE_ROWS) {
       FOR_EACH(column, scores.LANE_COLUMNS) {
         int other_token = first_other + column_in_tile(column);
-        bool is_later = is_causal && !is_in_order(first_own + row_in_warp(row), other_token);
-        if (is_later || other_token >= other.length) scores.at(row, column) = -infinity();
+        bool is_outside = is_causal() && !is_in_window(first_own + row_in_warp(row), other_token);
+        if (is_outside || other_token >= other.length) scores.at(row, column) = -infinity();
       }
     }
   }
