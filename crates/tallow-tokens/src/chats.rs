@@ -1,12 +1,47 @@
-//! Which of the documents that are longer than a row are chats, and what `fit` keeps of those.
+//! Which files and documents are chats, and what `fit` keeps of those that are longer than a row.
 
 use std::ops::Range;
 
+use tallow_files::has_extension;
+
 use crate::corpus::Corpus;
-use crate::{Error, Format, TokenFile};
+use crate::formats::Found;
+use crate::names::{is_there, with_suffix};
+use crate::{Error, Format, Pack, TokenFile};
 
 /// So many tokens of a datatrove file show whether it holds chats.
 const SAMPLED_TOKENS: u64 = 1 << 20;
+
+/// `fit` is the default wherever `convert` has written a loss mask, since `concat` parts answers
+/// from their questions.
+pub(crate) fn choose_pack<'a>(
+    files: impl Iterator<Item = &'a Found>,
+    asked: Option<Pack>,
+) -> Result<Option<Pack>, Error> {
+    if asked == Some(Pack::Fit) {
+        return Ok(asked);
+    }
+    for Found { path, masks, .. } in files {
+        let has_loss_file = masks.iter().any(|(mask, _)| *mask == with_suffix(path, ".loss"));
+        if !has_loss_file
+            || !has_extension(path, &["bin"])
+            || !is_there(&path.with_extension("idx"))?
+        {
+            continue;
+        }
+        let path = path.display();
+        if asked.is_none() {
+            log::info!("{path} has a loss mask, so `pack` is `fit`, which keeps chats whole");
+            return Ok(Some(Pack::Fit));
+        }
+        log::warn!(
+            "{path} has a loss mask, and `concat` cuts rows anywhere, so some answers lose their \
+             question; `fit` keeps chats whole"
+        );
+        break;
+    }
+    Ok(asked)
+}
 
 pub(crate) struct ChatCutter<'a> {
     corpus: &'a Corpus,

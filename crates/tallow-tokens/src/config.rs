@@ -24,7 +24,8 @@ pub struct TokenConfig {
     /// Inputs in a row, which holds one token more. Default 1024, or for [`Pack::Records`] what the
     /// split's first record holds.
     pub seq_len: Option<usize>,
-    /// How tokens fill rows. Default: a record each for packed Go games, and else [`Pack::Concat`].
+    /// How tokens fill rows. Default: a record each for packed Go games, [`Pack::Fit`] where
+    /// `convert` has written a loss mask, and else [`Pack::Concat`].
     pub pack: Option<Pack>,
     /// The type of the ids in files that don't state it. It is never guessed.
     pub dtype: Option<Dtype>,

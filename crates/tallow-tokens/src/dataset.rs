@@ -14,7 +14,9 @@ use crate::shards::ShardSource;
 use crate::stream_rows::StreamRows;
 use crate::streams::StreamSource;
 use crate::symmetries::Symmetries;
-use crate::{Error, Pack, Records, SourceSummary, TokenConfig, TokenRows, TokenSource};
+use crate::{
+    Error, Pack, Records, SourceSummary, TokenConfig, TokenRows, TokenSource, chats, find,
+};
 
 /// Token files as rows for next-token prediction.
 ///
@@ -59,7 +61,7 @@ impl TokenDataset {
                 complete_for_shards(&mut config, &shards)?;
                 Sources::Shards(shards)
             }
-            None => Sources::Streams(open_streams(given, &config)?),
+            None => Sources::Streams(open_streams(given, &mut config)?),
         };
         Ok(Self { config, sources, weights, symmetries: None })
     }
@@ -107,7 +109,7 @@ impl TokenDataset {
         Self { weights: None, ..self.clone() }
     }
 
-    /// The settings, with those that packed games decide filled in.
+    /// The settings, with those that packed games or converted chats decide filled in.
     pub fn config(&self) -> &TokenConfig {
         &self.config
     }
@@ -278,12 +280,18 @@ fn complete_for_shards(config: &mut TokenConfig, sources: &[ShardSource]) -> Res
     Ok(())
 }
 
-fn open_streams(given: Vec<TokenSource>, config: &TokenConfig) -> Result<Vec<StreamSource>, Error> {
+fn open_streams(
+    given: Vec<TokenSource>,
+    config: &mut TokenConfig,
+) -> Result<Vec<StreamSource>, Error> {
     config.check()?;
     let budget = Arc::new(MapBudget::new(config.map_bytes));
+    let found = given.iter().map(|source| find::token_files(&source.path, config));
+    let found = found.collect::<Result<Vec<_>, _>>()?;
+    config.pack = chats::choose_pack(found.iter().flatten(), config.pack)?;
     let mut sources = Vec::new();
-    for (number, source) in given.into_iter().enumerate() {
-        sources.push(StreamSource::open(source.path, number, config, Arc::clone(&budget))?);
+    for (number, (source, found)) in given.into_iter().zip(found).enumerate() {
+        sources.push(StreamSource::open(source.path, found, number, config, Arc::clone(&budget))?);
     }
     warn_of_unused_dtype(sources.iter().flat_map(StreamSource::files), config);
     Ok(sources)

@@ -8,7 +8,7 @@ use tallow_files::Split;
 
 use crate::blob::MapBudget;
 use crate::corpus::Corpus;
-use crate::find::{self, Splits};
+use crate::find::Splits;
 use crate::formats::Found;
 use crate::part::Part;
 use crate::sets::check_alike;
@@ -33,11 +33,11 @@ pub(crate) struct StreamSource {
 impl StreamSource {
     pub(crate) fn open(
         path: PathBuf,
+        found: Vec<Found>,
         number: usize,
         config: &TokenConfig,
         budget: Arc<MapBudget>,
     ) -> Result<Self, Error> {
-        let found = find::token_files(&path, config)?;
         let Splits { train, validation, test } = Splits::new(&path, found);
         note_held_out_files(&validation, "validation");
         note_held_out_files(&test, "a test");

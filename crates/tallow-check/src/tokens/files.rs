@@ -32,9 +32,10 @@ pub(super) enum Verified {
 }
 
 pub(super) fn open_and_verify(session: &mut Session<'_>) -> Result<(Verified, String)> {
-    let (sources, config) = sources_and_config(session)?;
+    let (sources, mut config) = sources_and_config(session)?;
     let dataset = TokenDataset::mix(sources, config.clone().with_keep_remainder(true))?;
-    if dataset.config().pack == Some(Pack::Records) {
+    config.pack = dataset.config().pack;
+    if config.pack == Some(Pack::Records) {
         let (shards, detail) = go::verify(session, &dataset)?;
         return Ok((Verified::Records(Box::new(shards)), detail));
     }
