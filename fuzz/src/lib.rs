@@ -9,6 +9,7 @@ mod records;
 mod runs;
 mod scenes;
 mod screens;
+mod text;
 mod tokens;
 
 use std::path::{Path, PathBuf};
@@ -31,6 +32,7 @@ pub const TARGETS: &[Target] = &[
     Target { name: "sgf", seeds: records::sgf_seeds, read: records::sgf },
     Target { name: "archive", seeds: records::archive_seeds, read: records::archive },
     Target { name: "tokens", seeds: tokens::seeds, read: tokens::files },
+    Target { name: "text", seeds: text::seeds, read: text::convert },
     Target { name: "file-list", seeds: tokens::file_list_seeds, read: tokens::file_list },
     Target { name: "cameras", seeds: scenes::camera_seeds, read: scenes::cameras },
     Target { name: "colmap", seeds: scenes::colmap_seeds, read: scenes::colmap },

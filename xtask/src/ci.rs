@@ -27,7 +27,7 @@ const COMBINATIONS: &[(&str, &[&str])] = &[
     ("tallow-files", &["", "remote"]),
     ("tallow-loader", &["", "candle"]),
     ("tallow-tfrecord", &[""]),
-    ("tallow-tokens", &["", "candle", "convert"]),
+    ("tallow-tokens", &["", "candle", "convert", "text"]),
     ("tallow-go", &["", "archives", "candle"]),
     ("tallow-multiview", &["", "candle", "codecs", "yaml"]),
     ("tallow-delta", &[""]),

@@ -22,7 +22,7 @@
 //! ```
 //!
 //! With the feature `candle`, `batch.to_device(&device)` gives tensors. The feature `convert` adds
-//! Parquet and Arrow.
+//! Parquet and Arrow, and `text` adds `convert_text`, which tokenises texts and chats.
 
 mod batch;
 mod blob;
@@ -63,6 +63,8 @@ pub use batch::TokenBatch;
 pub use config::{Pack, TokenConfig};
 #[cfg(feature = "convert")]
 pub use convert::{ConvertConfig, Converted, convert};
+#[cfg(feature = "text")]
+pub use convert::{TextConfig, TextUnit, convert_text};
 pub use dataset::TokenDataset;
 pub use dtype::Dtype;
 pub use error::Error;

@@ -34,6 +34,8 @@ mod smi;
 mod stderr;
 mod table;
 #[cfg(feature = "data")]
+mod token_convert;
+#[cfg(feature = "data")]
 mod token_rows;
 #[cfg(feature = "data")]
 mod tokens;

@@ -10,6 +10,7 @@ use tallow_tokens::{Dtype, Error, Pack, Split, TokenConfig, TokenDataset, TokenF
 use crate::batches::BatchFlags;
 use crate::config_file::ConfigFile;
 use crate::output::Output;
+use crate::token_convert::Convert;
 use crate::token_rows::{self, Numbering};
 use crate::{Usage, stderr};
 
@@ -48,24 +49,6 @@ pub enum Command {
     Convert(Convert),
 }
 
-/// Turn Parquet or Arrow into Megatron's .bin and .idx, each row a document
-#[derive(Args)]
-#[command(after_help = "Example:\n  tallow tokens convert parquet/ --out data/web")]
-pub struct Convert {
-    /// Parquet or Arrow files, or folders of them
-    #[arg(required = true, value_name = "PATH")]
-    paths: Vec<PathBuf>,
-    /// Writes PREFIX.bin and PREFIX.idx, and PREFIX.bin.loss if some tokens are no labels
-    #[arg(long, value_name = "PREFIX")]
-    out: PathBuf,
-    /// The column that holds the ids
-    #[arg(long, value_name = "NAME", default_value = "input_ids")]
-    column: String,
-    /// Ignore the columns of masks and labels, such as attention_mask and labels
-    #[arg(long)]
-    no_loss_masks: bool,
-}
-
 /// Print one epoch's batches, as a model would get them
 #[derive(Args)]
 #[command(
@@ -102,7 +85,7 @@ pub struct RowFlags {
     /// The id that begins a document, as in llm.c's data
     #[arg(long, value_name = "ID")]
     bos: Option<u32>,
-    /// concat cuts rows from the stream; fit packs whole documents; records takes each TFRecord as a row [default: records for packed games, else concat]
+    /// concat cuts rows from the stream; fit packs whole documents; records takes each TFRecord as a row [default: records for packed games, fit for converted chats, else concat]
     #[arg(long)]
     pack: Option<Pack>,
 }
@@ -164,29 +147,6 @@ fn info(paths: &[PathBuf], config: &TokenConfig, output: &mut Output) -> Result<
         ];
         output.item(&line, row)
     })
-}
-
-impl Convert {
-    #[cfg(feature = "convert")]
-    fn run(self, output: &mut Output) -> Result<()> {
-        let config = tallow_tokens::ConvertConfig::default()
-            .with_column(self.column)
-            .with_loss_masks(!self.no_loss_masks);
-        let progress = stderr::progress("converting");
-        let converted = tallow_tokens::convert(&self.paths, self.out, &config, progress)?;
-        let row = [
-            ("tokens", converted.tokens.to_string()),
-            ("documents", converted.documents.to_string()),
-            ("dtype", converted.dtype.to_string()),
-            ("loss tokens", converted.loss_tokens.to_string()),
-        ];
-        output.item(&converted, row)
-    }
-
-    #[cfg(not(feature = "convert"))]
-    fn run(self, _: &mut Output) -> Result<()> {
-        bail!("this tallow was built without the feature `convert`, which `cargo install` includes")
-    }
 }
 
 impl Batches {

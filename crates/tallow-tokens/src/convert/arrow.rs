@@ -22,12 +22,11 @@ pub(super) fn is_header(head: &[u8]) -> bool {
     head.starts_with(FILE_MAGIC) || head.starts_with(&END_OF_STREAM[..4])
 }
 
-pub(super) fn read(file: File, wanted: &Wanted<'_>, visit: Visit<'_>) -> Result<(), Unreadable> {
+pub(super) fn open(file: &File) -> Result<Box<dyn RecordBatchReader + '_>, Unreadable> {
     let mut head = [0; FILE_MAGIC.len()];
     file.read_exact_at(&mut head, 0)?;
     if head == *FILE_MAGIC {
-        let batches = FileReader::try_new(BufReader::new(&file), None)?;
-        return read_batches(batches, &file, wanted, visit);
+        return Ok(Box::new(FileReader::try_new(BufReader::new(file), None)?));
     }
     // The reader takes a stream that is cut between two batches for a whole one.
     let mut tail = [0; END_OF_STREAM.len()];
@@ -35,16 +34,11 @@ pub(super) fn read(file: File, wanted: &Wanted<'_>, visit: Visit<'_>) -> Result<
     if tail != END_OF_STREAM {
         return Err(Unreadable("the stream is cut short: its end marker is missing".into()));
     }
-    read_batches(StreamReader::try_new(BufReader::new(&file), None)?, &file, wanted, visit)
+    Ok(Box::new(StreamReader::try_new(BufReader::new(file), None)?))
 }
 
-/// `file` is the one that `batches` reads, so its position shows the progress.
-fn read_batches(
-    batches: impl RecordBatchReader,
-    mut file: &File,
-    wanted: &Wanted<'_>,
-    visit: Visit<'_>,
-) -> Result<(), Unreadable> {
+pub(super) fn read(file: File, wanted: &Wanted<'_>, visit: Visit<'_>) -> Result<(), Unreadable> {
+    let batches = open(&file)?;
     let schema = batches.schema();
     let names = schema.fields().iter().map(|field| field.name().as_str());
     let of_ids =
@@ -62,7 +56,7 @@ fn read_batches(
                 masks.push((position, mask));
             }
         }
-        let share_read = file.stream_position()? as f64 / bytes as f64;
+        let share_read = (&file).stream_position()? as f64 / bytes as f64;
         if !visit(Rows { ids, masks, share_read }) {
             break;
         }

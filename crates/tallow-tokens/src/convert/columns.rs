@@ -52,6 +52,6 @@ impl Unreadable {
     }
 
     pub(super) fn no_lists_of_integers(column: &str) -> Self {
-        Self(format!("the column {column:?} holds no lists of integers; is it tokenised?"))
+        Self(format!("the column {column:?} holds no lists of integers; for text, set --tokenizer"))
     }
 }

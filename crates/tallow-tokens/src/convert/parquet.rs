@@ -66,7 +66,7 @@ pub(super) fn read(file: File, wanted: &Wanted<'_>, visit: Visit<'_>) -> Result<
 
 /// Refuses a column that would take far more memory than real ids can. A mask compresses without
 /// bound, so it is held against the stored bytes of its `ids`.
-fn check_plausible(
+pub(super) fn check_plausible(
     column: &ColumnChunkMetaData,
     ids: &ColumnChunkMetaData,
 ) -> Result<(), Unreadable> {

@@ -47,7 +47,7 @@ pub fn convert(
 ) -> Result<Converted, Error> {
     let mut files = Vec::new();
     for input in inputs {
-        for path in inputs::find(input.as_ref())? {
+        for path in inputs::find(input.as_ref(), &inputs::TABLES)? {
             let bytes = Entry::file_size(&path).unwrap_or(0);
             files.push((path, bytes));
         }
@@ -91,7 +91,10 @@ fn copy_file(
         arrow::read
     } else {
         let found = tallow_files::identify(&head).unwrap_or("another kind of file");
-        return Err(Error::invalid(path, format!("expected Parquet or Arrow, found {found}")));
+        return Err(Error::invalid(
+            path,
+            format!("expected Parquet or Arrow, found {found}; for text, set --tokenizer"),
+        ));
     };
     let mut rows_copied = 0u64;
     let mut refusal = None;

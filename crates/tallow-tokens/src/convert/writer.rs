@@ -20,7 +20,7 @@ pub struct Converted {
     pub tokens: u64,
     /// One for each row, empty ones included.
     pub documents: u64,
-    /// The narrowest of `u16`, `i32` and `i64` that holds every id.
+    /// The narrowest of `u16`, `i32` and `i64` that holds every id, or for text the whole vocabulary.
     pub dtype: Dtype,
     /// The ids that no mask keeps from being labels.
     pub loss_tokens: u64,
@@ -32,6 +32,15 @@ pub(super) enum Refusal {
     /// Something is wrong with it.
     Row(String),
     Failed(Error),
+}
+
+/// Of the types that Megatron reads.
+pub(super) fn narrowest_dtype(highest_id: i64) -> Dtype {
+    match highest_id {
+        ..=0xffff => Dtype::U16,
+        0x1_0000..=0x7fff_ffff => Dtype::I32,
+        _ => Dtype::I64,
+    }
 }
 
 /// Where the files go, locked against a second writer.
@@ -108,11 +117,7 @@ impl MegatronWriter {
             let cause = format!("{} at position {position} is no id", ids[position]);
             return Err(Refusal::Row(cause));
         }
-        let needed = match ids.iter().copied().max().unwrap_or(0) {
-            ..=0xffff => Dtype::U16,
-            0x1_0000..=0x7fff_ffff => Dtype::I32,
-            _ => Dtype::I64,
-        };
+        let needed = narrowest_dtype(ids.iter().copied().max().unwrap_or(0));
         if needed.bytes() > self.dtype.bytes() {
             return Err(Refusal::Needs(needed));
         }

@@ -7,6 +7,10 @@ mod formats;
 mod masks;
 mod mixing;
 mod rows;
+#[cfg(feature = "text")]
+mod text;
+#[cfg(feature = "text")]
+mod text_chats;
 
 use std::path::{Path, PathBuf};
 

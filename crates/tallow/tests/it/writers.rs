@@ -27,7 +27,7 @@ struct Writer {
 const PLAIN: Writer =
     Writer { old: "", new: "", out: "out", reader: None, foreign: None, over_input: &[] };
 
-const WRITERS: [Writer; 13] = [
+const WRITERS: [Writer; 14] = [
     Writer {
         old: "scenes prepare scene --out out/store --size 4x4",
         new: "scenes prepare scene --out out/store --size 20x20",
@@ -71,6 +71,14 @@ const WRITERS: [Writer; 13] = [
         old: "tokens convert b.parquet --out out/chats",
         new: "tokens convert a.parquet --out out/chats",
         reader: Some("tokens batches out/chats --seq-len 1 --batch-size 1"),
+        ..PLAIN
+    },
+    Writer {
+        old: "tokens convert chats.jsonl --out out/chats --tokenizer tokenizer",
+        new: "tokens convert texts.txt --out out/chats --tokenizer tokenizer",
+        reader: Some("tokens batches out --seq-len 15 --batch-size 1 --pack concat"),
+        foreign: Some("out/chats.idx"),
+        over_input: &["tokens convert texts.txt --out web/train --tokenizer tokenizer"],
         ..PLAIN
     },
     Writer {
@@ -142,6 +150,14 @@ pub fn with_inputs() -> Folder {
     folder.write("attention/cells.txt", ["a", "b", "c"].map(|name| name.repeat(900)).join("\n"));
     folder.write("a.parquet", include_bytes!("../../../../fixtures/tokens/labels.parquet"));
     folder.write("b.parquet", include_bytes!("../../../../fixtures/tokens/wide.parquet"));
+    folder.write("texts.txt", "a b c\n".repeat(150));
+    let chat = r#"{"messages": [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]}"#;
+    folder.write("chats.jsonl", [chat; 9].join("\n"));
+    let tokenizer = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures/tokenizer");
+    for file in tallow_files::list(&tokenizer).unwrap() {
+        let name = Path::new("tokenizer").join(file.file_name().unwrap());
+        folder.write(name.to_str().unwrap(), std::fs::read(file).unwrap());
+    }
     folder.write_ids("web/train.bin", (0..400).map(|id| id % 7));
     let runs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures/release-2/runs");
     let run = &tallow_files::list(&runs).unwrap()[0];
