@@ -21,6 +21,10 @@ pub const PEERS: &[Task] = &[
         debug_build(sh, "")?;
         unittest(sh, &peers::TORCH, "test_operations")
     }),
+    ("transformers", |sh| {
+        debug_build(sh, "")?;
+        unittest(sh, &peers::TRAINERS, "test_transformers_text")
+    }),
     ("mlflow", |sh| {
         debug_build(sh, "")?;
         unittest(sh, &peers::MLFLOW, "test_mlflow")?;

@@ -37,7 +37,7 @@ pub const TORCH: Environment = Environment {
     ],
 };
 
-/// What builds the wheel, and the trainers that take its loaders.
+/// What builds the wheel, the trainers that take its loaders, and Hugging Face's libraries.
 pub const TRAINERS: Environment = Environment {
     name: "trainers",
     conda: &["python=3.12", "pytorch-cpu=2.13", "pip"],
@@ -47,6 +47,10 @@ pub const TRAINERS: Environment = Environment {
         "torchdata==0.11.*",
         "mypy==2.5.*",
         "pillow==12.*",
+        "transformers==5.27.*",
+        "peft==0.22.*",
+        "accelerate==1.16.*",
+        "datasets==5.2.*",
     ],
 };
 

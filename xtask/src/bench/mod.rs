@@ -14,6 +14,7 @@ mod remote;
 mod scaling;
 mod scenes;
 mod smi;
+mod text;
 mod tokens;
 
 use std::path::{Path, PathBuf};
@@ -46,6 +47,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("gpt", Ratios(gpt::run)),
     ("flat", Ratios(flat::run)),
     ("tokens", Ratios(tokens::run)),
+    ("text", Ratios(text::run)),
     ("remote", Ratios(remote::run)),
     ("scenes", Ratios(scenes::run)),
     ("cells", Ratios(cells::run)),
@@ -71,7 +73,7 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
     let chosen = crate::chosen(BENCHMARKS, names)?;
     let bench = Bench {
         sh,
-        tallow: build::release_with(sh, &["check", "remote"])?,
+        tallow: build::release_with(sh, &["check", "remote", "text"])?,
         data: sh.current_dir().join("target/bench"),
         photos,
     };
