@@ -6,8 +6,9 @@ use crate::plain_path::{is_on_plain_path, on_path};
 /// Gives `block(x)`, but keeps none of its activations: the backward pass runs the block again.
 ///
 /// The variables that the block uses get their gradients as always. It must give the same result
-/// both times, so draw a dropout mask outside it; on the CPU a difference is an error. It should
-/// capture only weights and constants: all that led to a captured activation goes backward again.
+/// both times, so take its dropout from [`Noise`](crate::Noise); on the CPU a difference is an error.
+/// It should capture only weights and constants: all that led to a captured activation goes backward
+/// again.
 ///
 /// ```
 /// # use candle_core::{DType, Device, Tensor, Var};
@@ -67,7 +68,7 @@ impl<F: Fn(&Tensor) -> Result<Tensor>> Rerun<F> {
         if output.device().is_cpu() && differ(output, &again.detach())? {
             bail!(
                 "recompute: the block gave another result when it ran again; draw its random \
-                 numbers outside it, and change no weight before the backward pass"
+                 numbers from `Noise` or outside it, and change no weight before the backward pass"
             );
         }
         let mut gradients = graph::backward_from(&again, gradient)?;

@@ -30,12 +30,17 @@ pub(crate) fn share_storage(one: &Tensor, other: &Tensor) -> bool {
     address(one) == address(other)
 }
 
-/// They must be floats of one type, on one device.
-pub(crate) fn check_alike(name: &str, tensors: &[&Tensor]) -> Result<()> {
-    let dtype = tensors[0].dtype();
+pub(crate) fn check_float(name: &str, dtype: DType) -> Result<()> {
     if ![DType::F32, DType::BF16, DType::F16, DType::F64].contains(&dtype) {
         bail!("{name}: takes f32, bf16, f16 or f64, not {}", dtype.as_str());
     }
+    Ok(())
+}
+
+/// They must be floats of one type, on one device.
+pub(crate) fn check_alike(name: &str, tensors: &[&Tensor]) -> Result<()> {
+    let dtype = tensors[0].dtype();
+    check_float(name, dtype)?;
     for other in tensors {
         if other.dtype() != dtype {
             bail!("{name}: its tensors are {} and {}", dtype.as_str(), other.dtype().as_str());

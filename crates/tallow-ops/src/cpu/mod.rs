@@ -16,6 +16,7 @@ mod half_precision;
 mod linear;
 mod math;
 mod matrix;
+mod noise;
 mod norm;
 mod output_loss;
 mod panel_width;
@@ -28,6 +29,7 @@ mod tile;
 
 pub(crate) use self::adamw::{adamw, joint_norm};
 pub(crate) use self::half_precision::converted;
+pub(crate) use self::noise::draw;
 
 /// The back end.
 pub(crate) struct Cpu;

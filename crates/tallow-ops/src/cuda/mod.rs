@@ -13,6 +13,7 @@ mod faults;
 mod indices;
 mod launches;
 mod linear;
+mod noise;
 mod norm;
 mod output_loss;
 mod rotary;

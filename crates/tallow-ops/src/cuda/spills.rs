@@ -7,7 +7,7 @@ use candle_core::DType;
 use tallow_cuda::Kernel;
 
 use super::attention::{HEAD_WIDTHS, Tiling};
-use super::{adamw, columns, cross_entropy, embedding, indices, norm, rotary, softmax};
+use super::{adamw, columns, cross_entropy, embedding, indices, noise, norm, rotary, softmax};
 use crate::activation::Activation;
 
 /// One kernel of each source, whose build has all the others.
@@ -19,6 +19,7 @@ fn builds() -> Vec<Kernel> {
             columns::kernel,
             cross_entropy::kernel,
             embedding::kernel,
+            noise::kernel,
             norm::kernel,
             rotary::kernel,
             softmax::kernel,

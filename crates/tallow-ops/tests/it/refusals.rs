@@ -1,8 +1,8 @@
 use candle_core::{DType, Device, Module, Result, Tensor, Var};
 use candle_nn::ParamsAdamW;
 use tallow_ops::{
-    AdamWParameter, Attention, Embedding, KeyCache, LayerNorm, Linear, Llama3Scaling, Rotary,
-    adamw_step, cross_entropy, gelu, softmax, swiglu,
+    AdamWParameter, Attention, Embedding, KeyCache, LayerNorm, Linear, Llama3Scaling, Noise,
+    Rotary, adamw_step, cross_entropy, gelu, softmax, swiglu,
 };
 
 use crate::{ids, numbers};
@@ -28,6 +28,10 @@ fn wrong_shapes_and_types_are_named() {
     assert_refused(LayerNorm::from_weights(floats(&[3]), None, 0.0).forward(&x), "bias of [3]");
     assert_refused(cross_entropy(&x, &ids(&[6], |_| 0), None), "labels or a mask of [6]");
     assert_refused(cross_entropy(&x, &floats(&[2, 3]), None), "labels must be integers");
+    assert_refused(Noise::new(0).normal(3, DType::U32, &Device::Cpu), "noise: takes f32");
+    for probability in [-0.1, 1.5, f64::NAN] {
+        assert_refused(Noise::new(0).dropout(&x, probability), "must be from 0 to 1");
+    }
 }
 
 #[test]
