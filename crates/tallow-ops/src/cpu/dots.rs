@@ -1,102 +1,133 @@
-//! The dot products of a few rows with many. The many are read once and as they lie, so this goes
-//! as fast as memory does, where a matrix product would spend its time on packing them.
+//! The dot products of a few rows with many. The many are read once, as they lie and in their own
+//! type, so this goes as fast as memory does. A matrix product would spend its time on packing them.
 
 use pulp::{Arch, Simd, WithSimd};
 
 use super::cache::fetch;
+use super::half_precision::Widen;
 use super::matrix::Matrix;
 
-/// Of the many rows, this many are read side by side.
+/// The many rows are cut into so many ranges, which are read side by side. Memory serves several
+/// streams faster than one.
 pub(super) const STREAMS: usize = 4;
-/// Each stream is prefetched this many rows ahead.
-const ROWS_AHEAD: usize = 2 * STREAMS;
+/// The numbers of a row that are widened at a time: whole vectors on any processor.
+const RUN: usize = 16;
+const BYTES_AHEAD: usize = 1024;
 
 /// Row *i* of `result` gets the dot product of row *i* of `few` with each row of `many`, on this
-/// thread. The rows of `result` start `stride` apart, and those of both matrices are contiguous.
+/// thread. The rows of both matrices are contiguous.
 ///
 /// A product's bits depend on its two rows alone.
-pub(super) fn dots(few: Matrix<'_>, many: Matrix<'_>, result: &mut [f32], stride: usize) {
-    Arch::new().dispatch(Dots { few, many, result, stride });
+pub(super) fn dots<N: Widen>(few: Matrix<'_>, many: Matrix<'_, N>, result: &mut [f32]) {
+    Arch::new().dispatch(Dots { few, many, result });
 }
 
-struct Dots<'a> {
+struct Dots<'a, N> {
     few: Matrix<'a>,
-    many: Matrix<'a>,
+    many: Matrix<'a, N>,
     result: &'a mut [f32],
-    stride: usize,
 }
 
-impl WithSimd for Dots<'_> {
+impl<N: Widen> WithSimd for Dots<'_, N> {
     type Output = ();
 
     #[inline(always)]
     fn with_simd<S: Simd>(mut self, simd: S) {
-        for first_streamed in (0..self.many.rows).step_by(STREAMS) {
-            // Three rows' sums, those rows and a stream's vector fill AVX2's 16 registers.
+        let stream_rows = self.many.rows.div_ceil(STREAMS);
+        for step in 0..stream_rows {
+            // A stream that has ended repeats the last row.
+            let last = self.many.rows - 1;
+            let streamed = std::array::from_fn(|stream| last.min(stream * stream_rows + step));
+            // Three rows' sums and a stream's run fit AVX2's 16 registers.
             for first in (0..self.few.rows).step_by(3) {
                 match self.few.rows - first {
-                    1 => self.compute::<S, 1>(simd, first, first_streamed),
-                    2 => self.compute::<S, 2>(simd, first, first_streamed),
-                    _ => self.compute::<S, 3>(simd, first, first_streamed),
+                    1 => self.compute::<S, 1>(simd, first, streamed),
+                    2 => self.compute::<S, 2>(simd, first, streamed),
+                    _ => self.compute::<S, 3>(simd, first, streamed),
                 }
             }
         }
     }
 }
 
-impl Dots<'_> {
+impl<N: Widen> Dots<'_, N> {
+    /// For `ROWS` of the few from `first` on, and these of the many.
     #[inline(always)]
     fn compute<S: Simd, const ROWS: usize>(
         &mut self,
         simd: S,
         first: usize,
-        first_streamed: usize,
+        streamed: [usize; STREAMS],
     ) {
-        let vectors = self.few.columns / S::F32_LANES;
-        let rows = split_rows::<S, ROWS>(self.few, first, vectors);
-        let streams = split_rows::<S, STREAMS>(self.many, first_streamed, vectors);
-        let ahead = ROWS_AHEAD * self.many.row_stride;
+        let runs = self.few.columns / RUN;
+        let rows = Runs::of::<ROWS>(self.few, std::array::from_fn(|row| first + row), runs);
+        let streams = Runs::of(self.many, streamed, runs);
+        let has_gaps = self.many.row_stride > self.many.columns;
+        let ahead = if has_gaps { 4 * self.many.row_stride } else { BYTES_AHEAD / size_of::<N>() };
 
         let mut sums = [[simd.splat_f32s(0.0); ROWS]; STREAMS];
-        for vector in 0..vectors {
-            for (sums, (stream, _)) in sums.iter_mut().zip(&streams) {
-                let streamed = &stream[vector];
-                fetch::<true>(std::ptr::from_ref(streamed).cast::<f32>().wrapping_add(ahead));
-                for (sum, (row, _)) in sums.iter_mut().zip(&rows) {
-                    *sum = simd.mul_add_e_f32s(row[vector], *streamed, *sum);
+        for run in 0..runs {
+            for (sums, stream) in sums.iter_mut().zip(&streams) {
+                fetch::<true>(stream.whole[run].as_ptr().wrapping_add(ahead).cast());
+                let wide = widened(&stream.whole[run]);
+                for (sum, row) in sums.iter_mut().zip(&rows) {
+                    add_products(simd, sum, &row.whole[run], &wide);
                 }
             }
         }
-        if !rows[0].1.is_empty() {
-            for (sums, (_, stream_rest)) in sums.iter_mut().zip(&streams) {
-                let streamed = simd.partial_load_f32s(stream_rest);
-                for (sum, (_, row_rest)) in sums.iter_mut().zip(&rows) {
-                    *sum = simd.mul_add_e_f32s(simd.partial_load_f32s(row_rest), streamed, *sum);
+        if !rows[0].rest.is_empty() {
+            for (sums, stream) in sums.iter_mut().zip(&streams) {
+                let wide = widened(stream.rest);
+                for (sum, row) in sums.iter_mut().zip(&rows) {
+                    add_products(simd, sum, &widened(row.rest), &wide);
                 }
             }
         }
-        for (column, sums) in (first_streamed..self.many.rows).zip(sums) {
+        for (column, sums) in streamed.into_iter().zip(sums) {
             for (row, sum) in (first..).zip(sums) {
-                self.result[row * self.stride + column] = simd.reduce_sum_f32s(sum);
+                self.result[row * self.many.rows + column] = simd.reduce_sum_f32s(sum);
             }
         }
     }
 }
 
-/// A row's whole vectors, and the numbers after them.
-type SplitRow<'a, S> = (&'a [<S as Simd>::f32s], &'a [f32]);
+/// One row.
+#[derive(Clone, Copy)]
+struct Runs<'a, N> {
+    whole: &'a [[N; RUN]],
+    rest: &'a [N],
+}
 
-/// Rows past the end repeat the last one.
-#[inline(always)]
-fn split_rows<S: Simd, const ROWS: usize>(
-    matrix: Matrix<'_>,
-    first: usize,
-    vectors: usize,
-) -> [SplitRow<'_, S>; ROWS] {
-    let mut rows: [SplitRow<'_, S>; ROWS] = [(&[], &[]); ROWS];
-    for (row, split) in (first..).zip(&mut rows) {
-        let (whole, rest) = S::as_simd_f32s(matrix.row(row.min(matrix.rows - 1)));
-        *split = (&whole[..vectors], rest);
+impl<'a, N: Copy> Runs<'a, N> {
+    /// Cutting each to `runs`, which it has anyway, spares the loop over them its checks.
+    #[inline(always)]
+    fn of<const ROWS: usize>(
+        matrix: Matrix<'a, N>,
+        rows: [usize; ROWS],
+        runs: usize,
+    ) -> [Self; ROWS] {
+        let mut all = [Self { whole: &[], rest: &[] }; ROWS];
+        for (one, row) in all.iter_mut().zip(rows) {
+            let (whole, rest) = matrix.row(row).as_chunks();
+            *one = Self { whole: &whole[..runs], rest };
+        }
+        all
     }
-    rows
+}
+
+/// Zeros follow the numbers, if those are too few.
+#[inline(always)]
+fn widened<N: Widen>(numbers: &[N]) -> [f32; RUN] {
+    let mut run = [0.0; RUN];
+    for (wide, number) in run.iter_mut().zip(numbers) {
+        *wide = number.widened();
+    }
+    run
+}
+
+#[inline(always)]
+fn add_products<S: Simd>(simd: S, sum: &mut S::f32s, left: &[f32; RUN], right: &[f32; RUN]) {
+    for (&left, &right) in S::as_simd_f32s(left).0.iter().zip(S::as_simd_f32s(right).0) {
+        *sum = simd.mul_add_e_f32s(left, right, *sum);
+    }
 }

@@ -77,7 +77,7 @@ impl Task<'_> {
         });
 
         let mut weights = vec![0.0; queries.rows * seen.len()];
-        dots(queries, keys, &mut weights, seen.len());
+        dots(queries, keys, &mut weights);
         let heads = weights.chunks_mut(seen.len()).zip(output.chunks_mut(width));
         vectorised!(for (scores, output) in heads {
             math::scale(scores, self.problem.scale() as f32);

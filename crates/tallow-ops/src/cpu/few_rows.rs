@@ -5,14 +5,14 @@ use candle_core::{DType, Result, Tensor, WithDType};
 use half::{bf16, f16};
 
 use super::dots::{STREAMS, dots};
-use super::half_precision::{Half, with_floats};
+use super::half_precision::{Widen, with_floats};
 use super::matrix::Matrix;
 use super::slices::with_slices;
 use super::{math, threads};
 
 /// With more rows, packing the weight for a matrix product pays.
-pub(super) const MOST_ROWS: usize = 12;
-/// Each task starts a new stream from memory, which is slow to get going, so tasks are long.
+pub(super) const MOST_ROWS: usize = 16;
+/// Each task starts new streams from memory, which are slow to get going, so tasks are long.
 const MOST_TASK_WEIGHTS: usize = 1 << 18;
 
 pub(super) fn project(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<Vec<f32>> {
@@ -20,11 +20,9 @@ pub(super) fn project(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Res
     with_floats([x].into_iter().chain(bias), |all| {
         let x = Matrix::new(all[0], inputs);
         let mut result = match weight.dtype() {
-            DType::BF16 => in_tasks(x, weight, widened_dots::<bf16>)?,
-            DType::F16 => in_tasks(x, weight, widened_dots::<f16>)?,
-            _ => in_tasks(x, weight, |x, weight, result| {
-                dots(x, Matrix::new(weight, inputs), result, weight.len() / inputs);
-            })?,
+            DType::BF16 => multiply::<bf16>(x, weight)?,
+            DType::F16 => multiply::<f16>(x, weight)?,
+            _ => multiply::<f32>(x, weight)?,
         };
         if let Some(bias) = all.get(1) {
             result.chunks_mut(outputs).for_each(|row| math::add_to(row, bias));
@@ -33,20 +31,16 @@ pub(super) fn project(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Res
     })?
 }
 
-/// `multiply` is given some rows of the weight, and fills a matrix with a column for each.
-fn in_tasks<N: WithDType>(
-    x: Matrix<'_>,
-    weight: &Tensor,
-    multiply: impl Fn(Matrix<'_>, &[N], &mut [f32]) + Sync,
-) -> Result<Vec<f32>> {
+fn multiply<N: Widen + WithDType>(x: Matrix<'_>, weight: &Tensor) -> Result<Vec<f32>> {
     let (outputs, inputs) = weight.dims2()?;
-    let even_weights = (outputs * inputs).div_ceil(2 * threads::count());
-    let task_weights = even_weights.clamp(threads::TASK, MOST_TASK_WEIGHTS);
-    let task_outputs = task_weights.div_ceil(inputs).next_multiple_of(STREAMS);
-    let parts = with_slices([weight], |all| {
+    let rounds = (outputs * inputs).div_ceil(threads::count() * MOST_TASK_WEIGHTS);
+    let even_outputs = outputs.div_ceil(rounds * threads::count());
+    let task_outputs = even_outputs.max(threads::TASK / inputs).next_multiple_of(STREAMS);
+    let parts = with_slices([weight], |all: &[&[N]]| {
         threads::map(all[0].chunks(task_outputs * inputs), |weight| {
-            let mut part = vec![0.0; x.rows * (weight.len() / inputs)];
-            multiply(x, weight, &mut part);
+            let weight = Matrix::new(weight, inputs);
+            let mut part = vec![0.0; x.rows * weight.rows];
+            dots(x, weight, &mut part);
             part
         })
     })?;
@@ -58,15 +52,4 @@ fn in_tasks<N: WithDType>(
         }
     }
     Ok(result)
-}
-
-/// Widens a few rows of the weight at a time, which stay in the first-level cache.
-fn widened_dots<H: Half>(x: Matrix<'_>, weight: &[H], result: &mut [f32]) {
-    let outputs = weight.len() / x.columns;
-    let mut buffer = vec![0.0; STREAMS * x.columns];
-    for (first, narrow) in (0..).step_by(STREAMS).zip(weight.chunks(buffer.len())) {
-        let wide = &mut buffer[..narrow.len()];
-        H::widen(narrow, wide);
-        dots(x, Matrix::new(wide, x.columns), &mut result[first..], outputs);
-    }
 }

@@ -11,9 +11,11 @@ use super::{threads, vectorised};
 pub(crate) fn converted(tensor: &Tensor, dtype: DType) -> Result<Tensor> {
     let numbers = match (tensor.dtype(), dtype) {
         (DType::BF16, DType::F32) => {
-            flat(with_slices([tensor], |all| threads::map_numbers(all[0], widen_bf16))?)?
+            flat(with_slices([tensor], |all| threads::map_numbers(all[0], bf16::widened))?)?
         }
-        (DType::F16, DType::F32) => convert(tensor, f16::widen)?,
+        (DType::F16, DType::F32) => {
+            flat(with_slices([tensor], |all| threads::map_numbers(all[0], f16::widened))?)?
+        }
         (DType::F32, DType::BF16) => {
             flat(with_slices([tensor], |all| threads::map_numbers(all[0], round_to_bf16))?)?
         }
@@ -43,17 +45,51 @@ fn convert<From: WithDType, To: WithDType + Default>(
     })?)
 }
 
-/// A float of 16 bits. The two slices of each call are of one length.
-pub(super) trait Half: WithDType + Default {
-    fn widen(narrow: &[Self], wide: &mut [f32]);
-    /// Rounds to the nearest, with ties to even.
-    fn round(wide: &[f32], narrow: &mut [Self]);
+/// A float whose every value an `f32` holds. The `half` crate's conversions branch, and get no vectors.
+pub(super) trait Widen: Copy {
+    fn widened(self) -> f32;
 }
 
-/// A `bf16` is the upper half of an `f32`. The `half` crate's conversions branch, and get no vectors.
-#[inline(always)]
-fn widen_bf16(narrow: bf16) -> f32 {
-    f32::from_bits(u32::from(narrow.to_bits()) << 16)
+impl Widen for f32 {
+    #[inline(always)]
+    fn widened(self) -> f32 {
+        self
+    }
+}
+
+impl Widen for bf16 {
+    /// A `bf16` is the upper half of an `f32`.
+    #[inline(always)]
+    fn widened(self) -> f32 {
+        f32::from_bits(u32::from(self.to_bits()) << 16)
+    }
+}
+
+impl Widen for f16 {
+    #[inline(always)]
+    fn widened(self) -> f32 {
+        /// The difference of the two types' exponent biases, in an `f32`'s exponent.
+        const BIAS: u32 = (127 - 15) << 23;
+        let bits = u32::from(self.to_bits());
+        let sign = (bits & 0x8000) << 16;
+        let magnitude = bits & 0x7fff;
+        let subnormal = magnitude as f32 * (1.0 / (1 << 24) as f32);
+        let is_finite = magnitude < 0x7c00;
+        let normal = (magnitude << 13) + if is_finite { BIAS } else { 2 * BIAS };
+        f32::from_bits(sign | if magnitude < 0x400 { subnormal.to_bits() } else { normal })
+    }
+}
+
+/// A float of 16 bits. The two slices of each call are of one length.
+pub(super) trait Half: Widen + WithDType + Default {
+    fn widen(narrow: &[Self], wide: &mut [f32]) {
+        vectorised!(for (wide, narrow) in wide.iter_mut().zip(narrow) {
+            *wide = narrow.widened();
+        });
+    }
+
+    /// Rounds to the nearest, with ties to even.
+    fn round(wide: &[f32], narrow: &mut [Self]);
 }
 
 #[inline(always)]
@@ -65,12 +101,6 @@ fn round_to_bf16(wide: f32) -> bf16 {
 }
 
 impl Half for bf16 {
-    fn widen(narrow: &[Self], wide: &mut [f32]) {
-        vectorised!(for (wide, &narrow) in wide.iter_mut().zip(narrow) {
-            *wide = widen_bf16(narrow);
-        });
-    }
-
     fn round(wide: &[f32], narrow: &mut [Self]) {
         vectorised!(for (narrow, &wide) in narrow.iter_mut().zip(wide) {
             *narrow = round_to_bf16(wide);
@@ -79,10 +109,6 @@ impl Half for bf16 {
 }
 
 impl Half for f16 {
-    fn widen(narrow: &[Self], wide: &mut [f32]) {
-        narrow.convert_to_f32_slice(wide);
-    }
-
     fn round(wide: &[f32], narrow: &mut [Self]) {
         narrow.convert_from_f32_slice(wide);
     }
@@ -91,6 +117,15 @@ impl Half for f16 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_f16_widens_as_in_the_half_crate() {
+        for narrow in (0..=u16::MAX).map(f16::from_bits) {
+            let wide = narrow.widened();
+            let is_same = wide.to_bits() == narrow.to_f32().to_bits();
+            assert!(is_same || (wide.is_nan() && narrow.is_nan()), "{narrow:e}");
+        }
+    }
 
     #[test]
     fn bf16_rounds_as_the_half_crate_does() {

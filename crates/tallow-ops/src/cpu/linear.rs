@@ -35,18 +35,12 @@ impl Backend<Cpu> for Projection {
 impl Projection {
     pub(super) fn project(&self, x: &[f32], weight: &[f32], bias: Option<&[f32]>) -> Vec<f32> {
         let weight = Matrix::new(weight, self.inputs);
-        multiply(Matrix::new(x, self.inputs), weight.transposed(), |_, rows| {
-            if let Some(bias) = bias {
-                rows.chunks_mut(self.outputs).for_each(|row| row.copy_from_slice(bias));
-            }
-        })
+        multiply(Matrix::new(x, self.inputs), weight.transposed(), bias)
     }
 
     /// `saved` is the input or the weight.
     fn times_saved(&self, left: Matrix<'_>, saved: &Tensor) -> Result<Tensor> {
-        flat(with_floats([saved], |all| {
-            multiply(left, Matrix::new(all[0], self.inputs), |_, _| {})
-        })?)
+        flat(with_floats([saved], |all| multiply(left, Matrix::new(all[0], self.inputs), None))?)
     }
 }
 

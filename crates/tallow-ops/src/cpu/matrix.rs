@@ -2,33 +2,29 @@
 
 use std::ops::Range;
 
-use super::cache::{LINE, ROWS_AHEAD, fetch_all};
+use super::cache::{Lines, ROWS_AHEAD, aligned, fetch_all, first_line};
 use super::panel_width::panel_width;
 use super::threads;
+use super::transpose::{BAND, transpose_band};
 
 /// Either its rows or its columns are contiguous.
 #[derive(Clone, Copy)]
-pub(crate) struct Matrix<'a> {
-    pub(super) values: &'a [f32],
+pub(crate) struct Matrix<'a, N = f32> {
+    pub(super) values: &'a [N],
     pub(super) rows: usize,
     pub(super) columns: usize,
     pub(super) row_stride: usize,
     pub(super) column_stride: usize,
 }
 
-impl<'a> Matrix<'a> {
+impl<'a, N: Copy> Matrix<'a, N> {
     /// One row after another.
-    pub(crate) fn new(values: &'a [f32], columns: usize) -> Self {
+    pub(crate) fn new(values: &'a [N], columns: usize) -> Self {
         Self::spaced(values, values.len() / columns, columns, columns)
     }
 
     /// Rows that start `row_stride` apart.
-    pub(crate) fn spaced(
-        values: &'a [f32],
-        rows: usize,
-        columns: usize,
-        row_stride: usize,
-    ) -> Self {
+    pub(crate) fn spaced(values: &'a [N], rows: usize, columns: usize, row_stride: usize) -> Self {
         Self { values, rows, columns, row_stride, column_stride: 1 }
     }
 
@@ -50,10 +46,12 @@ impl<'a> Matrix<'a> {
 
     /// Of a matrix whose rows are contiguous.
     #[inline(always)]
-    pub(super) fn row(self, row: usize) -> &'a [f32] {
+    pub(super) fn row(self, row: usize) -> &'a [N] {
         &self.values[row * self.row_stride..][..self.columns]
     }
+}
 
+impl Matrix<'_> {
     /// Into rows that start `stride` apart.
     pub(crate) fn copy_to(self, copy: &mut [f32], stride: usize) {
         if self.column_stride != 1 {
@@ -71,18 +69,18 @@ impl<'a> Matrix<'a> {
         }
     }
 
-    /// Eight rows at a time, so that each write is a run.
+    /// Its cache lines, in the order in which they lie.
+    pub(super) fn lines(self) -> Lines {
+        let by_rows = if self.column_stride == 1 { self } else { self.transposed() };
+        Lines::new(by_rows.values.as_ptr(), by_rows.rows, by_rows.columns, by_rows.row_stride)
+    }
+
     fn transpose_to(self, copy: &mut [f32], stride: usize) {
-        const RUN: usize = 8;
-        let whole = self.rows - self.rows % RUN;
-        for first in (0..whole).step_by(RUN) {
-            (first..first + RUN).for_each(|row| self.fetch_row(row + ROWS_AHEAD));
-            let rows: [_; RUN] = std::array::from_fn(|row| self.row(first + row));
-            for (column, copy) in (0..self.columns).zip(copy.chunks_mut(stride)) {
-                for (place, row) in copy[first..first + RUN].iter_mut().zip(&rows) {
-                    *place = row[column];
-                }
-            }
+        let whole = self.rows - self.rows % BAND;
+        for first in (0..whole).step_by(BAND) {
+            (first..first + BAND).for_each(|row| self.fetch_row(row + ROWS_AHEAD));
+            let rows = std::array::from_fn(|row| self.row(first + row));
+            transpose_band(rows, &mut copy[first..], stride);
         }
         for row in whole..self.rows {
             for (&value, copy) in self.row(row).iter().zip(copy.chunks_mut(stride)) {
@@ -92,12 +90,15 @@ impl<'a> Matrix<'a> {
     }
 }
 
+/// `0..length`, cut into ranges of `piece` and perhaps a shorter one.
+pub(super) fn pieces(length: usize, piece: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..length).step_by(piece).map(move |start| start..length.min(start + piece))
+}
+
 /// The right side of a product, as panels of a few columns each, one after another.
 #[derive(Default)]
 pub(crate) struct Packed {
     buffer: Vec<f32>,
-    /// Where in the buffer the first cache line starts.
-    start: usize,
     rows: usize,
 }
 
@@ -136,12 +137,8 @@ impl Packed {
     ) -> impl ExactSizeIterator<Item = (&mut [f32], Matrix<'a>)> {
         let width = panel_width();
         let length = matrix.rows * matrix.columns.next_multiple_of(width);
-        if self.buffer.len() < length + LINE {
-            self.buffer = vec![0.0; length + LINE];
-        }
-        self.start = self.buffer.as_ptr().align_offset(LINE * size_of::<f32>()).min(LINE);
         self.rows = matrix.rows;
-        let panels = self.buffer[self.start..][..length].chunks_mut(matrix.rows.max(1) * width);
+        let panels = aligned(&mut self.buffer, length).chunks_mut(matrix.rows.max(1) * width);
         panels.enumerate().map(move |(number, panel)| {
             let columns = number * width..matrix.columns.min((number + 1) * width);
             (panel, matrix.part(0..matrix.rows, columns))
@@ -152,7 +149,7 @@ impl Packed {
     pub(crate) fn part(&self, rows: Range<usize>, columns: Range<usize>) -> Panels<'_> {
         let width = panel_width();
         debug_assert!(columns.start.is_multiple_of(width) && rows.end <= self.rows);
-        let start = self.start + columns.start * self.rows + rows.start * width;
+        let start = first_line(&self.buffer) + columns.start * self.rows + rows.start * width;
         Panels {
             values: &self.buffer[start..],
             panel_stride: self.rows * width,

@@ -22,10 +22,12 @@ mod output_loss;
 mod panel_width;
 mod product;
 mod rotary;
+mod short_product;
 mod slices;
 mod softmax;
 mod threads;
 mod tile;
+mod transpose;
 
 pub(crate) use self::adamw::{adamw, joint_norm};
 pub(crate) use self::half_precision::converted;

@@ -9,6 +9,7 @@ use super::slices::flat;
 use super::tile::TILE_ROWS;
 use super::{Cpu, math, threads, vectorised};
 use crate::graph::{Forward, Gradients, Pass};
+use crate::indices::Indices;
 use crate::operation::Backend;
 use crate::output_loss::OutputLoss;
 
@@ -18,7 +19,7 @@ const MOST_CHUNK_LOGITS: usize = 32 << 20;
 impl Backend<Cpu> for OutputLoss {
     fn forward(&self, _: &Cpu, inputs: &[Tensor]) -> Result<Forward> {
         let labels = self.loss.labels.on_host()?;
-        let sums = with_floats(inputs, |inputs| self.sum_over_chunks(inputs, &labels))?;
+        let sums = with_floats(inputs, |inputs| self.sum_over_unmasked(inputs, &labels))?;
         let mut forward = Forward::new(flat(vec![mean(&sums.losses, &labels)])?);
         let gradients = [sums.x_gradient, sums.weight_gradient, sums.bias_gradient];
         for (gradient, is_wanted) in gradients.into_iter().zip(self.wanted) {
@@ -48,6 +49,30 @@ struct Sums {
 }
 
 impl OutputLoss {
+    /// A masked row adds nothing to the loss or to a gradient, so its logits are never computed.
+    fn sum_over_unmasked(&self, inputs: &[&[f32]], labels: &[u32]) -> Sums {
+        let rows = Vec::from_iter((0..labels.len()).filter(|&row| labels[row] != Indices::MASKED));
+        if rows.len() == labels.len() {
+            return self.sum_over_chunks(inputs, labels);
+        }
+        let width = self.projection.inputs;
+        let mut x = Vec::with_capacity(rows.len() * width);
+        for row in &rows {
+            x.extend_from_slice(&inputs[0][row * width..][..width]);
+        }
+        let unmasked_inputs = [&[x.as_slice()], &inputs[1..]].concat();
+        let unmasked_labels = Vec::from_iter(rows.iter().map(|&row| labels[row]));
+        let mut sums = self.sum_over_chunks(&unmasked_inputs, &unmasked_labels);
+        if self.wanted[0] {
+            let mut of_all_rows = threads::zeros(inputs[0].len());
+            for (row, gradient) in rows.iter().zip(sums.x_gradient.chunks(width)) {
+                of_all_rows[row * width..][..width].copy_from_slice(gradient);
+            }
+            sums.x_gradient = of_all_rows;
+        }
+        sums
+    }
+
     fn sum_over_chunks(&self, inputs: &[&[f32]], labels: &[u32]) -> Sums {
         let width = self.projection.inputs;
         let classes = self.loss.classes;
@@ -68,7 +93,7 @@ impl OutputLoss {
             sums.losses.extend(replace_rows_by_gradients(&mut logits, labels, factor));
             let gradient = Matrix::new(&logits, classes);
             if wants_x {
-                sums.x_gradient.extend(multiply(gradient, weight, |_, _| {}));
+                sums.x_gradient.extend(multiply(gradient, weight, None));
             }
             if wants_weight {
                 add_product(

@@ -1,18 +1,16 @@
 //! A large matrix product, cut to fit the caches and spread over the threads.
 
 use std::cell::RefCell;
-use std::ops::Range;
 
-use super::matrix::{Matrix, Packed};
-use super::threads;
-use super::tile::{TILE_ROWS, Write, multiply_packed};
+use super::matrix::{Matrix, Packed, pieces};
+use super::tile::{BLOCK_DEPTH, TILE_ROWS, Write, multiply_packed};
+use super::{short_product, threads};
 
-/// A block of the right side is this many rows and columns, and stays in the second-level cache.
-/// Sums are rounded a block at a time, so changing it changes the last bits of results.
-const BLOCK: usize = 256;
+/// A block of the right side stays in the second-level cache.
+const BLOCK_COLUMNS: usize = 256;
 /// The most numbers and columns of the right side that are packed at once.
 const SLAB: usize = 1 << 20;
-const SLAB_COLUMNS: usize = 4 * BLOCK;
+const SLAB_COLUMNS: usize = 4 * BLOCK_COLUMNS;
 const MOST_TASK_ROWS: usize = 16 * TILE_ROWS;
 /// Multiply-adds that are worth a task.
 const LEAST_TASK_WORK: usize = 1 << 20;
@@ -22,12 +20,16 @@ thread_local! {
     static LEFT_BUFFER: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) };
 }
 
-/// `left` × `right`, added to rows that `start` has set. It is given the index of their first number.
-pub(crate) fn multiply(
-    left: Matrix<'_>,
-    right: Matrix<'_>,
-    start: impl Fn(usize, &mut [f32]) + Sync,
-) -> Vec<f32> {
+/// `left` × `right`, added to `bias` in each row. Neither side is empty.
+pub(crate) fn multiply(left: Matrix<'_>, right: Matrix<'_>, bias: Option<&[f32]>) -> Vec<f32> {
+    if short_product::suits(left) {
+        return short_product::multiply(left, right, bias);
+    }
+    multiply_by_rows(left, right, bias)
+}
+
+/// Each task takes some rows, and all share the packed right side.
+fn multiply_by_rows(left: Matrix<'_>, right: Matrix<'_>, bias: Option<&[f32]>) -> Vec<f32> {
     let task = task_rows(left.rows, right) * right.columns;
     let length = left.rows * right.columns;
     let mut result: Option<Vec<f32>> = None;
@@ -36,12 +38,14 @@ pub(crate) fn multiply(
         // The rows are set and get their first slab while they are in the cache.
         None => {
             result = Some(threads::fill(length, task, |first, rows| {
-                start(first, rows);
+                if let Some(bias) = bias {
+                    rows.chunks_mut(bias.len()).for_each(|row| row.copy_from_slice(bias));
+                }
                 add(first, rows);
             }));
         }
     });
-    result.unwrap_or_else(|| threads::fill(length, task, start))
+    result.unwrap_or_default()
 }
 
 /// Adds `left` × `right` to `sums`.
@@ -56,7 +60,7 @@ type AddSlab<'a> = &'a (dyn Fn(usize, &mut [f32]) + Sync);
 /// Packs one slab of the right side after another.
 fn for_each_slab(left: Matrix<'_>, right: Matrix<'_>, mut use_slab: impl FnMut(AddSlab<'_>)) {
     let width = right.columns;
-    let slab_rows = (SLAB / width.min(SLAB_COLUMNS) / BLOCK) * BLOCK;
+    let slab_rows = (SLAB / width.min(SLAB_COLUMNS) / BLOCK_DEPTH) * BLOCK_DEPTH;
     SLAB_BUFFER.with_borrow_mut(|packed| {
         for columns in pieces(width, SLAB_COLUMNS) {
             for depth in pieces(right.rows, slab_rows) {
@@ -84,9 +88,9 @@ fn task_rows(rows: usize, right: Matrix<'_>) -> usize {
 
 fn add_slab(left: Matrix<'_>, slab: &Packed, columns: usize, result: &mut [f32], stride: usize) {
     LEFT_BUFFER.with_borrow_mut(|buffer| {
-        for depth in pieces(left.columns, BLOCK) {
+        for depth in pieces(left.columns, BLOCK_DEPTH) {
             let left = compact(left.part(0..left.rows, depth.clone()), buffer);
-            for columns in pieces(columns, BLOCK) {
+            for columns in pieces(columns, BLOCK_COLUMNS) {
                 let result = &mut result[columns.start..];
                 multiply_packed(
                     left,
@@ -110,10 +114,6 @@ fn compact<'a>(left: Matrix<'a>, buffer: &'a mut Vec<f32>) -> Matrix<'a> {
     Matrix::new(buffer, left.rows).transposed()
 }
 
-fn pieces(length: usize, piece: usize) -> impl Iterator<Item = Range<usize>> {
-    (0..length).step_by(piece).map(move |start| start..length.min(start + piece))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -130,6 +130,7 @@ mod tests {
         {
             let left = numbers(rows * depth, 7);
             let right = numbers(depth * columns, 5);
+            let bias = numbers(columns, 3);
             let lefts = [Matrix::new(&left, depth), Matrix::new(&left, rows).transposed()];
             let rights = [Matrix::new(&right, depth).transposed(), Matrix::new(&right, columns)];
             for (left, right) in lefts.into_iter().zip(rights) {
@@ -139,10 +140,13 @@ mod tests {
                 let expected = (0..rows * columns).map(|place| {
                     let terms = (0..depth)
                         .map(|k| at(left, place / columns, k) * at(right, k, place % columns));
-                    1.0 + terms.sum::<f32>()
+                    bias[place % columns] + terms.sum::<f32>()
                 });
-                let found = multiply(left, right, |_, rows| rows.fill(1.0));
-                assert!(found.into_iter().eq(expected), "{rows} × {depth} × {columns}");
+                let expected = Vec::from_iter(expected);
+                for multiply in [multiply_by_rows, short_product::multiply] {
+                    let found = multiply(left, right, Some(&bias));
+                    assert!(found == expected, "{rows} × {depth} × {columns}");
+                }
             }
         }
     }

@@ -5,13 +5,18 @@
 
 use pulp::{Arch, Simd, WithSimd};
 
-use super::cache::fetch;
+use super::cache::{LINE, fetch};
 use super::matrix::{Matrix, Panels};
 use super::panel_width::tile_vectors;
 
 pub(super) const TILE_ROWS: usize = 6;
+/// A large product takes this many rows of its right side at a time. Sums are rounded a block at a
+/// time, so changing it changes the last bits of results.
+pub(super) const BLOCK_DEPTH: usize = 256;
 /// Rows of a panel that are on their way from the second-level cache.
 const STEPS_AHEAD: usize = 8;
+/// Steps of a tile that are written out one after another, with no loop between.
+const ROUND_STEPS: usize = 4;
 
 /// What to do with the numbers that the result's place holds.
 #[derive(Clone, Copy, PartialEq)]
@@ -28,18 +33,31 @@ pub(crate) fn multiply_packed(
     stride: usize,
     write: Write,
 ) {
-    Arch::new().dispatch(Product { left, right, result, stride, write });
+    multiply_and(left, right, result, stride, write, || {});
 }
 
-struct Product<'a> {
+/// As [`multiply_packed`], and calls `between_rounds` every few steps.
+pub(super) fn multiply_and(
+    left: Matrix<'_>,
+    right: Panels<'_>,
+    result: &mut [f32],
+    stride: usize,
+    write: Write,
+    between_rounds: impl FnMut(),
+) {
+    Arch::new().dispatch(Product { left, right, result, stride, write, between_rounds });
+}
+
+struct Product<'a, F> {
     left: Matrix<'a>,
     right: Panels<'a>,
     result: &'a mut [f32],
     stride: usize,
     write: Write,
+    between_rounds: F,
 }
 
-impl WithSimd for Product<'_> {
+impl<F: FnMut()> WithSimd for Product<'_, F> {
     type Output = ();
 
     #[inline(always)]
@@ -70,7 +88,7 @@ struct Tile {
 
 type Sums<S, const VECTORS: usize> = [[<S as Simd>::f32s; VECTORS]; TILE_ROWS];
 
-impl Product<'_> {
+impl<F: FnMut()> Product<'_, F> {
     #[inline(always)]
     fn compute<S: Simd, const VECTORS: usize>(&mut self, simd: S, tile: Tile) {
         if VECTORS <= tile_vectors::<S>() {
@@ -81,7 +99,7 @@ impl Product<'_> {
 
     #[inline(always)]
     #[allow(unsafe_code, reason = "six checks in each round would halve the speed")]
-    fn sum<S: Simd, const VECTORS: usize>(&self, simd: S, tile: Tile) -> Sums<S, VECTORS> {
+    fn sum<S: Simd, const VECTORS: usize>(&mut self, simd: S, tile: Tile) -> Sums<S, VECTORS> {
         let Matrix { values, rows, columns: depth, row_stride, column_stride } = self.left;
         let mut sums = [[simd.splat_f32s(0.0); VECTORS]; TILE_ROWS];
         if depth == 0 {
@@ -96,20 +114,31 @@ impl Product<'_> {
         assert_eq!(depth, self.right.rows);
         let (panel, _) =
             S::as_simd_f32s(&self.right.values[tile.panel * self.right.panel_stride..]);
-        let panel = panel[..depth * tile_vectors::<S>()].chunks_exact(tile_vectors::<S>());
-        let ahead = STEPS_AHEAD * tile_vectors::<S>() * S::F32_LANES;
-        for (step, right) in panel.enumerate() {
-            for vector in &right[..VECTORS] {
-                fetch::<true>(std::ptr::from_ref(vector).cast::<f32>().wrapping_add(ahead));
-            }
-            for (sums, left) in sums.iter_mut().zip(lefts) {
-                // SAFETY: `step` is below `depth`, and each slice was cut to hold the last step's.
-                let left = simd.splat_f32s(unsafe { *left.get_unchecked(step * column_stride) });
-                for (sum, &right) in sums.iter_mut().zip(right) {
-                    *sum = simd.mul_add_e_f32s(left, right, *sum);
+        let panel = &panel[..depth * tile_vectors::<S>()];
+        let rounds = panel.chunks_exact(ROUND_STEPS * tile_vectors::<S>());
+        let last_steps = rounds.remainder();
+        let mut step = 0;
+        let mut add_steps = inlined(
+            #[inline(always)]
+            |rights: &[S::f32s]| {
+                for right in rights.chunks_exact(tile_vectors::<S>()) {
+                    fetch_ahead::<S>(&right[..VECTORS]);
+                    for (sums, left) in sums.iter_mut().zip(lefts) {
+                        // SAFETY: the panel has `depth` steps, and each slice was cut to hold the last's.
+                        let left = unsafe { *left.get_unchecked(step * column_stride) };
+                        for (sum, &right) in sums.iter_mut().zip(right) {
+                            *sum = simd.mul_add_e_f32s(simd.splat_f32s(left), right, *sum);
+                        }
+                    }
+                    step += 1;
                 }
-            }
+            },
+        );
+        for round in rounds {
+            (self.between_rounds)();
+            add_steps(round);
         }
+        add_steps(last_steps);
         sums
     }
 
@@ -134,5 +163,20 @@ impl Product<'_> {
                 simd.partial_store_f32s(rest, last);
             }
         }
+    }
+}
+
+/// Only a closure that is an argument can be marked for inlining.
+#[inline(always)]
+fn inlined<F>(closure: F) -> F {
+    closure
+}
+
+/// Fetches the row of the panel that comes [`STEPS_AHEAD`] after this one.
+#[inline(always)]
+fn fetch_ahead<S: Simd>(row: &[S::f32s]) {
+    let ahead = row.as_ptr().wrapping_add(STEPS_AHEAD * tile_vectors::<S>()).cast::<f32>();
+    for line in 0..(row.len() * S::F32_LANES).div_ceil(LINE) {
+        fetch::<true>(ahead.wrapping_add(line * LINE));
     }
 }

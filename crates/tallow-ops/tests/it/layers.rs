@@ -5,7 +5,9 @@ use tallow_ops::{
     gelu, gelu_erf, on_plain_path, silu, softmax, swiglu,
 };
 
-use crate::{VIEWS, assert_equals_formula, device, flat, ids, inputs, numbers, on_device, run};
+use crate::{
+    Formula, VIEWS, assert_equals_formula, device, flat, ids, inputs, numbers, on_device, run,
+};
 
 /// One number, less than a vector, odd sizes, and more than one task.
 const SHAPES: [&[usize]; 4] = [&[1, 1], &[7], &[3, 5, 67], &[131, 257]];
@@ -114,8 +116,8 @@ fn an_output_layer_with_its_loss_equals_the_two_apart() {
 
 #[test]
 fn an_output_layer_s_chunks_add_up() -> Result<()> {
-    // Two chunks on either back end, the second a short one.
-    let rows = if device().is_cpu() { 515 } else { 1030 };
+    // Two chunks on CUDA, the second a short one.
+    let rows = 1030;
     let classes = 65_537;
     let x = inputs(&[&[rows, 2], &[classes, 2], &[classes]]);
     let labels = ids(&[rows], |at| at * 997 % classes as u32);
@@ -132,6 +134,23 @@ fn an_output_layer_s_chunks_add_up() -> Result<()> {
         let logits = layer.forward(&x[0].index_select(&kept, 0)?)?;
         candle_nn::loss::cross_entropy(&logits, &labels.index_select(&kept, 0)?)
     })?;
+    for (found, expected) in found.iter().zip(&expected) {
+        assert!(crate::relative_error(found, expected) < 1e-5);
+    }
+    Ok(())
+}
+
+/// The CPU leaves masked rows out before it cuts chunks, so it has two only without a mask.
+#[test]
+fn an_output_layer_s_unmasked_chunks_add_up_on_the_cpu() -> Result<()> {
+    let rows = 515;
+    let classes = 65_537;
+    let x = inputs(&[&[rows, 2], &[classes, 2], &[classes]]);
+    let labels = ids(&[rows], |at| at * 997 % classes as u32);
+    let layer = |x: &[Tensor]| Linear::from_weights(x[1].clone(), Some(x[2].clone()));
+    let on_cpu = |loss: Formula<'_>| crate::run_on(&Device::Cpu, &x, DType::F32, VIEWS[0], loss);
+    let found = on_cpu(&|x| layer(x).cross_entropy(&x[0], &labels, None))?;
+    let expected = on_cpu(&|x| cross_entropy(&layer(x).forward(&x[0])?, &labels, None))?;
     for (found, expected) in found.iter().zip(&expected) {
         assert!(crate::relative_error(found, expected) < 1e-5);
     }
@@ -252,6 +271,10 @@ fn what_is_masked_throughout_gives_zeros_and_no_nan() -> Result<()> {
         let mut all = run(&hidden, DType::F32, VIEWS[0], &|x| softmax(&x[0]))?;
         all.extend(run(&hidden, DType::F32, VIEWS[0], &|x| {
             cross_entropy(&x[0], &labels, Some(&mask))
+        })?);
+        all.extend(run(&inputs(&[&[2, 5], &[3, 5], &[3]]), DType::F32, VIEWS[0], &|x| {
+            let layer = Linear::from_weights(x[1].clone(), Some(x[2].clone()));
+            layer.cross_entropy(&x[0], &labels, Some(&mask))
         })?);
         Result::Ok(all)
     };

@@ -30,9 +30,10 @@ fn every_operation(x: &[Tensor]) -> Result<Tensor> {
 fn bits() -> Result<u64> {
     let x = inputs(&[&[300, 96], &[96], &[288, 96], &[288]]);
     let mut tensors = run_on(&Device::Cpu, &x, DType::F32, VIEWS[0], &every_operation)?;
-    for rows in [1, 5] {
-        let x = crate::numbers(&[rows, 96], 0).to_dtype(DType::F32)?;
-        let weight = crate::numbers(&[3001, 96], 1).to_dtype(DType::F32)?;
+    // Few rows take other kernels, whose tasks are cut by the number of threads.
+    for rows in [1, 5, 50] {
+        let x = crate::numbers(&[rows, 300], 0).to_dtype(DType::F32)?;
+        let weight = crate::numbers(&[1001, 300], 1).to_dtype(DType::F32)?;
         tensors.push(Linear::from_weights((weight / 3.0)?, None).forward(&x)?);
     }
     tensors.push(joint_norm(&Vec::from_iter(&tensors))?);
