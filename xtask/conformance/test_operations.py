@@ -14,6 +14,7 @@ from torch.nn import functional
 from torch.optim import lr_scheduler, swa_utils
 
 SHAPES = [(1, 1), (3, 5, 67), (131, 257)]
+ROTARY_VARIANTS = ["halves", "interleaved", "llama3"]
 # Each type with whether its input is strided, and the largest error as a share of the largest number.
 KINDS = [
     (torch.float32, False, 1e-5),
@@ -44,9 +45,23 @@ class Driven(Scratch):
                 torch.testing.assert_close(found[f"{path}.{name}"].double(), tensor.double(), rtol=0, atol=atol)
 
 
-def rotated(x, head_width, positions):
+def scaled_as_in_llama_3(frequencies, factor=8, low=1, high=4, original_positions=256):
+    wavelengths = 2 * torch.pi / frequencies
+    share = (original_positions / wavelengths - low) / (high - low)
+    blended = torch.lerp(frequencies / factor, frequencies, share)
+    slowed = torch.where(wavelengths > original_positions / low, frequencies / factor, blended)
+    return torch.where(wavelengths < original_positions / high, frequencies, slowed)
+
+
+def rotated(x, head_width, positions, variant):
     half = head_width // 2
-    angles = positions[..., None, None] * 10_000 ** (-torch.arange(half).double() / half)
+    frequencies = 10_000 ** (-torch.arange(half).double() / half)
+    if variant == "llama3":
+        frequencies = scaled_as_in_llama_3(frequencies)
+    angles = positions[..., None, None] * frequencies
+    if variant == "interleaved":
+        pairs = torch.view_as_complex(x.unflatten(-1, (-1, half, 2)).contiguous())
+        return torch.view_as_real(pairs * torch.polar(torch.ones_like(angles), angles)).flatten(2)
     return gpt.rotate(x.unflatten(-1, (-1, head_width)), angles.cos(), angles.sin()).flatten(2)
 
 
@@ -103,7 +118,7 @@ class Operations(Driven):
             self.verify({"name": "linear_cross_entropy"}, theirs, shapes, 0.5, labels=labels.int(), mask=mask.byte())
 
     def test_linear_and_embedding(self):
-        for shape, outputs in zip(SHAPES, (1, 65, 1031), strict=True):
+        for shape, outputs in zip([*SHAPES, (2, 576)], (1, 65, 1031, 193), strict=True):
             self.verify({"name": "linear"}, functional.linear, [shape, (outputs, shape[-1])])
             self.verify({"name": "linear"}, functional.linear, [shape, (outputs, shape[-1]), (outputs,)])
             ids = torch.randint(outputs, (3, 41))
@@ -132,30 +147,36 @@ class Operations(Driven):
             self.verify({"name": "cross_entropy"}, theirs, [shape], scale, **integers)
 
     def test_rotary(self):
-        for shape, head_width in [((1, 1, 2), 2), ((3, 101, 102), 34)]:
+        for (shape, head_width), variant in itertools.product([((1, 1, 2), 2), ((3, 101, 102), 34)], ROTARY_VARIANTS):
             positions = torch.randint(1000, shape[:2])
             for used, given in [(torch.arange(shape[1]), {}), (positions, {"positions": positions})]:
-                operation = {"name": "rotary", "head_width": head_width}
-                self.verify(operation, lambda x, a=head_width, b=used: rotated(x, a, b), [shape], **given)
+                operation = {"name": "rotary", "head_width": head_width, "variant": variant}
+                theirs = functools.partial(rotated, head_width=head_width, positions=used, variant=variant)
+                self.verify(operation, theirs, [shape], **given)
 
     def verify_attention(self, heads, kv_heads, head_width, length, is_causal, keys=None, scale=None, **others):
         keys = keys or length
         seen = torch.ones(2, length, keys, dtype=torch.bool)
         # Our last query is at the last key.
         seen = seen.tril(keys - length) if is_causal else seen
+        window = others.pop("window", None)
+        if window:
+            seen = seen.triu(keys - length - window + 1)
         if "query_ids" in others:
             seen &= others["query_ids"][:, :, None] == others["key_ids"][:, None]
         is_rotated = others.pop("is_rotated", head_width % 2 == 0)
+        variant = others.pop("variant", "halves")
 
         def theirs(q, k, v):
             if is_rotated:
                 positions = torch.arange(max(length, keys))
-                q, k = (rotated(x, head_width, positions[-x.shape[1] :]) for x in (q, k))
+                q, k = (rotated(x, head_width, positions[-x.shape[1] :], variant) for x in (q, k))
             q, k, v = (x.unflatten(-1, (-1, head_width)).transpose(1, 2) for x in (q, k, v))
             attended = functional.scaled_dot_product_attention(q, k, v, seen[:, None], scale=scale, enable_gqa=True)
             return attended.transpose(1, 2).flatten(2)
 
         settings = {"heads": heads, "kv_heads": kv_heads, "is_causal": is_causal, "is_rotated": is_rotated}
+        settings |= {"variant": variant, "window": window}
         shapes = [(2, length, heads * head_width), *[(2, keys, kv_heads * head_width)] * 2]
         self.verify({"name": "attention", "scale": scale} | settings, theirs, shapes, **others)
 
@@ -172,6 +193,13 @@ class Operations(Driven):
     def test_attention(self):
         for sizes, is_causal in itertools.product([(1, 1, 1, 1), (6, 2, 7, 53), (2, 1, 66, 301)], (False, True)):
             self.verify_attention(*sizes, is_causal)
+
+    def test_attention_with_a_window_and_each_kind_of_rotary_positions(self):
+        games = (torch.rand(2, 203) < 0.01).cumsum(1)
+        for width, variant in zip((32, 128, 64), ROTARY_VARIANTS, strict=True):
+            verify = functools.partial(self.verify_attention, 2, 1, width, is_causal=True, variant=variant)
+            verify(length=203, window=45, query_ids=games, key_ids=games.int())
+            verify(length=3, keys=141, window=64)
 
     def test_attention_with_segments_and_fully_masked_rows(self):
         games = (torch.rand(2, 301) < 0.02).cumsum(1)

@@ -1,9 +1,9 @@
 //! One operation on `x0`, `x1` and so on, and its backward pass from `gradient`.
 
 use anyhow::{Context, Result};
-use candle_core::{D, Module, Tensor, Var};
+use candle_core::{D, Device, Module, Tensor, Var};
 use serde::Deserialize;
-use tallow_ops::{Attention, Embedding, LayerNorm, Linear, RmsNorm, Rotary};
+use tallow_ops::{Attention, Embedding, LayerNorm, Linear, Llama3Scaling, RmsNorm, Rotary};
 
 use crate::Tensors;
 
@@ -39,14 +39,49 @@ enum Operation {
     CrossEntropy,
     Rotary {
         head_width: usize,
+        #[serde(default)]
+        variant: Variant,
     },
     Attention {
         heads: usize,
         kv_heads: usize,
         is_causal: bool,
         is_rotated: bool,
+        #[serde(default)]
+        variant: Variant,
         scale: Option<f64>,
+        window: Option<usize>,
     },
+}
+
+/// Of rotary positions.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Variant {
+    #[default]
+    Halves,
+    Interleaved,
+    Llama3,
+}
+
+impl Variant {
+    fn rotary(self, head_width: usize, device: &Device) -> candle_core::Result<Rotary> {
+        const POSITIONS: usize = 1000;
+        const BASE: f64 = 10_000.0;
+        let scaling = Llama3Scaling {
+            factor: 8.0,
+            low_frequency_factor: 1.0,
+            high_frequency_factor: 4.0,
+            original_positions: 256,
+        };
+        match self {
+            Self::Halves => Rotary::new(head_width, POSITIONS, BASE, device),
+            Self::Interleaved => {
+                Ok(Rotary::new(head_width, POSITIONS, BASE, device)?.interleaved())
+            }
+            Self::Llama3 => Rotary::llama3(head_width, POSITIONS, BASE, scaling, device),
+        }
+    }
 }
 
 impl Case {
@@ -74,7 +109,7 @@ fn every_other(x: &Tensor) -> candle_core::Result<Tensor> {
 
 impl Operation {
     fn apply(&self, x: &[Tensor], given: &Tensors) -> candle_core::Result<Tensor> {
-        let rotary = |head_width| Rotary::new(head_width, 1000, 10_000.0, x[0].device());
+        let device = x[0].device();
         let bias = x.get(2).cloned();
         match *self {
             Self::Gelu => tallow_ops::gelu(&x[0]),
@@ -100,16 +135,20 @@ impl Operation {
             Self::CrossEntropy => {
                 tallow_ops::cross_entropy(&x[0], &given["labels"], given.get("mask"))
             }
-            Self::Rotary { head_width } => {
-                rotary(head_width)?.forward(&x[0], given.get("positions"))
+            Self::Rotary { head_width, variant } => {
+                variant.rotary(head_width, device)?.forward(&x[0], given.get("positions"))
             }
-            Self::Attention { heads, kv_heads, is_causal, is_rotated, scale } => {
+            Self::Attention { heads, kv_heads, is_causal, is_rotated, variant, scale, window } => {
                 let mut attention = Attention::new(heads).with_kv_heads(kv_heads);
                 if is_causal {
                     attention = attention.causal();
                 }
                 if is_rotated {
-                    attention = attention.with_rotary(rotary(x[0].dim(2)? / heads)?);
+                    attention =
+                        attention.with_rotary(variant.rotary(x[0].dim(2)? / heads, device)?);
+                }
+                if let Some(tokens) = window {
+                    attention = attention.with_window(tokens);
                 }
                 if let Some(scale) = scale {
                     attention = attention.with_scale(scale);
