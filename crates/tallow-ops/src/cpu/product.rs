@@ -13,7 +13,7 @@ const SLAB: usize = 1 << 20;
 const SLAB_COLUMNS: usize = 4 * BLOCK_COLUMNS;
 const MOST_TASK_ROWS: usize = 16 * TILE_ROWS;
 /// Multiply-adds that are worth a task.
-const LEAST_TASK_WORK: usize = 1 << 20;
+const LEAST_TASK_WORK: usize = 1 << 18;
 
 thread_local! {
     static SLAB_BUFFER: RefCell<Packed> = RefCell::default();
@@ -22,7 +22,7 @@ thread_local! {
 
 /// `left` × `right`, added to `bias` in each row. Neither side is empty.
 pub(crate) fn multiply(left: Matrix<'_>, right: Matrix<'_>, bias: Option<&[f32]>) -> Vec<f32> {
-    if short_product::suits(left) {
+    if short_product::suits(left, right) {
         return short_product::multiply(left, right, bias);
     }
     multiply_by_rows(left, right, bias)

@@ -15,12 +15,12 @@ use super::tile::{BLOCK_DEPTH, TILE_ROWS, Write, multiply_and};
 use super::{math, threads, vectorised};
 
 const MOST_ROWS: usize = 512;
+/// A smaller right side, such as a low-rank adapter's, is packed in no time and stays in the cache.
+const LEAST_RIGHT_NUMBERS: usize = 1 << 16;
 /// A task's sums, its block and the next one stay in the second-level cache.
 const MOST_TASK_COLUMNS: usize = 128;
 /// Rows whose sums are copied out together, while they are in the first-level cache.
 const STRIP_ROWS: usize = 2 * TILE_ROWS;
-/// Multiply-adds that are worth a second thread.
-const LEAST_SHARED_WORK: usize = 1 << 18;
 
 thread_local! {
     /// A block of the right side, and a task's sums.
@@ -28,8 +28,9 @@ thread_local! {
 }
 
 /// The left side is read where it lies, so its columns must lie close together.
-pub(super) fn suits(left: Matrix<'_>) -> bool {
-    left.rows <= MOST_ROWS && left.column_stride <= LINE
+pub(super) fn suits(left: Matrix<'_>, right: Matrix<'_>) -> bool {
+    let is_large = right.rows * right.columns >= LEAST_RIGHT_NUMBERS;
+    is_large && left.rows <= MOST_ROWS && left.column_stride <= LINE
 }
 
 /// `left` × `right`, added to `bias` in each row. Neither side is empty.
@@ -67,8 +68,7 @@ struct Task {
 /// From left to right, in rounds of one for each thread. Columns that are too few for a round are cut
 /// by rows as well, so that the threads end together.
 fn tasks(rows: usize, right: Matrix<'_>) -> Vec<Task> {
-    let is_shared = rows * right.rows * right.columns >= LEAST_SHARED_WORK;
-    let threads = if is_shared { threads::count() } else { 1 };
+    let threads = threads::count();
     let even_width = right.columns.div_ceil(2 * threads).next_multiple_of(panel_width());
     let width = even_width.min(MOST_TASK_COLUMNS);
     let whole_rounds = right.columns / (threads * width) * threads;
