@@ -6,6 +6,7 @@ use super::Cuda;
 use super::trial::{Inputs, Trial, Tried, WIDTHS};
 use crate::Linear;
 use crate::graph::{Forward, Gradients, Pass};
+use crate::lora::Adapted;
 use crate::operation::{Backend, Operation};
 use crate::projection::Projection;
 use crate::tensors::as_rows;
@@ -54,6 +55,13 @@ impl Cuda {
 impl Tried for Projection {
     fn trial(&self, _: &Cuda, _: DType) -> Option<Trial> {
         Some(Trial::new(self.name(), try_kernels))
+    }
+}
+
+/// It launches no other kernels than a plain layer does.
+impl Tried for Adapted {
+    fn trial(&self, cuda: &Cuda, dtype: DType) -> Option<Trial> {
+        self.base.trial(cuda, dtype)
     }
 }
 

@@ -9,6 +9,7 @@ mod cuda;
 mod emulator;
 mod graph;
 mod layers;
+mod lora;
 mod noise;
 mod optimizer;
 mod refusals;
