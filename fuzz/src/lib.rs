@@ -11,6 +11,7 @@ mod scenes;
 mod screens;
 mod text;
 mod tokens;
+mod weights;
 
 use std::path::{Path, PathBuf};
 
@@ -47,6 +48,7 @@ pub const TARGETS: &[Target] = &[
     Target { name: "zarr", seeds: screens::zarr_seeds, read: screens::zarr },
     Target { name: "labels", seeds: screens::label_seeds, read: screens::labels },
     Target { name: "journal", seeds: runs::journal_seeds, read: runs::journal },
+    Target { name: "weights", seeds: weights::seeds, read: weights::model },
     Target { name: "ptx", seeds: ptx::seeds, read: ptx::kernels },
 ];
 

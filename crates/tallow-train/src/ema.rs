@@ -1,4 +1,4 @@
-use candle_core::{DType, Device, Var};
+use candle_core::{DType, Device, Tensor, Var};
 use candle_nn::VarBuilder;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -13,6 +13,8 @@ pub(crate) const KIND: &str = "ema";
 #[derive(Debug)]
 pub struct Ema {
     averages: Vec<Average>,
+    /// A pretrained model's frozen weights, which need no average.
+    constants: Vec<(String, Tensor)>,
     decay: f64,
     progress: Progress,
 }
@@ -45,7 +47,8 @@ impl Ema {
             Ok(Average { name, weight, average })
         };
         let averages = parameters.named().into_iter().map(copy).collect::<Result<_, Error>>()?;
-        Ok(Self { averages, decay, progress: Progress { updates: 0 } })
+        let constants = parameters.constants();
+        Ok(Self { averages, constants, decay, progress: Progress { updates: 0 } })
     }
 
     /// Call it after each step. The first call copies the weights.
@@ -67,7 +70,7 @@ impl Ema {
     /// theirs it has a copy, so build it anew for each evaluation.
     pub fn builder(&self, dtype: DType, device: &Device) -> VarBuilder<'static> {
         let tensors = self.averages.iter().map(|each| (each.name.clone(), each.average.detach()));
-        VarBuilder::from_tensors(tensors.collect(), dtype, device)
+        VarBuilder::from_tensors(tensors.chain(self.constants.clone()).collect(), dtype, device)
     }
 }
 

@@ -150,11 +150,11 @@ impl FusedAdamW {
     /// A file may number its moments instead of naming them. The numbers are then positions in
     /// [`Parameters::vars`].
     pub fn load(&mut self, path: impl AsRef<Path>) -> Result<(), Error> {
-        let contents = Contents::read(path.as_ref(), None)?;
+        let contents = Contents::open(path.as_ref())?;
         let settings: Settings = serde_json::from_value(contents.values(KIND)?)
             .map_err(|cause| contents.damaged(cause))?;
         let is_numbered =
-            !self.moments.contains_key("0") && contents.views()?.contains_key(&format!("0{FIRST}"));
+            !self.moments.contains_key("0") && contents.info(&format!("0{FIRST}")).is_some();
         let moments =
             if is_numbered { self.moments_by_position()? } else { self.moments_by_name() };
         contents.check_fit(&moments)?;

@@ -33,18 +33,25 @@
 //! gradients stay on the GPUs.
 
 mod accumulator;
+mod backend;
 mod checkpoint;
 mod ema;
 mod error;
+mod export;
+mod frozen;
 mod fused_adamw;
 mod group;
 mod initial;
+mod model_files;
 mod moments;
 mod parameters;
 mod pretrained;
+mod role;
+mod save_times;
 mod schedule;
 mod sigterm;
 mod state;
+mod statistics;
 mod tensor_file;
 mod termination;
 
@@ -55,6 +62,8 @@ pub use error::Error;
 pub use fused_adamw::FusedAdamW;
 pub use group::{Collective, Group, core_warning};
 pub use parameters::Parameters;
+pub use role::Role;
+pub use save_times::SaveTimes;
 pub use schedule::Schedule;
 pub use state::{State, StateError};
 pub use termination::Termination;

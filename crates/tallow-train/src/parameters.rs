@@ -1,13 +1,17 @@
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::{Arc, MutexGuard};
 
 use candle_core::backprop::GradStore;
-use candle_core::{DType, Device, Result, Shape, Tensor, Var, bail};
-use candle_nn::var_builder::SimpleBackend;
-use candle_nn::{Init, VarBuilder};
+use candle_core::{DType, Device, Result, Tensor, Var, bail};
+use candle_nn::VarBuilder;
 use tallow_loader::Rng;
 
-use crate::initial;
+use crate::Error;
+use crate::backend::{Backend, Pretrained, RoleOf, Store, Weights};
+use crate::frozen::Frozen;
+use crate::model_files::ModelFiles;
+use crate::statistics::is_statistic;
 
 /// A model's variables by name, in place of candle's `VarMap`.
 ///
@@ -15,20 +19,20 @@ use crate::initial;
 /// every device and rank, and whatever other layers the model has. Clones share the variables.
 #[derive(Clone, Debug)]
 pub struct Parameters {
-    rng: Rng,
-    shared: Arc<Mutex<Shared>>,
-}
-
-#[derive(Debug, Default)]
-struct Shared {
-    vars: BTreeMap<String, Var>,
-    frozen: BTreeSet<String>,
+    store: Store,
 }
 
 impl Parameters {
     /// An empty set, which building a model with [`builder`](Self::builder) fills.
     pub fn new(seed: u64) -> Self {
-        Self { rng: Rng::new(&[seed]).named("parameters"), shared: Arc::default() }
+        let rng = Rng::new(&[seed]).named("parameters");
+        Self { store: Store { rng, pretrained: None, weights: Arc::default() } }
+    }
+
+    pub(crate) fn from_files(files: ModelFiles, seed: u64, role_of: RoleOf) -> Self {
+        let mut parameters = Self::new(seed);
+        parameters.store.pretrained = Some(Arc::new(Pretrained { files, role_of }));
+        parameters
     }
 
     /// Variables that exist already, such as those of a `VarMap`.
@@ -40,14 +44,14 @@ impl Parameters {
 
     /// What candle's layers are built from.
     pub fn builder(&self, dtype: DType, device: &Device) -> VarBuilder<'static> {
-        let backend = Backend { parameters: self.clone(), is_for_training: true };
+        let backend = Backend { store: self.store.clone(), is_for_training: true };
         VarBuilder::from_backend(Box::new(backend), dtype, device.clone())
     }
 
     /// For a second copy of a model, to evaluate with. It shares these weights, so it follows the
     /// training, but it builds no graph and so keeps no activations.
     pub fn inference_builder(&self, dtype: DType, device: &Device) -> VarBuilder<'static> {
-        let backend = Backend { parameters: self.clone(), is_for_training: false };
+        let backend = Backend { store: self.store.clone(), is_for_training: false };
         VarBuilder::from_backend(Box::new(backend), dtype, device.clone())
     }
 
@@ -66,7 +70,8 @@ impl Parameters {
         Ok(names.len())
     }
 
-    /// The variables with their names, sorted by name.
+    /// The variables with their names, sorted by name. The [frozen](crate::Role::Frozen) weights of a
+    /// pretrained model are constants, and not among them.
     pub fn named(&self) -> Vec<(String, Var)> {
         self.lock().vars.clone().into_iter().collect()
     }
@@ -74,6 +79,14 @@ impl Parameters {
     /// The variables that are not frozen, sorted by name, for an optimizer.
     pub fn vars(&self) -> Vec<Var> {
         self.unfrozen().into_iter().map(|(_, var)| var).collect()
+    }
+
+    /// The names of a [pretrained](Self::pretrained) model's stored weights that the built model has
+    /// not asked for. A bias or a norm among them means that it computes something else.
+    pub fn unused(&self) -> Vec<String> {
+        let Some(pretrained) = &self.store.pretrained else { return Vec::new() };
+        let used = self.tensors();
+        pretrained.files.names().filter(|name| !used.contains_key(*name)).cloned().collect()
     }
 
     /// The names of those that got no gradient and are not frozen. candle's fused operations, such
@@ -108,8 +121,8 @@ impl Parameters {
     }
 
     pub(crate) fn unfrozen(&self) -> Vec<(String, Var)> {
-        let shared = self.lock();
-        let vars = shared.vars.iter().filter(|(name, _)| !shared.frozen.contains(*name));
+        let weights = self.lock();
+        let vars = weights.vars.iter().filter(|(name, _)| !weights.frozen.contains(*name));
         vars.map(|(name, var)| (name.clone(), var.clone())).collect()
     }
 
@@ -120,67 +133,39 @@ impl Parameters {
         vars
     }
 
-    fn lock(&self) -> MutexGuard<'_, Shared> {
-        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
+    /// The variables and the constants together, with no graph.
+    pub(crate) fn tensors(&self) -> BTreeMap<String, Tensor> {
+        let vars = self.named().into_iter().map(|(name, var)| (name, var.detach()));
+        vars.chain(self.constants()).collect()
     }
-}
 
-/// What candle's `BatchNorm` updates in its forward pass, on each rank by itself.
-pub(crate) fn is_statistic(name: &str) -> bool {
-    matches!(name.rsplit('.').next(), Some("running_mean" | "running_var"))
-}
-
-struct Backend {
-    parameters: Parameters,
-    is_for_training: bool,
-}
-
-impl Backend {
-    fn existing(&self, shared: &Shared, name: &str) -> Option<Tensor> {
-        let var = shared.vars.get(name)?;
-        let is_trained = self.is_for_training && !shared.frozen.contains(name);
-        // `BatchNorm` would update a copy of anything but a variable, and builds no graph on it.
-        Some(if is_trained || is_statistic(name) { var.as_tensor().clone() } else { var.detach() })
+    /// The frozen weights of a pretrained model.
+    pub(crate) fn constants(&self) -> Vec<(String, Tensor)> {
+        let weights = self.lock();
+        weights.constants.iter().map(|(name, (tensor, _))| (name.clone(), tensor.clone())).collect()
     }
-}
 
-impl SimpleBackend for Backend {
-    fn get(
-        &self,
-        shape: Shape,
-        name: &str,
-        init: Init,
-        dtype: DType,
-        device: &Device,
-    ) -> Result<Tensor> {
-        let mut shared = self.parameters.lock();
-        if let Some(tensor) = self.existing(&shared, name) {
-            if *tensor.shape() != shape {
-                bail!(
-                    "the parameter {name} has shape {:?}, but {shape:?} is asked for",
-                    tensor.shape()
-                );
+    /// What identifies the [constants](Self::constants).
+    pub(crate) fn frozen(&self) -> Frozen {
+        let Ok(source) = self.source() else { return Frozen::default() };
+        let mut frozen = Frozen { source: source.to_string_lossy().into(), ..Frozen::default() };
+        for (name, (_, identity)) in &self.lock().constants {
+            frozen.weights.insert(name.clone(), identity.clone());
+        }
+        frozen
+    }
+
+    /// The pretrained model's folder or file.
+    pub(crate) fn source(&self) -> std::result::Result<&Path, Error> {
+        match &self.store.pretrained {
+            Some(pretrained) => Ok(pretrained.files.path()),
+            None => {
+                Err(Error::argument("the parameters", "must come from `Parameters::pretrained`"))
             }
-            return Ok(tensor);
-        }
-        if !self.is_for_training {
-            bail!("there is no parameter {name}; build the model to train first");
-        }
-        let on_host =
-            initial::values(init, &shape, self.parameters.rng.named(name))?.to_dtype(dtype)?;
-        let var = Var::from_tensor(&on_host.to_device(device)?)?;
-        shared.vars.insert(name.to_owned(), var.clone());
-        Ok(var.into_inner())
-    }
-
-    fn get_unchecked(&self, name: &str, _: DType, _: &Device) -> Result<Tensor> {
-        match self.existing(&self.parameters.lock(), name) {
-            Some(tensor) => Ok(tensor),
-            None => bail!("the parameter {name} cannot be made without a shape"),
         }
     }
 
-    fn contains_tensor(&self, name: &str) -> bool {
-        self.parameters.lock().vars.contains_key(name)
+    fn lock(&self) -> MutexGuard<'_, Weights> {
+        self.store.lock()
     }
 }

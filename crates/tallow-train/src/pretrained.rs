@@ -1,19 +1,38 @@
-use std::collections::BTreeMap;
-use std::path::Path;
+//! Parameters from a published model, or from a checkpoint.
 
-use candle_core::safetensors::Load;
-use candle_core::{DType, Device};
-use safetensors::tensor::TensorView;
-use tallow_files::Entry;
+use std::collections::BTreeSet;
+use std::path::Path;
 
 use crate::checkpoint::Saved;
 use crate::error::first_few;
-use crate::tensor_file::Contents;
-use crate::{Error, Parameters};
+use crate::model_files::ModelFiles;
+use crate::{Error, Parameters, Role};
 
 impl Parameters {
+    /// A set that takes its values from a model's folder, sharded or not, or from one safetensors
+    /// file. Building the model reads each weight once, and converts it to the builder's type.
+    ///
+    /// `role` is given each parameter's name. One that the folder lacks is an error, unless it is
+    /// [new](Role::New), and then its first values follow from `seed`.
+    ///
+    /// ```no_run
+    /// # use tallow_ops::Lora;
+    /// # use tallow_train::{Parameters, Role};
+    /// let role = |name: &str| if Lora::owns(name) { Role::New } else { Role::Frozen };
+    /// let parameters = Parameters::pretrained("SmolLM2-135M", 0, role)?;
+    /// # Ok::<(), tallow_train::Error>(())
+    /// ```
+    pub fn pretrained(
+        path: impl AsRef<Path>,
+        seed: u64,
+        role: impl Fn(&str) -> Role + Send + Sync + 'static,
+    ) -> Result<Self, Error> {
+        Ok(Self::from_files(files_at(path.as_ref())?, seed, Box::new(role)))
+    }
+
     /// Sets a built model's weights from a safetensors file, from a folder of them as Hugging Face
-    /// cuts a large model, or from one checkpoint's folder.
+    /// cuts a large model, or from one checkpoint's folder. Unlike [`pretrained`](Self::pretrained),
+    /// it can rename them.
     ///
     /// `stored_name` gives each parameter's name there, or `None` to leave it as it is. Float types
     /// are converted. A name that is missing or has another shape is an error, with nothing loaded.
@@ -25,7 +44,6 @@ impl Parameters {
     ) -> Result<Vec<String>, Error> {
         let path = path.as_ref();
         let files = files_at(path)?;
-        let mut stored = all_views(&files)?;
         let wanted =
             self.named().into_iter().filter_map(|(name, var)| Some((stored_name(&name)?, var)));
         let wanted: Vec<_> = wanted.collect();
@@ -35,33 +53,16 @@ impl Parameters {
                 "is chosen to be loaded; is the model built yet?",
             ));
         }
-        let differences = wanted.iter().filter_map(|(name, var)| {
-            let Some(view) = stored.get(name) else { return Some(format!("{name} is missing")) };
-            let is_convertible = DType::try_from(view.dtype())
-                .is_ok_and(|dtype| dtype.is_float() == var.dtype().is_float());
-            let fits = is_convertible && view.shape() == var.dims();
-            (!fits).then(|| {
-                format!(
-                    "{name} is {:?} {:?}, not {:?} {:?}",
-                    view.dtype(),
-                    view.shape(),
-                    var.dtype(),
-                    var.dims()
-                )
-            })
-        });
+        let differences =
+            wanted.iter().filter_map(|(name, var)| files.difference(name, var.dims(), var.dtype()));
         Error::unless_fitting(path, differences.collect())?;
 
         for (name, var) in &wanted {
-            var.set(
-                &stored[name].load(&Device::Cpu)?.to_dtype(var.dtype())?.to_device(var.device())?,
-            )?;
+            let (values, _) = files.load(name, var.dtype(), var.device())?;
+            var.set(&values)?;
         }
-        files.iter().try_for_each(Contents::check_unchanged)?;
-        for (name, _) in &wanted {
-            stored.remove(name);
-        }
-        let unused: Vec<_> = stored.into_keys().collect();
+        let used = BTreeSet::from_iter(wanted.iter().map(|(name, _)| name));
+        let unused: Vec<_> = files.names().filter(|name| !used.contains(name)).cloned().collect();
         if !unused.is_empty() {
             log::info!("{}: not used: {}", path.display(), first_few(&unused));
         }
@@ -69,34 +70,9 @@ impl Parameters {
     }
 }
 
-fn files_at(path: &Path) -> Result<Vec<Contents>, Error> {
-    if !Entry::is_folder(path) {
-        return Ok(vec![Contents::map(path)?]);
-    }
+fn files_at(path: &Path) -> Result<ModelFiles, Error> {
     if Saved::is_at(path) {
-        return Ok(vec![Saved::open(path)?.weights_file()?]);
+        return ModelFiles::of(path, vec![Saved::open(path)?.weights_file()?]);
     }
-    let mut paths = tallow_files::list(path)?;
-    paths.retain(|path| path.extension().is_some_and(|end| end == "safetensors"));
-    if paths.is_empty() {
-        return Err(Error::NoCheckpoint { path: path.into(), wanted: "safetensors file" });
-    }
-    paths.iter().map(|path| Contents::map(path)).collect()
-}
-
-fn all_views(files: &[Contents]) -> Result<BTreeMap<String, TensorView<'_>>, Error> {
-    let mut all = BTreeMap::new();
-    for file in files {
-        for (name, view) in file.views()? {
-            if all.insert(name.clone(), view).is_some() {
-                let difference =
-                    format!("{name} is in another file of the folder too; name one file");
-                return Err(Error::Mismatch {
-                    path: file.path().into(),
-                    differences: vec![difference],
-                });
-            }
-        }
-    }
-    Ok(all)
+    ModelFiles::open(path)
 }

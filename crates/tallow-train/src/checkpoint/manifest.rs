@@ -11,11 +11,12 @@ use super::files::{self, MANIFEST, WEIGHTS};
 use super::origin::Origin;
 use super::record::Checkpoint;
 use crate::Error;
+use crate::frozen::Frozen;
 use crate::moments;
 use crate::tensor_file::Checksum;
 
-/// Version 2 may have other states than optimizers. One without any is written as version 1.
-const VERSION: u32 = 2;
+/// Version 2 may have other states than optimizers, and version 3 may leave out frozen weights.
+const VERSION: u32 = 3;
 const MAX_BYTES: u64 = 1 << 30;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -26,6 +27,8 @@ pub(super) struct Manifest {
     pub(super) loss: Option<f64>,
     #[serde(default)]
     pub(super) origin: Origin,
+    #[serde(default, skip_serializing_if = "Frozen::is_empty")]
+    pub(super) frozen: Frozen,
 }
 
 #[derive(Deserialize)]
@@ -66,14 +69,21 @@ impl Manifest {
         let contents = serde_json::to_string(self)
             .map_err(|cause| Error::State { path: path.clone(), problem: cause.to_string() })?;
         let crc32 = crc32fast::hash(contents.as_bytes());
-        let has_others = self
-            .files
-            .keys()
-            .filter_map(|name| files::kind_of(name))
-            .any(|kind| kind != moments::KIND);
-        let version = if has_others { VERSION } else { 1 };
+        let version = self.lowest_version();
         let text = format!("{{\"version\":{version},\"crc32\":{crc32},\"contents\":{contents}}}\n");
         Ok(tallow_files::write_atomically(path, text.as_bytes())?)
+    }
+
+    /// The first version that can hold it, so that earlier releases read as much as they can.
+    fn lowest_version(&self) -> u32 {
+        let mut kinds = self.files.keys().filter_map(|name| files::kind_of(name));
+        if !self.frozen.is_empty() {
+            3
+        } else if kinds.any(|kind| kind != moments::KIND) {
+            2
+        } else {
+            1
+        }
     }
 
     /// Gives the manifest and its checksum, which identifies the whole checkpoint.

@@ -24,6 +24,11 @@ impl<S> Checkpoint<S> {
         Self { step, cursor, run_id: run_id.map(Into::into), state, loss: None }
     }
 
+    /// The logger's run and the step to go on after, as `Run::start_or_resume` takes them.
+    pub fn run(&self) -> Option<(&str, u64)> {
+        Some((self.run_id.as_deref()?, self.step))
+    }
+
     /// The checkpoint with the lowest loss is kept, beside the newest. For a score that should
     /// rise, give its negative. One that is not finite counts as none.
     pub fn with_loss(self, loss: impl Into<Option<f64>>) -> Self {

@@ -1,7 +1,7 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use candle_core::{DType, Device};
+use candle_core::{DType, Device, Tensor};
 use candle_nn::VarBuilder;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use tallow_files::Entry;
@@ -12,6 +12,8 @@ use super::listing::list;
 use super::manifest::Manifest;
 use super::record::Checkpoint;
 use super::verify::{first_whole, is_damage, verify};
+use crate::frozen::Frozen;
+use crate::model_files::ModelFiles;
 use crate::tensor_file::Contents;
 use crate::{Error, ema};
 
@@ -81,27 +83,55 @@ impl Saved {
         Ok(self.manifest.decode(&self.path)?.state)
     }
 
-    /// Each weight's type and shape, from the head of their file.
+    /// Each stored weight's type and shape, from the head of their file.
     pub fn shapes(&self) -> Result<BTreeMap<String, (DType, Vec<usize>)>, Error> {
-        let file = Contents::map(&self.path.join(WEIGHTS))?;
-        let views = file.views()?.into_iter();
-        views
-            .map(|(name, view)| Ok((name, (view.dtype().try_into()?, view.shape().into()))))
-            .collect()
+        let file = Contents::open(&self.path.join(WEIGHTS))?;
+        let infos = file.infos().into_iter();
+        infos.map(|(name, info)| Ok((name, (info.dtype.try_into()?, info.shape.clone())))).collect()
     }
 
     /// For a model with these weights, which builds no graph. Their checksum is verified.
+    /// [Frozen](crate::Role::Frozen) weights are read from the pretrained model's folder.
     pub fn builder(&self, dtype: DType, device: &Device) -> Result<VarBuilder<'static>, Error> {
-        builder_from(&self.weights_file()?, dtype, device)
+        self.builder_from(&self.weights_file()?, dtype, device)
     }
 
     /// As [`builder`](Self::builder), with the weights of the [`Ema`](crate::Ema) that was saved.
     pub fn ema_builder(&self, dtype: DType, device: &Device) -> Result<VarBuilder<'static>, Error> {
-        builder_from(
-            &self.file(&files::of_state(ema::KIND, 0), "average of the weights")?,
-            dtype,
-            device,
-        )
+        let file = self.file(&files::of_state(ema::KIND, 0), "average of the weights")?;
+        self.builder_from(&file, dtype, device)
+    }
+
+    fn builder_from(
+        &self,
+        file: &Contents,
+        dtype: DType,
+        device: &Device,
+    ) -> Result<VarBuilder<'static>, Error> {
+        let mut tensors = self.frozen_weights()?;
+        for name in file.infos().into_keys() {
+            let tensor = file.tensor(&name)?;
+            tensors.insert(name, tensor);
+        }
+        Ok(VarBuilder::from_tensors(tensors, dtype, device))
+    }
+
+    fn frozen_weights(&self) -> Result<HashMap<String, Tensor>, Error> {
+        let then = &self.manifest.frozen;
+        let mut tensors = HashMap::new();
+        if then.is_empty() {
+            return Ok(tensors);
+        }
+        let files = ModelFiles::open(then.source.as_ref())?;
+        let mut now = Frozen { source: "that place now".into(), ..Frozen::default() };
+        for (name, identity) in &then.weights {
+            let dtype = identity.dtype.parse().map_err(candle_core::Error::wrap)?;
+            let (tensor, found) = files.load(name, dtype, &Device::Cpu)?;
+            tensors.insert(name.clone(), tensor);
+            now.weights.insert(name.clone(), found);
+        }
+        then.check_same(&now, &self.path)?;
+        Ok(tensors)
     }
 
     pub(crate) fn is_at(path: &Path) -> bool {
@@ -115,7 +145,7 @@ impl Saved {
     fn file(&self, name: &str, wanted: &'static str) -> Result<Contents, Error> {
         let missing = || Error::NoCheckpoint { path: self.path.clone(), wanted };
         let checksum = self.manifest.files.get(name).ok_or_else(missing)?;
-        Contents::read(&self.path.join(name), Some(*checksum))
+        Contents::open_verified(&self.path.join(name), *checksum)
     }
 
     fn first_whole(
@@ -130,12 +160,4 @@ impl Saved {
         first_whole(paths, open_whole)?
             .ok_or_else(|| Error::NoCheckpoint { path: folder.into(), wanted })
     }
-}
-
-fn builder_from(
-    file: &Contents,
-    dtype: DType,
-    device: &Device,
-) -> Result<VarBuilder<'static>, Error> {
-    Ok(VarBuilder::from_tensors(file.tensors(&Device::Cpu)?.into_iter().collect(), dtype, device))
 }

@@ -34,6 +34,7 @@ impl Snapshot {
             files: BTreeMap::new(),
             loss: checkpoint.loss.filter(|loss| loss.is_finite()),
             origin: Origin::default(),
+            frozen: parameters.frozen(),
         };
         let mut drafts = vec![(WEIGHTS.to_owned(), Draft::of_weights(parameters.named()))];
         for (state, name) in

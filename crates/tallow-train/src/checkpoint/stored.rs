@@ -13,7 +13,7 @@ use super::state_error::state_error;
 use crate::tensor_file::Contents;
 use crate::{Error, Parameters, State};
 
-/// A checkpoint whose checksums hold, in the host's memory.
+/// A checkpoint whose checksums hold. Its files stay open, and one that changes is an error.
 pub(super) struct Stored {
     path: PathBuf,
     /// Identifies the whole checkpoint, and is never 0.
@@ -27,7 +27,7 @@ impl Stored {
         let (manifest, crc32) = Manifest::read(path)?;
         let mut files = BTreeMap::new();
         for (name, &checksum) in manifest.files.iter().rev() {
-            files.insert(name.clone(), Contents::read(&path.join(name), Some(checksum))?);
+            files.insert(name.clone(), Contents::open_verified(&path.join(name), checksum)?);
         }
         Ok(Self { path: path.into(), identity: u64::from(crc32) + 1, manifest, files })
     }
@@ -43,6 +43,7 @@ impl Stored {
         states: &mut [&mut dyn State],
     ) -> Result<Checkpoint<S>, Error> {
         let checkpoint = self.manifest.decode(&self.path)?;
+        self.manifest.frozen.check_same(&parameters.frozen(), &self.path)?;
         let files = self.files_of(states)?;
         let mut tensors = vec![(&self.files[WEIGHTS], parameters.named())];
         for (state, &file) in states.iter().zip(&files) {

@@ -1,39 +1,19 @@
 //! Tells whole checkpoints from damaged ones.
 
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use tallow_files::{FileStream, PathContext};
+use tallow_files::StoredFile;
 
 use super::manifest::Manifest;
-use crate::Error;
-use crate::tensor_file::Checksum;
+use crate::{Error, tensor_file};
 
 /// Reads every file, a piece at a time.
 pub(super) fn verify(folder: &Path, manifest: &Manifest) -> Result<(), Error> {
     for (name, &expected) in &manifest.files {
-        let path = folder.join(name);
-        if checksum_of(&path)? != expected {
-            return Err(Error::Damaged { path, cause: "checksum mismatch".into() });
-        }
+        tensor_file::verify(&StoredFile::open(&folder.join(name))?, expected)?;
     }
     Ok(())
-}
-
-fn checksum_of(path: &Path) -> Result<Checksum, Error> {
-    let mut file = FileStream::open(path)?;
-    let mut buffer = vec![0; 1 << 20];
-    let mut crc = crc32fast::Hasher::new();
-    let mut bytes = 0;
-    loop {
-        match file.read(&mut buffer).at(path, "read")? {
-            0 => return Ok(Checksum { bytes, crc32: crc.finalize() }),
-            read => {
-                crc.update(&buffer[..read]);
-                bytes += read as u64;
-            }
-        }
-    }
 }
 
 /// The first that `read` finds whole, with a warning of each before it. If there are some and none

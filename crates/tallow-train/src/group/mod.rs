@@ -149,6 +149,31 @@ impl Group {
         Ok(total[0] / total[1])
     }
 
+    /// The mean of a loss over all ranks' batches, for validation. `loss_of` gives a batch's mean
+    /// loss, and what that is the mean over, such as its real tokens. It waits for the device once.
+    pub fn mean_loss<Batch, Cause, Failure>(
+        &self,
+        batches: impl IntoIterator<Item = Result<Batch, Cause>>,
+        mut loss_of: impl FnMut(&Batch) -> Result<(Tensor, usize), Failure>,
+    ) -> Result<f64, Failure>
+    where
+        Failure: From<Cause> + From<Error>,
+    {
+        let mut losses = Vec::new();
+        let mut weights = Vec::new();
+        for batch in batches {
+            let (loss, weight) = loss_of(&batch?)?;
+            // With no weight the loss is the mean of nothing, which may be NaN.
+            if weight > 0 {
+                losses.push(loss.detach());
+                weights.push(weight as f64);
+            }
+        }
+        let losses = on_host(&losses)?;
+        let sum = losses.iter().zip(&weights).map(|(loss, weight)| loss * weight).sum();
+        Ok(self.mean(sum, weights.iter().sum())?)
+    }
+
     /// Whether it holds on any rank.
     pub fn any(&self, holds: bool) -> Result<bool, Error> {
         Ok(self.sum_numbers(&[holds.into()])?[0] > 0.0)
@@ -179,6 +204,14 @@ impl Group {
     fn sum_numbers(&self, numbers: &[f64]) -> Result<Vec<f64>, Error> {
         Ok(self.collective.sum(&Tensor::new(numbers, &Device::Cpu)?)?.to_vec1()?)
     }
+}
+
+fn on_host(scalars: &[Tensor]) -> Result<Vec<f64>, Error> {
+    if scalars.is_empty() {
+        return Ok(Vec::new());
+    }
+    let all = Tensor::stack(scalars, 0)?.flatten_all()?;
+    Ok(all.to_device(&Device::Cpu)?.to_dtype(DType::F64)?.to_vec1()?)
 }
 
 impl fmt::Debug for Group {

@@ -8,7 +8,7 @@ use tallow_loader::Fingerprint;
 
 use super::Group;
 use crate::error::first_few;
-use crate::parameters::is_statistic;
+use crate::statistics::is_statistic;
 use crate::{Error, Parameters};
 
 impl Group {
@@ -19,7 +19,7 @@ impl Group {
             return Ok(());
         }
         self.agree_on_layout(parameters)?;
-        self.agree_on_values(parameters.named())
+        self.agree_on_values(parameters, parameters.named())
     }
 
     pub(super) fn agree_on_layout(&self, parameters: &Parameters) -> Result<(), Error> {
@@ -45,10 +45,25 @@ impl Group {
         let mut named = parameters.named();
         named.retain(|(name, _)| !without_gradient.contains(name) && !is_statistic(name));
         let is_new = |(_, var): &(String, Var)| !self.compared.borrow().contains(&var.id());
-        if self.any(named.iter().any(is_new))? { self.agree_on_values(named) } else { Ok(()) }
+        if self.any(named.iter().any(is_new))? {
+            self.agree_on_values(parameters, named)?;
+        }
+        Ok(())
     }
 
-    fn agree_on_values(&self, named: Vec<(String, Var)>) -> Result<(), Error> {
+    /// Compares the `named` variables, and all the constants.
+    fn agree_on_values(
+        &self,
+        parameters: &Parameters,
+        named: Vec<(String, Var)>,
+    ) -> Result<(), Error> {
+        let mut constants = Fingerprint::new();
+        for (name, identity) in parameters.frozen().weights {
+            constants =
+                constants.text(&name).text(&identity.dtype).numbers([identity.crc32.into()]);
+        }
+        self.agree("the frozen weights; give every rank the same model", constants.finish())?;
+
         let checksum = |(_, var): &(String, Var)| {
             Ok(f64::from(crc32fast::hash(&var.detach().to_device(&Device::Cpu)?.data())))
         };

@@ -1,159 +1,162 @@
-use std::collections::{BTreeMap, HashSet};
-use std::path::{Path, PathBuf};
+//! An open file. Only its header is in memory, and a tensor is read when it is asked for.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::Path;
 
 use candle_core::safetensors::Load;
-use candle_core::{Device, Tensor};
-use safetensors::tensor::TensorView;
-use safetensors::{Dtype, SafeTensors, View};
+use candle_core::{DType, Device, Tensor};
+use safetensors::tensor::{Metadata, TensorInfo, TensorView};
 use serde_json::Value;
-use tallow_files::{Bytes, Pattern, StoredFile};
+use tallow_files::{Bytes, PathContext, StoredFile};
 
-use super::format::{Checksum, Named, VERSION, values_key};
+use super::format::{Checksum, MAX_HEADER_BYTES, VERSION, VERSION_KEY, values_key};
 use crate::Error;
-use crate::moments::{FIRST, MASTER, SECOND};
-use crate::parameters::is_statistic;
 
-pub(crate) type Views<'a> = BTreeMap<String, TensorView<'a>>;
+/// The file begins with the length of its header, in this many bytes.
+const LENGTH_BYTES: u64 = 8;
+/// A file's checksum is computed in pieces of this size.
+const PIECE_BYTES: u64 = 1 << 20;
+/// So many pieces are asked for ahead, which keeps object storage busy.
+const PIECES_AHEAD: u64 = 16;
 
-/// A whole file.
+#[derive(Debug)]
 pub(crate) struct Contents {
-    path: PathBuf,
-    bytes: Bytes,
+    file: StoredFile,
+    header: Metadata,
+    /// Where the first tensor begins.
+    data_start: u64,
 }
 
 impl Contents {
-    /// Into the host's memory.
-    pub(crate) fn read(path: &Path, expected: Option<Checksum>) -> Result<Self, Error> {
-        let contents =
-            Self { path: path.into(), bytes: tallow_files::read_bounded(path, u64::MAX)?.into() };
-        expected.map_or(Ok(()), |expected| contents.verify(expected))?;
-        Ok(contents)
+    pub(crate) fn open(path: &Path) -> Result<Self, Error> {
+        Self::with_header(StoredFile::open(path)?)
     }
 
-    /// Of a local file, reads only what is looked at.
-    pub(crate) fn map(path: &Path) -> Result<Self, Error> {
+    /// Reads the whole file once, and fails unless it has this checksum.
+    pub(crate) fn open_verified(path: &Path, expected: Checksum) -> Result<Self, Error> {
         let file = StoredFile::open(path)?;
-        if file.is_remote() {
-            return Self::read(path, None);
-        }
-        Ok(Self { path: path.into(), bytes: file.lend(Pattern::Dense)? })
+        verify(&file, expected)?;
+        Self::with_header(file)
     }
 
-    fn verify(&self, expected: Checksum) -> Result<(), Error> {
-        let bytes = self.bytes.len() as u64;
-        if expected.bytes != bytes {
-            return Err(self.damaged(format!("it has {bytes} bytes of {}", expected.bytes)));
+    fn with_header(file: StoredFile) -> Result<Self, Error> {
+        let Some(after_length) = file.size().checked_sub(LENGTH_BYTES) else {
+            return Err(unreadable(&file, "it is too short for a safetensors file"));
+        };
+        let mut length = [0; LENGTH_BYTES as usize];
+        file.read_at(0, &mut length).at(file.path(), "read")?;
+        let length = u64::from_le_bytes(length);
+        if length > after_length.min(MAX_HEADER_BYTES as u64) {
+            return Err(unreadable(&file, format!("its header would have {length} bytes")));
         }
-        if expected.crc32 == crc32fast::hash(&self.bytes) {
-            Ok(())
-        } else {
-            Err(self.damaged("checksum mismatch"))
+        let data_start = LENGTH_BYTES + length;
+        let header = serde_json::from_slice::<Metadata>(&read(&file, LENGTH_BYTES..data_start)?)
+            .map_err(|cause| unreadable(&file, format!("in its header: {cause}")))?;
+        let data_bytes = file.size() - data_start;
+        if header.data_len() as u64 != data_bytes {
+            let cause = format!("its tensors have {data_bytes} bytes of {}", header.data_len());
+            return Err(unreadable(&file, cause));
         }
-    }
-
-    /// Fails if the file is mapped and has changed, so that what was read of it must not be used.
-    pub(crate) fn check_unchanged(&self) -> Result<(), Error> {
-        Ok(self.bytes.check_unchanged()?)
+        Ok(Self { file, header, data_start })
     }
 
     pub(crate) fn path(&self) -> &Path {
-        &self.path
+        self.file.path()
     }
 
     pub(crate) fn damaged(&self, cause: impl ToString) -> Error {
-        let cause = match tallow_files::identify(&self.bytes) {
-            Some(kind) if SafeTensors::read_metadata(&self.bytes).is_err() => {
-                format!("it is {kind}")
-            }
-            _ => cause.to_string(),
+        Error::Damaged { path: self.path().into(), cause: cause.to_string() }
+    }
+
+    /// Each tensor's type and shape, by name.
+    pub(crate) fn infos(&self) -> BTreeMap<String, &TensorInfo> {
+        self.header.tensors().into_iter().collect()
+    }
+
+    pub(crate) fn info(&self, name: &str) -> Option<&TensorInfo> {
+        self.header.info(name)
+    }
+
+    /// On the CPU, in its stored type.
+    pub(crate) fn tensor(&self, name: &str) -> Result<Tensor, Error> {
+        Ok(self.tensor_with_crc32(name)?.0)
+    }
+
+    /// As [`tensor`](Self::tensor), with the checksum of its stored bytes.
+    pub(crate) fn tensor_with_crc32(&self, name: &str) -> Result<(Tensor, u32), Error> {
+        let info = self.info(name).ok_or_else(|| self.damaged(format!("{name} is missing")))?;
+        let (start, end) = info.data_offsets;
+        let bytes = read(&self.file, self.data_start + start as u64..self.data_start + end as u64)?;
+        let view = TensorView::new(info.dtype, info.shape.clone(), &bytes)
+            .map_err(|cause| self.damaged(cause))?;
+        let tensor = match DType::try_from(info.dtype) {
+            Ok(dtype) if bytes.is_empty() => Tensor::zeros(view.shape(), dtype, &Device::Cpu)?,
+            _ => view.load(&Device::Cpu)?,
         };
-        Error::Damaged { path: self.path.clone(), cause }
+        Ok((tensor, crc32fast::hash(&bytes)))
     }
 
-    pub(crate) fn views(&self) -> Result<Views<'_>, Error> {
-        let tensors = SafeTensors::deserialize(&self.bytes).map_err(|cause| self.damaged(cause))?;
-        Ok(tensors.tensors().into_iter().collect())
-    }
-
-    pub(crate) fn tensors(&self, device: &Device) -> Result<Vec<(String, Tensor)>, Error> {
-        self.views()?.into_iter().map(|(name, view)| Ok((name, view.load(device)?))).collect()
+    /// Whether Tallow has written it.
+    pub(crate) fn is_ours(&self) -> bool {
+        self.metadata(VERSION_KEY).is_some()
     }
 
     /// The values of a state of this kind.
     pub(crate) fn values(&self, kind: &str) -> Result<Value, Error> {
-        let (_, header) =
-            SafeTensors::read_metadata(&self.bytes).map_err(|cause| self.damaged(cause))?;
-        let about = |key| header.metadata().as_ref().and_then(|about| about.get(key));
-        let version = about("tallow_version").and_then(|version| version.parse().ok());
+        let version = self.metadata(VERSION_KEY).and_then(|version| version.parse().ok());
         if let Some(found) = version.filter(|&found| found > VERSION) {
-            let path = self.path.clone();
-            return Err(tallow_files::Error::NewerVersion {
-                path,
-                format: "training state",
-                found,
-                known: VERSION,
-            }
-            .into());
+            let path = self.path().into();
+            let format = "training state";
+            return Err(
+                tallow_files::Error::NewerVersion { path, format, found, known: VERSION }.into()
+            );
         }
-        let values = about(values_key(kind))
+        let values = self
+            .metadata(values_key(kind))
             .ok_or_else(|| self.damaged(format!("it holds no {kind} state")))?;
         serde_json::from_str(values).map_err(|cause| self.damaged(cause))
     }
 
-    /// Fails unless the file has these variables and no others, in their shapes and types.
-    pub(crate) fn check_fit(&self, vars: &Named) -> Result<(), Error> {
-        let stored = self.views()?;
-        let upgraded = of_version_1(&stored, vars);
-        let mut differences = Vec::new();
-        for (name, var) in vars {
-            let wanted = View::dtype(var.as_tensor());
-            let is_upgraded = upgraded.contains(name);
-            match stored.get(name).map(|view| (view.dtype(), view.shape())) {
-                None if is_upgraded && name.ends_with(MASTER) => {}
-                None => differences.push(format!("{name} is missing")),
-                Some((dtype, shape)) if shape == var.dims() && (dtype == wanted || is_upgraded) => {
-                }
-                Some((dtype, shape)) => {
-                    differences.push(format!(
-                        "{name} is {dtype:?} {shape:?}, not {wanted:?} {:?}",
-                        var.dims()
-                    ));
-                }
-            }
-        }
-        let known: HashSet<_> = vars.iter().map(|(name, _)| name).collect();
-        let unknown =
-            stored.keys().filter(|name| !known.contains(name) && !is_moment_of_statistic(name));
-        differences.extend(unknown.map(|name| format!("{name} is not in the model")));
-        Error::unless_fitting(&self.path, differences)
-    }
-
-    /// Sets the variables, which must [fit](Self::check_fit), to the stored values.
-    pub(crate) fn copy_into(&self, vars: &Named) -> Result<(), Error> {
-        let stored = self.views()?;
-        for (name, var) in vars {
-            match stored.get(name) {
-                Some(view) => var.set(&view.load(var.device())?.to_dtype(var.dtype())?)?,
-                None => var.zero_set()?,
-            }
-        }
-        Ok(())
+    fn metadata(&self, key: &str) -> Option<&String> {
+        self.header.metadata().as_ref()?.get(key)
     }
 }
 
-/// Version 1 has the moments of a weight in half precision in that type, and no master. They are
-/// widened, and the master is taken from the weight at the next step.
-fn of_version_1(stored: &Views<'_>, vars: &Named) -> HashSet<String> {
-    let is_half = |name: String| {
-        stored.get(&name).is_some_and(|view| matches!(view.dtype(), Dtype::F16 | Dtype::BF16))
+fn read(file: &StoredFile, bytes: Range<u64>) -> Result<Bytes, Error> {
+    file.will_read(bytes.clone());
+    Ok(file.read(bytes).at(file.path(), "read")?)
+}
+
+/// Reads the file a piece at a time, and fails unless it has this checksum.
+pub(crate) fn verify(file: &StoredFile, expected: Checksum) -> Result<(), Error> {
+    let size = file.size();
+    if size != expected.bytes {
+        return Err(unreadable(file, format!("it has {size} bytes of {}", expected.bytes)));
+    }
+    let mut buffer = vec![0; PIECE_BYTES as usize];
+    let mut crc = crc32fast::Hasher::new();
+    for start in (0..size).step_by(buffer.len()) {
+        file.will_read(start..size.min(start + PIECES_AHEAD * PIECE_BYTES));
+        let piece = &mut buffer[..PIECE_BYTES.min(size - start) as usize];
+        file.read_at(start, piece).at(file.path(), "read")?;
+        crc.update(piece);
+    }
+    if crc.finalize() != expected.crc32 {
+        return Err(unreadable(file, "checksum mismatch"));
+    }
+    Ok(())
+}
+
+/// Says what the file is instead, if that can be told.
+fn unreadable(file: &StoredFile, cause: impl ToString) -> Error {
+    const HEAD_BYTES: u64 = 256;
+    let head = file.read(0..file.size().min(HEAD_BYTES)).ok();
+    // A header's length may look like another format's first bytes, but a brace always follows it.
+    let foreign = head.filter(|head| head.get(LENGTH_BYTES as usize) != Some(&b'{'));
+    let cause = match foreign.and_then(|head| tallow_files::identify(&head)) {
+        Some(kind) => format!("it is {kind}"),
+        None => cause.to_string(),
     };
-    let with_master = vars.iter().filter_map(|(name, _)| name.strip_suffix(MASTER));
-    let stems = with_master.filter(|stem| is_half(format!("{stem}{FIRST}")));
-    stems.flat_map(|stem| [FIRST, SECOND, MASTER].map(|end| format!("{stem}{end}"))).collect()
-}
-
-/// Some stored optimizers have moments for a `BatchNorm`'s running statistics. No gradient reaches
-/// those, so the moments are zero and are passed over.
-fn is_moment_of_statistic(name: &str) -> bool {
-    [FIRST, SECOND, MASTER].iter().any(|end| name.strip_suffix(end).is_some_and(is_statistic))
+    Error::Damaged { path: file.path().into(), cause }
 }

@@ -6,12 +6,12 @@ use safetensors::View;
 use serde_json::{Value, json};
 use tallow_files::{AtomicFile, PathContext};
 
-use super::format::{Checksum, Named, VERSION, values_key};
+use super::format::{Checksum, MAX_HEADER_BYTES, Named, VERSION, VERSION_KEY, values_key};
 use crate::Error;
 use crate::moments::{KIND, MASTER};
 
-/// The most that safetensors' readers take.
-const MAX_HEADER_BYTES: usize = 100_000_000;
+/// A tensor is written in pieces of this many numbers.
+const PIECE_NUMBERS: usize = 1 << 20;
 
 /// A file that is still to be written.
 pub(crate) struct Draft {
@@ -21,16 +21,20 @@ pub(crate) struct Draft {
 
 impl Draft {
     pub(crate) fn of_weights(vars: Named) -> Self {
-        let tensors = vars.into_iter().map(|(name, var)| (name, var.detach())).collect();
+        Self::of_tensors(vars.into_iter().map(|(name, var)| (name, var.detach())))
+    }
+
+    pub(crate) fn of_tensors(tensors: impl IntoIterator<Item = (String, Tensor)>) -> Self {
+        let tensors = tensors.into_iter().collect();
         // Python's `transformers` refuses a file whose metadata has no format.
-        Self { tensors, metadata: json!({"format": "pt", "tallow_version": "1"}) }
+        Self { tensors, metadata: json!({"format": "pt", VERSION_KEY: "1"}) }
     }
 
     pub(crate) fn of_state(kind: &str, vars: Named, values: &Value) -> Self {
         let mut draft = Self::of_weights(vars);
         draft.metadata[values_key(kind)] = values.to_string().into();
         if kind == KIND && draft.tensors.iter().any(|(name, _)| name.ends_with(MASTER)) {
-            draft.metadata["tallow_version"] = VERSION.to_string().into();
+            draft.metadata[VERSION_KEY] = VERSION.to_string().into();
         }
         draft
     }
@@ -47,8 +51,17 @@ impl Draft {
         Ok(())
     }
 
-    /// Writes the file, with one tensor at a time in the host's memory.
+    /// Writes the file, with a piece of one tensor at a time in the host's memory.
     pub(crate) fn write(&self, path: &Path) -> Result<Checksum, Error> {
+        self.write_changed(path, |_, tensor| Ok(tensor.clone()))
+    }
+
+    /// Writes what `change` makes of each tensor, which must keep its shape and type.
+    pub(crate) fn write_changed(
+        &self,
+        path: &Path,
+        change: impl Fn(&str, &Tensor) -> candle_core::Result<Tensor>,
+    ) -> Result<Checksum, Error> {
         let header =
             self.header().map_err(|problem| Error::State { path: path.into(), problem })?;
         let mut file = AtomicFile::create(path)?;
@@ -61,8 +74,14 @@ impl Draft {
         };
         put(&(header.len() as u64).to_le_bytes())?;
         put(&header)?;
-        for (_, tensor) in &self.tensors {
-            put(&tensor.to_device(&Device::Cpu)?.data())?;
+        for (name, tensor) in &self.tensors {
+            let numbers = change(name, tensor)?.flatten_all()?;
+            let count = numbers.elem_count();
+            for start in (0..count).step_by(PIECE_NUMBERS) {
+                let piece = numbers.narrow(0, start, PIECE_NUMBERS.min(count - start))?;
+                // Moving a view off a GPU would move all of the tensor that it belongs to.
+                put(&piece.force_contiguous()?.to_device(&Device::Cpu)?.data())?;
+            }
         }
         file.commit()?;
         Ok(Checksum { bytes: written, crc32: crc.finalize() })

@@ -8,6 +8,11 @@ use crate::moments;
 /// Version 2 has master weights. A file without any is written as version 1.
 pub(super) const VERSION: u32 = 2;
 
+/// Where in the metadata the version stands.
+pub(super) const VERSION_KEY: &str = "tallow_version";
+/// The most that safetensors' readers take.
+pub(super) const MAX_HEADER_BYTES: usize = 100_000_000;
+
 pub(crate) type Named = Vec<(String, Var)>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -3,7 +3,8 @@
 mod contents;
 mod draft;
 mod format;
+mod restore;
 
-pub(crate) use self::contents::Contents;
+pub(crate) use self::contents::{Contents, verify};
 pub(crate) use self::draft::Draft;
 pub(crate) use self::format::{Checksum, Named};

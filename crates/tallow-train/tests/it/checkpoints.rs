@@ -99,7 +99,7 @@ fn any_cut_or_changed_byte_leads_to_the_one_before_or_an_error() {
             .to_string()
             .contains("weights.safetensors: damaged: it is a Git LFS")
     );
-    fs::write(saved[1].0.join("checkpoint.json"), r#"{"version": 3}"#).unwrap();
+    fs::write(saved[1].0.join("checkpoint.json"), r#"{"version": 4}"#).unwrap();
     assert!(load(folder.path(), &parameters).unwrap_err().to_string().contains("upgrade Tallow"));
 }
 

@@ -4,6 +4,8 @@ mod checkpoints;
 mod copies;
 #[cfg(feature = "cuda")]
 mod cuda;
+mod export;
+mod frozen;
 mod fused_adamw;
 mod group;
 mod keeping;
