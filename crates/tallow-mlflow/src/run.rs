@@ -98,15 +98,16 @@ impl Run {
         Self::with_journal(journal, config)
     }
 
-    /// As [`resume`](Self::resume), for a job that may have moved to a node without the run's journal.
-    /// There it starts a run whose tag `tallow.continues` is `id`.
-    pub fn resume_or_start(
-        id: &str,
-        step: u64,
+    /// Starts a run, or [resumes](Self::resume) the one whose id and step a checkpoint has saved.
+    ///
+    /// On a node without that run's journal, it starts a run whose tag `tallow.continues` is the id.
+    pub fn start_or_resume(
         experiment: &str,
         name: &str,
+        saved: Option<(&str, u64)>,
         config: RunConfig,
     ) -> Result<Self, Error> {
+        let Some((id, step)) = saved else { return Self::start(experiment, name, config) };
         match Self::resume(id, step, config.clone()) {
             Err(Error::Journal(error @ tallow_runs::Error::NoSuchRun { .. })) => {
                 log::warn!("{error}, so a new run goes on from step {step}");

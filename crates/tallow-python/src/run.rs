@@ -46,12 +46,12 @@ impl Run {
             resume.map(|id| step.map(|step| (id, step)).ok_or_else(no_step)).transpose()?;
         let is_enabled = enabled
             .map_or_else(|| torch::shard(py, None, None).map(|shard| shard.rank() == 0), Ok)?;
-        let run = interruptible(py, move || match resume {
-            _ if !is_enabled => Ok(tallow_mlflow::Run::disabled()),
-            Some((id, step)) => {
-                tallow_mlflow::Run::resume_or_start(&id, step, &experiment, &name, config)
+        let run = interruptible(py, move || {
+            if !is_enabled {
+                return Ok(tallow_mlflow::Run::disabled());
             }
-            None => tallow_mlflow::Run::start(&experiment, &name, config),
+            let saved = resume.as_ref().map(|(id, step)| (id.as_str(), *step));
+            tallow_mlflow::Run::start_or_resume(&experiment, &name, saved, config)
         })?;
         Ok(Self { id: run.id().map(String::from), run: Open::new("run", run) })
     }

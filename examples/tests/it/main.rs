@@ -1,5 +1,6 @@
 //! The examples, run as a user runs them.
 
+mod finetune;
 mod go_gpt;
 mod go_gpt_stops;
 

@@ -7,12 +7,9 @@ mod model;
 mod suggest;
 
 use anyhow::Result;
-use candle_core::Device;
 use clap::{Args, Parser};
-use tallow_loader::Loader;
 use tallow_mlflow::{Run, RunConfig, Status};
-use tallow_tokens::TokenRows;
-use tallow_train::{Checkpoint, Checkpoints, FusedAdamW, Group, Parameters, Schedule, Termination};
+use tallow_train::{Checkpoint, Checkpoints, FusedAdamW, Group, Parameters, SaveTimes, Schedule};
 
 use crate::data::{Data, Source};
 use crate::dtypes::Dtypes;
@@ -75,7 +72,7 @@ fn main() -> Result<()> {
 
 fn train(data: &Data, job: &Job, group: &Group) -> Result<Status> {
     let tokens = data.vocab_size as usize;
-    let termination = Termination::watch()?;
+    let mut save_times = SaveTimes::every(job.save_every, group)?;
     let device = group.device()?;
     let dtype = job.dtypes.of_model();
     let parameters = Parameters::new(0);
@@ -98,8 +95,7 @@ fn train(data: &Data, job: &Job, group: &Group) -> Result<Status> {
     }
     let mut batches = batches.on_device(&device)?;
 
-    let mut status = Status::Finished;
-    while status == Status::Finished
+    while !save_times.is_stopping()
         && let Some(batch) = batches.next().transpose()?
     {
         let step = optimizer.steps() + 1;
@@ -113,7 +109,10 @@ fn train(data: &Data, job: &Job, group: &Group) -> Result<Status> {
         let ends_epoch = step.is_multiple_of(loader.steps_per_epoch());
         let mut val_loss = None;
         if ends_epoch {
-            val_loss = Some(validate(&without_graph, &data.validation, group, &device)?);
+            let held_out = data.validation.epoch(0).on_device(&device)?;
+            val_loss = Some(group.mean_loss(held_out, |batch| {
+                anyhow::Ok((without_graph.loss(batch)?, batch.host.real_tokens()))
+            })?);
         }
         if group.is_first()
             && let Some(val_loss) = val_loss
@@ -122,10 +121,7 @@ fn train(data: &Data, job: &Job, group: &Group) -> Result<Status> {
             log::info!("the validation loss after step {step} is {val_loss:.6}");
         }
         log.commit_or_warn(step);
-        if termination.is_requested(group)? {
-            status = Status::Killed;
-        }
-        if ends_epoch || status == Status::Killed || step.is_multiple_of(job.save_every) {
+        if save_times.is_due(step)? || ends_epoch {
             log.flush_or_warn();
             let checkpoint =
                 Checkpoint::new(step, batches.cursor(), log.id(), ()).with_loss(val_loss);
@@ -133,6 +129,7 @@ fn train(data: &Data, job: &Job, group: &Group) -> Result<Status> {
         }
     }
     checkpoints.wait_for_copies()?;
+    let status = if save_times.is_stopping() { Status::Killed } else { Status::Finished };
     log.end_as(status)?;
     Ok(status)
 }
@@ -147,26 +144,12 @@ fn optimizer(parameters: &Parameters, lr: f64, steps: u64) -> Result<FusedAdamW>
 
 /// Rank 0 alone logs, in the checkpoint's run if there is one.
 fn open_log(job: &Job, saved: Option<&Checkpoint>, group: &Group) -> Result<Run> {
-    let log = match saved {
-        _ if !group.is_first() => Run::disabled(),
-        Some(Checkpoint { run_id: Some(id), step, .. }) => {
-            Run::resume_or_start(id, *step, "go", &job.name, RunConfig::from_env())?
-        }
-        _ => tallow_mlflow::start("go", &job.name)?,
-    };
+    let mut log = Run::disabled();
+    if group.is_first() {
+        let saved = saved.and_then(Checkpoint::run);
+        log = Run::start_or_resume("go", &job.name, saved, RunConfig::from_env())?;
+    }
     log.param("epochs", &job.epochs)?;
     log.param("lr", &job.lr)?;
     Ok(log)
-}
-
-fn validate(model: &Gpt, rows: &Loader<TokenRows>, group: &Group, device: &Device) -> Result<f64> {
-    let mut sum = 0.0;
-    let mut count = 0.0;
-    for batch in rows.epoch(0).on_device(device)? {
-        let batch = batch?;
-        let tokens = batch.host.real_tokens() as f64;
-        sum += tokens * f64::from(model.loss(&batch)?.to_scalar::<f32>()?);
-        count += tokens;
-    }
-    Ok(group.mean(sum, count)?)
 }
