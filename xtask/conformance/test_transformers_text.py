@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from finetune import model_folder
 from harness import DEBUG, Scratch, tallow
-from hub_model import model_folder
 from tokenizers import Regex, normalizers, pre_tokenizers, processors
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 

@@ -23,7 +23,8 @@ pub const PEERS: &[Task] = &[
     }),
     ("transformers", |sh| {
         debug_build(sh, "")?;
-        unittest(sh, &peers::TRAINERS, "test_transformers_text")
+        let modules = ["test_transformers_text", "test_transformers_training"];
+        run_modules(sh, &peers::TRAINERS.python(sh)?, &modules)
     }),
     ("mlflow", |sh| {
         debug_build(sh, "")?;
@@ -77,7 +78,9 @@ fn cuda(sh: &Shell) -> Result<()> {
     let on_cpu = build::tallow(sh)?;
     let build = cuda_stage::build(sh)?;
     build.shell.set_var("TALLOW_CUDA", &build.programs);
-    run_modules_with(&build.shell, &on_cpu, &python, &["test_cuda"])
+    run_modules_with(&build.shell, &on_cpu, &python, &["test_cuda"])?;
+    let python = peers::TRAINERS.python(sh)?;
+    run_modules_with(&build.shell, &on_cpu, &python, &["test_cuda_finetune"])
 }
 
 fn nccl(sh: &Shell) -> Result<()> {

@@ -4,6 +4,7 @@ mod cells;
 mod comparison;
 mod delta;
 mod files;
+mod finetune;
 mod flat;
 mod gpt;
 mod large;
@@ -45,6 +46,7 @@ enum Benchmark {
 
 const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("gpt", Ratios(gpt::run)),
+    ("finetune", Ratios(finetune::run)),
     ("flat", Ratios(flat::run)),
     ("tokens", Ratios(tokens::run)),
     ("text", Ratios(text::run)),

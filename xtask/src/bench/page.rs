@@ -36,7 +36,7 @@ fn setting(sh: &Shell) -> Result<String> {
         (peers::TORCH, &["torch", "numba", "pillow", "opencv-python-headless", "anndata"]),
         (peers::SCANPY, &["annbatch"]),
         (peers::LITDATA, &["litdata"]),
-        (peers::TRAINERS, &["transformers", "datasets"]),
+        (peers::TRAINERS, &["transformers", "peft", "datasets"]),
         (peers::MLFLOW, &["mlflow"]),
         (peers::SGFMILL, &["sgfmill"]),
     ] {

@@ -4,6 +4,13 @@
 //! Each result is written for both paths, as `fused.NAME` and `plain.NAME`. With the feature `cuda`
 //! they are computed on the first GPU.
 
+#[path = "../../../../examples/src/bin/finetune/config.rs"]
+#[expect(dead_code, reason = "the example uses the rest")]
+mod config;
+#[path = "../../../../examples/src/bin/finetune/llama.rs"]
+#[expect(dead_code, reason = "the example uses the rest")]
+mod llama;
+mod logits;
 mod operation;
 mod training;
 
@@ -18,6 +25,7 @@ type Tensors = HashMap<String, Tensor>;
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Case {
+    Logits(logits::Case),
     Operation(operation::Case),
     Training(training::Case),
 }
@@ -39,6 +47,7 @@ fn main() -> Result<()> {
 impl Case {
     fn on_both_paths(&self, given: &Tensors) -> Result<Tensors> {
         let run = || match self {
+            Self::Logits(case) => case.run(given),
             Self::Operation(case) => case.run(given),
             Self::Training(case) => case.run(given),
         };
