@@ -71,7 +71,8 @@ class Tuning(Scratch):
         variables = {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW_")}
         variables |= {"TALLOW_RUNS": "runs", "TALLOW_CACHE": "cache"}
         pipe = subprocess.PIPE
-        return subprocess.Popen(map(str, words), cwd=self.dir, env=variables, stdout=pipe, stderr=pipe, text=True)
+        command = list(map(str, words))
+        return subprocess.Popen(command, cwd=self.dir, env=variables, stdout=pipe, stderr=pipe, text=True)
 
     def tune(self, out: str, *flags: object) -> str:
         """Runs the example to its end, and gives its sample."""

@@ -144,7 +144,7 @@ impl Parameters {
 
     fn finish_export(&self, files: FileSet, layout: &Layout, config: &Value) -> Result<(), Error> {
         let text = format!("{config:#}\n");
-        tallow_files::write_atomically(&files.staging().join(layout.config), text.as_bytes())?;
+        tallow_files::write_atomically(files.staging().join(layout.config), text.as_bytes())?;
         let source = self.source()?;
         for name in COMPANIONS {
             if Entry::find(&source.join(name))?.is_some() {

@@ -140,7 +140,7 @@ fn a_saved_checkpoint_and_an_average_give_the_whole_model() -> Result<()> {
     let ema = Ema::new(&parameters, 0.5)?;
     let group = Group::alone();
     let checkpoint = Checkpoint::new(2, cursor(), None, ());
-    Checkpoints::new(&folder.path().join("saves"), 1, &group).save_with(
+    Checkpoints::new(folder.path().join("saves"), 1, &group).save_with(
         &parameters,
         &[&ema],
         &checkpoint,
