@@ -48,6 +48,9 @@ impl<E: std::error::Error> From<E> for Unreadable {
 impl Unreadable {
     pub(super) fn no_such_column<'a>(column: &str, names: impl Iterator<Item = &'a str>) -> Self {
         let names = names.collect::<Vec<_>>().join(", ");
+        if names.is_empty() {
+            return Self(format!("there is no column {column:?}, nor any other"));
+        }
         Self(format!("there is no column {column:?}; set --column to one of {names}"))
     }
 

@@ -128,9 +128,12 @@ fn what_cannot_be_masked_with_certainty_is_an_error() {
         let error = run(&folder, &input, &with_template(&folder, &template)).unwrap_err();
         assert!(error.contains("chats.jsonl: at line 1: ") && error.contains(cause), "{error}");
     }
+    let said_by = |role: &str| json!({"messages": [{"role": role, "content": "a"}]});
     for (chat, cause) in [
         (json!({"messages": [{"from": "human", "value": "a"}]}), "message 1 has no \"role\""),
         (json!({"messages": [{"role": "assistant", "text": "a"}]}), "message 1 has no \"content\""),
+        (said_by("Assistant"), "message 1 has the role \"Assistant\""),
+        (said_by("user: "), "spell it \"user\""),
         (chat(&["a"]), "no chat has a message whose role is \"assistant\""),
     ] {
         let error = run(&folder, &write_chats(&folder, &[chat]), &config()).unwrap_err();

@@ -5,6 +5,8 @@ use minijinja::value::ValueKind;
 
 /// The names that a message's reasoning goes by. Templates read the first or the second.
 const REASONING_FIELDS: [&str; 3] = ["reasoning_content", "thinking", "reasoning"];
+/// The roles that templates and the loss mask compare exactly. A template may take others too.
+const USUAL_ROLES: [&str; 4] = ["system", "user", "assistant", "tool"];
 
 pub(super) struct Chat {
     pub(super) messages: Vec<Value>,
@@ -18,10 +20,17 @@ impl Chat {
         let mut ready = Vec::new();
         for (number, message) in (1..).zip(items(messages)) {
             let message = parsed(message);
-            if field(&message, "role").as_str().is_none() {
+            let role = field(&message, "role");
+            let Some(role) = role.as_str() else {
                 return Err(format!(
                     "message {number} has no \"role\"; a message is like {{\"role\": \"user\", \
                      \"content\": \"Hello\"}}"
+                ));
+            };
+            if let Some(meant) = misspelt_role(role) {
+                return Err(format!(
+                    "message {number} has the role {role:?}, which a chat template does not take \
+                     for {meant:?}; spell it {meant:?}"
                 ));
             }
             let has_body = |name: &&str| !is_absent(&field(&message, name));
@@ -37,6 +46,12 @@ impl Chat {
         };
         Ok(Self { messages: ready, tools })
     }
+}
+
+/// The usual role that `role` differs from only by its case, or by spaces or punctuation at its ends.
+fn misspelt_role(role: &str) -> Option<&'static str> {
+    let word = role.trim_matches(|letter: char| !letter.is_alphanumeric());
+    USUAL_ROLES.into_iter().find(|&usual| usual != role && usual.eq_ignore_ascii_case(word))
 }
 
 pub(super) fn is_answer(message: &Value) -> bool {
