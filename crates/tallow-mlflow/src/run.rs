@@ -98,16 +98,29 @@ impl Run {
         Self::with_journal(journal, config)
     }
 
-    /// Starts a run, or [resumes](Self::resume) the one whose id and step a checkpoint has saved.
-    ///
-    /// On a node without that run's journal, it starts a run whose tag `tallow.continues` is the id.
-    pub fn start_or_resume(
+    /// Starts a run, or [goes on](Self::resume_or_start) with the one whose id and step a
+    /// checkpoint has saved.
+    pub fn open(
         experiment: &str,
         name: &str,
         saved: Option<(&str, u64)>,
         config: RunConfig,
     ) -> Result<Self, Error> {
-        let Some((id, step)) = saved else { return Self::start(experiment, name, config) };
+        match saved {
+            Some((id, step)) => Self::resume_or_start(id, step, experiment, name, config),
+            None => Self::start(experiment, name, config),
+        }
+    }
+
+    /// [Resumes](Self::resume) the run `id`. On a node without that run's journal, it starts a run
+    /// whose tag `tallow.continues` is the id.
+    pub fn resume_or_start(
+        id: &str,
+        step: u64,
+        experiment: &str,
+        name: &str,
+        config: RunConfig,
+    ) -> Result<Self, Error> {
         match Self::resume(id, step, config.clone()) {
             Err(Error::Journal(error @ tallow_runs::Error::NoSuchRun { .. })) => {
                 log::warn!("{error}, so a new run goes on from step {step}");

@@ -51,7 +51,7 @@ impl Run {
                 return Ok(tallow_mlflow::Run::disabled());
             }
             let saved = resume.as_ref().map(|(id, step)| (id.as_str(), *step));
-            tallow_mlflow::Run::start_or_resume(&experiment, &name, saved, config)
+            tallow_mlflow::Run::open(&experiment, &name, saved, config)
         })?;
         Ok(Self { id: run.id().map(String::from), run: Open::new("run", run) })
     }

@@ -24,7 +24,7 @@ impl<S> Checkpoint<S> {
         Self { step, cursor, run_id: run_id.map(Into::into), state, loss: None }
     }
 
-    /// The logger's run and the step to go on after, as `Run::start_or_resume` takes them.
+    /// The logger's run and the step to go on after, as `Run::open` takes them.
     pub fn run(&self) -> Option<(&str, u64)> {
         Some((self.run_id.as_deref()?, self.step))
     }

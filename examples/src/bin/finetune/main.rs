@@ -92,7 +92,7 @@ fn open_log(job: &Job<'_>, steps: u64, saved: Option<&Checkpoint>) -> Result<Run
         let name = arguments.out.file_name().unwrap_or_default().to_string_lossy();
         let mut config = RunConfig::from_env();
         config.log.every = 1;
-        log = Run::start_or_resume("finetune", &name, saved.and_then(Checkpoint::run), config)?;
+        log = Run::open("finetune", &name, saved.and_then(Checkpoint::run), config)?;
     }
     log.param("model", &arguments.model)?;
     log.param("steps", &steps)?;

@@ -147,7 +147,7 @@ fn open_log(job: &Job, saved: Option<&Checkpoint>, group: &Group) -> Result<Run>
     let mut log = Run::disabled();
     if group.is_first() {
         let saved = saved.and_then(Checkpoint::run);
-        log = Run::start_or_resume("go", &job.name, saved, RunConfig::from_env())?;
+        log = Run::open("go", &job.name, saved, RunConfig::from_env())?;
     }
     log.param("epochs", &job.epochs)?;
     log.param("lr", &job.lr)?;
