@@ -106,7 +106,7 @@ impl StreamRows {
     fn ask_for_rows(&self, step: &Step, lone: &mut Hold) -> Vec<(u64, Option<Arc<Hold>>)> {
         if step.order() == Order::Blocks {
             let parts = Arc::clone(&self.parts);
-            step.read_ahead(move |row| drop(parts.ask_for_run(row)));
+            step.read_ahead(move |row| parts.ask_ahead(row));
         }
         let mut rows = Vec::with_capacity(step.batch_size());
         let mut lone_rows = Vec::new();
@@ -135,13 +135,25 @@ impl Parts {
     }
 
     /// Asks for a row's whole run, once. It is held until its last batch has been handed out.
+    ///
+    /// This waits for a worker that is asking for the same run. Were the row read first, it would take
+    /// a request of its own, and split the run's in two.
     fn ask_for_run(&self, row: &Row) -> Option<Arc<Hold>> {
         let run = row.run()?;
-        run.read_if_free(self, |_, _: &mut ()| {
-            let mut hold = Hold::default();
-            self.ask_for(run.samples(), &mut hold);
-            Ok::<_, Infallible>(hold)
-        })
+        run.read(self, |_, _: &mut ()| self.hold(run.samples())).ok()
+    }
+
+    /// As [`ask_for_run`](Self::ask_for_run), for a later step, which need not wait.
+    fn ask_ahead(&self, row: &Row) {
+        if let Some(run) = row.run() {
+            run.read_if_free(self, |_, _: &mut ()| self.hold(run.samples()));
+        }
+    }
+
+    fn hold(&self, rows: Range<u64>) -> Result<Hold, Infallible> {
+        let mut hold = Hold::default();
+        self.ask_for(rows, &mut hold);
+        Ok(hold)
     }
 
     fn ask_for(&self, rows: Range<u64>, hold: &mut Hold) {
