@@ -188,11 +188,11 @@ import os, resource
 os.environ.update(OPENBLAS_NUM_THREADS="1", RAYON_NUM_THREADS="2")
 import tallow
 
-resource.setrlimit(resource.RLIMIT_DATA, (512 << 20, 512 << 20))
+resource.setrlimit(resource.RLIMIT_DATA, (256 << 20, 256 << 20))
 for dataset in (
     tallow.Tokens("train.bin", dtype="u16", seq_len=512, batch_size=1 << 20, keep_remainder=True, threads=2),
     tallow.Scenes("scenes", buckets=["16384x16384:2+1:1"], threads=2),
-    tallow.Cells("screen.h5ad", batch_size=1 << 23, delta="cache.delta", obs=["condition"], threads=2),
+    tallow.Cells("screen.h5ad", batch_size=1 << 20, delta="cache.delta", obs=["condition"], threads=2),
 ):
     try:
         next(iter(dataset.train()))
