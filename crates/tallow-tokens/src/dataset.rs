@@ -206,12 +206,11 @@ impl TokenDataset {
         if let Some(part) = too_short {
             let path = sources[part.source].path.clone();
             let purpose = ["training", "validation", "the test"][split as usize];
-            return Err(Error::NoRows {
-                path,
-                purpose,
-                tokens: part.tokens(),
-                seq_len: part.seq_len,
-            });
+            let seq_len = part.seq_len;
+            if part.cut_chats() > 0 {
+                return Err(Error::NoAnswers { path, purpose, seq_len });
+            }
+            return Err(Error::NoRows { path, purpose, tokens: part.tokens(), seq_len });
         }
         Ok(parts)
     }

@@ -36,6 +36,11 @@ pub enum Error {
          label; lower seq_len, or add data"
     )]
     NoRows { path: PathBuf, purpose: &'static str, tokens: u64, seq_len: u64 },
+    #[error(
+        "{path}: no chat for {purpose} reaches its first answer within a row of {seq_len} inputs; \
+         raise seq_len"
+    )]
+    NoAnswers { path: PathBuf, purpose: &'static str, seq_len: u64 },
     /// The split is absent or empty.
     #[error("{path} has no {split} split: {remedy}")]
     NoSplit { path: PathBuf, split: Split, remedy: String },

@@ -17,7 +17,7 @@ pub fn ship_indexes(source: impl AsRef<Path>, config: &TokenConfig) -> Result<Ve
     let dataset = TokenDataset::open(source, config.clone())?;
     // The test split's tables are made when it is asked for.
     match dataset.test() {
-        Ok(_) | Err(Error::NoSplit { .. } | Error::NoRows { .. }) => {}
+        Ok(_) | Err(Error::NoSplit { .. } | Error::NoRows { .. } | Error::NoAnswers { .. }) => {}
         Err(error) => return Err(error),
     }
 

@@ -157,3 +157,12 @@ fn with_no_setting_but_seq_len_each_answer_is_in_a_row_with_its_question() {
     });
     assert_eq!(Vec::from_iter(answers), [vec![5, 3, 7, 3], vec![7, 3, 5, 5], vec![5, 3]]);
 }
+
+#[test]
+fn rows_that_end_before_every_answer_ask_for_longer_ones() {
+    let folder = Folder::new();
+    run(&folder, &write_chats(&folder, &[chat(&["a a a a a a", "b"])]), &config()).unwrap();
+    let tokens = TokenDataset::open(folder.path("out"), folder.config(4)).unwrap();
+    let error = tokens.train().unwrap_err().to_string();
+    assert!(error.ends_with("its first answer within a row of 4 inputs; raise seq_len"), "{error}");
+}
