@@ -6,6 +6,7 @@ use xshell::{Shell, cmd};
 use crate::build::target_dir;
 use crate::peers;
 
+/// The names in `fuzz/src/lib.rs`. Depending on that crate would make every task wait for its build.
 const TARGETS: &[(&str, ())] = &[
     ("framing", ()),
     ("example", ()),
@@ -13,6 +14,7 @@ const TARGETS: &[(&str, ())] = &[
     ("sgf", ()),
     ("archive", ()),
     ("tokens", ()),
+    ("text", ()),
     ("file-list", ()),
     ("cameras", ()),
     ("colmap", ()),
@@ -27,6 +29,7 @@ const TARGETS: &[(&str, ())] = &[
     ("zarr", ()),
     ("labels", ()),
     ("journal", ()),
+    ("weights", ()),
     ("ptx", ()),
 ];
 
@@ -84,4 +87,17 @@ pub fn valgrind(sh: &Shell) -> Result<()> {
         cmd!(sh, "{valgrind} --quiet --error-exitcode=1 --partial-loads-ok=no {program}").run()?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_fuzz_target_is_run() {
+        let rows = include_str!("../../fuzz/src/lib.rs").split("Target { name: \"").skip(1);
+        let defined: Vec<_> = rows.filter_map(|row| row.split('"').next()).collect();
+        let listed: Vec<_> = TARGETS.iter().map(|&(name, ())| name).collect();
+        assert_eq!(listed, defined);
+    }
 }
