@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use tallow_files::Reads;
+use tallow_files::{Reads, Upcoming};
 
 use super::Array;
 use crate::Error;
@@ -56,6 +56,7 @@ impl Array {
             && access == Access::Mapped
         {
             let (wanted, slices) = self.plan(ranges, |chunk, bytes| maps.get(chunk, bytes));
+            Upcoming::find_pages(slices.iter().copied().map(Upcoming));
             return Fetch::new(self, wanted, Pieces::Mapped(slices));
         }
         let (wanted, requests) = self.plan(ranges, |chunk, bytes| self.in_file(chunk, bytes));

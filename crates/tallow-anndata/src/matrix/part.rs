@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rayon::prelude::*;
+use tallow_files::Upcoming;
 
 use super::decoder::{Decoder, Stored};
 use super::layout::{Layout, MOST_IN_WINDOW};
@@ -161,6 +162,10 @@ impl Part {
         access: Access,
         mut visit: impl FnMut(usize, Stored<'_>) -> Result<(), Error>,
     ) -> Result<(), Error> {
+        if let Some(store) = &self.prepared {
+            let checksums = ranges.iter().map(|lines| &store.checksums[lines.clone()]);
+            Upcoming::find_pages(checksums.map(bytemuck::cast_slice).map(Upcoming));
+        }
         let verified = &mut |position, line: Stored<'_>| {
             self.verify(line)?;
             visit(position, line)

@@ -42,9 +42,10 @@ pub(super) fn for_each_sparse(
 ) -> Result<(), Error> {
     let index_type = sparse.indices.number_type()?;
     let value_type = sparse.data.number_type()?;
-    let entries = || ranges.iter().map(|lines| sparse.entries(lines));
-    let mut all_indices = sparse.indices.fetch(entries(), access);
-    let mut all_values = sparse.data.fetch(entries(), access);
+    // In a loop of their own, the cache misses of these lookups overlap.
+    let entries: Vec<_> = ranges.iter().map(|lines| sparse.entries(lines)).collect();
+    let mut all_indices = sparse.indices.fetch(entries.iter().cloned(), access);
+    let mut all_values = sparse.data.fetch(entries.iter().cloned(), access);
     for (position, lines) in ranges.iter().enumerate() {
         let upcoming =
             [&all_indices, &all_values].map(|fetch| Upcoming(fetch.mapped(position + 1)));

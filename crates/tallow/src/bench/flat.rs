@@ -58,8 +58,9 @@ impl Arguments {
         let mut first_batch_s = None;
         let mut tokens = 0;
         let mut checksum = 0u64;
-        let epoch = TokenDataset::open(self.dir.join("train.bin"), config)?.train()?.epoch(0);
-        for batch in epoch.take(self.batches.unwrap_or(usize::MAX)) {
+        // The file stays mapped until the clock has stopped, as it does in the peer's script.
+        let train = TokenDataset::open(self.dir.join("train.bin"), config)?.train()?;
+        for batch in train.epoch(0).take(self.batches.unwrap_or(usize::MAX)) {
             let batch = std::hint::black_box(batch?);
             first_batch_s.get_or_insert_with(|| start.elapsed().as_secs_f64());
             let real = batch.real_rows * self.seq_len;
