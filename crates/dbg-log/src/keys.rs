@@ -43,6 +43,14 @@ impl Keys {
         &self.nodes[key].path
     }
 
+    /// The key that a name stands for at the root.
+    pub(crate) fn path_of(&mut self, name: &str) -> Result<Arc<str>, Box<Failure>> {
+        match self.below(0, name)? {
+            0 => Err(Box::new(Failure { key: name.into(), cause: "a key needs a name".into() })),
+            key => Ok(Arc::clone(self.path(key))),
+        }
+    }
+
     #[inline]
     pub(crate) fn below(&mut self, parent: KeyId, name: &str) -> Result<KeyId, Box<Failure>> {
         match self.nodes[parent].below.get(name) {

@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
 
-use crate::outlet::Outlet;
+use crate::outlet::{Outlet, now_ms};
 use crate::passwords::without_passwords;
 use crate::state::{Deferred, Shared, lock};
-use crate::{Error, Failure, LogConfig, Scope, Sink, Status, Window, guard, params, value};
+use crate::{Error, Failure, LogConfig, Point, Scope, Sink, Status, Window, guard, params, value};
 
 /// Closures may log closures. Those nested deeper than this wait for the next commit.
 const CLOSURE_ROUNDS: usize = 16;
@@ -87,6 +87,25 @@ impl Logger {
         let reached =
             step.is_multiple_of(every) || last.is_some_and(|last| step / every > last / every);
         self.close(Some(step), step != 0 && reached)
+    }
+
+    /// Reports values at once, each as one point at `step`. It suits what is measured once an epoch,
+    /// which [`add`](Scope::add) would average over several. Other keys' windows are left open, and
+    /// entered scopes do not apply. A key that cannot be used is a warning.
+    pub fn write<'a>(&self, step: u64, values: impl IntoIterator<Item = (&'a str, f64)>) {
+        let Some(state) = self.state() else { return };
+        let timestamp_ms = now_ms();
+        let mut points = Vec::new();
+        for (name, value) in values {
+            let key = state.lock().keys.path_of(name);
+            match key {
+                Ok(key) => points.push(Point { key, step, value, timestamp_ms }),
+                Err(failure) => self.warn(&failure),
+            }
+        }
+        if !points.is_empty() {
+            self.with_sink(|sink| sink.points(&points));
+        }
     }
 
     /// Runs the waiting closures now, which frees what they hold.

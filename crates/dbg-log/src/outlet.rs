@@ -14,14 +14,17 @@ pub(crate) struct Outlet {
     points: Vec<Point>,
 }
 
+pub(crate) fn now_ms() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
+}
+
 impl Outlet {
     pub(crate) fn new(sink: impl Sink) -> Self {
         Self { sink: Box::new(sink), points: Vec::new() }
     }
 
     pub(crate) fn report(&mut self, shared: &Shared, step: Option<u64>) {
-        let since = SystemTime::now().duration_since(UNIX_EPOCH);
-        let timestamp_ms = since.map_or(0, |since| since.as_millis() as u64);
+        let timestamp_ms = now_ms();
         let mut count = 0;
         #[cfg(feature = "candle")]
         let mut unfinished = Vec::new();

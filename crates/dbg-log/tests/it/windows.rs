@@ -114,3 +114,16 @@ fn a_panic_reports_what_is_left_and_fails_the_run() {
     assert!(training.join().is_err());
     assert_eq!((points(&sink), sink.status()), (vec!["loss@3=1".into()], Some(Status::Failed)));
 }
+
+#[test]
+fn written_values_are_points_at_once_and_leave_the_window_open() {
+    let (log, sink) = logger(|_| {});
+    for epoch in 1..=3 {
+        log.add("loss", epoch);
+        log.commit(epoch).unwrap();
+        log.write(epoch, [("val.loss", 10.0 * epoch as f64), ("", 1.0)]);
+    }
+    assert_eq!(points(&sink), ["val/loss@1=10", "val/loss@2=20", "val/loss@3=30"]);
+    log.end().unwrap();
+    assert_eq!(sink.series("loss"), [(3, 2.0)]);
+}
