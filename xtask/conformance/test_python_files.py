@@ -4,6 +4,7 @@ import math
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 from unittest import mock
 
@@ -100,6 +101,14 @@ class Deltas(WithData):
         self.assertRaisesRegex(ValueError, "no gene -1", cache.row_stats, ["0"], ["1"], [-1])
         self.assertRaisesRegex(ValueError, "stranger", cache.row_stats, ["0"], ["stranger"], [1, 2])
 
+    def test_a_models_own_bf16_tensors_are_taken(self):
+        attention = torch.tensor([[0.5, 0.0], [0.25, -3.0]], dtype=torch.bfloat16, requires_grad=True)
+        with tallow.DeltaWriter("a.delta", 2) as writer:
+            writer.add("whole", attention)
+            writer.add_top_k("top", *attention.topk(1))
+        delta = tallow.DeltaCache("a.delta").lookup_delta(["top"], ["whole"], [0, 1])
+        self.assertEqual(delta.tolist(), [[[0, 0], [0, -3]]])
+
 
 class Runs(WithData):
     def setUp(self):
@@ -133,6 +142,48 @@ class Runs(WithData):
             log.commit(1)
         self.assertIn("vector", logs.output[0])
         self.assertEqual(self.points("run"), [("loss", 1, 1)])
+
+    def test_a_bad_metric_after_the_last_commit_is_a_warning_too(self):
+        with self.assertLogs("tallow", "WARNING") as logs, tallow.Run("go", "run") as log:
+            log.add("text", "high")
+            log.write(1, {"list": [1, 2], "loss": 1})
+        self.assertRegex(" ".join(logs.output), "text.*list")
+        self.assertEqual((self.points("run"), self.statuses()), ([("loss", 1, 1)], {"run": "finished"}))
+
+    def test_a_journal_that_cannot_grow_is_an_os_error(self):
+        job = """if True:
+            import resource, tallow
+            log = tallow.Run("go", "run")
+            resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+            log.write(1, {f"key{number}": 1 for number in range(1000)})
+            log.end()
+        """
+        done = subprocess.run([sys.executable, "-c", job], capture_output=True, text=True, check=False)
+        self.assertRegex(done.stderr.splitlines()[-1], "^OSError: .*journal: cannot write")
+
+    def test_written_values_are_not_averaged_and_are_read_back_as_arrays(self):
+        before = time.time()
+        with tallow.Run("go", "run") as log:
+            log.params({"lr": 0.5})
+            log.tag("node", "a")
+            for epoch in range(3):
+                log.write(epoch, {"val.loss": torch.tensor(3.0 - epoch)})
+        with tallow.Run("go", "run", resume=log.id, step=1) as again:
+            again.write(2, {"val/loss": 7})
+        tallow.Run("cells", "other").end()
+        (run,) = tallow.Runs("runs").list("go")
+        self.assertEqual((run.id, run.status, run.params()), (log.id, "finished", {"lr": "0.5"}))
+        self.assertEqual(run.tags(), {"node": "a"})
+        loss = tallow.Runs().find("run").metrics()["val/loss"]
+        self.assertEqual((loss["step"].tolist(), loss["value"].tolist()), ([0, 1, 2], [3, 2, 7]))
+        self.assertTrue(before - 0.001 <= loss["time"][0] <= time.time())
+        self.assertRaisesRegex(ValueError, "no run", tallow.Runs().find, "missing")
+
+    def test_only_the_first_process_of_lightnings_launcher_logs(self):
+        for node, local, logs in [("0", "0", True), ("0", "1", False), ("1", "0", False)]:
+            with mock.patch.dict(os.environ, WORLD_SIZE="4", NODE_RANK=node, LOCAL_RANK=local):
+                with tallow.Run("go", "run") as log:
+                    self.assertEqual(log.id is not None, logs)
 
     def test_the_status_tells_how_it_ended_and_only_rank_0_logs(self):
         for name, error in [("failed", OSError()), ("killed", KeyboardInterrupt()), ("finished", SystemExit(0))]:

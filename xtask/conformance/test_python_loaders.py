@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import itertools
 import json
 import os
 import signal
@@ -107,6 +108,31 @@ class SameAsTheCommandLine(WithData):
         expected = np.asarray(Image.open(whole["paths"][0][0]).convert("RGB")).transpose(2, 0, 1)
         np.testing.assert_array_equal(whole["images"][0, 0], expected)
 
+    def test_games_with_their_symmetries(self):
+        Path("games.sgf").write_text("".join(f"(;B[a{point}];W[pd])" for point in "abcdefghijkl"))
+        tallow.Go.pack("games.sgf", "go", seq_len=8, shares=(1, 0, 0))
+        table = {"batch_size": 2, "symmetries": True}
+        turned = tallow.Go("go", **table).train()
+        self.assert_same(turned, self.printed("go", "go", table), "inputs labels mask")
+        plain = tallow.Go("go", batch_size=2).train()
+        self.assertNotEqual(*([batch["inputs"].tolist() for batch in games.epoch(0)] for games in (turned, plain)))
+
+    def test_a_config_file_serves_each_dataset_and_keywords_win_over_it(self):
+        screen = {"batch_size": 3, "genes": 4, "match": [], "normalize_total": "median", "hold_out": 0.3}
+        scenes = {"buckets": [BUCKET], "samples_per_scene": 3}
+        for dataset, kind, path, table, keys in [
+            (tallow.Tokens, "tokens", "train.bin", TOKENS | {"map_bytes": "1 MiB"}, "inputs"),
+            (tallow.Cells, "cells", "screen.h5ad", screen, "src_cell_data tgt_cell_id"),
+            (tallow.Scenes, "scenes", "scenes", scenes, "scenes scale"),
+        ]:
+            for keywords, flags in [({"seed": None}, ""), ({"seed": 9}, "--seed 9")]:
+                lines = self.printed(kind, path, table | {"seed": 5}, flags)
+                self.assert_same(dataset(path, config="job.toml", **keywords).train(), lines, keys)
+        self.assertRaisesRegex(ValueError, r"no table \[tokens\]", tallow.Tokens, "train.bin", config="job.toml")
+        self.assertRaisesRegex(FileNotFoundError, "none.toml", tallow.Tokens, "train.bin", config="none.toml")
+        Path("job.toml").write_text("[tokens]\nseqlen = 3")
+        self.assertRaisesRegex(ValueError, "job.toml.*seqlen", tallow.Tokens, "train.bin", config="job.toml")
+
     def test_the_state_is_the_cursor_in_both_directions(self):
         self.printed("tokens", "train.bin", TOKENS, "--limit 5 --save-cursor rust.json")
         batches = self.loader().epoch(0)
@@ -134,7 +160,7 @@ class Iterating(WithData):
         epochs = [rows(loader.epoch(epoch)) for epoch in range(6)]
         iter(loader)
         self.assertEqual([rows(loader), rows(loader)], epochs[:2])
-        self.assertEqual(next(iter(loader))["rows"].tolist(), epochs[2][0])
+        self.assertEqual(rows(itertools.islice(loader, 2)), epochs[2][:2])
         state = loader.state_dict()
         self.assertEqual(rows(loader), epochs[3], "a loop that was left early is over")
         loader.set_epoch(5)
@@ -144,7 +170,49 @@ class Iterating(WithData):
         resumed.load_state_dict(state)
         iter(resumed)
         resumed.set_epoch(2)
-        self.assertEqual([rows(resumed), rows(resumed)], [epochs[2][1:], epochs[3]])
+        self.assertEqual([rows(resumed), rows(resumed)], [epochs[2][2:], epochs[3]])
+
+    def test_a_look_on_one_rank_leaves_the_ranks_in_one_epoch(self):
+        ranks = [self.loader(rank=rank, world_size=2) for rank in range(2)]
+        for looks in (1, 3):
+            for _ in range(looks):
+                next(iter(ranks[0]))
+            self.assertEqual(sorted(itertools.chain(*rows(ranks[0]), *rows(ranks[1]))), list(range(96)))
+
+    def test_a_look_disturbs_neither_a_resume_nor_a_running_loop(self):
+        expected = rows(self.loader().epoch(0))
+        loader = self.loader()
+        for _ in itertools.islice(loader, 5):
+            before = loader.state_dict()
+            next(iter(loader))
+            self.assertEqual(loader.state_dict(), before)
+        resumed = self.loader()
+        resumed.load_state_dict(before)
+        next(iter(resumed))
+        self.assertEqual(rows(resumed), expected[5:])
+
+    def test_a_program_that_only_looks_still_gets_new_batches(self):
+        loader = self.loader()
+        drawn = rows(next(iter(loader)) for _ in range(10))
+        self.assertEqual(drawn[3:], rows(next(loader.epoch(epoch)) for epoch in range(7)))
+
+    def test_among_ranks_a_loop_that_is_left_later_needs_set_epoch(self):
+        loader = self.loader(rank=0, world_size=2)
+        rows(itertools.islice(loader, 2))
+        self.assertRaisesRegex(RuntimeError, "left early.*set_epoch", list, loader)
+        loader.set_epoch(1)
+        self.assertEqual(rows(loader), rows(loader.epoch(1)))
+        unshuffled = self.loader(rank=0, world_size=2, shuffle=False)
+        rows(itertools.islice(unshuffled, 2))
+        self.assertEqual(len(rows(unshuffled)), 12)
+
+    def test_lists_of_names_are_made_once(self):
+        screen = tallow.Cells("screen.h5ad", obs=["condition"])
+        for name in ("conditions", "gene_names", "selected_genes", "held_out"):
+            self.assertIs(getattr(screen, name), getattr(screen, name))
+        self.assertIs(screen.labels("condition"), screen.labels("condition"))
+        cache = tallow.DeltaCache(made_data.RELEASED / "cache.delta")
+        self.assertIs(cache.cell_names, cache.cell_names)
 
     def test_the_usual_resume_repeats_nothing_wherever_it_stopped(self):
         def run(loader, first_epoch):

@@ -12,6 +12,7 @@ from made_data import ROOT
 from test_python_loaders import WithData
 
 import tallow
+from tallow import _settings
 
 
 class Package(WithData):
@@ -25,7 +26,7 @@ class Package(WithData):
         self.assertNotIn(ROOT, Path(tallow.__file__).parents)
         self.assertTrue(tallow._tallow.__file__.endswith(".abi3.so"))
 
-    def test_pip_builds_it_from_a_git_url_and_it_needs_only_numpy(self):
+    def test_pip_builds_it_from_a_git_url_and_it_needs_only_numpy_to_check_and_to_load(self):
         repository = harness.git_copy(self.dir)
         self.run_line(shutil.which("python3"), "-m", "venv", "bare")
         source = f"git+{repository.as_uri()}#subdirectory=crates/tallow-python"
@@ -36,8 +37,38 @@ class Package(WithData):
         count = "import tallow; print(len(list(tallow.Tokens('train.bin', dtype='u16', seq_len=8).train())))"
         self.assertEqual(self.run_line("bare/bin/python", "-c", count), "3\n")
 
+        self.assertIn(" 0 failed", self.run_line("bare/bin/tallow", "check", "cells", MLFLOW_TRACKING_URI=""))
+        (program,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
+        self.run_line("bare/bin/python", "-W", "error", "-c", program, MLFLOW_TRACKING_URI="")
+        self.assertIn("baseline", self.run_line("bare/bin/tallow", "runs", "list"))
+
+    def test_the_bundled_command_fails_and_warns_as_the_plain_one_does(self):
+        Path("scenes/1/transforms.json").write_text("{")
+        for line in ("tokens info nowhere", "tokens --nothing", "scenes info scenes", "--version"):
+            programs = [sys.executable, "-m", "tallow"], [harness.TALLOW]
+            runs = (subprocess.run(words + line.split(), capture_output=True, check=False) for words in programs)
+            self.assertEqual(*((done.returncode, done.stdout, done.stderr) for done in runs))
+
+    def test_the_stubs_name_every_setting(self):
+        for call, settings in [
+            (lambda **wrong: tallow.Tokens("", **wrong), _settings.TokenSettings),
+            (lambda **wrong: tallow.Scenes("", **wrong), _settings.SceneSettings),
+            (lambda **wrong: tallow.Cells("", **wrong), _settings.CellSettings),
+            (lambda **wrong: tallow.Go.pack("", "", **wrong), _settings.PackSettings),
+            (lambda **wrong: tallow.Run("", "", **wrong), _settings.LogSettings),
+        ]:
+            with self.assertRaises(TypeError) as refusal:
+                call(wrong=1)
+            known = re.findall(r"`(\w+)`", str(refusal.exception).partition("expected")[2])
+            self.assertEqual(set(known), settings.__optional_keys__)
+
     def test_the_stubs_match_the_module(self):
-        self.run_line(sys.executable, "-m", "mypy.stubtest", "tallow")
+        self.run_line(sys.executable, "-m", "mypy.stubtest", "tallow._tallow")
+
+    def test_the_trainers_examples_run(self):
+        examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/trainers.md").read_text(), re.S)
+        self.run_line(sys.executable, "-c", "\n".join(examples), MLFLOW_TRACKING_URI="")
+        self.assertEqual([run["status"] for run in harness.tallow("runs", "list")], ["finished"] * 2)
 
     def test_the_manuals_examples_run_and_pass_mypy(self):
         examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)

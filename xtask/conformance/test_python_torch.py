@@ -7,6 +7,7 @@ import subprocess
 import sys
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import harness
 import lightning
@@ -49,6 +50,20 @@ class Recording(lightning.LightningModule):
         return torch.optim.SGD(self.parameters(), lr=0.1)
 
 
+def open_then_join(rank, folder):
+    dataset = tallow.Tokens("train.bin", **TOKENS)
+    loader = dataset.train()
+    batches = loader.epoch(0)
+    whole = tallow.Tokens("train.bin", world_size=1, **TOKENS).train()
+    next(iter(loader))
+    torch.distributed.init_process_group("gloo", f"file://{folder}/meeting", rank=rank, world_size=2)
+    seen = [len(loader), rows(loader), rows(batches), rows(dataset.train()), len(whole)]
+    Path(f"rank-{rank}.json").write_text(json.dumps(seen))
+    torch.distributed.barrier()
+    # PyTorch's process group can abort an interpreter that shuts down.
+    os._exit(0)
+
+
 class Torchrun(WithData):
     def train(self, ranks, folder, steps):
         Path(folder).mkdir(exist_ok=True)
@@ -72,6 +87,13 @@ class Torchrun(WithData):
         self.assertEqual(seen, [alone["rows"] for (alone,) in self.train(1, "unbroken", 1000)])
         resumed, unbroken = (torch.load(f"{name}/checkpoint.pt")["model"] for name in ("job", "unbroken"))
         torch.testing.assert_close(resumed, unbroken, atol=1e-4, rtol=1e-4)
+
+    def test_data_that_are_opened_before_the_process_group_follow_it(self):
+        with mock.patch.dict(os.environ, GLOO_SOCKET_IFNAME="lo"):
+            torch.multiprocessing.spawn(open_then_join, (str(self.dir),), nprocs=2)
+        for rank in range(2):
+            own = rows(self.loader(rank=rank, world_size=2))
+            self.assertEqual(json.loads(Path(f"rank-{rank}.json").read_text()), [12, own, own, own, 24])
 
 
 class Loaders(WithData):
@@ -103,6 +125,14 @@ class Loaders(WithData):
         resumed.load_state_dict(unbroken.state_dict())
         expected = rows(self.loader().epochs(1, 3))[1:]
         self.assertEqual(rows(resumed) + rows(resumed), expected)
+
+    def test_tensors_have_the_arrays_values_and_ids_that_pytorch_takes(self):
+        scenes = tallow.Scenes("scenes", buckets=["16x16:2+1:2"]).train()
+        arrays, tensors = (next(loader.epoch(0))["inputs"] for loader in (scenes, scenes.tensors()))
+        self.assertEqual((tensors["images"].dtype, tensors["frames"].dtype), (torch.uint8, torch.int64))
+        for key in ("images", "c2w", "frames"):
+            self.assertEqual(tensors[key].tolist(), arrays[key].tolist())
+        self.assertEqual(tensors["paths"], arrays["paths"])
 
     def test_lightning_resumes_in_mid_epoch_and_validates_whole(self):
         def fit(checkpoint=None, **limit):

@@ -1,10 +1,16 @@
-"""`tallow bench flat`, `scenes` and `cells` through the Python package, with the same flags and keys."""
+"""`tallow bench flat`, `scenes` and `cells` through the Python package, with the same flags and keys.
+
+With `--rival` it gives `kept_percent`: how much of its speed a workload keeps beside a second Python thread that spins.
+The workload `plain` is a Python generator, to compare that with.
+"""
 
 import argparse
+import functools
 import itertools
 import json
+import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,9 +36,8 @@ def real_rows(batches: Iterable[Mapping[str, Any]], step_ns: int) -> Iterator[in
 
 def flat(args: argparse.Namespace) -> dict[str, float]:
     start = time.perf_counter()
-    batches = tallow.Tokens(args.dir / "train.bin", dtype="u16", batch_size=32, seq_len=SEQ_LEN).train().epoch(0)
-    rows = sum(real_rows(batches, args.step_ns))
-    del batches
+    train = tallow.Tokens(args.dir / "train.bin", dtype="u16", batch_size=32, seq_len=SEQ_LEN).train()
+    rows = sum(real_rows(train.epoch(0), args.step_ns))
     return {"tokens_per_s": rows * SEQ_LEN / (time.perf_counter() - start)}
 
 
@@ -54,12 +59,32 @@ def cells(args: argparse.Namespace) -> dict[str, float]:
     return {"cells_per_s": 2 * pairs / seconds}
 
 
+def plain(args: argparse.Namespace) -> dict[str, float]:
+    start = time.perf_counter()
+    rows = sum(real_rows(({"real_rows": 1} for _ in range(5_000_000)), args.step_ns))
+    return {"rows_per_s": rows / (time.perf_counter() - start)}
+
+
+def beside_a_rival(workload: Callable[[], dict[str, float]]) -> dict[str, float]:
+    def spin() -> None:
+        while True:
+            pass
+
+    workload()
+    (alone,) = workload().values()
+    threading.Thread(target=spin, daemon=True).start()
+    (beside,) = workload().values()
+    return {"kept_percent": 100 * beside / alone}
+
+
 if __name__ == "__main__":
-    workloads = {"flat": flat, "scenes": scenes, "cells": cells}
+    workloads = {"flat": flat, "scenes": scenes, "cells": cells, "plain": plain}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload", choices=workloads)
     parser.add_argument("dir", type=Path)
     parser.add_argument("--batches", type=int, default=64)
     parser.add_argument("--step-ns", type=int, default=0)
+    parser.add_argument("--rival", action="store_true")
     arguments = parser.parse_args()
-    print(json.dumps(workloads[arguments.workload](arguments)))
+    chosen = functools.partial(workloads[arguments.workload], arguments)
+    print(json.dumps(beside_a_rival(chosen) if arguments.rival else chosen()))

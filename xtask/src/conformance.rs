@@ -59,12 +59,14 @@ pub const PEERS: &[Task] = &[
     }),
     ("python", |sh| {
         let installed = wheel::install(sh, "dev")?;
-        let _target = sh.push_env("TALLOW_WHEEL_TARGET", wheel::target_dir(sh));
+        let _target = sh.push_env("TALLOW_WHEEL_TARGET", build::target_dir(sh));
         let modules = [
             "test_python_loaders",
             "test_python_files",
             "test_python_mishaps",
+            "test_python_slow_steps",
             "test_python_torch",
+            "test_python_trainers",
             "test_python_package",
         ];
         run_modules(sh, &installed.python(), &modules)

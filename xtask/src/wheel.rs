@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use xshell::{Shell, TempDir, cmd};
 
-use crate::{build, peers};
+use crate::peers;
 
 /// A virtual environment that has the package, and sees PyTorch. It is removed when dropped.
 pub struct Installed(TempDir);
@@ -14,11 +14,6 @@ impl Installed {
     pub fn python(&self) -> PathBuf {
         self.0.path().join("bin/python")
     }
-}
-
-/// The wheel's dependencies have features of their own, so it has its own target folder.
-pub fn target_dir(sh: &Shell) -> PathBuf {
-    build::target_dir(sh).join("python")
 }
 
 /// `profile` is Cargo's.
@@ -32,7 +27,6 @@ pub fn install(sh: &Shell, profile: &str) -> Result<Installed> {
         sh,
         "{bin}/maturin build --quiet --profile {profile} --manifest-path {manifest} --out {out}"
     )
-    .env("CARGO_TARGET_DIR", target_dir(sh))
     .run()?;
     let wheel = sh.read_dir(out)?.pop().context("maturin made no wheel")?;
     cmd!(sh, "{bin}/python -m venv --system-site-packages --without-pip {folder}").run()?;

@@ -1,82 +1,27 @@
-//! Python's values as configs, cursors and arrays.
+//! Python's values as JSON, cursors, paths and arrays.
 
 use std::path::{Path, PathBuf};
 
 use ndarray::Dimension;
 use numpy::{Element, PyArray, PyArrayMethods, PyReadonlyArray};
-use pyo3::exceptions::{PyException, PyTypeError};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyBool, PyDict, PyFloat, PyInt, PyMapping, PySequence, PyString};
+use pyo3::types::{IntoPyDict, PyBool, PyFloat, PyInt, PyMapping, PySequence, PyString};
 use serde::Serialize;
-use serde::de::DeserializeOwned;
-use serde_json::{Map, Number, Value};
+use serde_json::{Number, Value};
 use tallow_loader::Cursor;
 
 use crate::errors::{OrRaise, value_error};
+use crate::torch;
 
 /// A list may hold itself.
 const MOST_LEVELS: usize = 32;
-
-/// For serde's messages.
-const IN_PYTHONS_WORDS: [(&str, &str); 5] = [
-    ("unknown field", "unknown setting"),
-    ("expected a sequence", "expected a list"),
-    ("expected usize", "expected a whole number from 0"),
-    ("expected u32", "expected a whole number from 0 to below 2**32"),
-    ("expected u64", "expected a whole number from 0"),
-];
 
 /// What becomes of a value that JSON has no form for.
 #[derive(Clone, Copy)]
 pub(crate) enum Others {
     Refused,
     AsText,
-}
-
-/// Keyword arguments as the config table of the same keys. `None` leaves a default.
-pub(crate) fn config<C: DeserializeOwned + Serialize + Default>(
-    settings: Option<&Bound<'_, PyDict>>,
-) -> PyResult<C> {
-    let mut table = Map::new();
-    for (name, value) in settings.into_iter().flatten().filter(|(_, value)| !value.is_none()) {
-        let named = |error: PyErr| match error.is_instance_of::<PyException>(value.py()) {
-            true => PyErr::from_type(
-                error.get_type(value.py()),
-                format!("{name}: {}", error.value(value.py())),
-            ),
-            false => error,
-        };
-        let plain =
-            if name.eq("dtype")? { dtype_name(&value) } else { json(&value, Others::Refused) };
-        table.insert(name.to_string(), plain.map_err(named)?);
-    }
-    serde_path_to_error::deserialize(Value::Object(table)).map_err(|error| {
-        let message = IN_PYTHONS_WORDS
-            .iter()
-            .fold(error.to_string(), |text, (ours, theirs)| text.replace(ours, theirs));
-        if !error.inner().to_string().starts_with("unknown field") {
-            return value_error(message);
-        }
-        // Serde lists the fields only for a struct that has none flattened.
-        if message.contains("expected") {
-            return PyTypeError::new_err(message);
-        }
-        PyTypeError::new_err(format!("{message}, expected one of {}", setting_names::<C>()))
-    })
-}
-
-fn setting_names<C: Serialize + Default>() -> String {
-    let defaults = serde_json::to_value(C::default()).unwrap_or_default();
-    let names = defaults.as_object().into_iter().flat_map(Map::keys);
-    names.map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
-}
-
-/// Such as `np.uint16`, beside a name.
-fn dtype_name(value: &Bound<'_, PyAny>) -> PyResult<Value> {
-    if value.is_instance_of::<PyString>() {
-        return json(value, Others::Refused);
-    }
-    Ok(value.py().import("numpy")?.call_method1("dtype", (value,))?.str()?.to_string().into())
 }
 
 pub(crate) fn cursor(
@@ -95,10 +40,9 @@ pub(crate) fn cursor(
     Ok(cursor)
 }
 
-/// The cursor as Rust stores it.
-pub(crate) fn state_dict(py: Python<'_>, cursor: Cursor) -> PyResult<Bound<'_, PyAny>> {
-    py.import("json")?
-        .call_method1("loads", (serde_json::to_string(&cursor).map_err(value_error)?,))
+/// A cursor or a summary, with the keys that Rust stores and the command prints.
+pub(crate) fn as_dict<'py>(py: Python<'py>, value: &impl Serialize) -> PyResult<Bound<'py, PyAny>> {
+    py.import("json")?.call_method1("loads", (serde_json::to_string(value).map_err(value_error)?,))
 }
 
 pub(crate) fn json(value: &Bound<'_, PyAny>, others: Others) -> PyResult<Value> {
@@ -184,7 +128,7 @@ pub(crate) fn indices<'py, D: Dimension>(
     name: &str,
     value: &Bound<'py, PyAny>,
 ) -> PyResult<PyReadonlyArray<'py, i64, D>> {
-    let any = value.py().import("numpy")?.call_method1("asarray", (value,))?;
+    let any = to_numpy(value)?;
     let dtype = any.getattr("dtype")?;
     if !matches!(dtype.getattr("kind")?.extract()?, 'i' | 'u') {
         return Err(PyTypeError::new_err(format!("{name} must be integer indices, not {dtype}")));
@@ -192,13 +136,13 @@ pub(crate) fn indices<'py, D: Dimension>(
     array(name, &any)
 }
 
-/// Anything that NumPy takes, with no copy if its type fits. Floats never become integers.
+/// Any tensor, or anything that NumPy takes, with no copy if its type fits. Floats never become integers.
 pub(crate) fn array<'py, T: Element, D: Dimension>(
     name: &str,
     value: &Bound<'py, PyAny>,
 ) -> PyResult<PyReadonlyArray<'py, T, D>> {
     let py = value.py();
-    let any = py.import("numpy")?.call_method1("asarray", (value,))?;
+    let any = to_numpy(value)?;
     if let Some(axes) = D::NDIM
         && any.getattr("ndim")?.extract::<usize>()? != axes
     {
@@ -211,4 +155,8 @@ pub(crate) fn array<'py, T: Element, D: Dimension>(
     options.set_item("copy", false)?;
     let cast = any.call_method("astype", (numpy::dtype::<T>(py),), Some(&options))?;
     Ok(cast.cast_into::<PyArray<T, D>>()?.try_readonly()?)
+}
+
+fn to_numpy<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    value.py().import("numpy")?.call_method1("asarray", (torch::on_host(value)?,))
 }

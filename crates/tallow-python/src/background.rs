@@ -42,6 +42,15 @@ impl<T: Send + 'static> Background<T> {
 
     /// It can be called again after a signal has raised.
     pub(crate) fn wait(&mut self, py: Python<'_>) -> PyResult<T> {
+        self.wait_and(py, || Ok(()))
+    }
+
+    /// As [`wait`](Self::wait), with a call of `meanwhile` whenever signals are looked at.
+    pub(crate) fn wait_and(
+        &mut self,
+        py: Python<'_>,
+        meanwhile: impl Fn() -> PyResult<()>,
+    ) -> PyResult<T> {
         if self.process != std::process::id() {
             return Err(forked("reader"));
         }
@@ -50,7 +59,10 @@ impl<T: Send + 'static> Background<T> {
             let result = &mut *result;
             match py.detach(move || result.recv_timeout(PATIENCE)) {
                 Ok(value) => return warnings::pass_on(py).map(|()| value),
-                Err(RecvTimeoutError::Timeout) => between_waits(py)?,
+                Err(RecvTimeoutError::Timeout) => {
+                    between_waits(py)?;
+                    meanwhile()?;
+                }
                 Err(RecvTimeoutError::Disconnected) => return Err(panicked()),
             }
         }

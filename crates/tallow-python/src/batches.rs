@@ -4,100 +4,182 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use pyo3::exceptions::PyTypeError;
+use pyo3::exceptions::{PyRuntimeError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
 use pyo3::types::PyDict;
 use tallow_loader::Cursor;
 
 use crate::background::{PATIENCE, between_waits, interruptible, panicked};
-use crate::errors::forked;
-use crate::position::Position;
-use crate::source::{Source, Stream};
+use crate::errors::{OrRaise, forked};
+use crate::position::{Loop, NextFor, Position};
+use crate::share::Share;
+use crate::source::{ENDLESS, Source, Stream};
+use crate::tensors::Form;
 use crate::{arguments, torch};
 
-/// The end of epochs that have none.
-pub(crate) const ENDLESS: u64 = u64::MAX;
+/// How long a batch is waited for before the GIL is released: Python's own switch interval. Getting
+/// the GIL back from a busy thread takes that long, which is far more than most batches do.
+const WAIT_WITH_GIL: Duration = Duration::from_millis(5);
+
+const LEFT_EARLY: &str = "the last loop over this loader was left early, and this rank cannot tell whether the \
+    others' loops were too. Call `loader.set_epoch(epoch)` before each loop, and use \
+    `loader.epoch(0)` to look at a few batches";
 
 pub(crate) enum Epochs {
     Range(Range<u64>),
-    /// One `for` over a loader: this epoch, or that of a state that is loaded.
-    OfLoader(u64, Arc<Position>),
-}
-
-impl Epochs {
-    fn range(&self, resumed: Option<Cursor>) -> Range<u64> {
-        match self {
-            Self::Range(range) => range.clone(),
-            Self::OfLoader(epoch, _) => {
-                let epoch = resumed.map_or(*epoch, |cursor| cursor.epoch());
-                epoch..epoch.saturating_add(1)
-            }
-        }
-    }
+    /// One `for` over a loader. Lightning makes the iterator before it names the epoch, so the
+    /// position is read at the first batch.
+    OfLoader(Arc<Position>),
 }
 
 /// Batches in order, loaded ahead on threads that start with the first one.
 #[pyclass(module = "tallow", frozen, generic)]
 pub(crate) struct Batches {
-    source: Arc<dyn Source>,
+    share: Arc<Share>,
     epochs: Epochs,
+    form: Form,
     /// Never locked while Python code runs, so a signal handler can take the state.
-    running: Mutex<Running>,
+    progress: Mutex<Progress>,
     process: u32,
+}
+
+#[derive(Default)]
+struct Progress {
+    /// The state that was loaded for a range of epochs.
+    loaded: Option<Cursor>,
+    /// `None` until a batch is asked for.
+    running: Option<Running>,
 }
 
 struct Running {
     stream: Box<dyn Stream>,
-    has_workers: bool,
+    first_epoch: u64,
+    /// `None` for a range of epochs.
+    own_loop: Option<Arc<Loop>>,
+    /// Whether the other ranks may be in another epoch.
+    is_in_doubt: bool,
+    taken: u64,
+    has_ended: bool,
 }
 
-impl Running {
+impl Progress {
     /// Ending workers waits for the batches that they have begun, which a stalled store can make long.
-    fn replace(&mut self, stream: Box<dyn Stream>) {
-        let old = std::mem::replace(&mut self.stream, stream);
-        if std::mem::take(&mut self.has_workers) {
-            let _ = std::thread::Builder::new().spawn(move || drop(old));
+    fn stop(&mut self) {
+        if let Some(Running { stream, has_ended: false, .. }) = self.running.take() {
+            let _ = std::thread::Builder::new().spawn(move || drop(stream));
         }
     }
 }
 
 impl Batches {
-    pub(crate) fn new(source: Arc<dyn Source>, epochs: Epochs) -> Self {
-        let running = Running { stream: source.stream(epochs.range(None)), has_workers: false };
-        Self { source, epochs, running: running.into(), process: std::process::id() }
+    pub(crate) fn new(share: Arc<Share>, epochs: Epochs, form: Form) -> Self {
+        Self { share, epochs, form, progress: Mutex::default(), process: std::process::id() }
     }
 
-    pub(crate) fn resume(&self, py: Python<'_>, cursor: Cursor) -> PyResult<()> {
-        let source = Arc::clone(&self.source);
-        let epochs = self.epochs.range(Some(cursor));
-        let stream = interruptible(py, move || source.resumed(epochs, &cursor))?;
-        if let Epochs::OfLoader(_, position) = &self.epochs {
-            position.load(stream.cursor());
-        }
-        self.lock(py)?.replace(stream);
-        Ok(())
-    }
-
-    fn lock(&self, py: Python<'_>) -> PyResult<MutexGuard<'_, Running>> {
+    fn lock(&self, py: Python<'_>) -> PyResult<MutexGuard<'_, Progress>> {
         if self.process != std::process::id() {
             torch::refuse_worker(py)?;
             return Err(forked("iterator"));
         }
-        self.running.lock_py_attached(py).map_err(|_| panicked())
+        self.progress.lock_py_attached(py).map_err(|_| panicked())
     }
 
-    /// The stream, once it has a batch or has ended. A batch that is ready costs no release of the GIL.
-    fn ready(&self, py: Python<'_>) -> PyResult<MutexGuard<'_, Running>> {
+    /// The batches as they would begin now. No thread starts yet.
+    fn begin(&self, source: &dyn Source, loaded: Option<Cursor>) -> PyResult<Running> {
+        let mut own_loop = None;
+        let mut is_in_doubt = false;
+        let (epochs, cursor) = match &self.epochs {
+            Epochs::Range(epochs) => (epochs.clone(), loaded),
+            Epochs::OfLoader(position) => {
+                let began_with = position.next_for();
+                own_loop = Some(Arc::new(Loop { began_with }));
+                let config = source.config();
+                is_in_doubt = matches!(began_with, NextFor::AfterEarlyExit(_))
+                    && config.shard.world_size() > 1
+                    && config.shuffle;
+                epoch_of(began_with)
+            }
+        };
+        let first_epoch = epochs.start;
+        let stream = match cursor {
+            Some(cursor) => source.resumed(epochs, &cursor).or_raise()?,
+            None => source.stream(epochs),
+        };
+        Ok(Running { stream, first_epoch, own_loop, is_in_doubt, taken: 0, has_ended: false })
+    }
+
+    /// Looks at the running batches, or at those that would begin now.
+    fn inspect<T>(&self, py: Python<'_>, look: impl FnOnce(&Running) -> T) -> PyResult<T> {
+        let source = self.share.source(py)?;
+        let progress = self.lock(py)?;
+        match &progress.running {
+            Some(running) => Ok(look(running)),
+            None => Ok(look(&self.begin(&*source, progress.loaded)?)),
+        }
+    }
+
+    fn start(&self, py: Python<'_>) -> PyResult<()> {
+        let source = self.share.source(py)?;
+        let mut progress = self.lock(py)?;
+        if progress.running.is_none() {
+            progress.running = Some(self.begin(&*source, progress.loaded)?);
+        }
+        Ok(())
+    }
+
+    fn take<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
         loop {
             between_waits(py)?;
-            let mut running = self.lock(py)?;
-            running.has_workers = true;
-            let stream = &mut running.stream;
-            if stream.wait(Duration::ZERO) || py.detach(|| stream.wait(PATIENCE)) {
-                return Ok(running);
+            let mut progress = self.lock(py)?;
+            let Some(running) = &mut progress.running else {
+                drop(progress);
+                self.start(py)?;
+                continue;
+            };
+            if running.has_ended {
+                return Ok(None);
             }
+            // A single batch may be only a look, which does no harm.
+            if running.is_in_doubt && running.taken > 0 {
+                return Err(PyRuntimeError::new_err(LEFT_EARLY));
+            }
+            let stream = &mut running.stream;
+            if !stream.wait(WAIT_WITH_GIL) && !py.detach(|| stream.wait(PATIENCE)) {
+                continue;
+            }
+            let batch = stream.take();
+            running.has_ended = !matches!(batch, Ok(Some(_)));
+            let batch = batch?;
+            running.taken += 1;
+            self.move_loader(running);
+            drop(progress);
+            return batch.map(|batch| batch.into_dict(py)).transpose();
         }
+    }
+
+    fn move_loader(&self, running: &Running) {
+        let (Epochs::OfLoader(position), Some(own_loop)) = (&self.epochs, &running.own_loop) else {
+            return;
+        };
+        let cursor = running.stream.cursor();
+        if running.has_ended {
+            position.note_end(cursor);
+        } else if running.taken == 1 {
+            position.note_first_batch(own_loop, cursor);
+        } else {
+            position.note_later_batch(own_loop, cursor);
+        }
+    }
+}
+
+/// The epoch of one `for`, as a range, and the cursor from which it goes on.
+fn epoch_of(next: NextFor) -> (Range<u64>, Option<Cursor>) {
+    let only = |epoch: u64| epoch..epoch.saturating_add(1);
+    match next {
+        NextFor::Epoch(epoch) | NextFor::AfterEarlyExit(epoch) => (only(epoch), None),
+        NextFor::Rest(cursor) => (only(cursor.epoch()), Some(cursor)),
+        NextFor::Nothing(cursor) => (cursor.epoch()..cursor.epoch(), None),
     }
 }
 
@@ -105,8 +187,7 @@ impl Batches {
 impl Batches {
     /// Where the next batch begins. It is the same on every rank, and is the cursor that Rust stores.
     fn state_dict<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        let cursor = self.lock(py)?.stream.cursor();
-        arguments::state_dict(py, cursor)
+        arguments::as_dict(py, &self.inspect(py, |running| running.stream.cursor())?)
     }
 
     /// Goes on from a state, to the same end, on any number of ranks and with any batch size.
@@ -117,13 +198,27 @@ impl Batches {
         ignore_content: bool,
         ignore_data: bool,
     ) -> PyResult<()> {
-        self.resume(state.py(), arguments::cursor(state, ignore_content, ignore_data)?)
+        let py = state.py();
+        let saved = arguments::cursor(state, ignore_content, ignore_data)?;
+        let source = self.share.source(py)?;
+        let epochs = match &self.epochs {
+            Epochs::Range(epochs) => epochs.clone(),
+            Epochs::OfLoader(_) => 0..ENDLESS,
+        };
+        let cursor = interruptible(py, move || source.resumed(epochs, &saved))?.cursor();
+        let mut progress = self.lock(py)?;
+        progress.stop();
+        match &self.epochs {
+            Epochs::Range(_) => progress.loaded = Some(cursor),
+            Epochs::OfLoader(position) => position.load(cursor),
+        }
+        Ok(())
     }
 
     /// The seconds that were spent waiting for batches.
     #[getter]
     fn waited(&self, py: Python<'_>) -> PyResult<f64> {
-        Ok(self.lock(py)?.stream.waited().as_secs_f64())
+        self.inspect(py, |running| running.stream.waited().as_secs_f64())
     }
 
     fn __iter__(this: Bound<'_, Self>) -> Bound<'_, Self> {
@@ -131,35 +226,40 @@ impl Batches {
     }
 
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
-        let mut running = self.ready(py)?;
-        let batch = running.stream.take();
-        running.has_workers = matches!(batch, Ok(Some(_)));
-        if running.has_workers
-            && let Epochs::OfLoader(_, position) = &self.epochs
-        {
-            position.advance(running.stream.cursor());
+        let batch = self.take(py)?;
+        if let Some(batch) = &batch {
+            self.form.apply(batch)?;
         }
-        drop(running);
-        batch?.map(|batch| batch.into_dict(py)).transpose()
+        Ok(batch)
     }
 
     /// The batches of all its epochs, however many have been taken.
     fn __len__(&self, py: Python<'_>) -> PyResult<usize> {
-        let mut epochs = self.epochs.range(None);
-        let plan = self.source.plan();
+        let epochs = match &self.epochs {
+            Epochs::Range(epochs) => epochs.clone(),
+            Epochs::OfLoader(_) => {
+                let epoch = self.inspect(py, |running| running.first_epoch)?;
+                epoch..epoch.saturating_add(1)
+            }
+        };
         if epochs.end == ENDLESS {
             return Err(PyTypeError::new_err("these batches have no end; give `epochs` a `stop`"));
         }
-        if self.source.has_equal_epochs() {
+        let source = self.share.source(py)?;
+        let plan = source.plan();
+        if source.has_equal_epochs() {
             return Ok(plan.steps_in(0).saturating_mul(epochs.end - epochs.start) as usize);
         }
-        epochs.try_fold(0, |steps, epoch| {
-            py.check_signals().map(|()| steps + plan.steps_in(epoch) as usize)
-        })
+        let mut steps = 0;
+        for epoch in epochs {
+            py.check_signals()?;
+            steps += plan.steps_in(epoch) as usize;
+        }
+        Ok(steps)
     }
 
     fn __bool__(&self) -> bool {
-        !self.epochs.range(None).is_empty()
+        !matches!(&self.epochs, Epochs::Range(epochs) if epochs.is_empty())
     }
 
     fn __getitem__(&self, _key: &Bound<'_, PyAny>) -> PyResult<()> {
@@ -173,8 +273,8 @@ impl Batches {
 
 impl Drop for Batches {
     fn drop(&mut self) {
-        if let Ok(running) = self.running.get_mut() {
-            running.replace(self.source.stream(0..0));
+        if let Ok(progress) = self.progress.get_mut() {
+            progress.stop();
         }
     }
 }

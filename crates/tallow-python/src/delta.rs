@@ -6,12 +6,14 @@ use std::sync::Arc;
 use ndarray::{Array3, ArrayView2, Ix1, Ix2, Ix3};
 use numpy::{IntoPyArray, PyArray};
 use pyo3::prelude::*;
+use pyo3::types::PyList;
 use tallow_delta::{Error, Precision, WriterConfig};
 use tallow_loader::fork_safe;
 
 use crate::arguments::{self, array};
 use crate::background::interruptible;
 use crate::errors::{OrRaise, value_error};
+use crate::names::Names;
 use crate::open::Open;
 
 /// Writes a cache of genes × genes matrices that appears whole on `close`, or not at all.
@@ -110,7 +112,11 @@ fn add_rows(
 
 /// An open cache: for each named cell, a sparse genes × genes matrix.
 #[pyclass(module = "tallow", frozen)]
-pub(crate) struct DeltaCache(Arc<tallow_delta::DeltaCache>);
+pub(crate) struct DeltaCache {
+    cache: Arc<tallow_delta::DeltaCache>,
+    cell_names: Names,
+    gene_names: Names,
+}
 
 type Query =
     fn(&tallow_delta::DeltaCache, &[String], &[String], &[u32]) -> Result<Array3<f32>, Error>;
@@ -133,7 +139,7 @@ impl DeltaCache {
             .iter()
             .map(column)
             .collect::<PyResult<_>>()?;
-        let cache = Arc::clone(&self.0);
+        let cache = Arc::clone(&self.cache);
         let answer =
             interruptible(py, move || fork_safe(|| query(&cache, &sources, &targets, &genes)))?;
         Ok(answer.into_pyarray(py))
@@ -144,7 +150,8 @@ impl DeltaCache {
 impl DeltaCache {
     #[new]
     fn new(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
-        Ok(Self(interruptible(py, || tallow_delta::DeltaCache::open(path))?.into()))
+        let cache = interruptible(py, || tallow_delta::DeltaCache::open(path))?.into();
+        Ok(Self { cache, cell_names: Names::default(), gene_names: Names::default() })
     }
 
     /// Mean, standard deviation, max and min over each row of `lookup_delta`, which is never built:
@@ -170,19 +177,19 @@ impl DeltaCache {
 
     /// In the order in which they were written.
     #[getter]
-    fn cell_names(&self) -> Vec<&str> {
-        self.0.cell_names().collect()
+    fn cell_names(&self, py: Python<'_>) -> PyResult<Py<PyList>> {
+        self.cell_names.get(py, || self.cache.cell_names())
     }
 
     /// `None` unless the writer was given them.
     #[getter]
-    fn gene_names(&self) -> Option<&[String]> {
-        self.0.gene_names()
+    fn gene_names(&self, py: Python<'_>) -> PyResult<Option<Py<PyList>>> {
+        self.cache.gene_names().map(|names| self.gene_names.get(py, || names)).transpose()
     }
 
     /// The side of each matrix.
     #[getter]
     fn genes(&self) -> usize {
-        self.0.genes()
+        self.cache.genes()
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, ErrorKind};
 
-use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyValueError};
+use pyo3::exceptions::{PyMemoryError, PyOSError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
 pub(crate) trait Failure: Display {
@@ -55,6 +55,35 @@ impl Failure for tallow_loader::Error {
     }
 }
 
+impl Failure for dbg_log::Error {
+    fn to_python(&self) -> PyErr {
+        match self {
+            Self::Sink(_) => PyOSError::new_err(self.to_string()),
+            _ => value_error(self),
+        }
+    }
+}
+
+impl Failure for tallow_runs::Error {
+    fn to_python(&self) -> PyErr {
+        match self {
+            Self::File(inner) => inner.to_python(),
+            Self::Unwritten { .. } => PyOSError::new_err(self.to_string()),
+            _ => value_error(self),
+        }
+    }
+}
+
+/// The errors of a config file.
+impl Failure for anyhow::Error {
+    fn to_python(&self) -> PyErr {
+        match self.downcast_ref::<tallow_files::Error>() {
+            Some(inner) => inner.to_python(),
+            None => value_error(format!("{self:#}")),
+        }
+    }
+}
+
 /// For each error, the variants that only carry another.
 macro_rules! failures {
     ($($error:ty: $($wrapper:ident),*;)*) => {$(
@@ -70,12 +99,11 @@ macro_rules! failures {
 }
 
 failures! {
-    dbg_log::Error: ;
     tallow_cells::Error: File, Loader, Delta;
     tallow_delta::Error: File;
+    tallow_go::Error: File, Record, Tokens;
     tallow_mlflow::Error: File, Journal, Log;
     tallow_multiview::Error: File, Loader;
-    tallow_runs::Error: File;
     tallow_tfrecord::Error: File;
     tallow_tokens::Error: File, Record, Loader;
 }

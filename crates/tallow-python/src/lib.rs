@@ -13,22 +13,40 @@ mod delta;
 mod dicts;
 mod errors;
 mod loader;
+mod names;
 mod open;
 mod position;
+mod progress;
 mod records;
 mod run;
+mod saved_runs;
+mod settings;
+mod share;
 mod source;
+mod tensors;
 mod torch;
 mod warnings;
 
+use std::ffi::OsString;
+
 use pyo3::prelude::*;
+
+/// Runs a command line as the `tallow` command, and gives its exit status. It takes over the
+/// process's signals, so only `python -m tallow` calls it.
+#[pyfunction]
+fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+    warnings::print_as_the_command();
+    py.detach(|| tallow::run(arguments))
+}
 
 #[pymodule]
 fn _tallow(module: &Bound<'_, PyModule>) -> PyResult<()> {
     warnings::install(module)?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(run_command, module)?)?;
     module.add_class::<batches::Batches>()?;
     module.add_class::<datasets::Cells>()?;
+    module.add_class::<datasets::Go>()?;
     module.add_class::<datasets::Scenes>()?;
     module.add_class::<datasets::Tokens>()?;
     module.add_class::<delta::DeltaCache>()?;
@@ -37,5 +55,7 @@ fn _tallow(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<records::ExampleReader>()?;
     module.add_class::<records::RecordReader>()?;
     module.add_class::<records::RecordWriter>()?;
+    module.add_class::<saved_runs::Runs>()?;
+    module.add_class::<saved_runs::SavedRun>()?;
     module.add_class::<run::Run>()
 }

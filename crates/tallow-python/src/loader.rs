@@ -5,9 +5,11 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 
 use crate::background::interruptible;
-use crate::batches::{Batches, ENDLESS, Epochs};
-use crate::position::{Mark, NextFor, Position};
-use crate::source::Source;
+use crate::batches::{Batches, Epochs};
+use crate::position::Position;
+use crate::share::Share;
+use crate::source::{ENDLESS, Source};
+use crate::tensors::Form;
 use crate::{arguments, torch};
 
 /// The batches of one split, for this rank.
@@ -16,24 +18,46 @@ use crate::{arguments, torch};
 /// ahead across their ends.
 #[pyclass(module = "tallow", frozen, generic)]
 pub(crate) struct Loader {
-    source: Arc<dyn Source>,
+    share: Arc<Share>,
     position: Arc<Position>,
+    form: Form,
+    /// The rows in a batch, on each rank. `None` for scenes, whose buckets decide it.
+    #[pyo3(get)]
+    batch_size: Option<usize>,
 }
 
 impl Loader {
-    pub(crate) fn new(source: impl Source + 'static) -> Self {
-        let position = Position::new(source.stream(0..ENDLESS).cursor());
-        Self { source: Arc::new(source), position: Arc::new(position) }
+    pub(crate) fn new(
+        source: impl Source + 'static,
+        follows_group: bool,
+        batch_size: Option<usize>,
+    ) -> Self {
+        Self {
+            position: Position::new(source.start_of(0)).into(),
+            share: Share::new(Arc::new(source), follows_group).into(),
+            form: Form::Arrays,
+            batch_size,
+        }
     }
 
     fn batches(&self, py: Python<'_>, epochs: Epochs) -> PyResult<Batches> {
         torch::refuse_worker(py)?;
-        Ok(Batches::new(Arc::clone(&self.source), epochs))
+        Ok(Batches::new(Arc::clone(&self.share), epochs, self.form))
     }
 }
 
 #[pymethods]
 impl Loader {
+    /// This loader, at the same position, with PyTorch's tensors in place of arrays. Ids are `int64`.
+    fn tensors(&self) -> Self {
+        Self {
+            share: Arc::clone(&self.share),
+            position: Arc::clone(&self.position),
+            form: Form::Tensors,
+            batch_size: self.batch_size,
+        }
+    }
+
     /// The batches of one epoch.
     fn epoch(&self, py: Python<'_>, epoch: u64) -> PyResult<Batches> {
         self.epochs(py, epoch, Some(epoch.saturating_add(1)))
@@ -46,25 +70,24 @@ impl Loader {
     }
 
     /// Makes the next `for` that epoch, or what a state that was just loaded has left of it.
-    fn set_epoch(&self, epoch: u64) {
-        let mut mark = self.position.lock();
-        let is_loaded = mark.next != NextFor::Epoch;
-        let is_at_its_end =
-            mark.cursor.place() == 0 && mark.cursor.epoch().checked_sub(1) == Some(epoch);
-        if is_loaded && mark.cursor.epoch() == epoch {
-            mark.next = NextFor::Rest;
-        } else if is_loaded && is_at_its_end {
-            mark.next = NextFor::Nothing;
-        } else {
-            *mark =
-                Mark { cursor: self.source.stream(epoch..ENDLESS).cursor(), next: NextFor::Epoch };
-        }
+    fn set_epoch(&self, py: Python<'_>, epoch: u64) -> PyResult<()> {
+        self.position.set_epoch(self.share.source(py)?.start_of(epoch));
+        Ok(())
     }
+
+    /// The loader itself, since trainers call `set_epoch` on a loader's sampler.
+    #[getter]
+    fn sampler(this: Bound<'_, Self>) -> Bound<'_, Self> {
+        this
+    }
+
+    /// `None`. Lightning reads it from any loader that has a sampler.
+    #[getter]
+    fn batch_sampler(&self) {}
 
     /// Where the next batch of a `for` over this loader begins. It is the same on every rank.
     fn state_dict<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        let cursor = self.position.lock().cursor;
-        arguments::state_dict(py, cursor)
+        arguments::as_dict(py, &self.position.cursor())
     }
 
     /// Makes the next `for` go on from a state, on any number of ranks and with any batch size.
@@ -76,32 +99,20 @@ impl Loader {
         ignore_data: bool,
     ) -> PyResult<()> {
         let cursor = arguments::cursor(state, ignore_content, ignore_data)?;
-        let source = Arc::clone(&self.source);
+        let source = self.share.source(state.py())?;
         let stream = interruptible(state.py(), move || source.resumed(0..ENDLESS, &cursor))?;
         self.position.load(stream.cursor());
         Ok(())
     }
 
     fn __iter__(&self, py: Python<'_>) -> PyResult<Batches> {
-        let Mark { cursor, next } = *self.position.lock();
-        let own = |epoch| self.batches(py, Epochs::OfLoader(epoch, Arc::clone(&self.position)));
-        match next {
-            NextFor::Epoch => own(cursor.epoch().saturating_add((cursor.place() > 0).into())),
-            NextFor::Rest => {
-                let batches = own(cursor.epoch())?;
-                batches.resume(py, cursor).map(|()| batches)
-            }
-            NextFor::Nothing => {
-                self.position.load(cursor);
-                self.epochs(py, cursor.epoch(), Some(cursor.epoch()))
-            }
-        }
+        self.batches(py, Epochs::OfLoader(Arc::clone(&self.position)))
     }
 
     /// The batches in a whole epoch.
-    fn __len__(&self) -> usize {
-        let epoch = self.position.lock().cursor.epoch();
-        self.source.plan().steps_in(epoch) as usize
+    fn __len__(&self, py: Python<'_>) -> PyResult<usize> {
+        let epoch = self.position.cursor().epoch();
+        Ok(self.share.source(py)?.plan().steps_in(epoch) as usize)
     }
 
     fn __getitem__(&self, _key: &Bound<'_, PyAny>) -> PyResult<()> {

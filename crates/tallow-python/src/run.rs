@@ -2,17 +2,18 @@
 
 use std::path::PathBuf;
 
-use dbg_log::{Scope, Status};
+use dbg_log::{LogConfig, Scope, Status};
 use pyo3::exceptions::{PyException, PyKeyboardInterrupt, PySystemExit};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyFloat, PyMapping};
+use pyo3::types::{PyFloat, PyMapping};
 use tallow_mlflow::RunConfig;
 
-use crate::arguments::{Others, config, json};
+use crate::arguments::{Others, json};
 use crate::background::interruptible;
 use crate::errors::{OrRaise, value_error};
 use crate::open::Open;
+use crate::settings::{self, Settings};
 use crate::torch;
 
 /// Metrics in a journal on disk, which is mirrored to `MLFLOW_TRACKING_URI` if that is set.
@@ -38,14 +39,14 @@ impl Run {
         resume: Option<String>,
         step: Option<u64>,
         enabled: Option<bool>,
-        settings: Option<&Bound<'_, PyDict>>,
+        settings: Option<&Settings<'_>>,
     ) -> PyResult<Self> {
-        let config = RunConfig::from_env().with_log(config(settings)?);
+        let config =
+            RunConfig::from_env().with_log(settings::over(LogConfig::default(), settings)?);
         let no_step = || value_error("`resume` needs the `step` after which the run goes on");
         let resume =
             resume.map(|id| step.map(|step| (id, step)).ok_or_else(no_step)).transpose()?;
-        let is_enabled = enabled
-            .map_or_else(|| torch::shard(py, None, None).map(|shard| shard.rank() == 0), Ok)?;
+        let is_enabled = enabled.map_or_else(|| torch::is_rank_zero(py), Ok)?;
         let run = interruptible(py, move || {
             if !is_enabled {
                 return Ok(tallow_mlflow::Run::disabled());
@@ -76,11 +77,32 @@ impl Run {
         if self.id.is_none() {
             return Ok(());
         }
-        let number = match number(value) {
-            Err(error) if !error.is_instance_of::<PyException>(py) => return Err(error),
-            number => number.map_err(|error| error.to_string()),
-        };
+        let number = number_or_cause(value)?;
         self.run.with(py, |run| log(run, key, number))
+    }
+
+    /// Logs each value as one point at `step`, at once and with no averaging. It suits what is
+    /// measured once an epoch.
+    fn write(&self, step: u64, values: &Bound<'_, PyMapping>) -> PyResult<()> {
+        if self.id.is_none() {
+            return Ok(());
+        }
+        let mut numbers = Vec::new();
+        for item in values.items()? {
+            let (key, value): (String, Bound<'_, PyAny>) = item.extract()?;
+            numbers.push((key, number_or_cause(&value)?));
+        }
+        self.run.with(values.py(), |run| {
+            let mut points = Vec::new();
+            for (key, number) in &numbers {
+                match number {
+                    Ok(number) => points.push((key.as_str(), *number)),
+                    // This is how a value gets its one warning.
+                    Err(cause) => run.add(key, Err::<f64, _>(cause)),
+                }
+            }
+            run.write(step, points);
+        })
     }
 
     /// Ends a step: the values since the last commit belong to it.
@@ -122,7 +144,11 @@ impl Run {
                 )));
             }
         };
-        self.run.close(py, move |run| run.end_as(status).map(drop))
+        self.run.close(py, move |run| {
+            // A bad value since the last commit is a warning, as it is at a commit.
+            run.flush_or_warn();
+            run.end_as(status).map(drop)
+        })
     }
 
     fn __enter__(this: Bound<'_, Self>) -> Bound<'_, Self> {
@@ -145,6 +171,14 @@ impl Run {
             false => "failed",
         };
         self.end(error.py(), status)
+    }
+}
+
+/// A value that is no number is not the caller's error. Ctrl-C is.
+fn number_or_cause(value: &Bound<'_, PyAny>) -> PyResult<Result<f64, String>> {
+    match number(value) {
+        Err(error) if !error.is_instance_of::<PyException>(value.py()) => Err(error),
+        number => Ok(number.map_err(|error| error.to_string())),
     }
 }
 

@@ -16,6 +16,9 @@ static QUEUE: LazyLock<Queue> = LazyLock::new(|| {
     Queue { sender, receiver: receiver.into(), has_news: false.into(), dropped: 0.into() }
 });
 
+/// Whether this process is the `tallow` command, which prints its messages at once.
+static IS_COMMAND: AtomicBool = AtomicBool::new(false);
+
 struct Queue {
     sender: SyncSender<(Level, String)>,
     /// Locked only under the GIL, and so never at a fork.
@@ -30,7 +33,9 @@ impl Log for Queue {
     }
 
     fn log(&self, record: &Record<'_>) {
-        if self.enabled(record.metadata()) {
+        if IS_COMMAND.load(SeqCst) {
+            tallow::Warnings.log(record);
+        } else if self.enabled(record.metadata()) {
             let is_full =
                 self.sender.try_send((record.level(), record.args().to_string())).is_err();
             self.dropped.fetch_add(is_full.into(), SeqCst);
@@ -50,6 +55,10 @@ pub(crate) fn install(module: &Bound<'_, PyModule>) -> PyResult<()> {
         .import("atexit")?
         .call_method1("register", (wrap_pyfunction!(pass_on, module)?,))?;
     Ok(())
+}
+
+pub(crate) fn print_as_the_command() {
+    IS_COMMAND.store(true, SeqCst);
 }
 
 #[pyfunction]

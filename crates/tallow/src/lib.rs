@@ -1,4 +1,6 @@
 //! The `tallow` command: it parses, calls a library, and prints.
+//!
+//! It is a library only so that the Python package can bundle it. Use the other crates from Rust.
 
 #[cfg(feature = "data")]
 mod batches;
@@ -41,12 +43,20 @@ mod token_rows;
 mod tokens;
 mod usage;
 
-use std::process::ExitCode;
+use std::ffi::OsString;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
+#[cfg(feature = "data")]
+#[doc(hidden)]
+pub use crate::config_file::ConfigFile;
 use crate::output::Output;
+#[cfg(feature = "data")]
+#[doc(hidden)]
+pub use crate::stderr::progress;
+#[doc(hidden)]
+pub use crate::stderr::{Warnings, show_warnings};
 use crate::usage::Usage;
 
 /// Data loaders, metrics and telemetry for models trained with candle.
@@ -111,14 +121,15 @@ enum Command {
     Bench(bench::Command),
 }
 
-fn main() -> ExitCode {
+/// Runs a command line, whose first word is the program, and gives its exit status. Wrong usage and
+/// `--help` end the process.
+pub fn run(arguments: Vec<OsString>) -> u8 {
     #[cfg(feature = "data")]
-    if let Some(error) = dataset_url_with_a_secret() {
+    if let Some(error) = dataset_url_with_a_secret(&arguments) {
         stderr::line("error", format_args!("{error}"));
-        return ExitCode::from(2);
+        return 2;
     }
-    let Arguments { command, json } = Arguments::parse();
-    stderr::show_warnings();
+    let Arguments { command, json } = Arguments::parse_from(arguments);
     let mut output = Output::new(json);
     let outcome = command.run(&mut output);
     // A command that fails because a signal took its temporary files has nothing to report.
@@ -128,17 +139,17 @@ fn main() -> ExitCode {
     match outcome.and(printed) {
         Err(error) if !output::is_closed_pipe(&error) => {
             stderr::line("error", format_args!("{error:#}"));
-            ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+            if error.is::<Usage>() { 2 } else { 1 }
         }
-        _ => ExitCode::SUCCESS,
+        _ => 0,
     }
 }
 
 /// Looked for before the arguments are parsed, since a usage error quotes them and a report lists them.
 #[cfg(feature = "data")]
-fn dataset_url_with_a_secret() -> Option<tallow_files::Error> {
+fn dataset_url_with_a_secret(arguments: &[OsString]) -> Option<tallow_files::Error> {
     let arguments =
-        Vec::from_iter(std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()));
+        Vec::from_iter(arguments.iter().map(|argument| argument.to_string_lossy().into_owned()));
     // MLflow's address may have a password, which its own client keeps out of messages.
     let pairs = arguments
         .array_windows()

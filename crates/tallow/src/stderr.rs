@@ -76,7 +76,8 @@ pub fn show_warnings() {
     }
 }
 
-struct Warnings;
+/// The logger of [`show_warnings`].
+pub struct Warnings;
 
 impl Log for Warnings {
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {

@@ -56,7 +56,7 @@ impl Workload {
         &self,
         Bench { sh, tallow, .. }: &Bench<'_>,
         python: &Path,
-    ) -> Result<[Comparison; 2]> {
+    ) -> Result<[Comparison; 3]> {
         let Self { name, command, folder, flags, batch: (things, in_a_batch) } = self;
         let flags = *flags;
         let key = &format!("{things}_per_s");
@@ -76,9 +76,19 @@ impl Workload {
         let compare = |name, rounds: &[Vec<_>]| {
             Case { name, peer: "from Rust", key, unit }.of(&rounds[0], key, &rounds[1])
         };
+        let script = "xtask/peers/from_python.py";
+        let kept = Case {
+            name: "The same, speed kept beside a second thread",
+            peer: "A Python generator",
+            key: "kept_percent",
+            unit: "%",
+        };
+        let ours = cmd!(sh, "{python} {script} {command} {folder} {flags...} --rival");
+        let plain = cmd!(sh, "{python} {script} plain {folder} --rival");
         Ok([
             compare(&format!("{name} from Python"), &idle)?,
             compare("The same, main thread busy", &busy)?,
+            kept.compare(&ours, &plain)?,
         ])
     }
 }

@@ -15,7 +15,7 @@ use crate::preprocess::{ScaleSample, Tally};
 use crate::{AnnData, AnnDataError, Error, GrnConfig};
 
 /// What [`prepare`] wrote.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Prepared {
     /// All of the source's.

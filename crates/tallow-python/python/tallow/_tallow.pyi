@@ -1,12 +1,13 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from types import GenericAlias, TracebackType
-from typing import Any, Generic, Literal, NoReturn, Self, SupportsFloat, TypeAlias, TypeVar, final
+from typing import Any, Generic, Literal, NoReturn, Self, SupportsFloat, TypeAlias, TypeVar, Unpack, final
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tallow._batches import CellBatch, PairBatch, SceneBatch, TokenBatch
+from tallow._settings import CellSettings, LogSettings, PackSettings, SceneSettings, TokenSettings
 
 __all__ = [
     "Batches",
@@ -14,13 +15,17 @@ __all__ = [
     "DeltaCache",
     "DeltaWriter",
     "ExampleReader",
+    "Go",
     "Loader",
     "RecordReader",
     "RecordWriter",
     "Run",
+    "Runs",
+    "SavedRun",
     "Scenes",
     "Tokens",
     "__version__",
+    "run_command",
 ]
 __version__: str
 
@@ -29,26 +34,86 @@ _Kind: TypeAlias = type[BaseException] | None
 _Traceback: TypeAlias = TracebackType | None
 _Feature: TypeAlias = NDArray[np.int64] | NDArray[np.float32] | list[bytes]
 _Batch = TypeVar("_Batch", covariant=True)
+_Paths: TypeAlias = _Path | Sequence[_Path]
+_Progress: TypeAlias = Callable[[int, int], object] | None
+
+def run_command(arguments: Sequence[str]) -> int: ...
 
 @final
 class Tokens:
     def __new__(
         cls,
-        path: _Path | Sequence[_Path] | Mapping[Any, float],
+        path: _Paths | Mapping[Any, float],
         *,
+        config: _Path | None = None,
         rank: int | None = None,
         world_size: int | None = None,
-        **settings: object,
+        **settings: Unpack[TokenSettings],
     ) -> Self: ...
+    @staticmethod
+    def convert(
+        inputs: _Paths,
+        out: _Path,
+        *,
+        tokenizer: _Path | None = None,
+        column: str | None = None,
+        loss_masks: bool = True,
+        document: Literal["line", "paragraph", "file"] | None = None,
+        eos: int | None = None,
+        chat_template: _Path | None = None,
+        threads: int | None = None,
+        progress: _Progress = None,
+    ) -> dict[str, Any]: ...
     def train(self) -> Loader[TokenBatch]: ...
     def validation(self) -> Loader[TokenBatch]: ...
     def test(self) -> Loader[TokenBatch]: ...
 
 @final
+class Go:
+    def __new__(
+        cls,
+        path: _Path,
+        *,
+        config: _Path | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+        **settings: Unpack[TokenSettings],
+    ) -> Self: ...
+    @staticmethod
+    def pack(
+        inputs: _Paths, out: _Path, *, progress: _Progress = None, **settings: Unpack[PackSettings]
+    ) -> dict[str, Any]: ...
+    def train(self) -> Loader[TokenBatch]: ...
+    def validation(self) -> Loader[TokenBatch]: ...
+    def test(self) -> Loader[TokenBatch]: ...
+    @property
+    def vocab_size(self) -> int | None: ...
+
+@final
 class Scenes:
     def __new__(
-        cls, path: _Path, *, rank: int | None = None, world_size: int | None = None, **settings: object
+        cls,
+        path: _Path,
+        *,
+        config: _Path | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+        **settings: Unpack[SceneSettings],
     ) -> Self: ...
+    @staticmethod
+    def prepare(
+        path: _Path,
+        out: _Path,
+        *,
+        size: str,
+        pixels: Literal["raw", "jpeg"] = "raw",
+        quality: int | None = None,
+        keep_depth: bool = True,
+        keep_masks: bool = True,
+        config: _Path | None = None,
+        progress: _Progress = None,
+        **settings: Unpack[SceneSettings],
+    ) -> dict[str, int]: ...
     def train(self) -> Loader[SceneBatch]: ...
     def validation(self) -> Loader[SceneBatch]: ...
     def test(self) -> Loader[SceneBatch]: ...
@@ -60,12 +125,23 @@ class Scenes:
 class Cells:
     def __new__(
         cls,
-        path: _Path | Sequence[_Path],
+        path: _Paths,
         *,
+        config: _Path | None = None,
         rank: int | None = None,
         world_size: int | None = None,
-        **settings: object,
+        **settings: Unpack[CellSettings],
     ) -> Self: ...
+    @staticmethod
+    def prepare(
+        path: _Paths,
+        out: _Path,
+        *,
+        keep_obsm: Sequence[str] | None = None,
+        config: _Path | None = None,
+        progress: _Progress = None,
+        **settings: Unpack[CellSettings],
+    ) -> dict[str, int]: ...
     def train(self) -> Loader[PairBatch]: ...
     def validation(self) -> Loader[PairBatch]: ...
     def test(self) -> Loader[PairBatch]: ...
@@ -87,6 +163,7 @@ class Cells:
 class Loader(Generic[_Batch]):
     @classmethod
     def __class_getitem__(cls, key: Any) -> GenericAlias: ...
+    def tensors(self) -> Loader[dict[str, Any]]: ...
     def epoch(self, epoch: int) -> Batches[_Batch]: ...
     def epochs(self, start: int, stop: int | None) -> Batches[_Batch]: ...
     def set_epoch(self, epoch: int) -> None: ...
@@ -94,6 +171,12 @@ class Loader(Generic[_Batch]):
     def load_state_dict(
         self, state: Mapping[str, Any], *, ignore_content: bool = False, ignore_data: bool = False
     ) -> None: ...
+    @property
+    def batch_size(self) -> int | None: ...
+    @property
+    def sampler(self) -> Self: ...
+    @property
+    def batch_sampler(self) -> None: ...
     def __iter__(self) -> Batches[_Batch]: ...
     def __len__(self) -> int: ...
     def __getitem__(self, key: NoReturn, /) -> NoReturn: ...
@@ -172,13 +255,14 @@ class Run:
         resume: str | None = None,
         step: int | None = None,
         enabled: bool | None = None,
-        **settings: object,
+        **settings: Unpack[LogSettings],
     ) -> Self: ...
     @property
     def id(self) -> str | None: ...
     def add(
         self, key: str, value: SupportsFloat, reduce: Literal["mean", "min", "max", "sum", "last"] = "mean"
     ) -> None: ...
+    def write(self, step: int, values: Mapping[str, SupportsFloat]) -> None: ...
     def commit(self, step: int) -> None: ...
     def flush(self) -> None: ...
     def params(self, params: Mapping[str, object]) -> None: ...
@@ -187,3 +271,23 @@ class Run:
     def end(self, status: Literal["finished", "failed", "killed"] = "finished") -> None: ...
     def __enter__(self) -> Self: ...
     def __exit__(self, kind: _Kind, error: BaseException | None, traceback: _Traceback, /) -> None: ...
+
+@final
+class Runs:
+    def __new__(cls, folder: _Path | None = None) -> Self: ...
+    def list(self, experiment: str | None = None) -> list[SavedRun]: ...
+    def find(self, run: str) -> SavedRun: ...
+
+@final
+class SavedRun:
+    @property
+    def id(self) -> str: ...
+    @property
+    def experiment(self) -> str: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def status(self) -> Literal["running", "finished", "failed", "killed"]: ...
+    def metrics(self) -> dict[str, dict[Literal["step", "value", "time"], NDArray[Any]]]: ...
+    def params(self) -> dict[str, str]: ...
+    def tags(self) -> dict[str, str]: ...

@@ -18,7 +18,7 @@ const VIEWS_PER_THREAD: usize = 32;
 const MOST_PIXELS_IN_A_GROUP: usize = 1 << 25;
 
 /// What [`prepare`] has written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Prepared {
     /// The scenes.
