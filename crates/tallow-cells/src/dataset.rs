@@ -6,7 +6,10 @@ use tallow_files::Split;
 use tallow_loader::{Loader, fork_safe};
 
 use crate::screen::Screen;
-use crate::{AnnData, Census, Conditions, Error, Expression, GrnConfig, GrnSplit, Unpaired};
+use crate::{
+    AnnData, Census, ChangeScorer, Conditions, Error, Expression, GrnConfig, GrnSplit,
+    OrderedCells, Unpaired,
+};
 
 /// A perturbation screen, and perhaps a cache of its cells' attention. Clones are cheap.
 #[derive(Clone)]
@@ -97,6 +100,28 @@ impl GrnDataset {
     pub fn unpaired(&self) -> Result<Loader<Unpaired>, Error> {
         let config = self.0.config.loader().with_batch_size(1);
         Ok(Loader::new(Unpaired::new(Arc::clone(&self.0))?, config)?)
+    }
+
+    /// Each control once, in order, on the genes of [`validation`](Self::validation). A model predicts a
+    /// held-out condition from these.
+    pub fn controls(&self) -> Result<Loader<OrderedCells>, Error> {
+        let config = self.0.config.loader().for_held_out();
+        Ok(Loader::new(OrderedCells::controls(Arc::clone(&self.0))?, config)?)
+    }
+
+    /// Each cell once, in order, on all selected genes. These are the cells that a cache of attention
+    /// must have. The held-out cells are among them, so don't train on it.
+    pub fn all(&self) -> Result<Loader<OrderedCells>, Error> {
+        let config = self.0.config.loader().for_held_out();
+        Ok(Loader::new(OrderedCells::all(Arc::clone(&self.0))?, config)?)
+    }
+
+    /// A scorer of predictions for a split's conditions. Making it takes one pass over the screen.
+    pub fn scorer(&self, split: Split) -> Result<ChangeScorer, Error> {
+        if self.0.pools.targets.of(split).is_empty() {
+            return Err(self.empty(split));
+        }
+        ChangeScorer::new(Arc::clone(&self.0), split)
     }
 
     /// The table behind `condition_id`. It covers the whole file, whatever is selected.

@@ -1,5 +1,5 @@
 /// The target cells of one condition.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Pool {
     pub(crate) label: String,
     /// The condition's row of `condition_id`.

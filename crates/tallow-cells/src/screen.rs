@@ -16,7 +16,7 @@ use crate::genes::{Gene, Genes};
 use crate::layer::Layer;
 use crate::pools::Pools;
 use crate::preprocess::Transform;
-use crate::{AnnData, Error, GrnConfig};
+use crate::{AnnData, CellBatch, Error, GrnConfig};
 
 /// The most values in one of a batch's arrays, which is 4 GiB.
 const MAX_BATCH_VALUES: usize = 1 << 30;
@@ -121,6 +121,27 @@ impl Screen {
         lists.map(|cells| Ok(matrix.pick(cells, &mut picker, finish)?))
     }
 
+    /// A batch of single cells. `ids` has each one's condition.
+    pub(crate) fn cell_batch(
+        &self,
+        cells: Vec<usize>,
+        ids: &[&[u32]],
+        genes: &[Gene],
+        real_rows: usize,
+    ) -> Result<CellBatch, Error> {
+        let [cell_data] = self.values([&cells], genes);
+        Ok(CellBatch {
+            cell_data: cell_data?,
+            condition_id: self.condition_ids(ids),
+            input_gene_ids: genes.iter().map(|gene| gene.column).collect(),
+            gene_ids_sub: genes.iter().map(|gene| gene.id).collect(),
+            cell_id: self.names_of(&cells),
+            annotations: self.carried.of(&cells)?,
+            cells,
+            real_rows,
+        })
+    }
+
     /// Claims the memory for a batch of `cells` cells, each with `values` floats and its embeddings.
     pub(crate) fn claim_room(&self, cells: usize, values: usize) -> Result<Room, Error> {
         /// About what a cell's name and its places in the batch's lists take.
@@ -210,7 +231,7 @@ fn fingerprint_of_cached_cells(
         return Ok(fingerprint);
     }
     let cause = format!(
-        "it lacks {} of the {} cells that may be drawn (select_cells leaves cells out): {}",
+        "it lacks {} of the {} cells that may be drawn (the loader `all` gives them, and select_cells leaves cells out): {}",
         lacking.len(),
         names.len(),
         listed(&lacking)

@@ -93,16 +93,7 @@ impl Dataset for Unpaired {
             cells.push(cell);
             ids.push(condition);
         }
-        let [cell_data] = screen.values([&cells], &genes);
-        Ok(CellBatch {
-            cell_data: cell_data?,
-            condition_id: screen.condition_ids(&ids),
-            input_gene_ids: genes.iter().map(|gene| gene.column).collect(),
-            gene_ids_sub: genes.iter().map(|gene| gene.id).collect(),
-            cell_id: screen.names_of(&cells),
-            annotations: screen.carried.of(&cells)?,
-            cells,
-            real_rows: step.real_rows() * config.batch_size.min(self.cells().saturating_sub(first)),
-        })
+        let real_rows = config.batch_size.min(self.cells().saturating_sub(first));
+        screen.cell_batch(cells, &ids, &genes, step.real_rows() * real_rows)
     }
 }

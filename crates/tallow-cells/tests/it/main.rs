@@ -10,6 +10,7 @@ mod made;
 mod matching;
 mod preprocess;
 mod scale;
+mod score;
 mod splits;
 mod store;
 
