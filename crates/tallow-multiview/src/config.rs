@@ -32,6 +32,9 @@ pub struct SceneConfig {
     pub test: f64,
     /// Decides which scenes those are. Default 0.
     pub split_seed: u64,
+    /// The share of each training scene's views that is held out for validation, evenly spread as in
+    /// nerfstudio. Each is then the one target of a validation sample. Default 0.
+    pub validation_views: f64,
     /// Random changes to training samples. Default: none.
     pub augment: Augment,
     /// The frame that poses are given in. Default: the mean input camera's.
@@ -40,6 +43,9 @@ pub struct SceneConfig {
     pub input_spacing: Spacing,
     /// The order of the inputs. Default: that of the frames, reversed half the time.
     pub input_order: InputOrder,
+    /// Whether the window's first and last frames are inputs, so that the targets lie between the
+    /// inputs, as in pixelSplat. Default false.
+    pub targets_between_inputs: bool,
     /// Whether a target may also be an input. Default false.
     pub overlap: bool,
     /// How many other scenes are tried in place of one that fails. Default 10.
@@ -102,10 +108,12 @@ impl Default for SceneConfig {
             validation: 0.0,
             test: 0.0,
             split_seed: 0,
+            validation_views: 0.0,
             augment: Augment::default(),
             poses: Poses::default(),
             input_spacing: Spacing::default(),
             input_order: InputOrder::default(),
+            targets_between_inputs: false,
             overlap: false,
             replacements: 10,
             strict: false,
@@ -151,11 +159,27 @@ impl SceneConfig {
         if self.samples_per_scene == 0 {
             return Err(Error::setting("samples_per_scene", "must be at least 1"));
         }
-        for (setting, share) in [("validation", self.validation), ("test", self.test)] {
+        for (setting, share) in [
+            ("validation", self.validation),
+            ("test", self.test),
+            ("validation_views", self.validation_views),
+        ] {
             if !(0.0..1.0).contains(&share) {
                 let problem = format!("must be a share from 0 to below 1, not {share}");
                 return Err(Error::setting(setting, problem));
             }
+        }
+        if self.validation_views > 0.0 && self.frames.is_some() {
+            return Err(Error::setting(
+                "validation_views",
+                "cannot hold out any of fixed `frames`",
+            ));
+        }
+        if self.targets_between_inputs && self.buckets_in_use().any(|bucket| bucket.inputs < 2) {
+            return Err(Error::setting(
+                "targets_between_inputs",
+                "needs two inputs in each bucket",
+            ));
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ use tallow_files::Split;
 use tallow_loader::{Dataset, Fingerprint, Layout, Loader, Permutation, Rng, Row, Step};
 
 use crate::failures::{Failures, SceneFailure, are_too_many};
+use crate::held_out_views::Part;
 use crate::retry::{Failure, with_retries};
 use crate::sample::Sample;
 use crate::split::{Member, Splits};
@@ -63,7 +64,8 @@ impl SceneDataset {
     }
 
     fn check_fillable(&self) -> Result<(), Error> {
-        let views = self.members.iter().map(|member| member.count_views(&*self.source));
+        let views =
+            self.members.iter().map(|member| member.count_views(&*self.source, &self.config));
         let Some(most) = views.map(|views| views.unwrap_or(usize::MAX)).max() else {
             return Ok(());
         };
@@ -165,7 +167,10 @@ impl SceneDataset {
     /// with views that the seed and the epoch choose. Views that a scene holds out are not among them.
     pub fn all(&self) -> Result<Loader<Self>, Error> {
         let scenes = 0..self.source.scenes();
-        let members = Vec::from_iter(scenes.map(|scene| Member::whole(scene, &*self.source)));
+        let mut members = Vec::from_iter(scenes.map(|scene| Member::whole(scene, &*self.source)));
+        for &member in &self.splits.train {
+            members[member.scene] = member;
+        }
         self.each_once(&members, false)
     }
 
@@ -192,13 +197,18 @@ impl SceneDataset {
     }
 
     fn each_once(&self, members: &[Member], has_steady_views: bool) -> Result<Loader<Self>, Error> {
-        let config = SceneConfig {
+        let mut config = SceneConfig {
             loader: self.config.loader.clone().for_held_out(),
             strict: true,
             samples_per_scene: 1,
             augment: Augment::default(),
             ..self.config.clone()
         };
+        if members.iter().any(|member| matches!(member.part, Part::Target(_))) {
+            for bucket in &mut config.buckets {
+                bucket.targets = 1;
+            }
+        }
         Self { config, members: members.into(), has_steady_views, ..self.clone() }.loader()
     }
 
@@ -230,10 +240,11 @@ impl SceneDataset {
         let tries = if config.strict { 1 } else { config.replacements.saturating_add(1) };
         let mut causes = Vec::new();
         for member in self.candidates(row) {
-            let Member { scene, views } = member;
+            let Member { scene, views, part } = member;
             let cause = if !self.is_short(member, bucket) {
                 let rng = self.rng_for(row, scene);
-                match self.load_scene(SceneRequest { scene, views, bucket, epoch, rng, config })? {
+                let request = SceneRequest { scene, views, bucket, epoch, rng, part, config };
+                match self.load_scene(request)? {
                     Ok(sample) => return Ok(sample),
                     Err(cause) => cause,
                 }
@@ -269,13 +280,13 @@ impl SceneDataset {
     }
 
     fn is_short(&self, member: Member, bucket: &Bucket) -> bool {
-        let needed = self.config.views_needed(bucket);
-        member.count_views(&*self.source).is_some_and(|views| views < needed)
+        let needed = member.part.views_needed(bucket, &self.config);
+        member.count_views(&*self.source, &self.config).is_some_and(|views| views < needed)
     }
 
     fn describe_shortage(&self, member: Member, bucket: &Bucket) -> String {
         let needed = self.config.views_needed(bucket);
-        let views = member.count_views(&*self.source).unwrap_or(0);
+        let views = member.count_views(&*self.source, &self.config).unwrap_or(0);
         let kind = match member.views {
             Split::Train => String::new(),
             held_out => format!("{held_out} "),
@@ -336,7 +347,10 @@ impl Dataset for SceneDataset {
 
     fn fingerprint(&self) -> u64 {
         let of_source = self.source.fingerprint();
-        let has_held_out_views = self.members.iter().any(|member| member.views != Split::Train);
+        let has_held_out_views = self
+            .members
+            .iter()
+            .any(|member| member.views != Split::Train || member.part != Part::Whole);
         let has_every_scene = self.members.len() == self.source.scenes();
         if has_every_scene && !has_held_out_views && self.config.samples_per_scene == 1 {
             return of_source;
@@ -346,7 +360,7 @@ impl Dataset for SceneDataset {
         let mut fingerprint = Fingerprint::new().number(of_source).number(repeats).numbers(scenes);
         if has_held_out_views {
             for member in self.members.iter() {
-                let views = member.count_views(&*self.source).unwrap_or(0);
+                let views = member.count_views(&*self.source, &self.config).unwrap_or(0);
                 fingerprint = fingerprint.text(member.views.name()).number(views as u64);
             }
         }

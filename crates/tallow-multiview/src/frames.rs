@@ -18,6 +18,11 @@ pub(crate) fn choose(
     let mut window: Vec<_> = (start..start + span).collect();
 
     let mut chosen = match (config.input_spacing, bucket.inputs) {
+        (Spacing::Random, count) if config.targets_between_inputs => {
+            let mut inputs = vec![start, start + span - 1];
+            inputs.extend_from_slice(rng.choose(&mut window[1..span - 1], count - 2));
+            inputs
+        }
         (Spacing::Random, count) => rng.choose(&mut window, count).to_vec(),
         (Spacing::Even, 1) => vec![start + span / 2],
         (Spacing::Even, count) => {

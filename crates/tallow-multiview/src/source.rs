@@ -1,6 +1,7 @@
 use tallow_files::Split;
 use tallow_loader::{Fingerprint, Rng};
 
+use crate::held_out_views::{self, Part};
 use crate::{Bucket, SceneConfig, View, frames};
 
 /// Why a source could not give a scene.
@@ -12,7 +13,8 @@ pub trait SceneSource: Send + Sync + 'static {
     fn scenes(&self) -> usize;
 
     /// The request's inputs, then its targets, at its size. They must depend on nothing but the
-    /// data and the request. It runs on the loader's rayon pool.
+    /// data and the request. It runs on the loader's rayon pool. Take the frames from
+    /// [`choose_frames`](SceneRequest::choose_frames), which keeps the config's held-out views from training.
     ///
     /// An I/O error that [may pass](tallow_files::may_pass) is retried, and then ends the epoch. For
     /// any other error another scene takes the place.
@@ -80,6 +82,7 @@ pub struct SceneRequest<'a> {
     pub epoch: u64,
     /// For every random choice. It is the same on whichever rank the scene lands.
     pub rng: Rng,
+    pub(crate) part: Part,
     pub(crate) config: &'a SceneConfig,
 }
 
@@ -96,12 +99,23 @@ impl SceneRequest<'_> {
 
     /// Chooses the inputs, then the targets, among a scene's `views`, as the config asks.
     pub fn choose_frames(&mut self, views: usize) -> Result<Vec<usize>, SourceError> {
-        let needed = self.config.views_needed(self.bucket);
-        if views < needed {
+        let candidates = match self.part {
+            Part::Whole => (0..views).collect(),
+            _ => held_out_views::for_training(views, self.config.validation_views),
+        };
+        let needed = self.part.views_needed(self.bucket, self.config);
+        if candidates.len() < needed {
             let bucket = self.bucket;
+            let views = candidates.len();
             let cause = format!("it has {views} view(s), and the bucket {bucket} needs {needed}");
             return Err(cause.into());
         }
-        Ok(frames::choose(views, self.bucket, self.config, &mut self.rng))
+        if let Part::Target(target) = self.part {
+            let mut chosen = held_out_views::nearest(candidates, target, self.bucket.inputs);
+            chosen.push(target);
+            return Ok(chosen);
+        }
+        let chosen = frames::choose(candidates.len(), self.bucket, self.config, &mut self.rng);
+        Ok(chosen.into_iter().map(|position| candidates[position]).collect())
     }
 }

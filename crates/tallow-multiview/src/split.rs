@@ -3,6 +3,7 @@
 use tallow_files::Split;
 use tallow_loader::Fingerprint;
 
+use crate::held_out_views::{self, Part};
 use crate::{Error, SceneConfig, SceneSource};
 
 /// A scene as a member of one split.
@@ -11,20 +12,30 @@ pub(crate) struct Member {
     pub(crate) scene: usize,
     /// Which of the scene's views the split has: see [`SceneRequest::views`](crate::SceneRequest).
     pub(crate) views: Split,
+    /// Which of those a sample may have.
+    pub(crate) part: Part,
 }
 
 impl Member {
     /// A scene with the views that it does not hold out. If it holds all out, it has those of its split.
     pub(crate) fn whole(scene: usize, source: &dyn SceneSource) -> Self {
         let views = if source.views(scene) == Some(0) { source.split(scene) } else { Split::Train };
-        Self { scene, views }
+        Self { scene, views, part: Part::Whole }
     }
 
-    /// `None` if the source does not know.
-    pub(crate) fn count_views(self, source: &dyn SceneSource) -> Option<usize> {
-        match self.views {
-            Split::Train => source.views(self.scene),
-            held_out => Some(source.held_out_views(self.scene, held_out)),
+    /// The views that a sample chooses among. `None` if the source does not know.
+    pub(crate) fn count_views(
+        self,
+        source: &dyn SceneSource,
+        config: &SceneConfig,
+    ) -> Option<usize> {
+        let views = match self.views {
+            Split::Train => source.views(self.scene)?,
+            held_out => source.held_out_views(self.scene, held_out),
+        };
+        match self.part {
+            Part::Whole => Some(views),
+            _ => Some(held_out_views::count_for_training(views, config.validation_views)),
         }
     }
 }
@@ -41,11 +52,50 @@ impl Splits {
     pub(crate) fn new(source: &dyn SceneSource, config: &SceneConfig) -> Result<Self, Error> {
         let mut split_of = Vec::from_iter((0..source.scenes()).map(|scene| source.split(scene)));
         hold_out_shares(&mut split_of, source, config)?;
-        Ok(Self {
+        let mut splits = Self {
             train: members(Split::Train, &split_of, source),
             validation: members(Split::Val, &split_of, source),
             test: members(Split::Test, &split_of, source),
-        })
+        };
+        if config.validation_views > 0.0 {
+            splits.hold_out_views(source, config)?;
+        }
+        Ok(splits)
+    }
+
+    /// Makes a member of validation from each view that the config's share holds out. A scene whose
+    /// files hold out views for validation keeps to those, as in nerfstudio.
+    fn hold_out_views(
+        &mut self,
+        source: &dyn SceneSource,
+        config: &SceneConfig,
+    ) -> Result<(), Error> {
+        let share = config.validation_views;
+        let most_inputs = config.buckets_in_use().map(|bucket| bucket.inputs).max().unwrap_or(0);
+        for member in &mut self.train {
+            let scene = member.scene;
+            if source.held_out_views(scene, Split::Val) > 0 || source.damage(scene).is_some() {
+                continue;
+            }
+            let Some(views) = source.views(scene) else {
+                let problem =
+                    format!("needs the number of views, which {} lacks", source.name(scene));
+                return Err(Error::setting("validation_views", problem));
+            };
+            member.part = Part::Training;
+            // Training warns of a scene that is too short for a bucket.
+            if held_out_views::count_for_training(views, share) >= most_inputs {
+                let targets = held_out_views::for_validation(views, share).into_iter();
+                self.validation
+                    .extend(targets.map(|view| Member { part: Part::Target(view), ..*member }));
+            }
+        }
+        self.validation.sort_by_key(|member| member.scene);
+        if self.validation.is_empty() {
+            let problem = format!("of {share} holds out no view, since the scenes have so few");
+            return Err(Error::setting("validation_views", problem));
+        }
+        Ok(())
     }
 }
 
@@ -55,7 +105,7 @@ fn members(split: Split, split_of: &[Split], source: &dyn SceneSource) -> Vec<Me
         if own_split == split {
             members.push(Member::whole(scene, source));
         } else if split != Split::Train && source.held_out_views(scene, split) > 0 {
-            members.push(Member { scene, views: split });
+            members.push(Member { scene, views: split, part: Part::Whole });
         }
     }
     members

@@ -8,6 +8,7 @@ mod geometry;
 mod held_out;
 mod layouts;
 mod maps;
+mod novel_views;
 mod room;
 mod sampling;
 mod stage;
