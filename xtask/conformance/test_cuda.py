@@ -2,15 +2,17 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import gpt
+import made_data
 import test_operations
 import torch
-from harness import Scratch, tallow
+from harness import DEBUG, Scratch, tallow
 from safetensors.torch import load_file, save_file
 
 PROGRAMS = Path(os.environ["TALLOW_CUDA"])
@@ -42,6 +44,18 @@ class Jobs(Scratch):
         for dtype in ("f32", "bf16"):
             [on_cpu] = tallow("bench", "gpt", "--dtype", dtype, *flags)
             torch.testing.assert_close(found, torch.tensor(on_cpu["losses"]), rtol=2e-3, atol=0)
+
+    def test_the_jobs_on_cells_and_on_scenes_follow_the_cpu(self):
+        screen = made_data.RELEASED / "screen.h5ad"
+        for line in (f"cell_flow {screen} OUT --hold-out A+B", "novel_views OUT --side 8 --batch-size 100"):
+            program, *flags = f"{line} --steps 3".split()
+            scores = []
+            for name, folder in [("cpu", DEBUG), ("cuda", PROGRAMS)]:
+                words = [folder / program, *(f"{program}-{name}" if flag == "OUT" else flag for flag in flags)]
+                printed = subprocess.run(words, cwd=self.dir, check=True, stdout=subprocess.PIPE, text=True).stdout
+                scores.append(torch.tensor([float(number) for number in re.findall(r"-?\d+\.\d+", printed)]))
+            self.assertGreater(len(scores[0]), 1)
+            torch.testing.assert_close(*scores, rtol=0, atol=0.02)
 
     def test_a_step_of_gpt_2_keeps_its_budget(self):
         flags = "--cuda --dtype bf16 --layers 12 --width 768 --heads 12 --seq-len 1024 --batch-size 8 --vocab 50304"

@@ -63,6 +63,7 @@ pub const PEERS: &[Task] = &[
         let modules = [
             "test_python_loaders",
             "test_python_files",
+            "test_python_jobs",
             "test_python_mishaps",
             "test_python_slow_steps",
             "test_python_torch",
@@ -79,6 +80,8 @@ fn cuda(sh: &Shell) -> Result<()> {
     let python = peers::TORCH.python(sh)?;
     let on_cpu = build::tallow(sh)?;
     let build = cuda_stage::build(sh)?;
+    // That build has moved the examples aside, and the CPU's are compared with them.
+    debug_build(sh, "")?;
     build.shell.set_var("TALLOW_CUDA", &build.programs);
     run_modules_with(&build.shell, &on_cpu, &python, &["test_cuda"])?;
     let python = peers::TRAINERS.python(sh)?;

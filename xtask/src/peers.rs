@@ -51,6 +51,7 @@ pub const TRAINERS: Environment = Environment {
         "peft==0.22.*",
         "accelerate==1.16.*",
         "datasets==5.2.*",
+        "anndata==0.13.*",
     ],
 };
 

@@ -20,6 +20,7 @@ mod progress;
 mod records;
 mod run;
 mod saved_runs;
+mod scorer;
 mod settings;
 mod share;
 mod source;
@@ -57,5 +58,6 @@ fn _tallow(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<records::RecordWriter>()?;
     module.add_class::<saved_runs::Runs>()?;
     module.add_class::<saved_runs::SavedRun>()?;
+    module.add_class::<scorer::ChangeScorer>()?;
     module.add_class::<run::Run>()
 }

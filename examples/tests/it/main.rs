@@ -3,6 +3,7 @@
 mod finetune;
 mod go_gpt;
 mod go_gpt_stops;
+mod whole_jobs;
 
 use std::process::Command;
 

@@ -4,6 +4,7 @@ from tallow._batches import Annotations, CellBatch, PairBatch, SceneBatch, Token
 from tallow._tallow import (
     Batches,
     Cells,
+    ChangeScorer,
     DeltaCache,
     DeltaWriter,
     ExampleReader,
@@ -18,12 +19,14 @@ from tallow._tallow import (
     Tokens,
     __version__,
 )
+from tallow._views import nearest_inputs, psnr, rays, to_world
 
 __all__ = [
     "Annotations",
     "Batches",
     "CellBatch",
     "Cells",
+    "ChangeScorer",
     "DeltaCache",
     "DeltaWriter",
     "ExampleReader",
@@ -41,4 +44,8 @@ __all__ = [
     "Tokens",
     "Views",
     "__version__",
+    "nearest_inputs",
+    "psnr",
+    "rays",
+    "to_world",
 ]

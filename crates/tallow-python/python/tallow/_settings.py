@@ -89,10 +89,12 @@ class SceneSettings(LoaderSettings, total=False):
     validation: float
     test: float
     split_seed: int
+    validation_views: float
     augment: Augment
     poses: Literal["world", "first", "mean"]
     input_spacing: Literal["random", "even"]
     input_order: Literal["forward", "reversible", "shuffled"]
+    targets_between_inputs: bool
     overlap: bool
     replacements: int
     strict: bool

@@ -8,9 +8,11 @@ use tallow_cells::{AnnData, GeneVocabulary, GrnConfig, GrnDataset};
 
 use super::Opened;
 use crate::arguments::{absolute, as_dict, paths};
+use crate::errors::value_error;
 use crate::loader::Loader;
 use crate::names::Names;
 use crate::progress::with_progress;
+use crate::scorer::ChangeScorer;
 use crate::settings::{self, Settings};
 use crate::torch::{self, Ranks};
 
@@ -108,6 +110,35 @@ impl Cells {
     /// Each cell that is not held out, once an epoch and without pairs.
     fn unpaired(&self, py: Python<'_>) -> PyResult<Loader> {
         self.opened.split(py, GrnDataset::unpaired)
+    }
+
+    /// Each control once, in order, on the genes of `validation`.
+    fn controls(&self, py: Python<'_>) -> PyResult<Loader> {
+        self.opened.split(py, GrnDataset::controls)
+    }
+
+    /// Each cell once, in order, on all selected genes: those that a cache of attention must have.
+    /// The held-out cells are among them, so don't train on it.
+    fn all(&self, py: Python<'_>) -> PyResult<Loader> {
+        self.opened.split(py, GrnDataset::all)
+    }
+
+    /// A scorer of predictions for the conditions of `val` or `test`. It takes a pass over the screen.
+    #[pyo3(signature = (split = "val"))]
+    fn scorer(&self, py: Python<'_>, split: &str) -> PyResult<ChangeScorer> {
+        ChangeScorer::new(py, &self.opened.dataset, split.parse().map_err(value_error)?)
+    }
+
+    /// A condition's row of `condition_id`.
+    fn condition_id(&self, condition: &str) -> PyResult<Vec<u32>> {
+        let missing = || PyKeyError::new_err(format!("the screen has no condition {condition}"));
+        self.opened.dataset.conditions().ids(condition).ok_or_else(missing)
+    }
+
+    /// The columns of `obs` in which a control agrees with its target.
+    #[getter]
+    fn matched_columns(&self) -> &[String] {
+        self.opened.dataset.matched_columns()
     }
 
     /// The labels behind the `codes` of a column that the setting `obs` names.
