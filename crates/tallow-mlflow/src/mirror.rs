@@ -13,6 +13,7 @@ use tallow_runs::{Entries, Entry, RunInfo, RunStatus};
 use crate::batch::{self, Item};
 use crate::bookmark::Bookmark;
 use crate::claim::Claim;
+use crate::images::{self, HAS_IMAGES_TAG};
 use crate::outbox::Outbox;
 use crate::progress::ProgressFile;
 use crate::stored::Stored;
@@ -90,7 +91,7 @@ impl Mirror {
             self.end_as_killed(&link.remote)?;
         }
         if is_last || self.uploads.is_due() {
-            self.uploads.send(&self.client, &link.remote, &self.run, &mut self.outbox);
+            self.uploads.send(&self.client, &link.remote, &mut self.outbox);
         }
         self.flush(&mut link, entries.offset(), &mut entries)?;
         self.link = Some(link);
@@ -192,7 +193,20 @@ impl Mirror {
             }
             Entry::Param { key, value } => self.outbox.push(Item::Param(key, value)),
             Entry::Tag { key, value } => self.outbox.push(Item::Tag(key, value)),
-            Entry::Artifact { name } => self.uploads.add(name, offset),
+            Entry::Artifact { name } => {
+                let file = self.run.artifact(&name);
+                self.uploads.add(name, file, offset);
+            }
+            Entry::Image(image) => {
+                for name in images::artifact_names(&self.run, &image) {
+                    self.uploads.add(name, self.run.image_path(&image), offset);
+                }
+                let is_the_tag =
+                    |item: &Item| matches!(item, Item::Tag(key, _) if key == HAS_IMAGES_TAG);
+                if !self.outbox.items.iter().any(is_the_tag) {
+                    self.outbox.push(Item::Tag(HAS_IMAGES_TAG.into(), "True".into()));
+                }
+            }
             _ => {}
         }
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use dbg_log::{Logger, Sink, Status};
-use tallow_runs::{Entry, Journal, RunInfo};
+use tallow_runs::{Entry, Image, Journal, RunInfo};
 
 use crate::claim::{JOIN_EXPERIMENT_TAG, JOIN_RUN_TAG};
 use crate::live::LiveMirror;
@@ -183,6 +183,14 @@ impl Run {
     /// Copies a file into the run, from where it is uploaded.
     pub fn artifact(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         Ok(self.journal.as_ref().map_or(Ok(()), |journal| journal.add_artifact(path))?)
+    }
+
+    /// Keeps an image for this key and step, which the page of `tallow runs compare`, TensorBoard
+    /// and MLflow show. Another thread encodes and writes it. A failure is a warning.
+    pub fn image(&self, key: &str, step: u64, image: Image) {
+        if let Some(journal) = &self.journal {
+            journal.add_image(key, step, image);
+        }
     }
 
     /// Reports what is left, ends the run as finished, and waits a bounded time for the server.

@@ -1,13 +1,11 @@
-//! Which points a resume has superseded.
+//! Which points and images a resume has superseded.
 //!
 //! An *attempt* is what lies between two markers of a resume. Once one has logged a point, it
 //! supersedes the earlier points after its marker's step, whose weights no longer exist, and those of
-//! each of its keys from the first step that it logs again.
+//! each of its keys from the first step that it logs again. An image counts as a point of its key.
 
 use std::collections::HashMap;
 use std::sync::Arc;
-
-use dbg_log::Point;
 
 use crate::{Entries, Entry, Error};
 
@@ -21,8 +19,13 @@ pub(crate) struct Attempts {
 #[derive(Clone, Default)]
 struct Repeated {
     after_step: Option<u64>,
-    first_steps: HashMap<Arc<str>, u64>,
+    metrics: FirstSteps,
+    images: FirstSteps,
 }
+
+/// For each key, the least step that was logged.
+#[derive(Clone, Default)]
+struct FirstSteps(HashMap<Arc<str>, u64>);
 
 impl Attempts {
     pub(crate) fn read(mut entries: Entries) -> Result<Self, Error> {
@@ -32,7 +35,13 @@ impl Attempts {
                 (Ok(Entry::Resume { step, .. }), _) => resumed.push((step, Repeated::default())),
                 (Ok(Entry::Points(points)), Some((after_step, repeated))) => {
                     repeated.after_step = Some(*after_step);
-                    points.into_iter().for_each(|point| repeated.add(point.key, point.step));
+                    for point in points {
+                        repeated.metrics.add(point.key, point.step);
+                    }
+                }
+                (Ok(Entry::Image(image)), Some((after_step, repeated))) => {
+                    repeated.after_step = Some(*after_step);
+                    repeated.images.add(image.key, image.step);
                 }
                 (Ok(_) | Err(Error::Damaged { .. }), _) => {}
                 (Err(error), _) => return Err(error),
@@ -52,38 +61,56 @@ impl Attempts {
         self.end
     }
 
-    /// Reads the same journal a second time, and leaves out the superseded points.
+    /// Reads the same journal a second time, and leaves out the superseded points and images.
     pub(crate) fn latest_entries(
         self,
         entries: Entries,
     ) -> impl Iterator<Item = Result<Entry, Error>> {
         let mut later = self.later.into_iter();
         let mut repeated = later.next().unwrap_or_default();
-        entries.until(self.end).map(move |mut entry| {
+        entries.until(self.end).filter_map(move |mut entry| {
             match &mut entry {
                 Ok(Entry::Resume { .. }) => repeated = later.next().unwrap_or_default(),
-                Ok(Entry::Points(points)) => points.retain(|point| !repeated.supersedes(point)),
+                Ok(Entry::Points(points)) => {
+                    points.retain(|point| {
+                        !repeated.covers(&repeated.metrics, &point.key, point.step)
+                    });
+                }
+                Ok(Entry::Image(image))
+                    if repeated.covers(&repeated.images, &image.key, image.step) =>
+                {
+                    return None;
+                }
                 _ => {}
             }
-            entry
+            Some(entry)
         })
     }
 }
 
 impl Repeated {
-    fn add(&mut self, key: Arc<str>, step: u64) {
-        let first = self.first_steps.entry(key).or_insert(step);
-        *first = step.min(*first);
-    }
-
     fn and(mut self, other: &Self) -> Self {
         self.after_step = self.after_step.into_iter().chain(other.after_step).min();
-        other.first_steps.iter().for_each(|(key, &step)| self.add(Arc::clone(key), step));
+        self.metrics.add_all(&other.metrics);
+        self.images.add_all(&other.images);
         self
     }
 
-    fn supersedes(&self, point: &Point) -> bool {
-        self.after_step.is_some_and(|after| point.step > after)
-            || self.first_steps.get(&point.key).is_some_and(|&first| point.step >= first)
+    fn covers(&self, first_steps: &FirstSteps, key: &str, step: u64) -> bool {
+        self.after_step.is_some_and(|after| step > after)
+            || first_steps.0.get(key).is_some_and(|&first| step >= first)
+    }
+}
+
+impl FirstSteps {
+    fn add(&mut self, key: Arc<str>, step: u64) {
+        let first = self.0.entry(key).or_insert(step);
+        *first = step.min(*first);
+    }
+
+    fn add_all(&mut self, other: &Self) {
+        for (key, &step) in &other.0 {
+            self.add(Arc::clone(key), step);
+        }
     }
 }

@@ -5,7 +5,7 @@
 
 use dbg_log::{Point, Status};
 
-use crate::frame;
+use crate::{LoggedImage, frame};
 
 /// One entry of a journal. Times are in milliseconds since 1970.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,15 +26,18 @@ pub enum Entry {
     Resume { timestamp_ms: u64, step: u64 },
     /// The run ended.
     End { timestamp_ms: u64, status: Status },
+    /// An image was written to [`RunInfo::image_path`](crate::RunInfo::image_path).
+    Image(LoggedImage),
 }
 
 const START: u8 = 1;
-const POINTS: u8 = 2;
+pub(crate) const POINTS: u8 = 2;
 const PARAM: u8 = 3;
 const TAG: u8 = 4;
 const ARTIFACT: u8 = 5;
 const RESUME: u8 = 6;
 const END: u8 = 7;
+const IMAGE: u8 = 8;
 
 const STATUSES: [Status; 3] = [Status::Finished, Status::Failed, Status::Killed];
 const POINTS_IN_ENTRY: usize = 1000;
@@ -74,6 +77,13 @@ impl Entry {
             Self::Param { key, value } => (PARAM, &[], &[key, value]),
             Self::Tag { key, value } => (TAG, &[], &[key, value]),
             Self::Artifact { name } => (ARTIFACT, &[], &[name]),
+            Self::Image(LoggedImage { key, step, timestamp_ms, height, width, file, checksum }) => {
+                (
+                    IMAGE,
+                    &[*timestamp_ms, *step, (*height).into(), (*width).into(), (*checksum).into()],
+                    &[key, file],
+                )
+            }
             Self::Resume { timestamp_ms, step } => (RESUME, &[*timestamp_ms, *step], &[]),
             Self::End { timestamp_ms, status } => (
                 END,
@@ -122,6 +132,15 @@ impl Entry {
                 timestamp_ms: body.number()?,
                 status: *STATUSES.get(body.number()? as usize)?,
             },
+            IMAGE => Self::Image(LoggedImage {
+                timestamp_ms: body.number()?,
+                step: body.number()?,
+                height: body.number()?.try_into().ok()?,
+                width: body.number()?.try_into().ok()?,
+                checksum: body.number()?.try_into().ok()?,
+                key: body.text()?.into(),
+                file: body.text().filter(|name| is_file_name(name))?.into(),
+            }),
             _ => return None,
         };
         body.0.is_empty().then_some(entry)

@@ -21,4 +21,10 @@ pub enum Error {
     Unwritten { path: PathBuf, cause: String, unwritten_bytes: usize, dropped_points: u64 },
     #[error("{path}: an artifact needs a file name in UTF-8")]
     ArtifactName { path: PathBuf },
+    #[error("an image cannot be {height} pixels high and {width} wide")]
+    ImageSize { height: usize, width: usize },
+    #[error("an RGB image {height} pixels high and {width} wide has {expected} bytes, not {found}")]
+    ImageBytes { height: usize, width: usize, expected: usize, found: usize },
+    #[error("{path}: the file is not the image that was logged")]
+    ImageChanged { path: PathBuf },
 }

@@ -9,12 +9,13 @@ use tallow_files::{AtomicFile, PathContext, UnsharedFile};
 
 use crate::entry::{self, MAX_TEXT_BYTES};
 use crate::frame::FORMAT;
-use crate::run::{ARTIFACTS, JOURNAL};
+use crate::image_writer::ImageWriter;
+use crate::run::{ARTIFACTS, IMAGES, JOURNAL};
 use crate::writer::{JournalFile, Writer};
-use crate::{Entries, Entry, Error};
+use crate::{Entries, Entry, Error, Image};
 
 /// A run that is being written. Give it to a [`Logger`](dbg_log::Logger); a clone can be kept for
-/// its id and its artifacts.
+/// its id, its artifacts and its images.
 ///
 /// It holds the system's lock on its file, which is how readers know that the run is alive.
 /// A failing disk never stops training: it is a warning when it begins, and an error of the
@@ -24,6 +25,7 @@ pub struct Journal {
     id: String,
     folder: PathBuf,
     writer: Arc<Writer>,
+    images: Arc<ImageWriter>,
     resumed_after: Option<u64>,
 }
 
@@ -67,7 +69,9 @@ impl Journal {
         let written = file.0.set_len(existing.offset()).and_then(|()| file.write_all(&bytes));
         written.and_then(|()| file.0.sync_all()).at(&path, "write")?;
         let writer = Writer::start(file, path.clone()).at(&path, "start a thread for")?;
-        Ok(Self { id: id.into(), folder: folder.into(), writer: Arc::new(writer), resumed_after })
+        let writer = Arc::new(writer);
+        let images = Arc::new(ImageWriter::new(&folder.join(IMAGES), Arc::clone(&writer)));
+        Ok(Self { id: id.into(), folder: folder.into(), writer, images, resumed_after })
     }
 
     /// The run's id.
@@ -91,6 +95,12 @@ impl Journal {
         copy.commit()?;
         self.push(&Entry::Artifact { name: name.into() });
         Ok(())
+    }
+
+    /// Keeps an image for this key and step. Another thread encodes and writes it, and this call
+    /// waits only while 64 MiB or 256 images are unwritten. A failure is a warning, once for a key.
+    pub fn add_image(&self, key: &str, step: u64, image: Image) {
+        self.images.push(key, step, image);
     }
 
     fn push(&self, entry: &Entry) {
@@ -126,10 +136,12 @@ impl Sink for Journal {
     }
 
     fn flush(&mut self) -> Result<(), SinkError> {
+        self.images.flush();
         Ok(self.writer.flush()?)
     }
 
     fn end(&mut self, status: Status) -> Result<(), SinkError> {
+        self.images.close();
         self.push(&Entry::End { timestamp_ms: now_ms(), status });
         Ok(self.writer.close()?)
     }

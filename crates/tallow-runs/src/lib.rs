@@ -27,6 +27,8 @@ mod attempts;
 mod entry;
 mod error;
 mod frame;
+mod image;
+mod image_writer;
 mod journal;
 mod reader;
 mod run;
@@ -39,6 +41,7 @@ mod writer;
 
 pub use entry::Entry;
 pub use error::Error;
+pub use image::{Image, LoggedImage};
 pub use journal::Journal;
 pub use reader::Entries;
 pub use run::{RunInfo, RunStatus};

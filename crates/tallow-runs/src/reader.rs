@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use tallow_files::{Format, PathContext};
 
+use crate::entry::POINTS;
 use crate::frame::{self, FORMAT, HEADER_BYTES};
 use crate::{Entry, Error};
 
@@ -93,6 +94,19 @@ impl Entries {
             Found::Entry(entry) if self.frame.len() == frame_bytes => Some(entry),
             _ => None,
         })
+    }
+
+    /// Moves past the entries of points that come next, reading only their headers.
+    pub(crate) fn skip_points(&mut self) -> Result<(), Error> {
+        while self.read(self.offset, HEADER_BYTES + 1)? && self.frame[HEADER_BYTES] == POINTS {
+            match frame::length(&self.frame) {
+                Some(length) if length as u64 <= self.end - self.offset => {
+                    self.offset += length as u64;
+                }
+                _ => break,
+            }
+        }
+        Ok(())
     }
 
     fn find_at(&mut self, offset: u64) -> Result<Found, Error> {

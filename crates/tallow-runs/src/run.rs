@@ -1,5 +1,6 @@
+use std::collections::BTreeMap;
 use std::fmt;
-use std::fs::{File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use dbg_log::{Point, Status};
@@ -8,10 +9,11 @@ use tallow_files::{PathContext, UnsharedFile};
 use crate::attempts::Attempts;
 use crate::entry::END_FRAME_BYTES;
 use crate::writer::HEARTBEAT;
-use crate::{Entries, Entry, Error};
+use crate::{Entries, Entry, Error, LoggedImage};
 
 pub(crate) const JOURNAL: &str = "journal";
 pub(crate) const ARTIFACTS: &str = "artifacts";
+pub(crate) const IMAGES: &str = "images";
 
 /// A run on disk, as it was when it was looked at.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -115,6 +117,37 @@ impl RunInfo {
     /// Where the artifact of this name is.
     pub fn artifact(&self, name: &str) -> PathBuf {
         self.folder.join(ARTIFACTS).join(name)
+    }
+
+    /// Where an image's PNG file is.
+    pub fn image_path(&self, image: &LoggedImage) -> PathBuf {
+        self.folder.join(IMAGES).join(&image.file)
+    }
+
+    /// An image's PNG file. One that has changed since it was logged is an error.
+    pub fn png(&self, image: &LoggedImage) -> Result<Vec<u8>, Error> {
+        let path = self.image_path(image);
+        let png = fs::read(&path).at(&path, "read")?;
+        if crc32fast::hash(&png) != image.checksum {
+            return Err(Error::ImageChanged { path });
+        }
+        Ok(png)
+    }
+
+    /// Each param's value now. This steps over the points and over any damage, so it is much
+    /// quicker than a [`Summary`](crate::Summary).
+    pub fn params(&self) -> Result<BTreeMap<String, String>, Error> {
+        let mut params = BTreeMap::new();
+        let mut entries = self.entries()?;
+        loop {
+            entries.skip_points()?;
+            match entries.next() {
+                Some(Ok(Entry::Param { key, value })) => drop(params.insert(key, value)),
+                Some(Ok(_) | Err(Error::Damaged { .. })) => {}
+                Some(Err(error)) => return Err(error),
+                None => return Ok(params),
+            }
+        }
     }
 }
 

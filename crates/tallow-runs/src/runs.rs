@@ -81,11 +81,29 @@ impl Runs {
 
     /// The one run that has this id, this name, or an id that begins or ends so.
     pub fn find(&self, wanted: &str) -> Result<RunInfo, Error> {
+        self.find_among(wanted, &mut None)
+    }
+
+    /// As [`find`](Self::find) for each, with at most one look through the folder.
+    pub fn find_each(&self, wanted: &[impl AsRef<str>]) -> Vec<Result<RunInfo, Error>> {
+        let mut listed = None;
+        wanted.iter().map(|wanted| self.find_among(wanted.as_ref(), &mut listed)).collect()
+    }
+
+    /// `listed` is filled when it is first needed, which for a whole id it is not.
+    fn find_among(
+        &self,
+        wanted: &str,
+        listed: &mut Option<Vec<RunInfo>>,
+    ) -> Result<RunInfo, Error> {
         if !wanted.is_empty() && self.folder.join(wanted).join(JOURNAL).is_file() {
             return RunInfo::read(self.folder.join(wanted));
         }
-        let mut runs: Vec<_> = self.list()?.into_iter().flatten().collect();
-        let is_exact = |run: &RunInfo| run.id == wanted || run.name == wanted;
+        if listed.is_none() {
+            *listed = Some(self.list()?.into_iter().flatten().collect());
+        }
+        let mut runs: Vec<_> = listed.iter().flatten().collect();
+        let is_exact = |run: &&RunInfo| run.id == wanted || run.name == wanted;
         if runs.iter().any(is_exact) {
             runs.retain(is_exact);
         } else {
@@ -95,10 +113,10 @@ impl Runs {
         }
         match runs.len() {
             0 => Err(Error::NoSuchRun { folder: self.folder.clone(), wanted: wanted.into() }),
-            1 => Ok(runs.remove(0)),
+            1 => Ok(runs[0].clone()),
             _ => Err(Error::Ambiguous {
                 wanted: wanted.into(),
-                ids: runs.into_iter().map(|run| run.id).collect(),
+                ids: runs.into_iter().map(|run| run.id.clone()).collect(),
             }),
         }
     }

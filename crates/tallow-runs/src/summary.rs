@@ -3,7 +3,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::attempts::Attempts;
-use crate::{Entry, Error, RunInfo, Sample, Series};
+use crate::{Entry, Error, LoggedImage, RunInfo, Sample, Series};
 
 /// What a run has logged, small enough to show. Its metrics are of the
 /// [latest points](RunInfo::latest_points).
@@ -16,6 +16,8 @@ pub struct Summary {
     pub tags: BTreeMap<String, String>,
     /// Its metrics, of at most 100 kB each.
     pub metrics: BTreeMap<Arc<str>, Series>,
+    /// Its images by key and step, each as last logged.
+    pub images: BTreeMap<Arc<str>, BTreeMap<u64, LoggedImage>>,
     /// The names of its artifacts.
     pub artifacts: BTreeSet<String>,
     /// The step after which each resume went on.
@@ -82,6 +84,9 @@ impl Summary {
             }
             Entry::Tag { key, value } => drop(self.tags.insert(key, value)),
             Entry::Artifact { name } => drop(self.artifacts.insert(name)),
+            Entry::Image(image) => {
+                self.images.entry(Arc::clone(&image.key)).or_default().insert(image.step, image);
+            }
             Entry::Resume { step, .. } => {
                 *reached = step;
                 self.resumed.push(step);

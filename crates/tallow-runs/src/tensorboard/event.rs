@@ -6,7 +6,10 @@ use std::io::{self, Write};
 use dbg_log::Point;
 use prost::Message;
 
+use crate::LoggedImage;
+
 const START: i32 = 1;
+const RGB: i32 = 3;
 /// Whole numbers from here on, such as seeds, would be rounded by a double.
 const LEAST_INEXACT: f64 = (1u64 << 53) as f64;
 
@@ -42,8 +45,22 @@ struct Value {
     tag: String,
     #[prost(float, optional, tag = "2")]
     simple_value: Option<f32>,
+    #[prost(message, optional, tag = "4")]
+    image: Option<Image>,
     #[prost(message, optional, tag = "9")]
     metadata: Option<Metadata>,
+}
+
+#[derive(Message)]
+struct Image {
+    #[prost(uint32, tag = "1")]
+    height: u32,
+    #[prost(uint32, tag = "2")]
+    width: u32,
+    #[prost(int32, tag = "3")]
+    colorspace: i32,
+    #[prost(bytes = "vec", tag = "4")]
+    png: Vec<u8>,
 }
 
 #[derive(Message)]
@@ -117,7 +134,7 @@ impl Event {
         let content = HparamsData { session_start_info: SessionStart { hparams } };
         let plugin_data = PluginData { plugin_name: "hparams".into(), content };
         let tag = "_hparams_/session_start_info".into();
-        let value = Value { tag, simple_value: None, metadata: Some(Metadata { plugin_data }) };
+        let value = Value { tag, metadata: Some(Metadata { plugin_data }), ..Value::default() };
         (!params.is_empty()).then(|| Self::at(timestamp_ms, step).with([value]))
     }
 
@@ -125,11 +142,17 @@ impl Event {
         let value_of = |point: &Point| Value {
             tag: point.key.to_string(),
             simple_value: Some(point.value as f32),
-            metadata: None,
+            ..Value::default()
         };
         points.chunk_by(|point, next| point.step == next.step).map(move |points| {
             Self::at(points[0].timestamp_ms, points[0].step).with(points.iter().map(value_of))
         })
+    }
+
+    pub(super) fn image(logged: &LoggedImage, png: Vec<u8>) -> Self {
+        let image = Image { height: logged.height, width: logged.width, colorspace: RGB, png };
+        let value = Value { tag: logged.key.to_string(), image: Some(image), ..Value::default() };
+        Self::at(logged.timestamp_ms, logged.step).with([value])
     }
 
     pub(super) fn write(&self, file: &mut impl Write) -> io::Result<()> {

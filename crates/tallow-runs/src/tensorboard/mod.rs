@@ -50,8 +50,8 @@ struct Attempt {
 }
 
 impl EventFiles {
-    /// Writes the run's [latest points](RunInfo::latest_points) and its params into a folder of its
-    /// own within `logdir`. Each file appears whole, and replaces that of an earlier export.
+    /// Writes the run's [latest points](RunInfo::latest_points), images and params into a folder of
+    /// its own within `logdir`. Each file appears whole, and replaces that of an earlier export.
     pub fn export(run: &RunInfo, logdir: impl AsRef<Path>) -> Result<Self, Error> {
         let attempts = Attempts::read(run.entries()?)?;
         let params = Summary::read(run)?.params;
@@ -137,6 +137,14 @@ impl EventFiles {
                 self.open_attempt(points[0].timestamp_ms, file)?;
                 self.points += points.len() as u64;
                 self.append(Event::scalars(&points), file)?;
+            }
+            Entry::Image(image) => {
+                self.open_attempt(image.timestamp_ms, file)?;
+                match self.run.png(&image) {
+                    Ok(png) => self.append([Event::image(&image, png)], file)?,
+                    // As with damage to the journal, the rest of the run is still worth showing.
+                    Err(error) => log::warn!("{error}; the image is left out"),
+                }
             }
             _ => {}
         }
