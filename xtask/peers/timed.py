@@ -1,8 +1,8 @@
 """Runs a command, and prints its seconds, peak memory and disk reads beside any JSON object that it printed last.
 
-    timed.py [--cold DIR] COMMAND...
+    timed.py [--cold DIR] [--busy N] COMMAND...
 
-`--cold` first drops the files under DIR from the page cache.
+`--cold` first drops the files under DIR from the page cache. `--busy` runs N spinning processes meanwhile.
 """
 
 import json
@@ -21,10 +21,18 @@ def main(words: list[str]) -> None:
                 os.fsync(file)
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         words = words[2:]
-    start = time.perf_counter()
-    last = subprocess.check_output(words, text=True).strip().rpartition("\n")[2]
-    seconds = time.perf_counter() - start
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    rivals = []
+    if words[0] == "--busy":
+        rivals = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(int(words[1]))]
+        words = words[2:]
+    try:
+        start = time.perf_counter()
+        last = subprocess.check_output(words, text=True).strip().rpartition("\n")[2]
+        seconds = time.perf_counter() - start
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    finally:
+        for rival in rivals:
+            rival.kill()
     own = json.loads(last) if last.startswith("{") else {}
     measured = {"seconds": seconds, "peak_rss_mb": usage.ru_maxrss * 1024 / 1e6, "disk_bytes": usage.ru_inblock * 512}
     print(json.dumps(measured | own))

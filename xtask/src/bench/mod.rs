@@ -1,5 +1,6 @@
 //! Tallow beside its peers, in one run, as ratios.
 
+mod busy;
 mod cells;
 mod comparison;
 mod delta;
@@ -47,6 +48,7 @@ enum Benchmark {
 const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("gpt", Ratios(gpt::run)),
     ("finetune", Ratios(finetune::run)),
+    ("busy", Ratios(busy::run)),
     ("flat", Ratios(flat::run)),
     ("tokens", Ratios(tokens::run)),
     ("text", Ratios(text::run)),

@@ -7,6 +7,7 @@ mod adamw;
 mod attention;
 mod attention_mask;
 mod cache;
+mod contention;
 mod cross_entropy;
 mod dots;
 mod embedding;

@@ -7,9 +7,12 @@
 //! are cut by the shape alone, and their sums are added in order.
 
 use std::mem::MaybeUninit;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::Instant;
 
 use candle_core::utils::barrier_pool;
+
+use super::contention;
 
 /// Numbers in a task of simple arithmetic: enough to outweigh handing it out, and within the cache.
 pub(crate) const TASK: usize = 1 << 14;
@@ -28,17 +31,25 @@ pub(crate) fn map<T, R: Send>(
     tasks: impl ExactSizeIterator<Item = T> + Send,
     work: impl Fn(T) -> R + Sync,
 ) -> Vec<R> {
-    if tasks.len() < 2 {
+    if tasks.len() < 2 || count() == 1 || contention::is_high() {
         return tasks.map(work).collect();
     }
     let mut results = Vec::from_iter((0..tasks.len()).map(|_| None));
     let queue = Mutex::new(tasks.zip(&mut results));
     let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
-    barrier_pool().execute(|_| {
+    let start = Instant::now();
+    let worked = OnceLock::new();
+    barrier_pool().execute(|thread| {
         while let Some((task, result)) = next() {
             *result = Some(work(task));
         }
+        // The pool gives the caller the last number.
+        if thread == count() - 1 {
+            worked.get_or_init(|| start.elapsed());
+        }
     });
+    let worked = worked.into_inner().unwrap_or_default();
+    contention::note(worked, start.elapsed() - worked);
     drop(queue);
     results.into_iter().flatten().collect()
 }
