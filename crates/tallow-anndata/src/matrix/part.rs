@@ -272,7 +272,9 @@ impl Part {
             return None;
         }
         Some(format!(
-            "its chunks are large, so {decoded} values are decoded to read a cell's {wanted}"
+            "its chunks are large, so {decoded} values are decoded to read a cell's {wanted}, which \
+             is {} times as many as a store would read",
+            decoded / wanted.max(1)
         ))
     }
 

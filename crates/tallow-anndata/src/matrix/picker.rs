@@ -110,6 +110,11 @@ impl Picker {
     /// repeated columns first, which can round differently unless the values are small whole numbers.
     fn total(&mut self, line: Stored<'_>, may_repeat: bool) -> Option<f32> {
         let Numbers(kind, bytes) = line.values;
+        if !may_repeat && (kind.kind(), kind.bytes()) == (NumberKind::Unsigned, 1) {
+            // A store's counts. In blocks this small, a `u16` holds their sum.
+            let of_block = |block: &[u8]| block.iter().map(|&count| u16::from(count)).sum::<u16>();
+            return Some(bytes.chunks(256).map(of_block).map(u64::from).sum::<u64>() as f32);
+        }
         self.values.clear();
         kind.append_f32(bytes, &mut self.values);
         let all = Line { indices: &[], values: &self.values };

@@ -1,5 +1,6 @@
 //! scanpy's `normalize_total`, `log1p` and `highly_variable_genes`, applied as cells are read.
 
+mod logarithms;
 mod scale;
 mod settings;
 mod statistics;

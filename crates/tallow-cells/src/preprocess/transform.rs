@@ -2,6 +2,7 @@
 
 use tallow_loader::Fingerprint;
 
+use super::logarithms::take_logarithms;
 use super::{HighlyVariable, ScaleSample, Statistics, Total, variable};
 use crate::layer::Layer;
 use crate::{AnnData, Error, GrnConfig};
@@ -33,28 +34,22 @@ impl Transform {
     /// Changes some values of a cell whose total over all genes is `sum`. An `Err` is the index and
     /// the stored value of one that would come out not finite.
     pub(crate) fn apply(self, sum: f32, values: &mut [f32]) -> Result<(), (usize, f32)> {
-        let mut divisor = 1.0;
-        if let Some(total) = self.total
-            && sum != 0.0
-        {
-            divisor = sum / total;
+        let divisor = match self.total {
+            Some(total) if sum != 0.0 => sum / total,
+            _ => 1.0,
+        };
+        if self.log1p {
+            return take_logarithms(values, divisor);
+        }
+        if divisor != 1.0 {
             for value in values.iter_mut() {
                 *value /= divisor;
             }
         }
-        let least = if self.log1p { -1.0 } else { f32::NEG_INFINITY };
-        let is_fit = |value: f32| (value > least) & (value < f32::INFINITY);
         // With no early exit, this scan vectorises.
-        if !values.iter().fold(true, |all, &value| all & is_fit(value)) {
-            let index = values.iter().position(|&value| !is_fit(value)).unwrap_or_default();
+        if !values.iter().fold(true, |all, value| all & (value.abs() < f32::INFINITY)) {
+            let index = values.iter().position(|value| !value.is_finite()).unwrap_or_default();
             return Err((index, values[index] * divisor));
-        }
-        if self.log1p {
-            for value in values {
-                if *value != 0.0 {
-                    *value = value.ln_1p();
-                }
-            }
         }
         Ok(())
     }
