@@ -20,7 +20,7 @@ from torch.nn import functional
 
 import tallow
 
-WIDTH = 256
+WIDTH = 128
 ENCODER_WIDTH = 16
 TOP_K = 16
 FLOW_STEPS = 8
@@ -67,6 +67,8 @@ class Flow(nn.Module):
         self.hidden = nn.Linear(WIDTH, WIDTH)
         self.velocity = nn.Linear(WIDTH, genes)
         self.attention = nn.Linear(WIDTH, 4 * genes)
+        for table in (self.parts, *self.labels):
+            nn.init.normal_(table.weight, std=0.02)
 
     def context(self, condition_id: Tensor, annotations: dict[str, Any]) -> Tensor:
         """A condition is the sum of its parts, so a pair that was never seen can be predicted."""
@@ -101,7 +103,8 @@ class Flow(nn.Module):
 
 
 def train(model: Flow, screen: tallow.Cells, arguments: argparse.Namespace, log: tallow.Run) -> None:
-    optimizer = torch.optim.AdamW(model.parameters(), arguments.lr, weight_decay=0.1, fused=True)
+    # A screen has few cells of each condition, and without a strong decay the model learns their noise.
+    optimizer = torch.optim.AdamW(model.parameters(), arguments.lr, weight_decay=1.0, fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, arguments.steps)
     batches = screen.train().tensors().epochs(0, None)
     for step, batch in enumerate(itertools.islice(batches, arguments.steps), 1):
@@ -162,7 +165,7 @@ if __name__ == "__main__":
     parser.add_argument("out", type=Path, help="the folder for the cache and the predictions")
     parser.add_argument("--hold-out", help="the conditions to predict, joined by commas")
     parser.add_argument("--config", type=Path, help="TOML with a table [cells]")
-    parser.add_argument("--steps", type=int, default=6000)
-    parser.add_argument("--lr", type=float, default=1e-3)
+    parser.add_argument("--steps", type=int, default=10_000)
+    parser.add_argument("--lr", type=float, default=3e-3)
     parser.add_argument("--seed", type=int, default=0)
     main(parser.parse_args())

@@ -32,10 +32,10 @@ struct Arguments {
     /// TOML with a table [cells]
     #[arg(long)]
     config: Option<PathBuf>,
-    #[arg(long, default_value_t = 6000)]
+    #[arg(long, default_value_t = 10_000)]
     steps: u64,
     /// The learning rate at its peak
-    #[arg(long, default_value_t = 1e-3)]
+    #[arg(long, default_value_t = 3e-3)]
     lr: f64,
     /// Decides the first weights, the pairs and the noise
     #[arg(long, default_value_t = 0)]
@@ -56,7 +56,8 @@ fn main() -> Result<()> {
     let parameters = Parameters::new(arguments.seed);
     let model = Flow::new(&screen, parameters.builder(DType::F32, &device))?;
     let schedule = Schedule::cosine(arguments.lr, arguments.steps);
-    let mut optimizer = FusedAdamW::new(&parameters, schedule)?.with_weight_decay(0.1);
+    // A screen has few cells of each condition, and without a strong decay the model learns their noise.
+    let mut optimizer = FusedAdamW::new(&parameters, schedule)?.with_weight_decay(1.0);
     let mut save_times = SaveTimes::every(arguments.save_every, &group)?;
     let mut checkpoints = Checkpoints::new(arguments.out.join("checkpoints"), 2, &group);
     let saved = checkpoints.load_with(&parameters, &mut [&mut optimizer])?;

@@ -1,12 +1,12 @@
 //! Flow matching: the velocity of a cell on a straight path from a control to a perturbed cell.
 
 use candle_core::{DType, Result, Tensor};
-use candle_nn::VarBuilder;
 use candle_nn::loss::mse;
+use candle_nn::{Init, VarBuilder};
 use tallow_cells::{AnnotationTensors, CellTensors, GrnDataset, GrnTensors};
 use tallow_ops::{Embedding, Linear, Noise, gelu};
 
-const WIDTH: usize = 256;
+const WIDTH: usize = 128;
 /// Euler steps from a control to its prediction.
 const FLOW_STEPS: usize = 8;
 const PATH_NOISE: f64 = 0.1;
@@ -29,11 +29,11 @@ impl Flow {
         for column in screen.matched_columns() {
             // One more label stands for none.
             let count = screen.carried_labels(column).map_or(0, <[_]>::len) + 1;
-            let table = Embedding::new(count, WIDTH, builder.pp("labels").pp(column))?;
+            let table = small_embedding(count, builder.pp("labels").pp(column))?;
             labels.push((column.clone(), table));
         }
         Ok(Self {
-            parts: Embedding::new(screen.conditions().parts().len(), WIDTH, builder.pp("parts"))?,
+            parts: small_embedding(screen.conditions().parts().len(), builder.pp("parts"))?,
             labels,
             state: Linear::new(genes + 1, WIDTH, builder.pp("state"))?,
             hidden: Linear::new(WIDTH, WIDTH, builder.pp("hidden"))?,
@@ -87,4 +87,10 @@ impl Flow {
         let x = (Tensor::cat(&[cells, times], 1)?.apply(&self.state)? + context)?;
         gelu(&x)?.apply(&self.hidden)? + x
     }
+}
+
+/// The usual first values, of size 1, would drown the cell's own features.
+fn small_embedding(count: usize, builder: VarBuilder<'_>) -> Result<Embedding> {
+    let init = Init::Randn { mean: 0.0, stdev: 0.02 };
+    Ok(Embedding::from_weight(builder.get_with_hints((count, WIDTH), "weight", init)?))
 }
