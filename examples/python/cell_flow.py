@@ -26,6 +26,8 @@ TOP_K = 16
 FLOW_STEPS = 8
 PATH_NOISE = 0.1
 ATTENTION_WEIGHT = 0.1
+# A condition's effect is faint beside the cells' noise. This lets its vectors outgrow the weight decay.
+CONDITION_GAIN = 4
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
@@ -72,7 +74,7 @@ class Flow(nn.Module):
 
     def context(self, condition_id: Tensor, annotations: dict[str, Any]) -> Tensor:
         """A condition is the sum of its parts, so a pair that was never seen can be predicted."""
-        context = self.parts(condition_id.to(DEVICE)).sum(-2)
+        context = CONDITION_GAIN * self.parts(condition_id.to(DEVICE)).sum(-2)
         for name, table in zip(self.columns, self.labels, strict=True):
             context = context + table(annotations["codes"][name].to(DEVICE))
         return context

@@ -11,6 +11,8 @@ const WIDTH: usize = 128;
 const FLOW_STEPS: usize = 8;
 const PATH_NOISE: f64 = 0.1;
 const ATTENTION_WEIGHT: f64 = 0.1;
+/// A condition's effect is faint beside the cells' noise. This lets its vectors outgrow the weight decay.
+const CONDITION_GAIN: f64 = 4.0;
 
 pub struct Flow {
     parts: Embedding,
@@ -76,7 +78,7 @@ impl Flow {
 
     /// A condition is the sum of its parts, so a pair that was never seen can be predicted.
     fn context(&self, condition_id: &Tensor, annotations: &AnnotationTensors) -> Result<Tensor> {
-        let mut context = condition_id.apply(&self.parts)?.sum(1)?;
+        let mut context = (condition_id.apply(&self.parts)?.sum(1)? * CONDITION_GAIN)?;
         for (column, table) in &self.labels {
             context = (context + annotations.codes[column].apply(table)?)?;
         }
