@@ -50,3 +50,14 @@ def train_gpt(folder: Path, name: str, lr: float, **variables: str) -> None:
     variables |= {"TALLOW_RUNS": "runs", "TALLOW_CACHE": "cache"}
     done = subprocess.run([DEBUG / "go_gpt", *flags], cwd=folder, env=variables, capture_output=True, check=False)
     assert done.returncode == 0, done.stderr
+
+
+def image_line(step: int, key: str, height: int, width: int, pixels: bytes) -> str:
+    """An image as the example `from_stdin` takes it."""
+    return f"{step} {key} {height} {width} {' '.join(map(str, pixels))}\n"
+
+
+def log_lines(runs: Path, lines: list[str]) -> None:
+    """Journals one run, called `from stdin`, with no server."""
+    example = DEBUG / "examples/from_stdin"
+    subprocess.run([example], input="".join(lines), text=True, env={"TALLOW_RUNS": str(runs)}, check=True)

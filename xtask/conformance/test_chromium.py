@@ -8,7 +8,7 @@ import subprocess
 import zlib
 from xml.etree import ElementTree
 
-from harness import TALLOW, Scratch, tallow, train_gpt
+from harness import TALLOW, Scratch, image_line, log_lines, tallow, train_gpt
 from playwright.sync_api import sync_playwright
 
 HOSTILE = "<img src=x onerror=alert(1)>\"&amp;'<script>棋\x1b"
@@ -44,21 +44,29 @@ class Page(Scratch):
         self.assertEqual(page.evaluate("document.documentElement.scrollWidth"), 360)
 
 
-def write_journal(folder, name, values):
-    """As docs/formats.md has it: a run with one param and one metric, both called as the run is."""
+def text(string):
+    return struct.pack("<I", len(string.encode())) + string.encode()
 
-    def text(string):
-        return struct.pack("<I", len(string.encode())) + string.encode()
+
+def write_run(folder, name, params, metrics):
+    """As docs/formats.md has it, in the experiment `sweep`. A metric is its steps, each with a value."""
 
     def frame(body):
         return b"".join(part + struct.pack("<I", zlib.crc32(part)) for part in (struct.pack("<I", len(body)), body))
 
-    key = text(name)
-    points = [struct.pack("<Qd", step, value) + key for step, value in enumerate(values)]
-    bodies = [b"\x01" + bytes(8) + text(folder.name) + key + key, b"\x03" + key + key]
-    bodies += [b"\x02" + bytes(8) + b"".join(points[at : at + 1000]) for at in range(0, len(points), 1000)]
+    bodies = [b"\x01" + bytes(8) + text(folder.name) + text("sweep") + text(name)]
+    bodies += [b"\x03" + text(key) + text(value) for key, value in params.items()]
+    for metric, samples in metrics.items():
+        key = text(metric)
+        points = [struct.pack("<Qd", step, value) + key for step, value in samples]
+        bodies += [b"\x02" + bytes(8) + b"".join(points[at : at + 1000]) for at in range(0, len(points), 1000)]
     folder.mkdir(parents=True)
     (folder / "journal").write_bytes(b"TLWJOURN\x01\0\0\0" + b"".join(map(frame, bodies)))
+
+
+def write_journal(folder, name, values):
+    """A run with one param and one metric, both called as the run is."""
+    write_run(folder, name, {name: name}, {name: enumerate(values)})
 
 
 class Comparison(Scratch):
@@ -79,6 +87,10 @@ class Comparison(Scratch):
     def places(self, path):
         return [tuple(map(float, place.split(","))) for place in path.get_attribute("d")[1:].split("L")]
 
+    def column(self, table, name):
+        index = self.page.locator(f"{table} th").all_inner_texts().index(name)
+        return [cell.strip() for cell in self.page.locator(f"{table} td:nth-child({index + 1})").all_inner_texts()]
+
     def point_at(self, picture, place):
         box = picture.bounding_box()
         scale = box["width"] / 480
@@ -89,7 +101,8 @@ class Comparison(Scratch):
         for name, lr in [("slow", 1e-4), ("fast", 4e-3)]:
             train_gpt(self.dir, name, lr)
         compared = self.open("slow", "fast")
-        self.assertEqual(self.page.inner_text("#params").split(), "param slow fast lr 0.0001 0.004".split())
+        self.assertEqual(self.page.locator("th.param").all_inner_texts(), ["lr"])
+        self.assertEqual([self.column("#runs", name) for name in ("run", "lr")], [["slow", "fast"], ["0.0001", "0.004"]])
         picture = self.page.get_by_role("img", name="train/loss")
         slow, fast = picture.locator("path").all()
         losses = [run["metrics"]["train/loss"] for run in compared]
@@ -138,3 +151,71 @@ class Comparison(Scratch):
         by_height = sorted(self.places(picture.locator(".raw")), key=lambda place: place[1])
         self.assertIn("9 @ 123456", self.point_at(picture, by_height[0]))
         self.assertIn("-4 @ 765432", self.point_at(picture, by_height[-1]))
+
+    def write_sweep(self):
+        """Five rates with four seeds. A loss is its rate's rank times ten, plus the seed squared, less the step."""
+        for rank, lr in enumerate(["1e-4", "0.001", "0.01", "2", "10"]):
+            for seed in range(4):
+                # The last seed logs other steps, and stops early.
+                steps = [0, 2] if seed == 3 else [0, 1, 2, 3]
+                score = math.nan if (rank, seed) == (0, 0) else (7 * (4 * rank + seed)) % 20
+                metrics = {"loss": [(step, 10 * rank + seed**2 - step) for step in steps], "score": [(3, score)]}
+                params = {"lr": lr, "seed": str(seed), "epochs": "3"}
+                write_run(self.dir / f"runs/{rank}{seed}", f"run{rank}{seed}", params, metrics)
+
+    def test_a_sweep_leads_with_one_table_that_sorts(self):
+        self.write_sweep()
+        self.open("--experiment", "sweep")
+        self.assertEqual(self.page.locator("#runs th").all_inner_texts()[:6], "run status lr seed score loss".split())
+        table = self.page.locator("#runs").bounding_box()
+        self.assertLess(table["y"] + table["height"], 700)
+        self.assertEqual(self.page.locator("figcaption").all_inner_texts(), ["loss"])
+        for scheme in ("light", "dark"):
+            self.page.emulate_media(color_scheme=scheme)
+            strokes = self.page.locator("path").evaluate_all("all => all.map(path => getComputedStyle(path).stroke)")
+            self.assertEqual(len(set(strokes)), 20)
+
+        rising = [str(score) for score in range(1, 20)]
+        for expected in (rising, rising[::-1]):
+            self.page.get_by_role("button", name="score").click()
+            self.assertEqual(self.column("#runs", "score"), [*expected, "NaN"])
+        self.page.get_by_role("button", name="lr").click()
+        self.assertEqual(self.column("#runs", "lr")[::4], ["1e-4", "0.001", "0.01", "2", "10"])
+        self.page.select_option("#score", "max")
+        self.assertEqual(self.column("#runs", "loss")[:4], ["0 @ 0", "1 @ 0", "4 @ 0", "9 @ 0"])
+
+    def test_a_group_is_a_mean_and_a_band(self):
+        self.write_sweep()
+        self.open("--experiment", "sweep", "--group-by", "lr")
+        self.assertEqual(self.column("#groups", "score")[:2], ["NaN NaN to NaN", "8.5 2 to 15"])
+        picture = self.page.locator("svg")
+        picture.scroll_into_view_if_needed()
+        self.assertEqual([picture.locator(kind).count() for kind in (".raw", ".band")], [5, 5])
+        means = self.places(picture.locator(".raw").nth(1))
+        self.assertIn("lr=0.001\t12.5 @ 1\t9 to 18 in 4 run(s)", self.point_at(picture, means[1]))
+        self.assertIn("lr=0.001\t8.66667 @ 3\t7 to 11 in 3 run(s)", self.point_at(picture, means[3]))
+        band = self.places(picture.locator(".band").nth(1))
+        top, bottom = band[0][1], band[-1][1]
+        self.assertAlmostEqual((bottom - means[0][1]) / (bottom - top), 3.5 / 9, places=2)
+
+        self.page.get_by_role("checkbox", name="run13").uncheck()
+        self.assertEqual(self.column("#groups", "runs"), ["4", "3", "4", "4", "4"])
+        self.page.select_option("#group-by", label="seed")
+        self.assertEqual(self.page.locator("#legend span").all_inner_texts(), [f"seed={seed}" for seed in range(4)])
+
+    def test_a_slider_shows_each_steps_image_under_a_key_that_stays_text(self):
+        key = "</script><img/src=x/onerror=alert(1)>"
+        lines = [image_line(step, key, 1, 2, bytes([step, 2, 3, 4, 5, 6])) for step in (10, 20)]
+        log_lines(self.dir / "runs", ["1 loss 2\n", "2 loss 1\n", *lines])
+        self.open("from stdin")
+        self.assertEqual(self.page.inner_text("#images figcaption"), key)
+        pixels = """async (image) => {
+            await image.decode();
+            const canvas = new OffscreenCanvas(image.naturalWidth, image.naturalHeight).getContext("2d");
+            canvas.drawImage(image, 0, 0);
+            return [...canvas.getImageData(0, 0, 2, 1).data];
+        }"""
+        self.assertEqual(self.page.locator("img").evaluate(pixels), [20, 2, 3, 255, 4, 5, 6, 255])
+        self.page.get_by_role("slider", name="Step of").fill("0")
+        self.assertEqual(self.page.locator("img").evaluate(pixels), [10, 2, 3, 255, 4, 5, 6, 255])
+        self.assertEqual(self.page.inner_text("#images output"), "step 10")

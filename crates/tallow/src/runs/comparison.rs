@@ -1,16 +1,23 @@
 //! Several runs side by side, as tables and as JSON.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use serde_json::{Value, json};
-use tallow_runs::{RunInfo, Sample, Series, Summary};
+use tallow_runs::{RunInfo, Sample, Series, Stretch, Summary};
 
 use super::describe::{add_params, extremes_of, run_json, run_row};
+use super::groups::group_of;
 use super::plot::mark_of;
 use crate::output::json_number;
 use crate::table::{Table, significant};
 
 pub(super) struct Compared {
     pub(super) run: RunInfo,
+    /// Once the page has them, only the curves that the terminal plots are kept.
     pub(super) summary: Summary,
+    /// Each metric's points as one stretch.
+    pub(super) wholes: BTreeMap<Arc<str>, Stretch>,
     /// Its name, and the end of its id where another run has that name too.
     pub(super) label: String,
 }
@@ -21,21 +28,26 @@ pub(super) struct Comparison<'a> {
     pub(super) params: Vec<&'a String>,
     /// Losses first, and telemetry last.
     pub(super) metrics: Vec<&'a str>,
+    pub(super) group_by: Option<&'a String>,
 }
 
 impl Comparison<'_> {
-    /// Each run's series of this metric, if it has one.
+    /// Each run's series of this plotted metric, if it has one.
     pub(super) fn series(&self, key: &str) -> impl Iterator<Item = Option<&Series>> {
         self.runs.iter().map(move |run| run.summary.metrics.get(key))
     }
 
-    pub(super) fn as_json(&self, Compared { run, summary, .. }: &Compared) -> Value {
+    pub(super) fn as_json(&self, compared: &Compared) -> Value {
+        let Compared { run, summary, wholes, .. } = compared;
         let mut json = run_json(run);
         add_params(&mut json, summary.params.iter().filter(|(key, _)| self.params.contains(key)));
+        if let Some(param) = self.group_by {
+            json["group"] = group_of(compared, param).into();
+        }
         json["metrics"] = json!({});
         for &key in &self.metrics {
-            let Some(whole) = summary.metrics.get(key).and_then(Series::whole) else { continue };
-            let [least, greatest] = extremes_of(&whole);
+            let Some(whole) = wholes.get(key) else { continue };
+            let [least, greatest] = extremes_of(whole);
             json["metrics"][key] = json!({
                 "last": json_number(whole.last.value), "last_step": whole.last.step,
                 "min": json_number(least.value), "min_step": least.step,
@@ -72,8 +84,8 @@ impl Comparison<'_> {
         let at_step = |sample: Sample| format!("{} @ {}", significant(sample.value), sample.step);
         let mut table = Table::default();
         for &key in &self.metrics {
-            for (number, series) in self.series(key).enumerate() {
-                let whole = series.and_then(Series::whole);
+            for (number, run) in self.runs.iter().enumerate() {
+                let whole = run.wholes.get(key);
                 let extreme = |side: usize| Some(whole?.extremes?[side]);
                 let samples = [
                     ("last", whole.map(|whole| whole.last)),

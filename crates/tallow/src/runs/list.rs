@@ -1,4 +1,5 @@
 use std::cmp::Ordering;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
@@ -44,8 +45,15 @@ enum By {
     Max,
 }
 
-/// A run, and its value of the metric to sort by.
-type Listed = (RunInfo, Option<f64>);
+/// The table's column of params is cut here. JSON has them all.
+const MOST_PARAM_CHARS: usize = 80;
+
+struct Listed {
+    run: RunInfo,
+    params: BTreeMap<String, String>,
+    /// Of the metric to sort by.
+    value: Option<f64>,
+}
 
 fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("it should be KEY=VALUE")?;
@@ -63,35 +71,38 @@ impl Arguments {
         if self.reverse {
             listed.reverse();
         }
-        listed.sort_by(|(_, first), (_, second)| self.order(*first, *second));
-        listed.iter().try_for_each(|run| self.print(run, output))?;
+        listed.sort_by(|first, second| self.order(first.value, second.value));
+        let differing = differing_params(&listed);
+        listed.iter().try_for_each(|run| self.print(run, &differing, output))?;
         if let Some(metric) = &self.sort
             && !listed.is_empty()
         {
-            let is_known = listed.iter().any(|(_, value)| value.is_some());
+            let is_known = listed.iter().any(|run| run.value.is_some());
             ensure!(is_known, "none of these runs has the metric {metric:?}");
         }
         read
     }
 
-    /// `None` if it is filtered out. Only params and metrics take reading the whole journal.
+    /// `None` if it is filtered out. Only a metric takes reading the whole journal.
     fn look_at(&self, run: RunInfo) -> Result<Option<Listed>, tallow_runs::Error> {
         let has_experiment = self.experiment.as_ref().is_none_or(|name| *name == run.experiment);
         let has_status = self.status.is_empty() || self.status.contains(&run.status.to_string());
         if !has_experiment || !has_status {
             return Ok(None);
         }
-        if self.param.is_empty() && self.sort.is_none() {
-            return Ok(Some((run, None)));
+        let params = run.params()?;
+        let has = |(key, wanted): &(String, String)| {
+            params.get(key).is_some_and(|value| are_equal(value, wanted))
+        };
+        if !self.param.iter().all(has) {
+            return Ok(None);
         }
+        let Some(metric) = &self.sort else { return Ok(Some(Listed { run, params, value: None })) };
         let summary = Summary::read(&run)?;
         summary.damage.iter().for_each(|damage| stderr::line("warning", damage));
-        let has = |(key, wanted): &(String, String)| {
-            summary.params.get(key).is_some_and(|param| are_equal(param.last(), wanted))
-        };
-        let series = self.sort.as_deref().and_then(|metric| summary.metrics.get(&*as_key(metric)));
+        let series = summary.metrics.get(&*as_key(metric));
         let value = series.and_then(|series| self.value_of(series));
-        Ok(self.param.iter().all(has).then_some((run, value)))
+        Ok(Some(Listed { run, params, value }))
     }
 
     fn value_of(&self, series: &Series) -> Option<f64> {
@@ -114,15 +125,41 @@ impl Arguments {
         }
     }
 
-    fn print(&self, (run, value): &Listed, output: &mut Output) -> Result<()> {
+    fn print(
+        &self,
+        listed: &Listed,
+        differing: &BTreeSet<&String>,
+        output: &mut Output,
+    ) -> Result<()> {
+        let Listed { run, params, value } = listed;
         let mut json = run_json(run);
+        json["params"] = json!(params);
         let mut row = run_row(run);
         if self.sort.is_some() {
             json["value"] = json!(value.map(json_number));
             let column = ["last", "min", "max"][self.by as usize];
             row.push((column, value.map_or("-".into(), significant)));
         }
+        if !differing.is_empty() {
+            row.push(("params", params_cell(params, differing)));
+        }
         output.item(&json, row)
+    }
+}
+
+fn differing_params(listed: &[Listed]) -> BTreeSet<&String> {
+    let mut keys: BTreeSet<_> = listed.iter().flat_map(|run| run.params.keys()).collect();
+    keys.retain(|key| listed.iter().any(|run| run.params.get(*key) != listed[0].params.get(*key)));
+    keys
+}
+
+fn params_cell(params: &BTreeMap<String, String>, differing: &BTreeSet<&String>) -> String {
+    let shown = params.iter().filter(|(key, _)| differing.contains(key));
+    let pairs: Vec<_> = shown.map(|(key, value)| format!("{key}={value}")).collect();
+    let cell = pairs.join(" ");
+    match cell.char_indices().nth(MOST_PARAM_CHARS) {
+        Some((byte, _)) => format!("{}…", &cell[..byte]),
+        None => cell,
     }
 }
 

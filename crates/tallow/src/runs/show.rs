@@ -3,7 +3,7 @@ use std::io::IsTerminal;
 use anyhow::Result;
 use clap::Args;
 use serde_json::{Value, json};
-use tallow_runs::{RunInfo, Runs, Summary};
+use tallow_runs::{LoggedImage, RunInfo, Runs, Summary};
 
 use super::describe::{add_params, extremes_of, report_damage, run_json, run_row};
 use super::follow::follow;
@@ -61,6 +61,11 @@ fn as_json(run: &RunInfo, summary: &Summary) -> Value {
     json["tags"] = json!(summary.tags);
     json["resumed"] = json!(summary.resumed);
     json["artifacts"] = json!(summary.artifacts);
+    json["images"] = json!({});
+    for (key, images) in &summary.images {
+        let file_of = |image: &LoggedImage| json!({"step": image.step, "file": run.image_path(image).display().to_string()});
+        json["images"][&**key] = images.values().map(file_of).collect();
+    }
     json["metrics"] = json!({});
     for (key, whole) in
         summary.metrics.iter().filter_map(|(key, series)| Some((key, series.whole()?)))
@@ -80,6 +85,16 @@ fn facts(run: &RunInfo, summary: &Summary) -> Table {
     summary.params.iter().for_each(|(key, param)| push("param", key, param));
     summary.tags.iter().for_each(|(key, value)| push("tag", key, value));
     summary.artifacts.iter().for_each(|name| push("artifact", name, &run.artifact(name).display()));
+    for (key, images) in &summary.images {
+        if let Some(last) = images.values().next_back() {
+            let file = run.image_path(last);
+            push(
+                "image",
+                key,
+                &format!("{} step(s), the last in {}", images.len(), file.display()),
+            );
+        }
+    }
     summary.resumed.iter().for_each(|step| push("resumed", "after step", step));
     table
 }

@@ -25,8 +25,7 @@ impl Arguments {
     pub fn run(self, folder: &Runs, output: &mut Output) -> Result<()> {
         let client = Client::with_config(&self.uri, ClientConfig::from_env()?)
             .map_err(|error| Usage(error.to_string()))?;
-        let named = self.runs.iter().map(|run| folder.find(run));
-        let runs = if self.runs.is_empty() { folder.list()? } else { named.collect() };
+        let runs = if self.runs.is_empty() { folder.list()? } else { folder.find_each(&self.runs) };
         let count = runs.len();
         let mut server_is_down = false;
         let outcomes = (1..).zip(runs).map_while(|(number, run)| {

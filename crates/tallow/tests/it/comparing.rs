@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
 use serde_json::{Value, json};
-use tallow_mlflow::{Run, RunConfig, Status};
+use tallow_mlflow::{Image, Run, RunConfig, Status};
 use tallow_runs::Runs;
 
 use crate::Folder;
@@ -62,6 +62,56 @@ fn compare_gives_the_params_that_differ_and_each_metric_as_last_run() {
     assert!(folder.run("runs show fast").stdout.contains("0.1, then 0.01 after step 2"));
     assert_eq!(folder.json("runs show fast")[0]["metrics"]["train/loss"]["points"], 3);
     folder.fails("runs compare slow fast --metric val", 1, "the scope \"val\"");
+}
+
+#[test]
+fn an_experiment_is_compared_whole_and_by_groups() {
+    let folder = with_runs();
+    for (name, lr, loss) in [("a", 0.1, 1.0), ("b", 0.2, 7.0), ("c", 0.1, 2.0), ("d", 0.1, 6.0)] {
+        let run = Run::start("sweep", name, config(&folder)).unwrap();
+        train(&run, lr, 1, &[9.0, loss]);
+        run.end().unwrap();
+    }
+    let line = "runs compare --experiment sweep --group-by lr";
+    let mut groups = Vec::from_iter(
+        folder.json(line).iter().map(|run| format!("{}{}", run["name"], run["group"])),
+    );
+    groups.sort();
+    assert_eq!(groups.join(" ").replace('"', ""), "a0.1 b0.2 c0.1 d0.1");
+    let shown = folder.run(line).stdout;
+    let words = Vec::from_iter(shown.split_whitespace()).join(" ");
+    assert!(words.contains("lr=0.1 3 3.0000 1.0000 6.0000"), "{shown}");
+
+    folder.fails("runs compare --experiment none", 1, "no run of the experiment");
+    folder.fails("runs compare slow --experiment sweep", 2, "cannot be used with");
+    folder.fails("runs compare slow fast --group-by rate --html page", 1, "differ in [\"lr\"]");
+    assert!(!folder.path("page").exists());
+}
+
+#[test]
+fn a_page_holds_fifty_of_many_images_from_the_first_to_the_last() {
+    let folder = Folder::new();
+    let run = Run::start("go", "run", config(&folder)).unwrap();
+    for step in 0..99 {
+        run.image("val.sample", step, Image::from_rgb(1, 1, vec![0; 3]).unwrap());
+    }
+    run.end().unwrap();
+    folder.json("runs compare run --metric val --html page");
+    let page = std::fs::read_to_string(folder.path("page")).unwrap();
+    let (_, data) = page.split_once("application/json\">").unwrap();
+    let data: Value = serde_json::from_str(data.split_once("</script>").unwrap().0).unwrap();
+    let shown = data["runs"][0]["images"][0][1]["shown"].as_array().unwrap();
+    assert!(shown.iter().map(|image| image[0].as_u64().unwrap()).eq((0..99).step_by(2)));
+    assert_eq!(folder.json("runs show run")[0]["images"]["val/sample"][98]["step"], 98);
+}
+
+#[test]
+fn list_gives_params_as_they_are_now_and_shows_those_that_differ() {
+    let folder = with_runs();
+    let [fast] = &folder.json("runs list --param lr=0.01")[..] else { panic!() };
+    assert_eq!(fast["params"], json!({"lr": "0.01", "seed": "9007199254740993"}));
+    let shown = folder.run("runs list").stdout;
+    assert!(shown.contains("lr=0.01\n") && !shown.contains("seed"), "{shown}");
 }
 
 #[test]
