@@ -102,7 +102,9 @@ class Comparison(Scratch):
             train_gpt(self.dir, name, lr)
         compared = self.open("slow", "fast")
         self.assertEqual(self.page.locator("th.param").all_inner_texts(), ["lr"])
-        self.assertEqual([self.column("#runs", name) for name in ("run", "lr")], [["slow", "fast"], ["0.0001", "0.004"]])
+        self.assertEqual(
+            [self.column("#runs", name) for name in ("run", "lr")], [["slow", "fast"], ["0.0001", "0.004"]]
+        )
         picture = self.page.get_by_role("img", name="train/loss")
         slow, fast = picture.locator("path").all()
         losses = [run["metrics"]["train/loss"] for run in compared]

@@ -9,9 +9,10 @@ from pathlib import Path
 from unittest import mock
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-from harness import DEBUG, Scratch, tallow
+from harness import DEBUG, Scratch, image_line, tallow
 from mlflow import MlflowClient
 from mlflow_server import Server
+from PIL import Image
 
 
 class MLflow(Scratch):
@@ -38,6 +39,28 @@ class MLflow(Scratch):
             time.sleep(0.2)
         self.fail(f"step {step} never reached the server")
 
+    def images(self, run_id):
+        """Each file's key, step, kind and pixels. Its name is taken apart as MLflow's pages do it."""
+        found = []
+        for file in self.client.list_artifacts(run_id, "images"):
+            key, step_word, step, time_word, timestamp, _, *kind = Path(file.path).stem.split("+")
+            self.assertEqual((step_word, time_word, timestamp.isdigit()), ("step", "timestamp", True))
+            self.assertIn(Path(file.path).suffix, (".png", ".webp"))
+            with Image.open(self.client.download_artifacts(run_id, file.path, str(self.dir))) as image:
+                pixels = None if kind else (image.size, image.tobytes())
+            found.append((key.replace("~", "/"), int(step), kind, pixels))
+        return sorted(found)
+
+    def assert_images_are_as_mlflows_own(self, run, pixels_by_step):
+        own = self.client.create_run("0").info.run_id
+        for step, pixels in pixels_by_step.items():
+            self.client.log_image(own, Image.frombytes("RGB", (3, 2), pixels), key="val/sample", step=step)
+        images = self.images(run.info.run_id)
+        self.assertEqual([image for image in images if image[0] == "val/sample"], self.images(own))
+        self.assertEqual(len(images), 2 * len(pixels_by_step) + 2)
+        tag = "mlflow.loggedImages"
+        self.assertEqual(run.data.tags[tag], self.client.get_run(own).data.tags[tag])
+
     def test_every_point_arrives_once_through_a_restart(self):
         (self.dir / "notes é.txt").write_text("an artifact")
         command = [DEBUG / "examples/from_stdin", self.dir / "notes é.txt"]
@@ -48,6 +71,9 @@ class MLflow(Scratch):
             job.stdin.flush()
 
         train(range(1, 501))  # Before the server exists.
+        job.stdin.writelines(image_line(step, "val.sample", 2, 3, bytes(range(18))) for step in (1, 2))
+        job.stdin.write(image_line(1, "../<b>#%+~" + "棋" * 200, 1, 1, bytes(3)))
+        job.stdin.flush()
         self.server.start()
         self.wait_for_step(500)
         train(range(501, 12_001))
@@ -57,6 +83,7 @@ class MLflow(Scratch):
         self.server.start()
         tallow("runs", "sync")  # Beside the live run.
         self.wait_for_step(12_500)
+        job.stdin.write(image_line(2, "val.sample", 2, 3, bytes(range(50, 68))))
         job.stdin.write("12501 acc@1 NaN\n12502 acc@1 -inf\n12503 कि 1\n12504 f(x) 0.1\n")
         self.assertEqual((job.communicate()[1], job.returncode), ("", 0))
 
@@ -74,6 +101,7 @@ class MLflow(Scratch):
         self.assertEqual(run.data.params["log.every"], "1")
         with mock.patch.dict(os.environ, {"MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false"}):
             copy = self.client.download_artifacts(run.info.run_id, "notes é.txt", str(self.dir / "runs"))
+            self.assert_images_are_as_mlflows_own(run, {1: bytes(range(18)), 2: bytes(range(50, 68))})
         self.assertEqual(Path(copy).read_text(), "an artifact")
 
         # The check reads its points back, and keeps out of the run that the environment names.

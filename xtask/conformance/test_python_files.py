@@ -12,6 +12,7 @@ import harness
 import made_data
 import numpy as np
 import torch
+from PIL import Image
 from test_python_loaders import WithData
 
 import tallow
@@ -134,6 +135,25 @@ class Runs(WithData):
         self.assertEqual(sorted(self.points(log.id)), [("loss", 2, 1.5), ("loss", 3, 9), ("tokens", 2, 20)])
         (shown,) = harness.tallow("runs", "show", again.id)
         self.assertEqual(shown["params"], {"lr": "1.0", "model.dtype": "torch.bfloat16", "model.clip": "inf"})
+
+    def test_images_of_each_layout_and_type(self):
+        rgb = np.arange(0, 240, 10, dtype=np.uint8).reshape(2, 4, 3)
+        planes = torch.tensor(rgb / 255, dtype=torch.float32, requires_grad=True).permute(2, 0, 1)
+        extremes = torch.tensor([[-1, 0.5, 2, math.nan]], dtype=torch.bfloat16)
+        given = [rgb, planes, rgb[:, ::-1] / 255, rgb[..., 0], extremes]
+        expected = [rgb, rgb, rgb[:, ::-1], rgb[..., [0, 0, 0]], [[[shade] * 3 for shade in (0, 128, 255, 0)]]]
+        bad = {"batch": rgb[None], "ids": rgb.astype(int), "empty": rgb[:0], "nothing": None}
+        with self.assertLogs("tallow", "WARNING") as logs, tallow.Run("go", "run") as log:
+            for step, image in enumerate(given):
+                log.image("val.sample", step, image)
+            for key, image in bad.items():
+                log.image(key, 0, image)
+        self.assertRegex(" ".join(logs.output), r"batch.*\[1, 2, 4, 3\].*ids.*int64.*empty.*0 pixels.*nothing")
+        (shown,) = harness.tallow("runs", "show", "run")
+        self.assertEqual((list(shown["images"]), shown["metrics"]), (["val/sample"], {}))
+        for stored, pixels in zip(shown["images"]["val/sample"], expected, strict=True):
+            with Image.open(stored["file"]) as image:
+                np.testing.assert_array_equal(np.asarray(image), pixels)
 
     def test_a_bad_metric_is_a_warning(self):
         with self.assertLogs("tallow", "WARNING") as logs, tallow.Run("go", "run") as log:

@@ -1,5 +1,6 @@
 """The real TensorBoard, with each of its two loaders, shows what the journal holds."""
 
+import io
 import json
 import re
 import shutil
@@ -10,7 +11,8 @@ import time
 import urllib.parse
 import urllib.request
 
-from harness import Scratch, tallow, train_gpt
+from harness import Scratch, image_line, log_lines, tallow, train_gpt
+from PIL import Image
 
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -39,17 +41,27 @@ class Board:
         runs = self.ask("plugin/scalars/tags").items()
         return {(run.rpartition("-")[0], tag): curve(run, tag) for run, tags in runs for tag in tags}
 
-    def wait_for(self, expected):
+    def images(self):
+        found = []
+        for run, tags in self.ask("plugin/images/tags").items():
+            for tag in tags:
+                for entry in self.ask("plugin/images/images", run=run, tag=tag):
+                    with DIRECT.open(f"{self.url}/data/plugin/images/individualImage?{entry['query']}") as reply:
+                        image = Image.open(io.BytesIO(reply.read()))
+                    found.append((tag, entry["step"], image.height, image.width, image.tobytes()))
+        return found
+
+    def wait_for(self, expected, read=curves):
         for _ in range(100):
-            if self.curves() == expected:
+            if read(self) == expected:
                 return
             time.sleep(0.2)
-        self.test.assertEqual(self.curves(), expected)
+        self.test.assertEqual(read(self), expected)
 
     def rates(self):
         request = {"experimentName": "", "allowedStatuses": ["STATUS_UNKNOWN"], "sliceSize": 10}
         groups = self.ask("plugin/hparams/session_groups", request=json.dumps(request))["sessionGroups"]
-        return {group["name"].rpartition("-")[0]: group["hparams"]["lr"] for group in groups}
+        return {group["name"].rpartition("-")[0]: group["hparams"].get("lr") for group in groups}
 
 
 class TensorBoard(Scratch):
@@ -79,8 +91,15 @@ class TensorBoard(Scratch):
 
         flags = "--format", "tensorboard", "--out", self.dir / "exported", "--dir", self.dir / "runs"
         tallow("runs", "export", "slow", "fast", *flags)
+        # A run of images, whose second step is logged twice.
+        images = [
+            ("val/sample", step, 2, 3, bytes(range(start, start + 18))) for step, start in [(1, 0), (2, 50), (2, 99)]
+        ]
+        log_lines(self.dir / "runs", [image_line(step, key, *rest) for key, step, *rest in images])
+        tallow("runs", "export", "from stdin", *flags)
         exported = [Board(self, self.dir / "exported", loader) for loader in ("true", "false")]
         for board in live + exported:
             board.wait_for(second)
         for board in exported:
+            board.wait_for([images[0], images[2]], Board.images)
             self.assertRegex(board.rates()["fast"], r"^0.004, then 0.001 after step \d+$")

@@ -157,6 +157,6 @@ pub(crate) fn array<'py, T: Element, D: Dimension>(
     Ok(cast.cast_into::<PyArray<T, D>>()?.try_readonly()?)
 }
 
-fn to_numpy<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+pub(crate) fn to_numpy<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
     value.py().import("numpy")?.call_method1("asarray", (torch::on_host(value)?,))
 }

@@ -12,6 +12,7 @@ mod datasets;
 mod delta;
 mod dicts;
 mod errors;
+mod image;
 mod loader;
 mod names;
 mod open;

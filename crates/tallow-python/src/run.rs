@@ -12,6 +12,7 @@ use tallow_mlflow::RunConfig;
 use crate::arguments::{Others, json};
 use crate::background::interruptible;
 use crate::errors::{OrRaise, value_error};
+use crate::image::image_of;
 use crate::open::Open;
 use crate::settings::{self, Settings};
 use crate::torch;
@@ -105,6 +106,21 @@ impl Run {
         })
     }
 
+    /// Keeps an image for this key and step: an array or a tensor of the shape (H, W, 3), (3, H, W)
+    /// or (H, W), of uint8 or of floats from 0 to 1. It is copied at once, and written by another
+    /// thread. Anything else is a warning at the next `commit`, never an error.
+    fn image(&self, key: &str, step: u64, image: &Bound<'_, PyAny>) -> PyResult<()> {
+        let py = image.py();
+        if self.id.is_none() {
+            return Ok(());
+        }
+        match or_cause(py, image_of(image))? {
+            Ok(image) => self.run.without_gil(py, |run| run.image(key, step, image)),
+            // This is how a value gets its one warning.
+            Err(cause) => self.run.with(py, |run| run.add(key, Err::<f64, _>(cause))),
+        }
+    }
+
     /// Ends a step: the values since the last commit belong to it.
     fn commit(&self, py: Python<'_>, step: u64) -> PyResult<()> {
         self.run.with(py, |run| run.commit_or_warn(step))
@@ -174,11 +190,15 @@ impl Run {
     }
 }
 
-/// A value that is no number is not the caller's error. Ctrl-C is.
 fn number_or_cause(value: &Bound<'_, PyAny>) -> PyResult<Result<f64, String>> {
-    match number(value) {
-        Err(error) if !error.is_instance_of::<PyException>(value.py()) => Err(error),
-        number => Ok(number.map_err(|error| error.to_string())),
+    or_cause(value.py(), number(value))
+}
+
+/// A value that cannot be logged is not the caller's error. Ctrl-C is.
+fn or_cause<T>(py: Python<'_>, converted: PyResult<T>) -> PyResult<Result<T, String>> {
+    match converted {
+        Err(error) if !error.is_instance_of::<PyException>(py) => Err(error),
+        converted => Ok(converted.map_err(|error| error.to_string())),
     }
 }
 

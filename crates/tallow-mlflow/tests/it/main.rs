@@ -2,6 +2,7 @@
 
 mod client;
 mod environment;
+mod images;
 mod mirror;
 mod once;
 mod refusals;

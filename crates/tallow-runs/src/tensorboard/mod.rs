@@ -11,7 +11,7 @@ use tallow_files::{AtomicFile, PathContext};
 
 use self::event::Event;
 use crate::attempts::Attempts;
-use crate::{Entry, Error, RunInfo, Summary};
+use crate::{Entry, Error, LoggedImage, RunInfo, Summary};
 
 const MOST_NAME_CHARS: usize = 40;
 /// The random part of an id.
@@ -54,7 +54,10 @@ impl EventFiles {
     /// its own within `logdir`. Each file appears whole, and replaces that of an earlier export.
     pub fn export(run: &RunInfo, logdir: impl AsRef<Path>) -> Result<Self, Error> {
         let attempts = Attempts::read(run.entries()?)?;
-        let params = Summary::read(run)?.params;
+        let Summary { params, images, .. } = Summary::read(run)?;
+        let is_latest = |image: &LoggedImage| {
+            images.get(&image.key).and_then(|by_step| by_step.get(&image.step)) == Some(image)
+        };
         let mut files = Self {
             run: run.clone(),
             folder: logdir.as_ref().join(folder_name(run)),
@@ -72,6 +75,7 @@ impl EventFiles {
                 }
                 // The params have been collected already.
                 Entry::Param { .. } => {}
+                Entry::Image(image) if !is_latest(&image) => {}
                 entry => files.write(entry, &mut file)?,
             }
         }

@@ -1,5 +1,6 @@
 //! Journals, whole, cut and damaged.
 
+mod images;
 mod views;
 
 use std::fs;
@@ -50,6 +51,7 @@ fn cut_at_any_byte_it_opens_with_every_whole_entry_and_goes_on() {
         assert_eq!(entries(&runs, "run"), whole, "cut at {cut}");
         let status = if cut == FIXTURE.len() { RunStatus::Failed } else { RunStatus::Killed };
         assert_eq!(runs.find("run").unwrap().status, status);
+        assert_eq!(runs.find("run").unwrap().params().unwrap().len(), usize::from(cut >= ENDS[1]));
 
         runs.reopen("run", 9).unwrap().end(Status::Finished).unwrap();
         let after = entries(&runs, "run");
@@ -124,6 +126,9 @@ fn a_run_is_found_by_id_name_or_part_of_an_id_unless_that_is_ambiguous() {
     assert_eq!(runs.find(&ids[1][18..]).unwrap().id, ids[1]);
     assert!(matches!(runs.find("a"), Err(Error::Ambiguous { ids, .. }) if ids.len() == 2));
     assert!(matches!(runs.find("other"), Err(Error::NoSuchRun { .. })));
+    let found = runs.find_each(&["b", "a", &ids[0], "other"]);
+    let found: Vec<_> = found.into_iter().map(|run| Some(run.ok()?.id)).collect();
+    assert_eq!(found, [Some(ids[2].clone()), None, Some(ids[0].clone()), None]);
 }
 
 #[test]

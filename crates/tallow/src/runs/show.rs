@@ -14,7 +14,7 @@ use crate::table::{Table, significant};
 const CURVE_WIDTH: usize = 40;
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
-/// Show a run's params, tags and curves
+/// Show a run's params, tags, curves and images
 #[derive(Args)]
 #[command(after_help = "Example:\n  tallow runs show baseline --follow")]
 pub struct Arguments {
