@@ -65,7 +65,9 @@ class Model(nn.Module):
         self.of_input = nn.Linear(9 * PATCH**2, WIDTH)
         self.of_target = nn.Linear(6 * PATCH**2, WIDTH)
         options = {"dropout": 0.0, "activation": "gelu", "batch_first": True, "norm_first": True}
-        self.blocks = nn.Sequential(*(nn.TransformerEncoderLayer(WIDTH, HEADS, 2 * WIDTH, **options) for _ in range(LAYERS)))
+        self.blocks = nn.Sequential(
+            *(nn.TransformerEncoderLayer(WIDTH, HEADS, 2 * WIDTH, **options) for _ in range(LAYERS))
+        )
         self.head = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 3 * PATCH**2))
 
     def forward(self, batch: dict[str, Any]) -> Tensor:
