@@ -8,7 +8,7 @@ use xshell::Cmd;
 
 const ROUNDS: usize = 5;
 
-/// What is measured. A key that ends in `_per_s` is a rate; any other is a cost.
+/// What is measured. More is better for a key that ends in `_per_s` or `_percent`; any other is a cost.
 pub struct Case<'a> {
     pub name: &'a str,
     pub peer: &'a str,
@@ -56,9 +56,8 @@ impl Case<'_> {
     pub fn of(&self, ours: &[Value], our_key: &str, theirs: &[Value]) -> Result<Comparison> {
         let mut our_values = values(ours, our_key)?;
         let mut their_values = values(theirs, self.key)?;
-        let ratio = |(our, their): (f64, f64)| {
-            if self.key.ends_with("_per_s") { our / their } else { their / our }
-        };
+        let is_gain = self.key.ends_with("_per_s") || self.key.ends_with("_percent");
+        let ratio = |(our, their): (f64, f64)| if is_gain { our / their } else { their / our };
         let mut ratios: Vec<f64> =
             our_values.iter().copied().zip(their_values.iter().copied()).map(ratio).collect();
         for values in [&mut our_values, &mut their_values, &mut ratios] {

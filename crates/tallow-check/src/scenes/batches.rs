@@ -35,6 +35,7 @@ impl Opened {
         // These buckets are not the job's, and `ranks` names the scenes that are replaced.
         config.allow_unusable_scenes = true;
         config.validation = 0.0;
+        config.validation_views = 0.0;
         config.test = 0.0;
         config.samples_per_scene = 1;
         config.augment = Augment::default();

@@ -37,10 +37,10 @@ impl Flow {
         Ok(Self {
             parts: small_embedding(screen.conditions().parts().len(), builder.pp("parts"))?,
             labels,
-            state: Linear::new(genes + 1, WIDTH, builder.pp("state"))?,
-            hidden: Linear::new(WIDTH, WIDTH, builder.pp("hidden"))?,
-            velocity: Linear::new(WIDTH, genes, builder.pp("velocity"))?,
-            attention: Linear::new(WIDTH, 4 * genes, builder.pp("attention"))?,
+            state: linear(genes + 1, WIDTH, builder.pp("state"))?,
+            hidden: linear(WIDTH, WIDTH, builder.pp("hidden"))?,
+            velocity: linear(WIDTH, genes, builder.pp("velocity"))?,
+            attention: linear(WIDTH, 4 * genes, builder.pp("attention"))?,
         })
     }
 
@@ -95,4 +95,12 @@ impl Flow {
 fn small_embedding(count: usize, builder: VarBuilder<'_>) -> Result<Embedding> {
     let init = Init::Randn { mean: 0.0, stdev: 0.02 };
     Ok(Embedding::from_weight(builder.get_with_hints((count, WIDTH), "weight", init)?))
+}
+
+/// With PyTorch's first weights. candle's are 2.4 times as large, which slows a short training.
+fn linear(inputs: usize, outputs: usize, builder: VarBuilder<'_>) -> Result<Linear> {
+    let bound = (inputs as f64).sqrt().recip();
+    let init = Init::Uniform { lo: -bound, up: bound };
+    let weight = builder.get_with_hints((outputs, inputs), "weight", init)?;
+    Ok(Linear::from_weights(weight, Some(builder.get_with_hints(outputs, "bias", init)?)))
 }
