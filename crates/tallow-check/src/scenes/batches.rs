@@ -36,6 +36,7 @@ impl Opened {
         config.allow_unusable_scenes = true;
         config.validation = 0.0;
         config.validation_views = 0.0;
+        config.targets_between_inputs &= inputs > 1;
         config.test = 0.0;
         config.samples_per_scene = 1;
         config.augment = Augment::default();
