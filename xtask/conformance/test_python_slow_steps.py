@@ -1,6 +1,7 @@
 """`pack`, `convert` and `prepare` from Python, against the command's."""
 
 import os
+import sys
 from pathlib import Path
 
 import harness
@@ -11,6 +12,9 @@ import tokenizers
 from test_python_loaders import WithData
 
 import tallow
+
+# The harness's own command is built without Parquet and tokenizers.
+BUNDLED = Path(sys.executable).with_name("tallow")
 
 
 def files_in(folder):
@@ -46,7 +50,7 @@ class SlowSteps(WithData):
             with self.subTest(line):
                 for folder in ("command", "python"):
                     Path(f"{folder}-{number}").mkdir()
-                (printed,) = harness.tallow(*line.split(), "--out", f"command-{number}/out")
+                (printed,) = harness.tallow(*line.split(), "--out", f"command-{number}/out", program=BUNDLED)
                 reports = []
 
                 def report(done, total, reports=reports):

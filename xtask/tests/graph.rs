@@ -73,9 +73,9 @@ fn heavy_dependencies_come_only_where_they_are_the_point() {
         assert_eq!(heavy(package, &[]), expected, "{package}");
     }
     assert_eq!(heavy("tallow", &["--no-default-features", "--features=smi"]), ["h2"]);
-    assert_eq!(heavy("tallow-python", &[]), ["ureq", "h2", "hdf5-pure"]);
+    assert_eq!(heavy("tallow-python", &[]), ["ureq", "h2", "hdf5-pure", "parquet", "tar"]);
     let of_the_wheel = heavy("tallow-python", &["--all-features"]);
-    assert_eq!(of_the_wheel, ["candle-core", "ureq", "h2", "hdf5-pure", "pyo3"]);
+    assert_eq!(of_the_wheel, ["candle-core", "ureq", "h2", "hdf5-pure", "parquet", "pyo3", "tar"]);
     let of_the_check = heavy("tallow", &["--no-default-features", "--features=check"]);
     assert_eq!(of_the_check, ["candle-core", "ureq", "h2", "hdf5-pure"]);
 }

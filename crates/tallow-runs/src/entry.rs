@@ -3,6 +3,8 @@
 //! Every entry stands alone, with no table of keys: damage costs only the entries that it
 //! touches, and a reader can start at any of them.
 
+use std::time::{SystemTime, UNIX_EPOCH};
+
 use dbg_log::{Point, Status};
 
 use crate::{LoggedImage, frame};
@@ -45,6 +47,11 @@ const POINTS_IN_ENTRY: usize = 1000;
 pub(crate) const MAX_TEXT_BYTES: usize = 1 << 22;
 const MAX_KEY_BYTES: usize = 1 << 13;
 pub(crate) const END_FRAME_BYTES: usize = frame::OVERHEAD_BYTES + 17;
+
+/// The time now, as entries hold it.
+pub(crate) fn now_ms() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
+}
 
 pub(crate) fn append_points(out: &mut Vec<u8>, points: &[Point]) {
     let reports = points.chunk_by(|a, b| a.timestamp_ms == b.timestamp_ms);

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
-use crate::journal::now_ms;
+use crate::entry::now_ms;
 use crate::writer::Writer;
 use crate::{Entry, Image, LoggedImage};
 

@@ -2,12 +2,12 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use dbg_log::{Point, Sink, SinkError, Status};
 use tallow_files::{AtomicFile, PathContext, UnsharedFile};
 
-use crate::entry::{self, MAX_TEXT_BYTES};
+use crate::entry::{self, MAX_TEXT_BYTES, now_ms};
 use crate::frame::FORMAT;
 use crate::image_writer::ImageWriter;
 use crate::run::{ARTIFACTS, IMAGES, JOURNAL};
@@ -27,10 +27,6 @@ pub struct Journal {
     writer: Arc<Writer>,
     images: Arc<ImageWriter>,
     resumed_after: Option<u64>,
-}
-
-pub(crate) fn now_ms() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
 }
 
 impl Journal {

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use tallow_files::PathContext;
 
-use crate::journal::now_ms;
+use crate::entry::now_ms;
 use crate::run::JOURNAL;
 use crate::{Entry, Error, Journal, RunInfo};
 

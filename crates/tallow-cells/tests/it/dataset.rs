@@ -220,7 +220,7 @@ fn a_cache_that_does_not_fit_is_refused_at_open() {
         |cells, genes, names| GrnDataset::open(&path, cache(dir.path(), cells, genes, names));
     fails(
         open(&CELLS[1..], 5, None),
-        "lacks 1 of the 9 cells that may be drawn (select_cells leaves cells out): \"0\"",
+        "lacks 1 of the 9 cells that may be drawn (the loader `all` gives them, and select_cells leaves cells out): \"0\"",
     );
     fails(open(&CELLS, 4, None), "it has 4 genes and the screen 5");
     fails(open(&CELLS, 4, Some(&GENES[1..])), "it lacks the genes \"F\"");

@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 use tallow_runs::{RunInfo, Sample, Series, Stretch, Summary};
 
 use super::describe::{add_params, extremes_of, run_json, run_row};
-use super::groups::group_of;
 use super::plot::mark_of;
 use crate::output::json_number;
 use crate::table::{Table, significant};
@@ -109,4 +108,9 @@ impl Comparison<'_> {
         let key = if run == 0 { key } else { "" };
         [(kind, key.into()), ("run", format!("{} {}", mark_of(run), self.runs[run].label))]
     }
+}
+
+/// The run's value of the param, with any changes: a run whose rate was lowered is no seed of either rate.
+pub(super) fn group_of(run: &Compared, param: &str) -> Option<String> {
+    run.summary.params.get(param).map(ToString::to_string)
 }

@@ -1,12 +1,7 @@
 //! Runs that share a param's value, such as the seeds of one learning rate.
 
-use super::comparison::{Compared, Comparison};
+use super::comparison::{Compared, Comparison, group_of};
 use crate::table::{Table, significant};
-
-/// The run's value of the param, with any changes: a run whose rate was lowered is no seed of either rate.
-pub(super) fn group_of(run: &Compared, param: &str) -> Option<String> {
-    run.summary.params.get(param).map(ToString::to_string)
-}
 
 /// For each metric and group, the mean and the range of its runs' last values.
 pub(super) fn table(comparison: &Comparison<'_>, param: &str) -> Table {
