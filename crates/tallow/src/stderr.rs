@@ -58,7 +58,7 @@ pub fn progress_bar() -> ProgressBar {
     BARS.add(bar.with_finish(ProgressFinish::AndClear))
 }
 
-/// A [bar](progress_bar) for a library that tells the part that is done, and the whole.
+/// A progress bar for a library that tells the part that is done, and the whole.
 #[cfg(feature = "data")]
 pub fn progress(message: &'static str) -> impl FnMut(u64, u64) + Send {
     let bar = progress_bar().with_message(message);

@@ -29,7 +29,7 @@ struct Arguments {
     /// The conditions to predict, joined by commas
     #[arg(long, value_delimiter = ',', required_unless_present = "config")]
     hold_out: Vec<String>,
-    /// TOML with a table [cells]
+    /// TOML with a table `cells`
     #[arg(long)]
     config: Option<PathBuf>,
     #[arg(long, default_value_t = 10_000)]
