@@ -99,24 +99,18 @@ impl SavedRun {
 
     /// Each param's last value, as text.
     fn params(&self, py: Python<'_>) -> PyResult<BTreeMap<String, String>> {
-        let params = self.summary(py)?.params.into_iter();
-        Ok(params.map(|(key, param)| (key, param.last().into())).collect())
+        let run = self.0.clone();
+        interruptible(py, move || run.params())
     }
 
     fn tags(&self, py: Python<'_>) -> PyResult<BTreeMap<String, String>> {
-        Ok(self.summary(py)?.tags)
+        let run = self.0.clone();
+        Ok(interruptible(py, move || Summary::read(&run))?.tags)
     }
 
     fn __repr__(&self) -> String {
         let RunInfo { id, experiment, name, status, .. } = &self.0;
         format!("<SavedRun {id}: {experiment}/{name}, {status}>")
-    }
-}
-
-impl SavedRun {
-    fn summary(&self, py: Python<'_>) -> PyResult<Summary> {
-        let run = self.0.clone();
-        interruptible(py, move || Summary::read(&run))
     }
 }
 

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tallow_files::{AtomicFile, PathContext};
 use tallow_runs::{Sample, Series, Stretch};
 
-use super::comparison::{Compared, Comparison};
+use super::comparison::{Compared, Comparison, group_of};
 use super::describe::run_row;
 use super::page_images;
 use crate::output::json_number;
@@ -74,7 +74,7 @@ impl Page {
         // Runs may be grouped by a param that they all share.
         keys.extend(comparison.group_by.filter(|key| !comparison.params.contains(key)));
         let param = |&key: &&String| {
-            let value_of = |run: &Compared| run.summary.params.get(key).map(ToString::to_string);
+            let value_of = |run| group_of(run, key);
             json!({"key": key, "values": Vec::from_iter(comparison.runs.iter().map(value_of))})
         };
         self.write(r#"],"comparison":"#)?;
