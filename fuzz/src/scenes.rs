@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
-use libjpeg_turbo_rs::{PixelFormat, Subsampling};
+use jpeg_encoder::{ColorType, Encoder, SamplingFactor};
 use tallow_multiview::{SceneConfig, SceneDataset, SceneFolder};
 
 use crate::{BETWEEN, fixture, parts, write};
@@ -101,23 +101,22 @@ pub(crate) fn colmap(input: &[u8], folder: &Path) -> Option<()> {
     Some(())
 }
 
-pub(crate) fn image_seeds() -> Vec<Vec<u8>> {
+fn jpeg(chroma: SamplingFactor, is_progressive: bool) -> Vec<u8> {
     let [width, height] = SIDES;
-    let baseline =
-        |chroma| libjpeg_turbo_rs::compress(&pixels(), width, height, PixelFormat::Rgb, 80, chroma);
-    let progressive = libjpeg_turbo_rs::compress_progressive(
-        &pixels(),
-        width,
-        height,
-        PixelFormat::Rgb,
-        80,
-        Subsampling::S422,
-    );
+    let mut bytes = Vec::new();
+    let mut encoder = Encoder::new(&mut bytes, 80);
+    encoder.set_sampling_factor(chroma);
+    encoder.set_progressive(is_progressive);
+    encoder.encode(&pixels(), width as u16, height as u16, ColorType::Rgb).unwrap();
+    bytes
+}
+
+pub(crate) fn image_seeds() -> Vec<Vec<u8>> {
     vec![
         png(),
-        baseline(Subsampling::S420).unwrap(),
-        baseline(Subsampling::S444).unwrap(),
-        progressive.unwrap(),
+        jpeg(SamplingFactor::R_4_2_0, false),
+        jpeg(SamplingFactor::R_4_4_4, false),
+        jpeg(SamplingFactor::R_4_2_2, true),
         read_fixture("scenes/lossless.webp"),
         read_fixture("scenes/lossy.webp"),
         read_fixture("scenes/lzw.tif"),

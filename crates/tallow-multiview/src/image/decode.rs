@@ -1,20 +1,19 @@
 //! The kinds of image, told apart by content.
 
-use libjpeg_turbo_rs::Decoder;
-
+use super::Rgb;
 #[cfg(feature = "codecs")]
 use super::codecs::{tiff, webp};
 use super::crop::Region;
 use super::faults::{check_size, damaged};
+use super::jpeg::Jpeg;
 use super::samples::{Samples, Values};
-use super::{Rgb, jpeg};
 
 /// An image whose size is known.
 pub(crate) struct Encoded<'a>(Kind<'a>);
 
 enum Kind<'a> {
-    /// It can be decoded in part, and at a smaller scale.
-    Jpeg(Box<Decoder<'a>>),
+    /// It can be decoded at a smaller scale.
+    Jpeg(Jpeg<'a>),
     Decoded(Samples),
 }
 
@@ -22,9 +21,9 @@ impl<'a> Encoded<'a> {
     pub(crate) fn open(bytes: &'a [u8], max_pixels: u64) -> Result<Self, String> {
         let samples = match bytes {
             [0xff, 0xd8, ..] => {
-                let jpeg = Self(Kind::Jpeg(Decoder::new(bytes).map_err(damaged("JPEG"))?.into()));
-                check_size(jpeg.size(), max_pixels)?;
-                return Ok(jpeg);
+                let jpeg = Jpeg::open(bytes)?;
+                check_size(jpeg.size, max_pixels)?;
+                return Ok(Self(Kind::Jpeg(jpeg)));
             }
             [0x89, b'P', b'N', b'G', ..] => png(bytes, max_pixels)?,
             [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => {
@@ -46,7 +45,7 @@ impl<'a> Encoded<'a> {
     /// Width and height.
     pub(crate) fn size(&self) -> [usize; 2] {
         match &self.0 {
-            Kind::Jpeg(decoder) => [decoder.header().width.into(), decoder.header().height.into()],
+            Kind::Jpeg(jpeg) => jpeg.size,
             Kind::Decoded(samples) => samples.size,
         }
     }
@@ -60,7 +59,7 @@ impl<'a> Encoded<'a> {
     ) -> Result<Rgb, String> {
         let scale = (size[0] as f64 / region.size[0]).max(size[1] as f64 / region.size[1]);
         let (source, region) = match self.0 {
-            Kind::Jpeg(decoder) => jpeg::decode(*decoder, region, scale)?,
+            Kind::Jpeg(jpeg) => jpeg.decode(region, scale)?,
             Kind::Decoded(samples) => (samples.into_rgb(background)?, region),
         };
         source.resized(region, size)
@@ -73,8 +72,8 @@ impl<'a> Encoded<'a> {
     pub(super) fn into_samples(self) -> Result<Samples, String> {
         let size = self.size();
         match self.0 {
-            Kind::Jpeg(decoder) => {
-                let (image, _) = jpeg::decode(*decoder, Region::whole(size), 1.0)?;
+            Kind::Jpeg(jpeg) => {
+                let (image, _) = jpeg.decode(Region::whole(size), 1.0)?;
                 Ok(Samples { size, channels: 3, values: Values::Bytes(image.bytes) })
             }
             Kind::Decoded(samples) => Ok(samples),

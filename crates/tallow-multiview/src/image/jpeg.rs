@@ -1,59 +1,78 @@
-//! EXIF rotation is ignored, as COLMAP ignores it.
+//! JPEG images. EXIF rotation is ignored, as COLMAP ignores it.
 
-use libjpeg_turbo_rs::{DecodeWarning, Decoder, PixelFormat, ScalingFactor, Subsampling};
+use jpeg_encoder::{ColorType, Encoder, SamplingFactor};
+use zune_jpeg::zune_core::bytestream::ZCursor;
+use zune_jpeg::zune_core::colorspace::ColorSpace;
+use zune_jpeg::zune_core::options::DecoderOptions;
+use zune_jpeg::{JpegDecoder, JpegScale};
 
 use super::Rgb;
 use super::crop::Region;
 use super::faults::{damaged, text};
 
-/// Decodes at the fewest eighths of full size that are enough, and only the blocks of the region.
-/// Gives those pixels, and where in them the region is.
-pub(super) fn decode(
-    mut decoder: Decoder<'_>,
-    region: Region,
-    scale: f64,
-) -> Result<(Rgb, Region), String> {
-    if decoder.header().precision != 8 || decoder.header().is_lossless {
-        return Err("only 8-bit lossy JPEG is supported".into());
-    }
-    let eighths = (scale * 8.0).ceil().clamp(1.0, 8.0) as u32;
-    let common = 1 << eighths.trailing_zeros();
-    decoder.set_scale(ScalingFactor::try_new(eighths / common, 8 / common).map_err(text)?);
-    decoder.set_output_format(PixelFormat::Rgb);
+/// The scales at which a JPEG image can be decoded for less work, from the smallest.
+const REDUCED_SCALES: [JpegScale; 7] = [
+    JpegScale::Eighth,
+    JpegScale::Quarter,
+    JpegScale::ThreeEighths,
+    JpegScale::Half,
+    JpegScale::FiveEighths,
+    JpegScale::ThreeQuarters,
+    JpegScale::SevenEighths,
+];
 
-    let reduced = f64::from(eighths) / 8.0;
-    let corner = region.corner.map(|x| x * reduced);
-    let size = region.size.map(|x| x * reduced);
-    // The filter reaches one delivered pixel beyond the region, and chroma one more.
-    let margin = reduced / scale + 2.0;
-    let whole = [decoder.output_width(), decoder.output_height()];
-    let start = corner.map(|x| (x - margin).max(0.0) as usize);
-    let end =
-        [0, 1].map(|axis| ((corner[axis] + size[axis] + margin).ceil() as usize).min(whole[axis]));
-    decoder.set_crop_region(start[0], start[1], end[0] - start[0], end[1] - start[1]);
-    let image = decoder.decode_image().map_err(damaged("JPEG"))?;
-    for warning in &image.warnings {
-        // Stray bytes between segments, which some cameras write, harm no pixel.
-        if !matches!(warning, DecodeWarning::ExtraneousData { .. }) {
-            return Err(damaged("JPEG")(warning));
-        }
-    }
-
-    // The decoder moves the left edge out to a block's, and keeps the right.
-    let corner = [corner[0] - (end[0] - image.width) as f64, corner[1] - start[1] as f64];
-    Ok((Rgb { size: [image.width, image.height], bytes: image.data }, Region { corner, size }))
+/// An image whose headers have been read.
+pub(super) struct Jpeg<'a> {
+    decoder: Box<JpegDecoder<ZCursor<&'a [u8]>>>,
+    /// Width and height.
+    pub(super) size: [usize; 2],
 }
 
-/// With colour at full resolution: at a model's sizes, halving it shows.
+impl<'a> Jpeg<'a> {
+    pub(super) fn open(bytes: &'a [u8]) -> Result<Self, String> {
+        // Some cameras write stray bytes between the headers, which harm no pixel.
+        let lenient = DecoderOptions::default()
+            .set_strict_mode(false)
+            .set_max_width(u16::MAX.into())
+            .set_max_height(u16::MAX.into())
+            .jpeg_set_out_colorspace(ColorSpace::RGB);
+        let mut decoder = Box::new(JpegDecoder::new_with_options(ZCursor::new(bytes), lenient));
+        decoder.decode_headers().map_err(damaged("JPEG"))?;
+        // A lenient decoder would fill the rest of a damaged image with grey.
+        decoder.set_options(lenient.set_strict_mode(true));
+        let info = decoder.info().ok_or("the JPEG image states no size")?;
+        Ok(Self { decoder, size: [info.width.into(), info.height.into()] })
+    }
+
+    /// Decodes at the fewest eighths of full size that reach `scale`. Gives the pixels, and where in
+    /// them the region is.
+    pub(super) fn decode(mut self, region: Region, scale: f64) -> Result<(Rgb, Region), String> {
+        let eighths = (scale * 8.0).ceil().clamp(1.0, 8.0) as usize;
+        let size = self.size.map(|side| (side * eighths).div_ceil(8));
+        let mut bytes = vec![0; 3 * size[0] * size[1]];
+        let outcome = match REDUCED_SCALES.get(eighths - 1) {
+            Some(&reduced) => self.decoder.decode_scaled_into(reduced, &mut bytes),
+            None => self.decoder.decode_into(&mut bytes),
+        };
+        outcome.map_err(damaged("JPEG"))?;
+
+        let factor = eighths as f64 / 8.0;
+        let region = Region {
+            corner: region.corner.map(|position| position * factor),
+            size: region.size.map(|side| side * factor),
+        };
+        Ok((Rgb { size, bytes }, region))
+    }
+}
+
+/// Keeps colour at full resolution: at a model's sizes, halving it shows.
 pub(crate) fn encode(image: &Rgb, quality: u8) -> Result<Vec<u8>, String> {
-    let [width, height] = image.size;
-    libjpeg_turbo_rs::compress(
-        &image.bytes,
-        width,
-        height,
-        PixelFormat::Rgb,
-        quality,
-        Subsampling::S444,
-    )
-    .map_err(text)
+    let [Ok(width), Ok(height)] = image.size.map(u16::try_from) else {
+        return Err(format!("a JPEG image's sides are at most {} pixels", u16::MAX));
+    };
+    let mut bytes = Vec::new();
+    let mut encoder = Encoder::new(&mut bytes, quality);
+    encoder.set_sampling_factor(SamplingFactor::R_4_4_4);
+    encoder.encode(&image.bytes, width, height, ColorType::Rgb).map_err(text)?;
+    Ok(bytes)
 }

@@ -51,15 +51,10 @@ fn grey_16_bit_and_alpha_become_rgb_over_the_background() {
             expected
         );
     }
-    let grey = libjpeg_turbo_rs::compress(
-        &[70; 256],
-        16,
-        16,
-        libjpeg_turbo_rs::PixelFormat::Grayscale,
-        100,
-        libjpeg_turbo_rs::Subsampling::S444,
-    );
-    assert_eq!(pixels_of(&grey.unwrap(), 1, &config).unwrap(), [70; 3]);
+    let mut grey = Vec::new();
+    let encoder = jpeg_encoder::Encoder::new(&mut grey, 100);
+    encoder.encode(&[70; 256], 16, 16, jpeg_encoder::ColorType::Luma).unwrap();
+    assert_eq!(pixels_of(&grey, 1, &config).unwrap(), [70; 3]);
 }
 
 #[test]

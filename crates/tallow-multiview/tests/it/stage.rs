@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use libjpeg_turbo_rs::{PixelFormat, Subsampling};
+use jpeg_encoder::{ColorType, Encoder, SamplingFactor};
 use serde_json::{Value, json};
 
 pub const MARK: [f64; 3] = [0.7, -0.55, 0.3];
@@ -96,15 +96,13 @@ impl Stage {
         let data: Vec<u8> = (0..width * height).flat_map(pixel).collect();
         match self.extension {
             "png" => png(width, height, png::ColorType::Rgb, png::BitDepth::Eight, &data),
-            _ => libjpeg_turbo_rs::compress(
-                &data,
-                width,
-                height,
-                PixelFormat::Rgb,
-                97,
-                Subsampling::S420,
-            )
-            .unwrap(),
+            _ => {
+                let mut jpeg = Vec::new();
+                let mut encoder = Encoder::new(&mut jpeg, 97);
+                encoder.set_sampling_factor(SamplingFactor::R_4_2_0);
+                encoder.encode(&data, width as u16, height as u16, ColorType::Rgb).unwrap();
+                jpeg
+            }
         }
     }
 
