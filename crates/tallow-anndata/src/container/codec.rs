@@ -6,7 +6,7 @@ use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
 
 use super::buffer::DAMAGED;
 #[cfg(feature = "codecs")]
-use super::{blosc, lz4};
+use super::{blosc, blosc_frame, lz4};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Codec {
@@ -63,7 +63,7 @@ impl Codec {
     fn decompress(self, bytes: &[u8], most_bytes: usize) -> Result<Vec<u8>, String> {
         match self {
             Self::Blosc => blosc::decode_chunk(bytes, most_bytes),
-            Self::Blosc2 => blosc::decode_frame(bytes, most_bytes),
+            Self::Blosc2 => blosc_frame::decode_frame(bytes, most_bytes),
             Self::Lz4Blocks => lz4::decode_blocks(bytes, most_bytes).ok_or_else(|| DAMAGED.into()),
             Self::Lz4 => lz4::decode_sized(bytes, most_bytes).ok_or_else(|| DAMAGED.into()),
             _ => {

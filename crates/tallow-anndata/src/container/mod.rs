@@ -4,6 +4,8 @@
 mod array;
 #[cfg(feature = "codecs")]
 mod blosc;
+#[cfg(feature = "codecs")]
+mod blosc_frame;
 mod buffer;
 mod codec;
 mod element;
