@@ -30,7 +30,6 @@ mod error;
 mod files;
 mod health;
 mod host;
-mod http;
 mod ordinal;
 mod probe;
 mod prometheus;

@@ -1,22 +1,32 @@
-//! One thread that serves every connection without ever waiting for one.
+//! The endpoint that Prometheus scrapes: hyper, on one thread.
 
-use std::io::{self, ErrorKind, Read, Write};
-use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
-use std::os::unix::net::UnixStream;
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::io;
+use std::net::SocketAddr;
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use hyper::header::{ALLOW, CONTENT_TYPE, HeaderValue};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, Response, StatusCode};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::io::AsyncWriteExt;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::{self, Runtime};
+use tokio::sync::oneshot;
 
-use crate::http::{self, Answer, MAX_REQUEST_BYTES};
 use crate::{Error, Sampler};
 
-/// Past this, a new connection closes the one that has gone longest without a whole request.
+/// Past this, a new connection closes the oldest, so idle clients cannot lock others out.
 const MAX_CONNECTIONS: usize = 128;
-/// So few are accepted in a turn that a flood cannot push a new connection out before it is read.
-const ACCEPTS_IN_A_TURN: usize = 8;
-/// How long a request may take to arrive, and its answer to be read.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// Prometheus sends about 400 bytes. A browser's cookies may add a few thousand.
+const MAX_REQUEST_BYTES: usize = 16 << 10;
+/// How long a request may take to arrive.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(10);
+const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 /// Answers `GET /metrics` from a sampler's latest readings, until it is dropped.
 ///
@@ -24,26 +34,23 @@ const PATIENCE: Duration = Duration::from_secs(10);
 #[derive(Debug)]
 pub struct Server {
     address: SocketAddr,
-    /// Closing it wakes and ends the thread.
-    running: Option<(UnixStream, JoinHandle<()>)>,
+    /// Dropping the sender ends the thread.
+    running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
 impl Server {
     /// Listens on `address`, where port 0 lets the system choose.
     pub fn start(address: SocketAddr, sampler: Sampler) -> Result<Self, Error> {
-        let listen = || {
-            let listener = TcpListener::bind(address)?;
-            listener.set_nonblocking(true)?;
-            Ok((listener.local_addr()?, listener, UnixStream::pair()?))
-        };
-        let (address, listener, (ours, stop)) =
-            listen().map_err(|cause| Error::Listen { address, cause })?;
-        let thread = thread::Builder::new().name("tallow-metrics".into());
-        let thread = thread.spawn(move || serve(&listener, &stop, &sampler));
-        Ok(Self {
-            address,
-            running: Some((ours, thread.map_err(|cause| Error::Thread { cause })?)),
-        })
+        let cannot_listen = |cause| Error::Listen { address, cause };
+        let listener = std::net::TcpListener::bind(address).map_err(cannot_listen)?;
+        let address = listener.local_addr().map_err(cannot_listen)?;
+        let runtime = runtime_serving(listener, sampler).map_err(cannot_listen)?;
+        let (stop, stopped) = oneshot::channel();
+        let thread = thread::Builder::new()
+            .name("tallow-metrics".into())
+            .spawn(move || runtime.block_on(stopped).unwrap_or_default())
+            .map_err(|cause| Error::Thread { cause })?;
+        Ok(Self { address, running: Some((stop, thread)) })
     }
 
     /// Where it listens.
@@ -55,121 +62,71 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         if let Some((stop, thread)) = self.running.take() {
-            let _ = stop.shutdown(Shutdown::Both);
+            drop(stop);
             let _ = thread.join();
         }
     }
 }
 
-fn serve(listener: &TcpListener, stop: &UnixStream, sampler: &Sampler) {
-    let mut connections: Vec<Connection> = Vec::new();
+/// It serves for as long as a thread runs it, and closes every socket when it is dropped.
+fn runtime_serving(listener: std::net::TcpListener, sampler: Sampler) -> io::Result<Runtime> {
+    let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+    let _context = runtime.enter();
+    listener.set_nonblocking(true)?;
+    runtime.spawn(accept(TcpListener::from_std(listener)?, sampler));
+    Ok(runtime)
+}
+
+async fn accept(listener: TcpListener, sampler: Sampler) {
+    // The oldest connection is first.
+    let mut connections: VecDeque<tokio::task::JoinHandle<()>> = VecDeque::new();
     loop {
-        let mut waits =
-            vec![PollFd::new(stop, PollFlags::IN), PollFd::new(listener, PollFlags::IN)];
-        waits.extend(connections.iter().map(|open| PollFd::new(&open.stream, open.interest())));
-        let second = Timespec { tv_sec: 1, tv_nsec: 0 };
-        let timeout = if connections.is_empty() { None } else { Some(&second) };
-        // An interrupted wait finds nothing ready, and is taken up again.
-        let _ = poll(&mut waits, timeout);
-        let ready: Vec<_> = waits.iter().map(|wait| !wait.revents().is_empty()).collect();
-        if ready[0] {
-            return;
+        let accepted = listener.accept().await;
+        connections.retain(|connection| !connection.is_finished());
+        // An error most likely means that the process has run out of file descriptors.
+        let needs_room = accepted.is_err() || connections.len() == MAX_CONNECTIONS;
+        if needs_room && let Some(oldest) = connections.pop_front() {
+            oldest.abort();
         }
-        let mut is_ready = ready[2..].iter();
-        connections.retain_mut(|open| {
-            let turn = if is_ready.next() == Some(&true) { open.advance(sampler) } else { Ok(()) };
-            let is_alive = turn.err().is_none_or(|error| {
-                matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)
-            });
-            is_alive && open.since.elapsed() < PATIENCE
-        });
-        if ready[1] {
-            accept(listener, &mut connections);
+        match accepted {
+            Ok((stream, _)) => connections.push_back(tokio::spawn(serve(stream, sampler.clone()))),
+            Err(_) => tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await,
         }
+        // Open connections get their turn, so that a flood cannot close one before it is read.
+        tokio::task::yield_now().await;
     }
 }
 
-fn accept(listener: &TcpListener, connections: &mut Vec<Connection>) {
-    for _ in 0..ACCEPTS_IN_A_TURN {
-        let accepted = listener.accept().and_then(|(stream, _)| Connection::new(stream));
-        if accepted.as_ref().is_err_and(|error| error.kind() == ErrorKind::WouldBlock) {
-            return;
-        }
-        // An error is most likely a want of file descriptors.
-        if accepted.is_err() || connections.len() == MAX_CONNECTIONS {
-            match (0..connections.len()).min_by_key(|&place| connections[place].since) {
-                Some(oldest) => drop(connections.swap_remove(oldest)),
-                None => thread::sleep(Duration::from_millis(10)),
-            }
-        }
-        connections.extend(accepted);
-    }
+/// Errors are ignored: each is the client's, and ends only its own connection.
+async fn serve(mut stream: TcpStream, sampler: Sampler) {
+    let _ = stream.set_nodelay(true);
+    let service = service_fn(|request| {
+        std::future::ready(Ok::<_, Infallible>(answer(request.method(), &sampler)))
+    });
+    let _ = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(REQUEST_TIMEOUT)
+        .max_buf_size(MAX_REQUEST_BYTES)
+        .half_close(true)
+        .title_case_headers(true)
+        .serve_connection(TokioIo::new(&mut stream), service)
+        .await;
+
+    // Closing with bytes unread would reset the connection, and the client would lose the answer.
+    let _ = stream.shutdown().await;
+    let mut nowhere = tokio::io::sink();
+    let _ = tokio::time::timeout(REQUEST_TIMEOUT, tokio::io::copy(&mut stream, &mut nowhere)).await;
 }
 
-struct Connection {
-    stream: TcpStream,
-    /// When it opened, or last had an answer made.
-    since: Instant,
-    received: Vec<u8>,
-    state: State,
-}
-
-enum State {
-    Reading,
-    /// More was received than the last request, which may be another.
-    Pipelined,
-    Writing {
-        answer: Answer,
-        sent: usize,
-    },
-    /// Closing with bytes unread would reset the connection, and take the answer with it.
-    Draining,
-}
-
-impl Connection {
-    fn new(stream: TcpStream) -> io::Result<Self> {
-        stream.set_nonblocking(true)?;
-        stream.set_nodelay(true)?;
-        Ok(Self { stream, since: Instant::now(), received: Vec::new(), state: State::Reading })
+/// Gives the metrics on any path, as zml-smi does.
+fn answer(method: &Method, sampler: &Sampler) -> Response<String> {
+    let mut response = Response::new(String::new());
+    if matches!(*method, Method::GET | Method::HEAD) {
+        *response.body_mut() = sampler.snapshot().to_prometheus();
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(PROMETHEUS_TEXT));
+    } else {
+        *response.status_mut() = StatusCode::METHOD_NOT_ALLOWED;
+        response.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
     }
-
-    fn interest(&self) -> PollFlags {
-        match self.state {
-            State::Reading | State::Draining => PollFlags::IN,
-            State::Pipelined | State::Writing { .. } => PollFlags::OUT,
-        }
-    }
-
-    /// At most one read, one answer and one write, so that no connection holds up another.
-    fn advance(&mut self, sampler: &Sampler) -> io::Result<()> {
-        if self.interest() == PollFlags::IN {
-            let mut bytes = [0; MAX_REQUEST_BYTES];
-            match self.stream.read(&mut bytes[self.received.len()..])? {
-                0 => return Err(ErrorKind::UnexpectedEof.into()),
-                _ if matches!(self.state, State::Draining) => return Ok(()),
-                count => self.received.extend(&bytes[self.received.len()..][..count]),
-            }
-        }
-        if !matches!(self.state, State::Writing { .. }) {
-            self.state = State::Reading;
-            if let Some(answer) =
-                http::answer(&self.received, || sampler.snapshot().to_prometheus())
-            {
-                self.received.drain(..answer.next_request_at.unwrap_or(self.received.len()));
-                self.state = State::Writing { answer, sent: 0 };
-                self.since = Instant::now();
-            }
-        }
-        if let State::Writing { answer, sent } = &mut self.state {
-            *sent += self.stream.write(&answer.bytes[*sent..])?;
-            if *sent == answer.bytes.len() {
-                self.state = match answer.next_request_at {
-                    Some(_) if self.received.is_empty() => State::Reading,
-                    Some(_) => State::Pipelined,
-                    None => self.stream.shutdown(Shutdown::Write).map(|()| State::Draining)?,
-                };
-            }
-        }
-        Ok(())
-    }
+    response
 }
