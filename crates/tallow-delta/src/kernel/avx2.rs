@@ -5,10 +5,14 @@ use std::arch::x86_64::*;
 
 use bytemuck::{cast, cast_slice, cast_slice_mut};
 
-use super::limits::{LANES, U16_COLUMNS};
+use super::limits::{LANES, U16_COLUMNS, WINDOW_WORDS};
 use super::plain::{self, Kernel};
 use super::reduce::Moments;
+use super::subset::Subset;
 use crate::matrix::{Column, Matrix, Row, Value};
+
+/// The columns or the values that one 128-bit register holds.
+type Group = [u16; LANES];
 
 /// For each mask of eight lanes, the shuffle that moves the lanes that it has to the front.
 static TO_FRONT: [[u8; 16]; 256] = {
@@ -51,13 +55,14 @@ fn run_unchecked<C: Column, V: Value>(
     pair: [Matrix<'_, C, V>; 2],
     stats: &mut [[f32; 4]],
 ) {
+    let subset = kernel.subset;
     let keep_any = |row: Row<'_, C, V>, keeps: &[u8], columns: &mut [C], values: &mut [V]| {
         if (size_of::<C>(), size_of::<V>()) != (2, 2) {
             return plain::keep(row, keeps, columns, values);
         }
         let whole = row.columns.len() / LANES * LANES;
         let from = [cast_slice(&row.columns[..whole]), cast_slice(&row.values[..whole])];
-        let kept = keep(from, keeps, [cast_slice_mut(columns), cast_slice_mut(values)]);
+        let kept = keep(from, subset, [cast_slice_mut(columns), cast_slice_mut(values)]);
         let rest = Row { columns: &row.columns[whole..], values: &row.values[whole..] };
         kept + plain::keep(rest, keeps, &mut columns[kept..], &mut values[kept..])
     };
@@ -80,30 +85,91 @@ pub(super) fn fetch<C, V>(Row { columns, values }: Row<'_, C, V>) {
     }
 }
 
+/// Copies the entries whose columns are in the subset, and counts them.
 #[inline]
 #[target_feature(enable = "avx2,f16c,popcnt")]
 fn keep(
-    [columns, values]: [&[[u16; LANES]]; 2],
-    keeps: &[u8],
+    [columns, values]: [&[Group]; 2],
+    subset: &Subset,
     [kept_columns, kept_values]: [&mut [u16]; 2],
 ) -> usize {
-    let keeps = &keeps[..U16_COLUMNS];
-    let mut kept = 0;
+    let keeps = &subset.keeps[..U16_COLUMNS];
+    let bitmap: &[u8] = cast_slice(&subset.bits);
     let kept_values = &mut kept_values[..kept_columns.len()];
-    for (columns, values) in columns.iter().zip(values) {
-        // Plain loads: a gather is no faster on AMD, and far slower on Intel since Downfall.
-        let mask = columns
-            .iter()
-            .rev()
-            .fold(0, |mask, &column| 2 * mask + usize::from(keeps[usize::from(column)]));
-        let shuffle: __m128i = cast(TO_FRONT[mask % 256]);
-        let to_front =
-            |lanes: [u16; LANES]| -> [u16; LANES] { cast(_mm_shuffle_epi8(cast(lanes), shuffle)) };
-        kept_columns[kept..kept + LANES].copy_from_slice(&to_front(*columns));
-        kept_values[kept..kept + LANES].copy_from_slice(&to_front(*values));
+    let mut kept = 0;
+    let mut keep_group = |columns: Group, values: Group, mask: u8| {
+        let shuffle: __m128i = cast(TO_FRONT[usize::from(mask)]);
+        let to_front = |lanes: Group| -> Group { cast(_mm_shuffle_epi8(cast(lanes), shuffle)) };
+        kept_columns[kept..kept + LANES].copy_from_slice(&to_front(columns));
+        kept_values[kept..kept + LANES].copy_from_slice(&to_front(values));
         kept += mask.count_ones() as usize;
+    };
+
+    let (column_fours, last_columns) = columns.as_chunks::<4>();
+    let (value_fours, last_values) = values.as_chunks::<4>();
+    for (columns, values) in column_fours.iter().zip(value_fours) {
+        if let Some(masks) = masks_from_bitmap(columns, bitmap) {
+            for group in 0..4 {
+                keep_group(columns[group], values[group], masks[group]);
+            }
+        } else {
+            for group in 0..4 {
+                keep_group(columns[group], values[group], mask_from_table(&columns[group], keeps));
+            }
+        }
+    }
+    for (columns, values) in last_columns.iter().zip(last_values) {
+        keep_group(*columns, *values, mask_from_table(columns, keeps));
     }
     kept
+}
+
+/// A bit for each column that is in the subset. A gather would be no faster than these plain loads
+/// on AMD, and far slower on Intel.
+#[inline(always)]
+fn mask_from_table(columns: &Group, keeps: &[u8]) -> u8 {
+    let mut mask = 0;
+    for &column in columns.iter().rev() {
+        mask = 2 * mask + keeps[usize::from(column)];
+    }
+    mask
+}
+
+/// The masks of four groups at once, if their rising columns all lie in one window of the bitmap.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn masks_from_bitmap(columns: &[Group; 4], bitmap: &[u8]) -> Option<[u8; 4]> {
+    const WINDOW_BYTES: usize = 2 * WINDOW_WORDS;
+    let first_byte = columns[0][0] / 8;
+    let last_byte = columns[3][LANES - 1] / 8;
+    if usize::from(last_byte.wrapping_sub(first_byte)) >= WINDOW_BYTES {
+        return None;
+    }
+    let window = &bitmap[usize::from(first_byte)..][..WINDOW_BYTES];
+
+    // Each column becomes a byte's offset in the window, and a bit's number in that byte.
+    let [low, high]: [__m256i; 2] = cast(*columns);
+    let start = _mm256_set1_epi16(first_byte as i16);
+    let offsets_of = |columns| _mm256_sub_epi16(_mm256_srli_epi16::<3>(columns), start);
+    let offsets = _mm256_packus_epi16(offsets_of(low), offsets_of(high));
+    let bit_numbers_of = |columns| _mm256_and_si256(columns, _mm256_set1_epi16(7));
+    let bit_numbers = _mm256_packus_epi16(bit_numbers_of(low), bit_numbers_of(high));
+
+    // A shuffle looks up 16 bytes, and gives zero for an index whose top bit is set. The saturating
+    // sum sets that bit for every offset outside the piece.
+    let mut bytes = _mm256_setzero_si256();
+    for (number, piece) in window.as_chunks::<16>().0.iter().enumerate() {
+        let within = _mm256_xor_si256(offsets, _mm256_set1_epi8(16 * number as i8));
+        let indices = _mm256_adds_epu8(within, _mm256_set1_epi8(0x70));
+        let table = _mm256_broadcastsi128_si256(cast(*piece));
+        bytes = _mm256_or_si256(bytes, _mm256_shuffle_epi8(table, indices));
+    }
+    let powers_of_two = _mm256_set1_epi64x(i64::from_le_bytes([1, 2, 4, 8, 16, 32, 64, 128]));
+    let bits = _mm256_shuffle_epi8(powers_of_two, bit_numbers);
+    let is_kept = _mm256_cmpeq_epi8(_mm256_and_si256(bytes, bits), bits);
+    // Packing works on each half of a register, which has swapped the two middle groups.
+    let [first, third, second, fourth] = _mm256_movemask_epi8(is_kept).to_le_bytes();
+    Some([first, second, third, fourth])
 }
 
 /// For a multiple of [`LANES`] values.

@@ -2,6 +2,7 @@
 #![allow(unsafe_code, reason = "processor features are found at run time; loads are masked")]
 
 use std::arch::x86_64::*;
+use std::sync::LazyLock;
 
 use bytemuck::{cast, cast_slice, cast_slice_mut, pod_read_unaligned};
 
@@ -10,6 +11,10 @@ use super::limits::{MOST_LANES, WINDOW_WORDS};
 use super::plain::Kernel;
 use crate::matrix::{Column, Matrix, Row, Value};
 
+/// Lets the benchmark time the AVX2 kernel on a processor that has AVX-512.
+static IS_TURNED_OFF: LazyLock<bool> =
+    LazyLock::new(|| std::env::var_os("TALLOW_BENCH_NO_AVX512").is_some());
+
 /// False, with nothing done, on a processor without VBMI2 or for entries of other sizes.
 pub(super) fn run<C: Column, V: Value>(
     kernel: &mut Kernel<'_, C, V>,
@@ -17,6 +22,7 @@ pub(super) fn run<C: Column, V: Value>(
     stats: &mut [[f32; 4]],
 ) -> bool {
     let is_able = (size_of::<C>(), size_of::<V>()) == (2, 2)
+        && !*IS_TURNED_OFF
         && is_x86_feature_detected!("avx512bw")
         && is_x86_feature_detected!("avx512vbmi2")
         && is_x86_feature_detected!("popcnt");

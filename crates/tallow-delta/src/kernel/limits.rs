@@ -7,6 +7,7 @@ pub(super) const LANES: usize = 8;
 /// AVX-512 handles this many, and may write that far past what it keeps.
 pub(super) const MOST_LANES: usize = 32;
 
-/// How much of the bitmap two AVX-512 registers hold. A window may reach that far past the last column.
+/// The 16-bit words of the bitmap that the vector code looks at together: two AVX-512 registers hold
+/// them. A window may reach that far past the last column.
 #[cfg(target_arch = "x86_64")]
 pub(super) const WINDOW_WORDS: usize = 64;

@@ -3,6 +3,8 @@ use tallow_loader::Rng;
 
 use super::*;
 
+type Pair<'a> = [Matrix<'a, u16, f16>; 2];
+
 /// The first row has `first` entries, so that the others begin at every alignment.
 fn matrix(genes: usize, first: usize, rng: &mut Rng) -> Vec<u32> {
     let mut rows = Vec::<u16>::new();
@@ -18,8 +20,8 @@ fn matrix(genes: usize, first: usize, rng: &mut Rng) -> Vec<u32> {
     rows.chunks(2).map(|pair| u32::from(pair[0]) | u32::from(pair[1]) << 16).chain(ends).collect()
 }
 
-#[test]
-fn the_fast_kernel_gives_the_plain_one_s_bits_at_every_length_and_alignment() {
+/// Holds a kernel to the plain one's bits, at every length and alignment.
+fn assert_same_as_plain(run: impl Fn(&mut Kernel<'_, u16, f16>, Pair<'_>, &mut [[f32; 4]])) {
     let mut rng = Rng::new(&[1]);
     // With more genes, a row's columns lie further apart than one window of the bitmap.
     for (genes, first) in (0..32).map(|first| (70, first)).chain([(1100, 0), (4000, 1)]) {
@@ -28,12 +30,12 @@ fn the_fast_kernel_gives_the_plain_one_s_bits_at_every_length_and_alignment() {
             Matrix::<u16, f16>::new(bytemuck::cast_slice(&cells[cell]), genes).unwrap()
         });
         assert!(pair.iter().all(Matrix::is_sound));
-        for width in [2, 7, 8, 9, 33, genes] {
+        for width in [2, 7, 8, 9, 33, genes / 2, genes] {
             let mut all: Vec<_> = (0..genes as u32).collect();
             let subset = Subset::new(rng.choose(&mut all, width), genes).unwrap();
             let mut fast = vec![[9.0; 4]; width];
             let mut plain = vec![[7.0; 4]; width];
-            Kernel::new(&subset).run(pair, &mut fast);
+            run(&mut Kernel::new(&subset), pair, &mut fast);
             Kernel::new(&subset).run_with(
                 pair,
                 &mut plain,
@@ -43,12 +45,28 @@ fn the_fast_kernel_gives_the_plain_one_s_bits_at_every_length_and_alignment() {
                 reduce::moments,
             );
             assert_eq!(fast, plain);
-            #[cfg(target_arch = "x86_64")]
-            if let mut older = vec![[9.0; 4]; width]
-                && avx2::run(&mut Kernel::new(&subset), pair, &mut older)
-            {
-                assert_eq!(older, plain);
-            }
         }
     }
+}
+
+#[test]
+fn the_kernel_that_is_chosen_gives_the_plain_one_s_bits() {
+    assert_same_as_plain(|kernel, pair, stats| kernel.run(pair, stats));
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn the_avx2_kernel_gives_the_plain_one_s_bits() {
+    assert_same_as_plain(|kernel, pair, stats| {
+        assert!(avx2::run(kernel, pair, stats), "this test needs a processor with AVX2");
+    });
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+#[ignore = "needs AVX-512; where there is any, the test of the chosen kernel covers it"]
+fn the_avx512_kernel_gives_the_plain_one_s_bits() {
+    assert_same_as_plain(|kernel, pair, stats| {
+        assert!(avx512::run(kernel, pair, stats), "this test needs a processor with AVX-512");
+    });
 }
