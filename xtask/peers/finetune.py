@@ -2,9 +2,11 @@
 
     finetune.py make DIR
     finetune.py time DIR [--lora RANK]
+    finetune.py decode DIR
 
 `make` writes DIR/model and DIR/ids.bin. `time` prints one JSON object: the speed of ten steps on
 2 rows of 128 after three others, that of greedy decoding after 16 tokens, and the peak memory.
+`decode` times the decoding alone.
 """
 
 import argparse
@@ -85,11 +87,15 @@ def decoding_speed(model: nn.Module, ids: Tensor) -> float:
     return DECODED_TOKENS / (time.perf_counter() - start)
 
 
+def read_ids(folder: Path) -> Tensor:
+    return torch.from_numpy(np.fromfile(folder / "ids.bin", np.uint16).astype(np.int64))
+
+
 def measure(folder: Path, rank: int | None) -> None:
     model = load(folder / "model")
     if rank:
         model = peft.get_peft_model(model, peft.LoraConfig(r=rank, lora_alpha=rank, target_modules="all-linear"))
-    ids = torch.from_numpy(np.fromfile(folder / "ids.bin", np.uint16).astype(np.int64))
+    ids = read_ids(folder)
     figures = {
         "tokens_per_s": training_speed(model, ids),
         "decoded_per_s": decoding_speed(model, ids),
@@ -100,11 +106,13 @@ def measure(folder: Path, rank: int | None) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("verb", choices=["make", "time"])
+    parser.add_argument("verb", choices=["make", "time", "decode"])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--lora", type=int)
     args = parser.parse_args()
     if args.verb == "make":
         make(args.folder)
+    elif args.verb == "decode":
+        print(json.dumps({"decoded_per_s": decoding_speed(load(args.folder / "model"), read_ids(args.folder))}))
     else:
         measure(args.folder, args.lora)

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 from litdata import StreamingDataLoader, StreamingDataset, TokensLoader
-from litdata.streaming import Cache, downloader
+from litdata.streaming import Cache
 
 SEQ_LEN, BATCH_SIZE = 2048, 32
 DOCUMENT_TOKENS = 1 << 20
@@ -31,8 +31,6 @@ def make(args: argparse.Namespace) -> None:
 
 
 def measure(args: argparse.Namespace) -> None:
-    # It has no setting for a server without TLS.
-    downloader._OBSTORE_CLIENT_OPTIONS["allow_http"] = True
     shutil.rmtree(args.cache, ignore_errors=True)
     args.cache.mkdir()
     start = time.perf_counter()

@@ -31,11 +31,17 @@ def free_ports(count: int) -> list[int]:
 
 
 class Seaweed:
-    """It keeps its ports and its objects through a kill."""
+    """It keeps its ports and its objects through a kill.
 
-    def __init__(self, folder: Path):
+    Given a PEM file with a key and its certificate, it also speaks TLS, on the port `ports["s3.port.https"]`.
+    """
+
+    def __init__(self, folder: Path, certificate: Path | None = None):
         self.folder = folder
+        self.certificate = certificate
         names = [f"{service}.port{kind}" for service in SERVICES for kind in ("", ".grpc")]
+        if certificate:
+            names.append("s3.port.https")
         self.ports = dict(zip(names, free_ports(len(names)), strict=True))
         self.port = self.ports["s3.port"]
         self.client = boto3.client(
@@ -54,6 +60,8 @@ class Seaweed:
         flags = [f"-{name}={port}" for name, port in self.ports.items()]
         flags += ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3", "-s3.port.iceberg=0", "-master.telemetry=false"]
         flags += [f"-dir={self.folder}", "-volume.max=99", "-master.volumeSizeLimitMB=1024"]
+        if self.certificate:
+            flags += [f"-s3.cert.file={self.certificate}", f"-s3.key.file={self.certificate}"]
         command = [str(Path(sys.executable).with_name("weed")), "server", *flags]
         self.process = subprocess.Popen(command, env=KEYS, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 

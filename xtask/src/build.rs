@@ -17,18 +17,15 @@ pub fn tallow(sh: &Shell) -> Result<PathBuf> {
 
 /// In the profile `quick`, which leaves the tokenizer and the network unoptimised.
 pub fn tallow_with(sh: &Shell, features: &[&str]) -> Result<PathBuf> {
-    in_profile(sh, "quick", features)
-}
-
-/// Optimised as `cargo install` does it.
-pub fn release_with(sh: &Shell, features: &[&str]) -> Result<PathBuf> {
-    in_profile(sh, "release", features)
-}
-
-fn in_profile(sh: &Shell, profile: &str, features: &[&str]) -> Result<PathBuf> {
     let features = features.join(",");
-    cmd!(sh, "cargo build --profile {profile} --locked --package tallow --no-default-features --features {features}").quiet().run()?;
-    Ok(target_dir(sh).join(profile).join("tallow"))
+    cmd!(sh, "cargo build --profile quick --locked --package tallow --no-default-features --features {features}").quiet().run()?;
+    Ok(target_dir(sh).join("quick/tallow"))
+}
+
+/// What `cargo install` gives users.
+pub fn release(sh: &Shell) -> Result<PathBuf> {
+    cmd!(sh, "cargo build --release --locked --package tallow").quiet().run()?;
+    Ok(target_dir(sh).join("release/tallow"))
 }
 
 /// Copies a program or library without disturbing a process that is running the earlier copy.

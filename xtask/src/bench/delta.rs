@@ -49,5 +49,10 @@ pub fn run(bench: &Bench<'_>) -> Result<Vec<Comparison>> {
         let peer = if peer == "torch" { "PyTorch" } else { peer };
         Case { name, peer, key: "pairs_per_s", unit: "pairs/s" }.compare(&ours, &theirs)
     };
-    WORKLOADS.into_iter().map(compare).collect()
+    let mut comparisons = WORKLOADS.into_iter().map(compare).collect::<Result<Vec<_>>>()?;
+    let _ours = sh.push_env("TALLOW_BENCH_NO_AVX512", "1");
+    let _their_processor = sh.push_env("NUMBA_CPU_NAME", "x86-64-v3");
+    let _their_features = sh.push_env("NUMBA_CPU_FEATURES", "");
+    comparisons.push(compare(("Delta statistics without AVX-512", "300", "1000", "numba"))?);
+    Ok(comparisons)
 }

@@ -1,23 +1,35 @@
 //! The example `finetune` on SmolLM2-135M, beside transformers and PEFT.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
-use xshell::cmd;
+use xshell::{Shell, cmd};
 
 use super::Bench;
 use super::comparison::{Case, Comparison, alternate};
 use crate::{build, peers};
 
+/// The model and its ids.
+pub fn workload(bench @ Bench { sh, .. }: &Bench<'_>) -> Result<PathBuf> {
+    let python = peers::TRAINERS.python(sh)?;
+    bench.workload("finetune", |folder| {
+        Ok(cmd!(sh, "{python} xtask/peers/finetune.py make {folder}").run()?)
+    })
+}
+
+pub fn build_example(sh: &Shell) -> Result<PathBuf> {
+    cmd!(sh, "cargo build --release --locked --package tallow-examples --bin finetune").run()?;
+    Ok(build::target_dir(sh).join("release/finetune"))
+}
+
 pub fn run(bench: &Bench<'_>) -> Result<Vec<Comparison>> {
     let sh = bench.sh;
     let python = peers::TRAINERS.python(sh)?;
-    let folder = bench.workload("finetune", |folder| {
-        Ok(cmd!(sh, "{python} xtask/peers/finetune.py make {folder}").run()?)
-    })?;
-    cmd!(sh, "cargo build --release --locked --package tallow-examples --bin finetune").run()?;
-    let example = build::target_dir(sh).join("release/finetune");
+    let folder = workload(bench)?;
+    let example = build_example(sh)?;
     let rounds_with = |flags: &[&str]| {
         let ours =
-            cmd!(sh, "python3 xtask/peers/finetune_example.py {example} {folder} {flags...}");
+            cmd!(sh, "python3 xtask/peers/finetune_example.py {example} {folder} 20 {flags...}");
         let theirs = cmd!(sh, "{python} xtask/peers/finetune.py time {folder} {flags...}");
         alternate(&[&ours, &theirs])
     };

@@ -16,6 +16,7 @@ mod remote;
 mod scaling;
 mod scenes;
 mod smi;
+mod sweep;
 mod text;
 mod tokens;
 
@@ -62,6 +63,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("smi", Ratios(smi::run)),
     ("files", Ratios(files::run)),
     ("cold", Ratios(files::cold)),
+    ("sweep", Table(sweep::run)),
     ("threads", Table(scaling::threads)),
     ("growth", Table(scaling::growth)),
 ];
@@ -77,7 +79,7 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
     let chosen = crate::chosen(BENCHMARKS, names)?;
     let bench = Bench {
         sh,
-        tallow: build::release_with(sh, &["check", "remote", "text"])?,
+        tallow: build::release(sh)?,
         data: sh.current_dir().join("target/bench"),
         photos,
     };

@@ -45,6 +45,8 @@ pub fn run(bench: &Bench<'_>) -> Result<Vec<Comparison>> {
 struct Sides<'a> {
     bench: &'a Bench<'a>,
     server: Server,
+    /// The certificate that the server's own is signed with.
+    authority: PathBuf,
     python: PathBuf,
     litdata: PathBuf,
     cache: PathBuf,
@@ -59,9 +61,10 @@ impl<'a> Sides<'a> {
             let make = cmd!(sh, "{litdata} xtask/peers/litdata_tokens.py make {folder}");
             Ok(make.arg("--out").arg(chunks).run()?)
         })?;
-        let serve = cmd!(sh, "{python} xtask/peers/remote.py serve {folder} {chunks}");
+        let authority = bench.data.join("authority.pem");
+        let serve = cmd!(sh, "{python} xtask/peers/remote.py serve {authority} {folder} {chunks}");
         let cache = bench.data.join("remote-cache");
-        Ok(Self { bench, server: Server::start(serve)?, python, litdata, cache })
+        Ok(Self { bench, server: Server::start(serve)?, authority, python, litdata, cache })
     }
 
     fn check_agreement(&self, folder: &Path) -> Result<()> {
@@ -77,29 +80,31 @@ impl<'a> Sides<'a> {
         let Bench { sh, tallow, .. } = self.bench;
         let script = format!("{before} exec \"$0\" bench flat s3://data/flat --json {flags}");
         let command = cmd!(sh, "sh -c {script} {tallow}");
-        aimed_at(&self.server.address, command).env("TALLOW_CACHE", &self.cache)
+        self.aimed(command).env("TALLOW_CACHE", &self.cache)
     }
 
     fn download(&self, flags: &[&str]) -> Cmd<'a> {
         let Self { bench: Bench { sh, data, .. }, python, .. } = self;
         let endpoint = &self.server.address;
         let command = cmd!(sh, "{python} xtask/peers/remote.py time {endpoint} {data}/downloaded");
-        aimed_at(endpoint, command.args(flags))
+        self.aimed(command.args(flags))
     }
 
     fn litdata(&self) -> Cmd<'a> {
         let Self { bench: Bench { sh, .. }, litdata, cache, .. } = self;
         let script = "xtask/peers/litdata_tokens.py";
         let command = cmd!(sh, "{litdata} {script} time s3://data/flat-litdata {cache}");
-        aimed_at(&self.server.address, command)
+        self.aimed(command)
     }
-}
 
-/// With none of the caller's variables, so that no request can reach a real server.
-fn aimed_at<'a>(endpoint: &str, command: Cmd<'a>) -> Cmd<'a> {
-    command
-        .env_clear()
-        .envs(KEYS)
-        .env("AWS_ENDPOINT_URL", endpoint)
-        .env("AWS_DEFAULT_REGION", "us-east-1")
+    /// With none of the caller's variables, so that no request can reach a real server.
+    fn aimed(&self, command: Cmd<'a>) -> Cmd<'a> {
+        command
+            .env_clear()
+            .envs(KEYS)
+            .env("AWS_ENDPOINT_URL", &self.server.address)
+            .env("AWS_DEFAULT_REGION", "us-east-1")
+            .env("AWS_CA_BUNDLE", &self.authority)
+            .env("SSL_CERT_FILE", &self.authority)
+    }
 }
