@@ -1,6 +1,6 @@
 //! Everything that must hold before a change lands, short of the real peers.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
 use crate::{Task, cuda_stage, peers, released};
@@ -14,6 +14,7 @@ pub const STAGES: &[Task] = &[
         let workflows = sh.read_dir(".github/workflows")?;
         Ok(cmd!(sh, "{bin}/actionlint {workflows...}").run()?)
     }),
+    ("dependencies", |sh| deny(sh, &["licenses", "bans", "sources"])),
     ("test", |sh| Ok(cmd!(sh, "cargo test --workspace --locked").run()?)),
     ("docs", docs),
     ("features", features),
@@ -22,25 +23,29 @@ pub const STAGES: &[Task] = &[
     ("cuda", cuda_stage::run),
 ];
 
-/// Each library alone with no feature, and with each that needs nothing installed.
-const COMBINATIONS: &[(&str, &[&str])] = &[
-    ("tallow-files", &["", "remote"]),
-    ("tallow-loader", &["", "candle"]),
-    ("tallow-tfrecord", &[""]),
-    ("tallow-tokens", &["", "candle", "convert", "text"]),
-    ("tallow-go", &["", "archives", "candle"]),
-    ("tallow-multiview", &["", "candle", "codecs", "yaml"]),
-    ("tallow-delta", &[""]),
-    ("tallow-anndata", &["", "codecs"]),
-    ("tallow-cells", &["", "candle", "codecs"]),
-    ("dbg-log", &["", "candle"]),
-    ("tallow-runs", &["", "tensorboard"]),
-    ("tallow-mlflow", &["", "tensorboard"]),
-    ("tallow-ops", &[""]),
-    ("tallow-train", &[""]),
-    ("tallow-telemetry", &["", "tpu"]),
-    ("tallow", &["smi", "data", "archives,codecs,convert"]),
+/// The packages and features that users build, other than the whole workspace's.
+const FEATURE_SETS: &[&str] = &[
+    // A dataset, the logger or the exporter, each with no feature.
+    "-p tallow-go",
+    "-p tallow-multiview",
+    "-p tallow-cells",
+    "-p tallow-mlflow -p tallow-telemetry",
+    // A training program's crates, as the README adds them.
+    "-p tallow-go -p tallow-mlflow -p tallow-ops -p tallow-train -F tallow-go/candle,tallow-mlflow/candle",
+    // The command without candle: for telemetry alone, and for data alone.
+    "-p tallow --no-default-features -F smi",
+    "-p tallow --no-default-features -F data",
 ];
+
+/// Asks RustSec's database on GitHub about the locked dependencies, so it needs the internet.
+pub fn advisories(sh: &Shell) -> Result<()> {
+    deny(sh, &["advisories"])
+}
+
+fn deny(sh: &Shell, checks: &[&str]) -> Result<()> {
+    let bin = peers::CARGO_DENY.install(sh)?;
+    Ok(cmd!(sh, "{bin}/cargo-deny --locked check {checks...}").run()?)
+}
 
 /// Lints everything for aarch64, which needs no such machine.
 pub fn aarch64(sh: &Shell) -> Result<()> {
@@ -61,7 +66,7 @@ pub fn metal(sh: &Shell) -> Result<()> {
     Ok(lint.env("CC_aarch64_apple_darwin", "true").env("AR_aarch64_apple_darwin", "true").run()?)
 }
 
-/// With the code for MPI, libFuzzer and Python. The stage `features` sees each crate without.
+/// With the code for MPI, libFuzzer and Python. The stage `features` lints smaller builds.
 fn clippy(sh: &Shell) -> Result<()> {
     peers::require_mpi(sh)?;
     let features = "tallow/mpi,tallow-fuzz/libfuzzer,tallow-python/python";
@@ -85,10 +90,37 @@ fn docs(sh: &Shell) -> Result<()> {
 }
 
 fn features(sh: &Shell) -> Result<()> {
-    for &(package, choices) in COMBINATIONS {
-        for features in choices {
-            cmd!(sh, "cargo clippy --locked -p {package} --no-default-features --features={features} -- -D warnings").run()?;
+    for set in FEATURE_SETS {
+        let flags = set.split(' ');
+        cmd!(sh, "cargo clippy --locked {flags...} -- -D warnings").run()?;
+    }
+    // The workspace's tests turn on `codecs`, and so leave this test out.
+    let test = "a_build_without_codecs_says_so";
+    let printed = cmd!(sh, "cargo test --locked -p tallow-anndata --test it {test}").read()?;
+    ensure!(printed.contains("ok. 1 passed"), "{test} did not run:\n{printed}");
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::conformance::PEERS;
+
+    /// The names that the workflow's jobs give after a key.
+    fn in_workflow(key: &str) -> Vec<&'static str> {
+        let lines = include_str!("../../.github/workflows/ci.yml").lines();
+        let lists = lines.filter_map(|line| line.trim().strip_prefix(key));
+        lists.flat_map(str::split_whitespace).collect()
+    }
+
+    #[test]
+    fn the_workflow_runs_every_stage_and_every_suite_once() {
+        for (key, tasks) in [("ci:", STAGES), ("conformance:", PEERS)] {
+            let mut expected: Vec<_> = tasks.iter().map(|(name, _)| *name).collect();
+            let mut found = in_workflow(key);
+            expected.sort_unstable();
+            found.sort_unstable();
+            assert_eq!(found, expected);
         }
     }
-    Ok(())
 }

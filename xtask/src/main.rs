@@ -17,6 +17,7 @@ mod wheel;
 
 use std::path::Path;
 use std::process::ExitCode;
+use std::time::Instant;
 
 use anyhow::{Result, bail};
 use xshell::Shell;
@@ -28,11 +29,12 @@ cargo xtask check --device cuda --emulate [ARGUMENT…]
 cargo xtask emulate [--count] -- ARGUMENT…
                                  run `tallow` on the emulator; or count what a training step asks of it
 cargo xtask emulate --env        print the variables that put any cargo command on the emulator
-cargo xtask ci [STAGE…]          format, lints, tests, docs, features, the released programs, the check, CUDA
+cargo xtask ci [STAGE…]          format, lints, dependencies, tests, docs, the released programs, the check, CUDA
 cargo xtask conformance [NAME…]  test against the real peers
 cargo xtask bench [NAME…]        measure beside the peers; a last `--photos DIR` gives real ones
 cargo xtask cuda                 compile and lint the build for CUDA and NCCL, with no GPU
 cargo xtask gpu-kit              write target/gpu-kit/, which checks and times a GPU with no Rust
+cargo xtask advisories           look the dependencies up in RustSec's database
 cargo xtask aarch64              lint everything for aarch64
 cargo xtask metal                lint the build for Apple's GPUs, with no Mac
 cargo xtask fuzz [NAME…]         fuzz the readers; a last `--seconds N` is for each
@@ -66,6 +68,7 @@ fn run() -> Result<ExitCode> {
         Some(("gpu-kit", [])) => gpu_kit::run(&sh)?,
         Some(("fuzz", rest)) => fuzz::run(&sh, rest)?,
         Some(("valgrind", [])) => fuzz::valgrind(&sh)?,
+        Some(("advisories", [])) => ci::advisories(&sh)?,
         Some(("aarch64", [])) => ci::aarch64(&sh)?,
         Some(("metal", [])) => ci::metal(&sh)?,
         None | Some(("help" | "--help" | "-h", _)) => println!("{HELP}"),
@@ -95,7 +98,9 @@ type Task = (&'static str, fn(&Shell) -> Result<()>);
 fn run_named(sh: &Shell, tasks: &[Task], names: &[String]) -> Result<()> {
     for (name, task) in chosen(tasks, names)? {
         eprintln!("== {name}");
+        let start = Instant::now();
         task(sh)?;
+        eprintln!("== {name} passed in {} s", start.elapsed().as_secs());
     }
     Ok(())
 }

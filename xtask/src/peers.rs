@@ -86,6 +86,9 @@ pub const BROWSER: Environment =
 pub const ACTIONLINT: Environment =
     Environment { name: "actionlint", conda: &["actionlint=1.7"], pip: &[] };
 
+pub const CARGO_DENY: Environment =
+    Environment { name: "cargo-deny", conda: &["cargo-deny=0.19"], pip: &[] };
+
 pub const CUDA: Environment = Environment {
     name: "cuda",
     conda: &[
