@@ -142,9 +142,19 @@ mod tests {
         let right = [(10, 5.5), (12, 11.5)];
         verify_means(&series(&right), "x", &values).unwrap();
         verify_same("x", series(&right), series(&[right[1], right[0]])).unwrap();
-        for wrong in [&right[..1], &[right[0], right[1], right[1]], &[right[0], (12, 11.6)]] {
-            assert!(verify_means(&series(wrong), "x", &values).is_err());
-            assert!(verify_same("x", series(&right), series(wrong)).is_err());
+        for (wrong, in_journal, on_server) in [
+            (&right[..1], "lacks step 12", "the server has 1 points"),
+            (
+                &[right[0], right[1], right[1]],
+                "has points after step 12",
+                "the server has 3 points",
+            ),
+            (&[right[0], (12, 11.6)], "is 11.6 at step 12, not 11.5", "differ from the journal's"),
+        ] {
+            let error = verify_means(&series(wrong), "x", &values).unwrap_err().to_string();
+            assert!(error.contains(in_journal), "{error}");
+            let error = verify_same("x", series(&right), series(wrong)).unwrap_err().to_string();
+            assert!(error.contains(on_server), "{error}");
         }
     }
 }

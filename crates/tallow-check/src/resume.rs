@@ -135,6 +135,9 @@ mod tests {
             )
         };
         assert_eq!(drift([103.0, 104.25]).unwrap(), 0.05);
-        assert!(drift([103.0, 105.0]).is_err() && drift([f32::NAN, 104.0]).is_err());
+        for (resumed, cause) in [([103.0, 105.0], "by 20% of"), ([f32::NAN, 104.0], "by NaN% of")] {
+            let error = drift(resumed).unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
     }
 }

@@ -155,8 +155,15 @@ mod tests {
             parse("# HELP a x y\n# TYPE a gauge\na{b=\"c d\"} 2\n").unwrap()["a{b=\"c d\"}"],
             2.0
         );
-        for rest in ["a 1\na 2", "b 1", "a one", "a", "# TYPE a gauge"] {
-            assert!(parse(&format!("# TYPE a gauge\n{rest}")).is_err(), "{rest}");
+        for (rest, cause) in [
+            ("a 1\na 2", "stands twice"),
+            ("b 1", "stands outside its family"),
+            ("a one", "has no number"),
+            ("a", "has no value"),
+            ("# TYPE a gauge", "has two headers"),
+        ] {
+            let error = parse(&format!("# TYPE a gauge\n{rest}")).unwrap_err().to_string();
+            assert!(error.contains(cause), "{rest}: {error}");
         }
     }
 
@@ -182,6 +189,8 @@ mod tests {
                 Duration::ZERO,
             )
         };
-        assert!(outcome(256 << 20).is_ok() && outcome(1 << 20).is_err());
+        outcome(256 << 20).unwrap();
+        let error = outcome(1 << 20).unwrap_err().to_string();
+        assert!(error.contains("rose by 1 MiB"), "{error}");
     }
 }

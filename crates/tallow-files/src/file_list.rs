@@ -71,7 +71,9 @@ mod tests {
         assert_eq!(parse(list, &text.replace('\n', " \t\r\n")).unwrap(), expected);
         assert_eq!(parse(list, "tallow files 1\na.bin \nval/end\n").unwrap(), expected);
         for cut in 0..text.len() {
-            assert!(parse(list, &text[..cut]).is_err(), "cut at {cut}");
+            let cause = if cut < FIRST_LINE.len() { "does not begin with" } else { "cut short" };
+            let error = parse(list, &text[..cut]).unwrap_err().to_string();
+            assert!(error.contains(cause), "cut at {cut}: {error}");
         }
     }
 }

@@ -148,7 +148,8 @@ mod tests {
         for lone in ["PMIX_RANK=0", "PMI_ID=3", "RANK=1", "PMI_RANK=0", "SLURM_PROCID=2"] {
             assert!(found(lone).unwrap_err().starts_with(lone.split('=').next().unwrap()));
         }
-        assert!(found("SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=1 PMIX_RANK=7").is_err());
+        let error = found("SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=1 PMIX_RANK=7").unwrap_err();
+        assert!(error.starts_with("PMIX_RANK is \"7\", so a launcher started"), "{error}");
         assert!(found("WORLD_SIZE=2").unwrap_err().contains("RANK"));
         assert!(found("WORLD_SIZE=two RANK=0").unwrap_err().contains("\"two\""));
     }

@@ -52,7 +52,7 @@ fn a_guard_ends_on_a_panic_and_is_private_to_its_thread_and_logger() {
         thread::scope(|threads| threads.spawn(|| log.add("thread", 1)).join()).unwrap();
         panic!("planted");
     }));
-    assert!(panicked.is_err());
+    assert_eq!(panicked.unwrap_err().downcast_ref(), Some(&"planted"));
     log.add("after", 1);
     drop((log, other));
     assert_eq!(points(&sink), ["after@0=1", "thread@0=1"]);
@@ -120,7 +120,8 @@ fn params_are_flattened() {
         serde_json::json!({"model": {"layers": [{"kind": "attn"}], "size": [2, 3]}, "seed": null});
     log.params(&params).unwrap();
     log.param("lr", &0.1f32).unwrap();
-    assert!(log.params(&3).is_err());
+    let error = log.params(&3).unwrap_err().to_string();
+    assert!(error.contains("expected a struct or a map"), "{error}");
     let expected =
         [("lr", "0.1"), ("model.layers.0.kind", "attn"), ("model.size", "[2,3]"), ("seed", "null")];
     assert_eq!(

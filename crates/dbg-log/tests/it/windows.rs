@@ -111,7 +111,7 @@ fn a_panic_reports_what_is_left_and_fails_the_run() {
         log.commit(3).unwrap();
         panic!("planted");
     });
-    assert!(training.join().is_err());
+    assert_eq!(training.join().unwrap_err().downcast_ref(), Some(&"planted"));
     assert_eq!((points(&sink), sink.status()), (vec!["loss@3=1".into()], Some(Status::Failed)));
 }
 

@@ -105,7 +105,7 @@ fn ranks_share_one_order_and_a_cursor_resumes_on_others() {
     let other =
         GrnDataset::open(&path, config(json!({"match": "line", "batches_per_condition": 12})))
             .unwrap();
-    assert!(other.train().unwrap().epoch(0).resume(&second_of_two.cursor()).is_err());
+    fails(other.train().unwrap().epoch(0).resume(&second_of_two.cursor()), "saved on other data");
 }
 
 #[test]

@@ -110,7 +110,7 @@ fn mixed_batches_draw_each_condition_alike() {
     }
     let cursor = screen.train().unwrap().epoch(0).cursor();
     let unmixed = open(&path, json!({"select_cells": [0, 1, 2, 7, 12, 17]}));
-    assert!(unmixed.train().unwrap().epoch(0).resume(&cursor).is_err());
+    fails(unmixed.train().unwrap().epoch(0).resume(&cursor), "saved on other data");
 }
 
 #[test]

@@ -84,12 +84,6 @@ fn what_cannot_be_computed_is_an_error_and_a_cursor_knows_what_was() {
     fails(run(json!({"normalize_total": 1, "highly_variable": 1})), "set log1p");
 
     let cursor = open(&path, json!({})).train().unwrap().epoch(0).cursor();
-    assert!(
-        open(&path, json!({"normalize_total": 5}))
-            .train()
-            .unwrap()
-            .epoch(0)
-            .resume(&cursor)
-            .is_err()
-    );
+    let normalized = open(&path, json!({"normalize_total": 5}));
+    fails(normalized.train().unwrap().epoch(0).resume(&cursor), "their content has changed");
 }

@@ -39,7 +39,7 @@ fn the_test_s_conditions_come_once_there_and_nowhere_else() {
     // Both have 18 cells, so only the fingerprint tells them apart.
     let of_validation = screen.validation().unwrap().epoch(0).cursor();
     assert_eq!(screen.evaluation().unwrap().epoch(0).cursor(), of_validation);
-    assert!(screen.test().unwrap().epoch(0).resume(&of_validation).is_err());
+    fails(screen.test().unwrap().epoch(0).resume(&of_validation), "saved on other data");
 }
 
 #[test]

@@ -172,9 +172,9 @@ mod tests {
             let (screen, _) = open_and_verify(session).unwrap();
             // The dataset keeps what it read, and agrees with itself.
             sample::make(&session.scratch, 1).unwrap();
-            assert!(
-                plain::verify(&screen.first_batch().unwrap(), screen.dataset.data(), None).is_err()
-            );
+            let batch = screen.first_batch().unwrap();
+            let error = plain::verify(&batch, screen.dataset.data(), None).unwrap_err();
+            assert!(error.to_string().contains("but the batch has"), "{error}");
         });
     }
 }

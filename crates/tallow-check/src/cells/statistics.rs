@@ -74,8 +74,9 @@ mod tests {
             compare(ndarray::arr3(&[[stats]]).view(), &array![[[0.0, 2.0, 4.0]]], &Device::Cpu)
         };
         outcome([2.0, 2.0, 4.0, 0.0]).unwrap();
-        assert!(
-            outcome([2.0, 2.0, 4.0, 2.0]).is_err() && outcome([f32::NAN, 2.0, 4.0, 0.0]).is_err()
-        );
+        for wrong in [[2.0, 2.0, 4.0, 2.0], [f32::NAN, 2.0, 4.0, 0.0]] {
+            let error = outcome(wrong).unwrap_err().to_string();
+            assert!(error.ends_with("the dense delta's are [2.0, 2.0, 4.0, 0.0]"), "{error}");
+        }
     }
 }

@@ -150,6 +150,8 @@ mod tests {
                 Ok(bytes)
             })
         };
-        assert!(with_flip(0).is_ok() && with_flip(4).is_err());
+        with_flip(0).unwrap();
+        let error = with_flip(4).unwrap_err().to_string();
+        assert!(error.contains("came back changed"), "{error}");
     }
 }

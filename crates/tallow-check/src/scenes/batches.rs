@@ -226,8 +226,10 @@ mod tests {
         let mut batch =
             first_batch(&SceneFolder::open(dir.path(), &config).unwrap(), config).unwrap();
         verify_shapes(&batch, &bucket).unwrap();
-        assert!(verify_shapes(&batch, &"6x4:2+1:1".parse().unwrap()).is_err());
+        let error = verify_shapes(&batch, &"6x4:2+1:1".parse().unwrap()).unwrap_err().to_string();
+        assert!(error.contains("have the shapes"), "{error}");
         batch.targets.c2w[(0, 0, 0, 3)] = f32::NAN;
-        assert!(verify_shapes(&batch, &bucket).is_err());
+        let error = verify_shapes(&batch, &bucket).unwrap_err().to_string();
+        assert_eq!(error, "the targets' cameras are not finite");
     }
 }

@@ -96,7 +96,8 @@ fn a_temporary_folder_starts_empty_and_stays_only_if_kept() {
     write_atomically(draft.join("left by a crash"), b"").unwrap();
     let folder = Temporary::folder_at(&draft).unwrap();
     assert_eq!(fs::read_dir(&draft).unwrap().count(), 0);
-    assert!(folder.keep_as(&dir.path().join("no/such/folder")).is_err());
+    let error = folder.keep_as(&dir.path().join("no/such/folder")).unwrap_err().to_string();
+    assert!(error.contains("No such file or directory"), "{error}");
     assert!(!draft.exists());
 
     let whole = dir.path().join("whole");

@@ -114,7 +114,8 @@ fn resumes_on_more_ranks_in_a_moved_copy() {
         assert_eq!([before, after].concat(), epoch(&open(&here, |_| {}), Split::Train, 1));
 
         write_shard(&there.path().join("train/03.tfrecord"), compression, vec![vec![1, 2, 3]; 3]);
-        assert!(open(&there, |_| {}).train().unwrap().epoch(1).resume(&cursor).is_err());
+        let error = open(&there, |_| {}).train().unwrap().epoch(1).resume(&cursor).unwrap_err();
+        assert!(matches!(error, tallow_loader::Error::ForeignCursor { .. }), "{error}");
     }
 }
 

@@ -97,7 +97,15 @@ fn a_bad_game_is_named_by_line_and_costs_no_other() {
 #[test]
 fn what_is_cut_or_no_sgf_is_an_error() {
     for cut in 0..EVERYTHING.len() {
-        assert!(matches!(read(&EVERYTHING[..cut])[..], [Err(_)]), "cut at {cut}");
+        let text = &EVERYTHING[..cut];
+        let cause = match cut {
+            0 => "expected an SGF file",
+            _ if text.rfind('[') > text.rfind(']') => "a value has no closing bracket",
+            _ if text.ends_with(char::is_uppercase) => "a property has no value",
+            _ => "the file ends inside a game",
+        };
+        let games = read(text);
+        assert!(matches!(&games[..], [Err(error)] if error.contains(cause)), "{text}: {games:?}");
     }
     let last = |sgf: &str| read(sgf).pop().unwrap().unwrap_err();
     assert!(last("<html><script>for(;;){}</script>").contains("HTML page"));
@@ -165,11 +173,10 @@ fn an_unescaped_bracket_is_named_and_costs_one_game() {
 fn one_step_off_the_board_in_both_directions_is_a_pass() {
     assert_eq!(actions("(;SZ[9];B[jj];W[tt];B[``])"), [Pass(Black), Pass(White), Pass(Black)]);
     assert_eq!(actions("(;SZ[26];B[AA])"), [Pass(Black)]);
-    assert!(
-        ["B[ja]", "B[kk]", "AB[jj]"]
-            .iter()
-            .all(|node| read(format!("(;SZ[9];{node})"))[0].is_err())
-    );
+    for node in ["B[ja]", "B[kk]", "AB[jj]"] {
+        let error = read(format!("(;SZ[9];{node})")).remove(0).unwrap_err();
+        assert!(error.contains("is not a point of a 9×9 board"), "{node}: {error}");
+    }
 }
 
 #[test]

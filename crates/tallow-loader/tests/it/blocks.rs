@@ -176,7 +176,8 @@ fn a_cursor_goes_from_8_ranks_to_3_and_every_step_is_that_of_one_rank() {
         config.clone().with_streams(32),
         config.with_window_bytes(1 << 22),
     ] {
-        assert!(Plan::new(10_007, &other).unwrap().epochs(..).resume(&cursor).is_err());
+        let error = Plan::new(10_007, &other).unwrap().epochs(..).resume(&cursor).unwrap_err();
+        assert!(matches!(error, tallow_loader::Error::ForeignCursor { .. }), "{error}");
     }
 }
 

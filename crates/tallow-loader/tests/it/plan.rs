@@ -136,7 +136,9 @@ fn a_stored_cursor_opens_and_a_foreign_or_newer_one_is_refused() {
     let with_cache = with_content.replace("n\":2", "n\":3").replace("ff", "ff00000000000000ee");
     let cursor: Cursor = serde_json::from_str(&with_cache).unwrap();
     assert_eq!(serde_json::to_string(&cursor).unwrap(), with_cache);
-    assert!(serde_json::from_str::<Cursor>(&with_content.replace("n\":2", "n\":3")).is_err());
+    let short =
+        serde_json::from_str::<Cursor>(&with_content.replace("n\":2", "n\":3")).unwrap_err();
+    assert!(short.to_string().contains("is cut short"), "{short}");
     let newer = serde_json::from_str::<Cursor>(&stored.replace("n\":1", "n\":4")).unwrap_err();
     assert!(newer.to_string().contains("upgrade Tallow"));
 }

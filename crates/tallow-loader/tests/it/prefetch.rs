@@ -64,7 +64,8 @@ fn the_cursor_counts_batches_handed_out_and_refuses_other_data() {
     batches.nth(2).unwrap().unwrap();
     assert_eq!(batches.cursor().place(), 12);
     let other = loader(Numbers { fingerprint: 1, ..Numbers::default() }, 1, 1);
-    assert!(other.epochs(..).resume(&batches.cursor()).is_err());
+    let error = other.epochs(..).resume(&batches.cursor()).unwrap_err();
+    assert!(matches!(error, tallow_loader::Error::ForeignCursor { .. }), "{error}");
 }
 
 #[test]

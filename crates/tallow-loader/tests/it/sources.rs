@@ -15,12 +15,19 @@ fn all(samples: &Samples<u64>) -> Vec<u64> {
     (0..samples.samples()).map(|index| samples.get(&Row::of(index)).unwrap()).collect()
 }
 
+#[track_caller]
+fn assert_fails<T>(outcome: Result<T, impl ToString>, cause: &str) {
+    let message = outcome.err().expect(cause).to_string();
+    assert!(message.contains(cause), "{message}");
+}
+
 #[test]
 fn sources_are_joined_and_cut_and_can_be_tried_without_a_loader() {
     let boxed: Box<dyn Source<Sample = u64>> = Box::new(numbers(50, 2));
     let joined = Samples::concat([numbers(10, 3), numbers(0, 0), boxed.into()]).unwrap();
     assert_eq!(all(&joined), [10, 11, 12, 50, 51]);
-    assert!(joined.get(&Row::of(5)).is_err() && joined.clone().subset([5]).is_err());
+    assert_fails(joined.get(&Row::of(5)), "there is no sample 5 among 5");
+    assert_fails(joined.clone().subset([5]), "a subset's index must be below 5, not 5");
     let subset = joined.subset([4, 0, 4]).unwrap();
     assert_eq!(all(&subset), [51, 10, 51]);
     let loader = subset.loader(config(1, 0, 1)).unwrap();
@@ -39,7 +46,7 @@ fn a_split_is_exact_apart_and_seeded() {
     }
     let held = |seed| numbers(0, 1000).split(0.1, seed).unwrap().1;
     assert!(all(&held(1)) != all(&held(2)) && held(1).fingerprint() != held(2).fingerprint());
-    assert!(numbers(0, 9).split(f64::NAN, 0).is_err());
+    assert_fails(numbers(0, 9).split(f64::NAN, 0), "must be from 0 to 1, not NaN");
 }
 
 #[test]
@@ -131,16 +138,26 @@ fn a_mix_resumes_on_other_ranks_and_refuses_other_weights() {
             expected.sort_unstable();
             assert!(together == expected && expected.iter().all(|&sample| sample < 2 * APART));
         }
-        assert!(batches(&[0.6, 0.4, 0.0], 0, 1).resume(&cursor).is_err());
+        assert_fails(
+            batches(&[0.6, 0.4, 0.0], 0, 1).resume(&cursor),
+            "saved on other data or weights",
+        );
     }
 }
 
 #[test]
 fn bad_mixes_are_refused() {
-    for weights in [[0.0, 0.0], [-1.0, -1.0], [f64::NAN, 1.0], [f64::INFINITY, 1.0], [1e-9, 1.0]] {
-        assert!(Samples::mix([numbers(0, 5), numbers(9, 5)].into_iter().zip(weights)).is_err());
+    for (weights, cause) in [
+        ([0.0, 0.0], "must not all be 0"),
+        ([-1.0, -1.0], "that of source 0 is -1"),
+        ([f64::NAN, 1.0], "that of source 0 is NaN"),
+        ([f64::INFINITY, 1.0], "that of source 0 is inf"),
+        ([1e-9, 1.0], "that of source 0 is 0.000000001"),
+    ] {
+        assert_fails(Samples::mix([numbers(0, 5), numbers(9, 5)].into_iter().zip(weights)), cause);
     }
-    assert!(Samples::mix([(numbers(0, 0), 1.0)]).is_err() && Samples::<u64>::mix([]).is_err());
+    assert_fails(Samples::mix([(numbers(0, 0), 1.0)]), "must be 0 for source 0, which is empty");
+    assert_fails(Samples::<u64>::mix([]), "the dataset has no samples");
     let mixed = mix(&[5, 5], &[1.0, 3.0]).map(|n, _| Ok(n));
     assert!(mixed.clone().split(0.5, 0).unwrap_err().to_string().contains("mix last"));
     let nested = Samples::mix([(mixed, 1.0), (numbers(2 * APART, 6), 1.0)]).unwrap();

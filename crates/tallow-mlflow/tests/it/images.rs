@@ -27,7 +27,8 @@ fn a_repeated_step_replaces_its_image_whether_mirrored_or_synced() {
     let run = info(&dir);
     let later = Server::start();
     later.state().only_for = Some(("mlflow-artifacts", Fault::status(503)));
-    sync(&later.client(), &run, |_, _| {}).unwrap_err();
+    let error = sync(&later.client(), &run, |_, _| {}).unwrap_err().to_string();
+    assert!(error.contains(".png: status 503"), "{error}");
     later.state().only_for = None;
     sync(&later.client(), &run, |_, _| {}).unwrap();
 

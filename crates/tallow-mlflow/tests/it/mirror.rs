@@ -222,7 +222,8 @@ fn a_return_through_a_question_mark_fails_the_run_on_disk_and_on_the_server() {
         run.end()?;
         Ok(())
     };
-    assert!(job().is_err());
+    let error = job().unwrap_err().downcast::<std::io::Error>().unwrap();
+    assert_eq!(error.kind(), std::io::ErrorKind::NotFound);
     assert_eq!(info(&dir).status, tallow_runs::RunStatus::Failed);
     assert_has(&server, 3, "FAILED");
 }

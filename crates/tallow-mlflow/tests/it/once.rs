@@ -36,7 +36,8 @@ fn a_lost_reply_to_any_request_doubles_no_point() {
         // Without retries it is the next sync that goes on, as after a kill.
         let config = crate::server::quick().with_retries(retries);
         let client = tallow_mlflow::Client::with_config(&server.uri(), config).unwrap();
-        if sync(&client, &info(&dir), |_, _| {}).is_err() {
+        if let Err(error) = sync(&client, &info(&dir), |_, _| {}) {
+            assert!(matches!(error, tallow_mlflow::Error::Unreachable { .. }), "{error}");
             assert_eq!(retries, 0);
             sync(&client, &info(&dir), |_, _| {}).unwrap();
         }

@@ -26,7 +26,8 @@ fn an_artifact_that_fails_holds_up_no_point_and_is_sent_later() {
         assert_has(&server, 30, "FINISHED");
         assert_eq!(server.state().artifacts.len(), 1);
 
-        sync(&server.client(), &info(&dir), |_, _| {}).unwrap_err();
+        let error = sync(&server.client(), &info(&dir), |_, _| {}).unwrap_err().to_string();
+        assert!(error.contains(&format!("/first.txt: status {status}")), "{error}");
         server.state().only_for = None;
         assert_eq!(sync(&server.client(), &info(&dir), |_, _| {}).unwrap().sent_points, 0);
         assert_has(&server, 30, "FINISHED");
@@ -64,7 +65,8 @@ fn a_server_that_refuses_every_batch_has_nothing_set_aside() {
     train(&run, 31..=60);
     run.end().unwrap();
     server.state().only_for = Some(("log-batch", Fault::bad_request()));
-    sync(&server.client(), &info(&dir), |_, _| {}).unwrap_err();
+    let error = sync(&server.client(), &info(&dir), |_, _| {}).unwrap_err().to_string();
+    assert!(error.contains("log-batch: status 400"), "{error}");
     server.state().only_for = None;
     assert_eq!(sync(&server.client(), &info(&dir), |_, _| {}).unwrap().refused, 0);
     assert_has(&server, 60, "FINISHED");

@@ -146,8 +146,15 @@ fn colmap_text_survives_editors_and_binary_notices_every_cut() {
             .contains("images.txt: line 1: there is no camera 3")
     );
     assert_eq!(read("bin", [&cameras, &images]).unwrap(), expected);
-    assert!((0..cameras.len()).all(|cut| read("bin", [&cameras[..cut], &images]).is_err()));
-    assert!((0..images.len()).all(|cut| read("bin", [&cameras, &images[..cut]]).is_err()));
+    let cause = |cut| if cut == 0 { "found an empty file" } else { "the file is cut short" };
+    for cut in 0..cameras.len() {
+        let error = read("bin", [&cameras[..cut], &images]).unwrap_err();
+        assert!(error.contains("cameras.bin: ") && error.contains(cause(cut)), "{cut}: {error}");
+    }
+    for cut in 0..images.len() {
+        let error = read("bin", [&cameras, &images[..cut]]).unwrap_err();
+        assert!(error.contains("images.bin: ") && error.contains(cause(cut)), "{cut}: {error}");
+    }
 }
 
 /// `a`, `deep/b` (which lacks frame 0), `empty` and `wrong`.

@@ -171,7 +171,7 @@ fn held_out_frames_are_the_same_for_every_seed_and_epoch_and_take_no_other_split
     };
     assert!((0..6).all(|epoch| test(&varied, epoch) == test(&plain, 0)));
     let cursor = plain.validation().unwrap().epoch(0).cursor();
-    assert!(plain.test().unwrap().epoch(0).resume(&cursor).is_err());
+    assert_fails(plain.test().unwrap().epoch(0).resume(&cursor), "saved on other data");
 
     let too_few = open(config("8x12:1+1:1")).validation().unwrap().epoch(0).next().unwrap();
     assert_fails(too_few, "it has 1 val view(s), and the bucket 8x12:1+1:1 needs 2");

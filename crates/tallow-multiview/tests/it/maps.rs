@@ -104,7 +104,15 @@ fn depth_of_another_size_takes_the_nearest_pixel_and_what_is_no_depth_is_zero_or
     npy[start..start + 12]
         .copy_from_slice([f32::NAN, f32::INFINITY, -1.0].map(f32::to_le_bytes).as_flattened());
     assert_eq!(of(&npy).unwrap().row(0).to_vec()[..4], [0.0, 0.0, 0.0, 1003.0]);
-    assert!((0..npy.len()).all(|cut| of(&npy[..cut]).is_err()));
+    for cut in 0..npy.len() {
+        let cause = match cut {
+            0 => "found an empty file",
+            1..6 => "found another kind of file",
+            _ if cut < start => "its header is cut short",
+            _ => "needs 384 bytes",
+        };
+        assert_fails(of(&npy[..cut]), cause);
+    }
     let wanted = SceneConfig::default().with_depth(true);
     assert_fails(view_of(&[], Value::Null, &wanted), "no view has a depth map");
 }

@@ -107,7 +107,9 @@ fn validation_takes_each_held_out_scene_once_and_no_cursor_of_training() {
     assert_eq!(views(0), views(1));
     let cursor = scenes.train().unwrap().epoch(0).cursor();
     let others = [open(0.5, 2).unwrap(), open(0.0, 3).unwrap()];
-    assert!(others.iter().all(|other| other.train().unwrap().epoch(0).resume(&cursor).is_err()));
+    for other in &others {
+        assert_fails(other.train().unwrap().epoch(0).resume(&cursor), "saved on other data");
+    }
     assert_fails(others[1].validation(), "no scene is held out");
     assert_fails(open(0.95, 1), "leaves none of 6");
     assert_fails(open(5.0, 1), "must be a share");

@@ -225,7 +225,12 @@ fn nothing_but_a_store_is_replaced() {
     {
         let path = site.store.with_file_name(name);
         write(&path, "mine");
-        assert!(site.prepare(&wanted).is_err() && path.exists(), "{name}");
+        let cause = match name {
+            "store/index" => ": expected nothing, or a scene store to replace",
+            _ => " is no part of a scene store",
+        };
+        assert_fails(site.prepare(&wanted), &format!("{name}{cause}"));
+        assert!(path.exists(), "{name}");
         fs::remove_dir_all(site.store.with_file_name(name.split('/').next().unwrap())).ok();
     }
     fs::remove_file(&site.store).unwrap();

@@ -126,7 +126,8 @@ fn an_error_that_another_thread_gets_first_still_stops_this_one_s_step() -> Resu
     let bad = on_device(&ids(&[2, LENGTH], |_| IDS as u32));
     let outcome = model.loss(&good, &bad).and_then(|loss| {
         let device = device();
-        assert!(std::thread::spawn(move || synchronize(&device)).join().unwrap().is_err());
+        let error = std::thread::spawn(move || synchronize(&device)).join().unwrap().unwrap_err();
+        assert!(error.to_string().contains("labels must be from 0 to below 50"), "{error}");
         model.learn_from(&loss)
     });
     assert!(outcome.unwrap_err().to_string().contains("labels must be from 0 to below 50"));

@@ -151,7 +151,8 @@ fn a_pass_that_failed_leaves_nothing_to_the_next() -> Result<()> {
     let expected = flat(gelu(&shared)?.backward()?.get(&x).unwrap());
     let cut = || recompute(&shared, candle_nn::ops::softmax_last_dim);
     for failing in [(cut()? + gelu(&shared)?)?, (gelu(&shared)? + cut()?)?] {
-        assert!(failing.backward().is_err());
+        let error = failing.backward().unwrap_err().to_string();
+        assert!(error.contains("no gradient reaches the block's input"), "{error}");
         assert_eq!(flat(gelu(&shared)?.backward()?.get(&x).unwrap()), expected);
     }
     Ok(())
@@ -203,7 +204,8 @@ fn a_pass_that_failed_in_another_s_operation_leaves_nothing_to_the_next() -> Res
     let expected = flat(gelu(&shared)?.backward()?.get(&x).unwrap());
     let failing = || shared.apply_op1(Failing);
     for loss in [(failing()? + gelu(&shared)?)?, (gelu(&shared)? + failing()?)?] {
-        assert!(loss.backward().is_err());
+        let error = loss.backward().unwrap_err().to_string();
+        assert!(error.contains("out of memory"), "{error}");
         assert_eq!(flat(gelu(&shared)?.backward()?.get(&x).unwrap()), expected);
     }
     Ok(())

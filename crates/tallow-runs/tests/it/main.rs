@@ -89,7 +89,8 @@ fn zeros_after_a_power_cut_are_an_end_and_a_newer_version_is_refused() {
 
     let (_dir, runs) = with_journal(&[b"TLWJOURN\x02\0\0\0", &FIXTURE[12..]].concat());
     assert!(runs.reopen("run", 0).unwrap_err().to_string().contains("version 2, newer"));
-    assert!(runs.list().unwrap()[0].is_err());
+    let listed = runs.list().unwrap().remove(0).unwrap_err().to_string();
+    assert!(listed.contains("version 2, newer"), "{listed}");
 }
 
 #[test]
@@ -108,7 +109,8 @@ fn a_live_run_is_running_and_has_one_writer() {
 
     fs::write(dir.path().join("notes.txt"), "text").unwrap();
     journal.add_artifact(dir.path().join("notes.txt")).unwrap();
-    assert!(std::thread::spawn(move || panic!("planted, with {log:?}")).join().is_err());
+    let panic = std::thread::spawn(move || panic!("planted, with {log:?}")).join().unwrap_err();
+    assert!(panic.downcast::<String>().unwrap().starts_with("planted"));
     let run = runs.find(journal.id()).unwrap();
     assert_eq!(
         (run.status, fs::read(run.artifact("notes.txt")).unwrap()),

@@ -65,7 +65,8 @@ fn chips_come_from_the_bus_and_readings_from_the_service() {
         tree.write("sys/bus/pci/devices/0000:00:01.0", "vendor=0x1ae0|device=0x0042").config();
     config.tpu_address = listener.local_addr().unwrap();
     assert!(settled(config.clone()).snapshot().backends.is_empty());
-    assert!(listener.accept().is_err(), "with no chip, nothing is called");
+    let no_caller = listener.accept().expect_err("with no chip, nothing is called");
+    assert_eq!(no_caller.kind(), std::io::ErrorKind::WouldBlock);
 
     for address in ["04.0", "04.1", "05.0"] {
         tree.write(

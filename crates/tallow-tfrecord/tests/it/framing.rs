@@ -66,9 +66,11 @@ fn every_cut_is_reported_with_its_record_and_offset() {
     for compression in [Compression::Gzip, Compression::Zlib] {
         let bytes = written(compression, &RECORDS);
         for cut in 1..bytes.len() {
-            assert!(read(&bytes[..cut]).is_err(), "{compression} cut at {cut}");
+            let error = read(&bytes[..cut]).unwrap_err().to_string();
+            assert!(error.contains("cut short"), "{compression} cut at {cut}: {error}");
         }
-        assert!(read(&[&bytes[..], b"trailing rubbish"].concat()).is_err());
+        let error = read(&[&bytes[..], b"trailing rubbish"].concat()).unwrap_err();
+        assert!(matches!(error, Error::Damaged { damage: Damage::Stream { .. }, .. }), "{error}");
     }
 }
 

@@ -29,7 +29,8 @@ fn reads_any_record_and_any_run() {
                 assert_eq!(block.get(number).map(|record| record.data()), expected);
             }
         }
-        assert!(stream.read(40..51).is_err());
+        let error = stream.read(40..51).unwrap_err().to_string();
+        assert!(error.contains("there is no record 50 among its 50"), "{error}");
         match file.read(17, &mut Vec::new()) {
             Ok(record) => {
                 assert_eq!((record.data(), compression), (&records[17][..], Compression::None))

@@ -53,11 +53,22 @@ fn a_failure_is_named_and_leaves_the_earlier_pair() {
         let error = run(&folder, &[&fixture(name)], column).unwrap_err();
         assert!(error.contains(cause), "{error}");
     }
-    for name in ["snappy.parquet", "file.arrow", "saved/cache-0.arrow"] {
+    // A cut file lacks its signature, or is too short to hold a footer at all, or lacks its end.
+    for (name, signature_bytes, least_bytes, too_short, without_end) in [
+        ("snappy.parquet", 4, 8, "file too small", "Corrupt footer"),
+        ("file.arrow", 6, 10, "Invalid argument", "does not contain correct footer"),
+        ("saved/cache-0.arrow", 4, 8, "failed to fill whole buffer", "its end marker is missing"),
+    ] {
         let whole = fs::read(fixture(name)).unwrap();
         for cut in 0..whole.len() {
             let path = folder.write("in/cut", &whole[..cut]);
-            assert!(run(&folder, &[&path], "input_ids").is_err(), "{name} cut at {cut}");
+            let error = run(&folder, &[&path], "input_ids").unwrap_err();
+            let cause = match cut {
+                _ if cut < signature_bytes => "expected Parquet or Arrow",
+                _ if cut < least_bytes => too_short,
+                _ => without_end,
+            };
+            assert!(error.contains(cause), "{name} cut at {cut}: {error}");
         }
     }
     assert_eq!(all_ids(&folder.open(&folder.path("out")).unwrap()), [1, 70000]);

@@ -27,7 +27,9 @@ fn litgpt_s_header_is_no_ids() {
     assert_eq!(folder.open(&path).unwrap().format(), Format::LitGpt);
     assert_eq!(folder.trained_ids("train_0.bin").unwrap(), [7, 8, 9]);
     for cut in 7..file.len() {
-        assert!(folder.open(&folder.write("train_0.bin", &file[..cut])).is_err(), "cut at {cut}");
+        let error = folder.open(&folder.write("train_0.bin", &file[..cut])).unwrap_err();
+        let cause = if cut < 24 { "it is cut short" } else { "its header counts 3 tokens" };
+        assert!(error.to_string().contains(cause), "cut at {cut}: {error}");
     }
 }
 

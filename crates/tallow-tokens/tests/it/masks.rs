@@ -171,7 +171,8 @@ fn fit_cuts_a_long_chat_at_its_end_and_keeps_all_of_a_long_text() {
     // A cursor of the uncut rows is refused.
     let uncut = TokenDataset::open(folder.path("chats"), config.with_loss_masks(false)).unwrap();
     let cursor = uncut.train().unwrap().epoch(0).cursor();
-    assert!(tokens.train().unwrap().epoch(0).resume(&cursor).is_err());
+    let error = tokens.train().unwrap().epoch(0).resume(&cursor).unwrap_err();
+    assert!(matches!(error, tallow_loader::Error::ForeignCursor { .. }), "{error}");
 }
 
 #[test]

@@ -67,7 +67,8 @@ fn a_mixture_s_cursor_resumes_on_other_ranks() {
             [0, 1, 2].map(|own| rank(own, 3, 0.7).epochs(0..2).resume(&cursor).unwrap());
         let rest = Vec::from_iter(std::iter::from_fn(|| step(&mut three)));
         assert!(rest.len() > 20 && rest == Vec::from_iter(std::iter::from_fn(|| step(&mut alone))));
-        assert!(rank(0, 1, 0.6).epochs(0..2).resume(&cursor).is_err());
+        let error = rank(0, 1, 0.6).epochs(0..2).resume(&cursor).unwrap_err();
+        assert!(matches!(error, tallow_loader::Error::ForeignCursor { .. }), "{error}");
     }
 }
 
@@ -114,7 +115,8 @@ fn a_weight_is_told_from_a_folder_s_name() {
     folder.write("year=2024/a.bin", [1, 0]);
     assert_eq!(parse("year=2024"), Ok(TokenSource::new(folder.path("year=2024"))));
     assert_eq!(parse("year=2024=0.5"), Ok((folder.path("year=2024"), 0.5).into()));
-    assert!(parse("web.bin=0,5").is_err() && parse("web.bin=-1").is_err());
+    assert_eq!(parse("web.bin=0,5").unwrap_err(), "the weight \"0,5\" is no number from 0 up");
+    assert_eq!(parse("web.bin=-1").unwrap_err(), "the weight \"-1\" is no number from 0 up");
 
     let failure = |sources: [&'static str; 2], seq_len| {
         let tokens =

@@ -197,8 +197,10 @@ fn stored_cursors_go_on_and_refuse_other_data() {
         let first_ids = if pack == Pack::Fit { [146, 32, 95] } else { [60, 1, 31] };
         assert_eq!(next.inputs.column(0).to_vec(), first_ids);
 
-        assert!(open(&other, config.clone()).epoch(0).resume(&cursor).is_err());
-        assert!(open(&path, config.with_seq_len(17)).epoch(0).resume(&cursor).is_err());
+        for changed in [open(&other, config.clone()), open(&path, config.with_seq_len(17))] {
+            let error = changed.epoch(0).resume(&cursor).unwrap_err();
+            assert!(matches!(error, tallow_loader::Error::ForeignCursor { .. }), "{error}");
+        }
     }
 }
 

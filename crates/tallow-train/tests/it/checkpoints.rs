@@ -133,8 +133,10 @@ fn another_model_gets_a_list_of_differences_and_is_left_as_it_was() {
     let before = weights(&parameters);
     let checkpoints = Checkpoints::new(folder.path(), 1, &group);
     let mut partial = optimizer(&Parameters::from_vars(parameters.named().into_iter().take(1)));
-    assert!(checkpoints.load_with::<(f64, u64)>(&parameters, &mut [&mut partial]).is_err());
-    assert!(checkpoints.load_with::<String>(&parameters, &mut []).is_err());
+    let error = checkpoints.load_with::<(f64, u64)>(&parameters, &mut [&mut partial]).unwrap_err();
+    assert!(matches!(error, tallow_train::Error::Mismatch { .. }), "{error}");
+    let error = checkpoints.load_with::<String>(&parameters, &mut []).unwrap_err();
+    assert!(matches!(error, tallow_train::Error::State { .. }), "{error}");
     assert_eq!(weights(&parameters), before);
     assert!(
         checkpoints.load_with::<(f64, u64)>(&parameters, &mut []).unwrap().is_some()

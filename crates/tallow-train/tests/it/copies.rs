@@ -125,7 +125,9 @@ fn a_failed_last_copy_is_made_up_without_another_save() {
     let mut first = cluster.job("node");
     load(&first).unwrap();
     fs::write(&cluster.place, "in the way").unwrap();
-    assert!(save(&mut first, 10).is_err() && first.wait_for_copies().is_err());
+    for error in [save(&mut first, 10).unwrap_err(), first.wait_for_copies().unwrap_err()] {
+        assert!(error.to_string().contains("copies: cannot list: Not a directory"), "{error}");
+    }
     fs::remove_file(&cluster.place).unwrap();
     first.wait_for_copies().unwrap();
     assert_eq!(steps_in(&cluster.place), [10]);

@@ -27,7 +27,7 @@ fn a_bad_id_is_an_error_before_any_checkpoint_and_the_weights_can_then_be_saved(
     let before = model.weight().to_vec2::<f32>()?;
     let error = step(5).and_then(|()| Ok(save(2)?)).unwrap_err();
     assert!(format!("{error:#}").contains("embedding: ids must be from 0 to below 5"), "{error:#}");
-    assert!(Saved::newest(folder.path()).is_err());
+    assert!(matches!(Saved::newest(folder.path()), Err(tallow_train::Error::NoCheckpoint { .. })));
     save(1)?;
     assert_eq!(model.weight().to_vec2::<f32>()?, before);
 

@@ -74,7 +74,8 @@ fn a_cut_gradient_is_an_error_until_what_it_misses_is_frozen() -> Result<()> {
     assert_eq!(parameters.freeze(|name| name.starts_with("norm."))?, 2);
     optimizer.step(&gradients)?;
     assert!(weights(&parameters)[..4] != before[..4] && weights(&parameters)[4..] == before[4..]);
-    assert!(parameters.freeze(|name| name == "a typo").is_err());
+    let error = parameters.freeze(|name| name == "a typo").unwrap_err().to_string();
+    assert!(error.contains("none of the 4 parameters is chosen"), "{error}");
     Ok(())
 }
 

@@ -77,7 +77,8 @@ fn a_model_runs_from_a_checkpoint_with_no_group_optimizer_or_state_type() -> Res
         of_model(saved.builder(DType::F32, &Device::Cpu)?, 2),
         weights(&model(7, 2, DType::F32).0)
     );
-    assert!(saved.ema_builder(DType::F32, &Device::Cpu).is_err());
+    let error = saved.ema_builder(DType::F32, &Device::Cpu).err().unwrap().to_string();
+    assert!(error.contains("holds no average of the weights"), "{error}");
 
     damage(&saved)?;
     assert_eq!(Saved::open(&saved.path)?.step, 7, "looking reads no tensor");

@@ -74,7 +74,8 @@ fn clipping_scales_all_gradients_by_one_factor() {
             "{found:?}"
         );
     }
-    assert!(parameters.clip_gradients(&mut half_square.backward().unwrap(), -1.0).is_err());
+    let error = parameters.clip_gradients(&mut half_square.backward().unwrap(), -1.0).unwrap_err();
+    assert!(error.to_string().contains("max_norm must be above 0, not -1"), "{error}");
 }
 
 /// In half precision this gradient's square is 0, and this step is under half a weight's spacing.

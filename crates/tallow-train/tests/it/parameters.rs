@@ -17,7 +17,8 @@ fn values_follow_from_the_seed_and_the_name_alone() {
     assert_eq!(values(&crowded, "weight", init), alone);
     assert_ne!(other, alone);
     assert_ne!(values(&Parameters::new(2), "weight", init), alone);
-    assert!(crowded.builder(DType::F32, &Device::Cpu).get(3, "weight").is_err());
+    let error = crowded.builder(DType::F32, &Device::Cpu).get(3, "weight").unwrap_err();
+    assert!(error.to_string().contains("but [3] is asked for"), "{error}");
 }
 
 #[test]
