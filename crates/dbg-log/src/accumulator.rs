@@ -56,7 +56,7 @@ impl Accumulator {
         Ok(())
     }
 
-    /// Takes in a partial result whose values are counted already.
+    /// Folds in a value, or a device's partial result, without counting it.
     #[inline]
     pub(crate) fn merge(&mut self, value: f64) {
         match self.reduce {

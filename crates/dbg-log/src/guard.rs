@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::Failure;
-use crate::keys::{KeyId, Keys};
+use crate::keys::{KeyId, Keys, ROOT};
 
 thread_local! {
     static ENTERED: RefCell<Vec<Entered>> = const { RefCell::new(Vec::new()) };
@@ -42,14 +42,11 @@ impl Guard {
     /// With no key, a guard that does nothing.
     pub(crate) fn new(logger: u64, path: &Arc<str>, key: Option<KeyId>) -> Self {
         let id = unique_id();
-        change(|entered| {
-            entered.extend(key.map(|key| Entered {
-                guard: id,
-                logger,
-                path: Arc::clone(path),
-                key,
-            }))
-        });
+        if let Some(key) = key {
+            change(|entered| {
+                entered.push(Entered { guard: id, logger, path: Arc::clone(path), key })
+            });
+        }
         Self { id, stays_on_its_thread: PhantomData }
     }
 }
@@ -76,21 +73,26 @@ pub(crate) fn any_entered() -> bool {
 /// The key of `path` under this thread's guards. A path inside a scope that is itself entered
 /// continues from that guard, so `train.add` under `train.enter()` is not `train/train`.
 pub(crate) fn resolve(logger: u64, path: &str, keys: &mut Keys) -> Result<KeyId, Box<Failure>> {
-    let start = ENTERED.try_with(|entered| {
-        let entered = entered.borrow();
-        let mut ours =
-            entered.iter().rev().filter(|entry| entry.logger == logger && !entry.path.is_empty());
-        let innermost = ours.clone().next().map(|entry| (entry.key, path));
-        let inside = ours.find_map(|entry| {
-            let rest = path
-                .strip_prefix(&*entry.path)
-                .filter(|rest| rest.is_empty() || rest.starts_with('/'));
-            Some((entry.key, rest?))
-        });
-        inside.or(innermost)
-    });
-    let (parent, rest) = start.ok().flatten().unwrap_or((0, path));
+    let split = ENTERED.try_with(|entered| split_at_guard(&entered.borrow(), logger, path));
+    let (parent, rest) = split.unwrap_or((ROOT, path));
     keys.below(parent, rest)
+}
+
+/// The key of the guard that `path` continues from, and the part of `path` that goes below that key.
+fn split_at_guard<'a>(entered: &[Entered], logger: u64, path: &'a str) -> (KeyId, &'a str) {
+    let mut innermost = None;
+    for entry in entered.iter().rev() {
+        if entry.logger != logger || entry.path.is_empty() {
+            continue;
+        }
+        if let Some(rest) = path.strip_prefix(&*entry.path)
+            && (rest.is_empty() || rest.starts_with('/'))
+        {
+            return (entry.key, rest);
+        }
+        innermost = innermost.or(Some(entry.key));
+    }
+    (innermost.unwrap_or(ROOT), path)
 }
 
 pub(crate) fn snapshot() -> Vec<Entered> {

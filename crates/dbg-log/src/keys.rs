@@ -6,8 +6,11 @@ use foldhash::HashMap;
 
 use crate::Failure;
 
-/// A key or a scope. The root is 0.
+/// A key or a scope.
 pub(crate) type KeyId = usize;
+
+/// The scope whose path is empty.
+pub(crate) const ROOT: KeyId = 0;
 
 const MAX_KEY_BYTES: usize = 1024;
 
@@ -34,7 +37,7 @@ impl Keys {
     pub(crate) fn new(max_keys: usize) -> Self {
         Self {
             nodes: vec![Node::default()],
-            by_path: HashMap::from_iter([("".into(), 0)]),
+            by_path: HashMap::from_iter([("".into(), ROOT)]),
             max_keys,
         }
     }
@@ -45,8 +48,8 @@ impl Keys {
 
     /// The key that a name stands for at the root.
     pub(crate) fn path_of(&mut self, name: &str) -> Result<Arc<str>, Box<Failure>> {
-        match self.below(0, name)? {
-            0 => Err(Box::new(Failure { key: name.into(), cause: "a key needs a name".into() })),
+        match self.below(ROOT, name)? {
+            ROOT => Err(Box::new(Failure { key: name.into(), cause: "a key needs a name".into() })),
             key => Ok(Arc::clone(self.path(key))),
         }
     }

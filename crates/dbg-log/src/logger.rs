@@ -12,7 +12,7 @@ use crate::{Error, Failure, LogConfig, Point, Scope, Sink, Status, Window, guard
 
 /// Closures may log closures. Those nested deeper than this wait for the next commit.
 const CLOSURE_ROUNDS: usize = 16;
-/// A key that is made from a step's number would otherwise be a warning in every step.
+/// Without a limit, a key that contains the step's number would cause a warning in every step.
 const MOST_WARNINGS: usize = 100;
 
 /// Owns a run's metrics, and is its root [`Scope`].
@@ -24,7 +24,7 @@ pub struct Logger {
     config: LogConfig,
     /// Taken before the state's lock and held through a report, which keeps reports in order.
     outlet: Mutex<Option<Outlet>>,
-    /// The keys whose failure has been a warning.
+    /// The keys whose failure has been logged as a warning.
     warned_of: Mutex<HashSet<String>>,
 }
 
@@ -159,15 +159,20 @@ impl Logger {
         if let Some(shared) = self.root.shared.take() {
             let mut state = shared.lock();
             state.ended = true;
-            // A closure may hold a scope, and so this state: left here, neither would be freed.
+            // A waiting closure may hold a scope, which holds this state: a cycle that would leak.
             let unrun = std::mem::take(&mut state.deferred);
-            drop((state, unrun));
+            // Dropping a closure runs user code, so the lock is released first.
+            drop(state);
+            drop(unrun);
         }
         let outlet = lock(&self.outlet).take();
-        outlet.map(|mut outlet| outlet.sink.end(status)).transpose().map_err(Error::Sink)?;
+        if let Some(mut outlet) = outlet {
+            outlet.sink.end(status).map_err(Error::Sink)?;
+        }
         reported
     }
 
+    /// Closes the open step, and reports the window if `report` is set. `step` is `None` for a flush.
     fn close(&self, step: Option<u64>, report: bool) -> Result<(), Error> {
         let Some(state) = self.state() else { return Ok(()) };
         let discard = !report && self.config.window == Window::LastStep;

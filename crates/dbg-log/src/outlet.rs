@@ -45,8 +45,8 @@ impl Outlet {
             }
             #[cfg(feature = "candle")]
             if !values.on_devices.is_empty() {
-                unfinished
-                    .push((count, std::mem::replace(values, Accumulator::new(values.reduce))));
+                let taken = std::mem::replace(values, Accumulator::new(values.reduce));
+                unfinished.push((count, taken));
             }
             count += 1;
         });
@@ -59,7 +59,8 @@ impl Outlet {
         }
     }
 
-    /// Finishes the points at these places. It waits for the device, so the state is not locked.
+    /// Completes the points that have values on a device. `unfinished` holds each one's index in
+    /// `points`. This waits for the device, so the state must not be locked.
     #[cfg(feature = "candle")]
     fn fetch_tensors(&mut self, mut unfinished: Vec<(usize, Accumulator)>, shared: &Shared) {
         let mut scalars = Vec::new();
@@ -71,12 +72,11 @@ impl Outlet {
             Ok(value) => unfinished[number].1.merge(value),
             Err(cause) => causes[number] = Some(cause),
         });
-        for ((place, values), cause) in unfinished.into_iter().zip(causes).rev() {
-            self.points[place].value = values.result();
+        for ((index, values), cause) in unfinished.into_iter().zip(causes).rev() {
+            self.points[index].value = values.result();
             if let Some(cause) = cause {
-                shared
-                    .lock()
-                    .fail(crate::Failure { key: self.points.remove(place).key.to_string(), cause });
+                let key = self.points.remove(index).key.to_string();
+                shared.lock().fail(crate::Failure { key, cause });
             }
         }
     }

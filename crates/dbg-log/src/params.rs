@@ -27,10 +27,14 @@ fn walk(key: String, value: Value, flat: &mut Vec<(String, String)>) {
     let below = |name: String| if key.is_empty() { name } else { format!("{key}.{name}") };
     match value {
         Value::Object(fields) if !fields.is_empty() || key.is_empty() => {
-            fields.into_iter().for_each(|(name, value)| walk(below(name), value, flat));
+            for (name, value) in fields {
+                walk(below(name), value, flat);
+            }
         }
         Value::Array(items) if items.iter().any(Value::is_object) => {
-            (0..).zip(items).for_each(|(place, item)| walk(below(format!("{place}")), item, flat));
+            for (index, item) in items.into_iter().enumerate() {
+                walk(below(index.to_string()), item, flat);
+            }
         }
         Value::String(text) => flat.push((key, text)),
         plain => flat.push((key, plain.to_string())),

@@ -1,7 +1,7 @@
 //! Takes the passwords out of the URIs in a text.
 
 const HIDDEN: &str = "***";
-/// The value of a query's parameter is a secret if its name ends so, in any case.
+/// A query parameter's value is a secret if its name ends with one of these, in any letter case.
 const SECRET_NAMES: [&str; 11] = [
     "password",
     "passwd",
@@ -30,8 +30,8 @@ pub fn without_passwords(text: &str) -> String {
     safe
 }
 
-/// `uri` begins after its scheme. People leave `/` and `@` unescaped in passwords, so one reaches
-/// to the last `@`.
+/// `uri` begins after its scheme. People leave `/` and `@` unescaped in passwords, so a password
+/// is taken to reach to the last `@`.
 fn hide_after_user(uri: &str) -> String {
     let authority = uri.split(['/', '?', '#']).next().unwrap_or(uri);
     let Some((user, after_user)) = authority.split_once(':') else { return uri.into() };

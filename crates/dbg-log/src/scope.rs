@@ -22,7 +22,7 @@ pub struct Scope {
 
 impl Scope {
     pub(crate) fn root(shared: Arc<Shared>) -> Self {
-        Self { shared: Some(shared), path: "".into(), key: Some(0) }
+        Self { shared: Some(shared), path: "".into(), key: Some(keys::ROOT) }
     }
 
     /// A scope inside this one.
@@ -30,8 +30,10 @@ impl Scope {
         let Some(shared) = &self.shared else { return Self::default() };
         let keys = &mut shared.lock().keys;
         let key = self.key.and_then(|parent| keys.below(parent, name).ok());
-        let path = key
-            .map_or_else(|| keys::join(&self.path, name).into(), |key| Arc::clone(keys.path(key)));
+        let path = match key {
+            Some(key) => Arc::clone(keys.path(key)),
+            None => keys::join(&self.path, name).into(),
+        };
         Self { shared: Some(Arc::clone(shared)), path, key }
     }
 
@@ -40,8 +42,14 @@ impl Scope {
     pub fn enter(&self) -> Guard {
         let Some(shared) = &self.shared else { return Guard::new(0, &self.path, None) };
         let state = &mut *shared.lock();
-        let key = self.resolve(shared, state).map_err(|failure| state.fail(*failure));
-        Guard::new(shared.id, &self.path, key.ok())
+        let key = match self.resolve(shared, state) {
+            Ok(key) => Some(key),
+            Err(failure) => {
+                state.fail(*failure);
+                None
+            }
+        };
+        Guard::new(shared.id, &self.path, key)
     }
 
     /// A handle on one key, which saves looking its name up for each value.
@@ -88,15 +96,17 @@ impl Scope {
     #[inline]
     fn log(&self, name: Option<&str>, reduce: Reduce, value: impl Value) {
         let Some(shared) = &self.shared else { return };
-        // Made before the lock is taken, so a closure that is not used is dropped after it.
+        // The sample is made before the lock is taken, so that an unused closure in it is dropped
+        // after the lock is released.
         let sample = value.into_sample();
         let state = &mut *shared.lock();
         if state.ended {
             return;
         }
-        let key = self
-            .resolve(shared, state)
-            .and_then(|scope| name.map_or(Ok(scope), |name| state.keys.below(scope, name)));
+        let key = match (self.resolve(shared, state), name) {
+            (Ok(scope), Some(name)) => state.keys.below(scope, name),
+            (resolved, _) => resolved,
+        };
         match (key, &sample) {
             (Ok(key), &Sample::Number(number)) if state.try_add(key, reduce, number) => {}
             (Ok(key), _) => state.add(key, reduce, sample),

@@ -4,14 +4,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::accumulator::Accumulator;
 use crate::guard::{self, Entered};
-use crate::keys::{KeyId, Keys};
+use crate::keys::{KeyId, Keys, ROOT};
 use crate::value::{Closure, Sample};
 use crate::{Error, Failure, Reduce};
 
 /// The most failures kept for one error, so that a logger that is never committed stays small.
 const MAX_FAILURES: usize = 100;
 
-/// No user code runs under these locks but a sink's, and the state stays whole if that panics.
+/// Ignores poisoning: the only user code that runs under these locks is a sink's, and a panic there
+/// leaves the state whole.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -52,9 +53,10 @@ struct Slot {
     /// The last committed step that fed it.
     step: u64,
     reported_step: Option<u64>,
-    /// How many values it was ever given, and the latest of those turns that has its value. They
-    /// keep a closure that runs late from replacing a later `last`.
+    /// How many values the key was ever given. A value's position in that count is its *turn*.
     given: u64,
+    /// The latest turn whose value is known. It keeps a closure that runs late from replacing a
+    /// later `last`.
     settled: u64,
 }
 
@@ -94,7 +96,7 @@ impl State {
     }
 
     pub(crate) fn add(&mut self, key: KeyId, reduce: Reduce, sample: Sample) {
-        if key == 0 {
+        if key == ROOT {
             return self.fail_key(key, "a key needs a name".into());
         }
         if self.slots.len() <= key {
@@ -158,21 +160,25 @@ impl State {
         }
     }
 
-    /// Gives the values since the last commit their step. With none, as at a flush, they go to the
-    /// last step, or to the one after where their key already has a point at the last.
+    /// Gives the values since the last commit their step. Without a `step`, as at a flush, they go
+    /// to the last committed step, or to the next one if their key has been reported at that step.
     pub(crate) fn close_step(&mut self, step: Option<u64>) {
         let last = self.last_step.unwrap_or(0);
         for key in self.in_step.drain(..) {
             if let Some(slot) = &mut self.slots[key] {
                 slot.in_step = false;
-                slot.step =
-                    step.unwrap_or(last.saturating_add((slot.reported_step == Some(last)).into()));
+                slot.step = match step {
+                    Some(step) => step,
+                    None if slot.reported_step == Some(last) => last.saturating_add(1),
+                    None => last,
+                };
             }
         }
         self.last_step = step.or(self.last_step);
     }
 
-    /// Empties the window, whose step is closed, after showing `each` its keys, steps and values.
+    /// Calls `each` with every key's path, step and values, and empties the window. The step must
+    /// have been [closed](Self::close_step).
     pub(crate) fn drain_window(&mut self, mut each: impl FnMut(&Arc<str>, u64, &mut Accumulator)) {
         for key in self.in_window.drain(..) {
             if let Some(slot) = &mut self.slots[key] {

@@ -63,16 +63,19 @@ pub(crate) fn fetch<T>(
         let (tags, here): (Vec<_>, Vec<_>) =
             scalars.extract_if(.., |(_, x)| x.device().same_device(&device)).unzip();
         let values = copy_to_host(&here).map_err(|error| error.to_string());
-        for (place, tag) in tags.into_iter().enumerate() {
-            each(tag, values.as_ref().map(|values| values[place]).map_err(String::clone));
+        for (index, tag) in tags.into_iter().enumerate() {
+            match &values {
+                Ok(values) => each(tag, Ok(values[index])),
+                Err(cause) => each(tag, Err(cause.clone())),
+            }
         }
     }
 }
 
 fn copy_to_host(scalars: &[Tensor]) -> Result<Vec<f64>> {
     let any_f64 = scalars.iter().any(|scalar| scalar.dtype() == DType::F64);
-    let alike =
-        scalars.iter().map(|scalar| scalar.to_dtype(if any_f64 { DType::F64 } else { DType::F32 }));
+    let dtype = if any_f64 { DType::F64 } else { DType::F32 };
+    let alike = scalars.iter().map(|scalar| scalar.to_dtype(dtype));
     let stacked = Tensor::stack(&alike.collect::<Result<Vec<_>>>()?, 0)?;
     stacked.to_device(&Device::Cpu)?.to_dtype(DType::F64)?.to_vec1()
 }
