@@ -1,8 +1,9 @@
 //! Which points and images a resume has superseded.
 //!
-//! An *attempt* is what lies between two markers of a resume. Once one has logged a point, it
-//! supersedes the earlier points after its marker's step, whose weights no longer exist, and those of
-//! each of its keys from the first step that it logs again. An image counts as a point of its key.
+//! An *attempt* is the part of a journal between two resume markers. Once an attempt has logged a
+//! point, it supersedes two kinds of earlier points: all those after the step that it resumed from,
+//! whose weights no longer exist; and, for each key that it logs, those from the first step at which
+//! it logs that key. An image counts as a point of its key.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -47,9 +48,10 @@ impl Attempts {
                 (Err(error), _) => return Err(error),
             }
         }
+        // Nothing supersedes the last attempt. Going backwards, each adds what it has run again.
         let mut later = vec![Repeated::default()];
         for (_, own) in resumed.into_iter().rev() {
-            later.push(own.and(&later[later.len() - 1]));
+            later.push(own.union(&later[later.len() - 1]));
         }
         later.reverse();
         Ok(Self { later, end: entries.offset() })
@@ -89,7 +91,7 @@ impl Attempts {
 }
 
 impl Repeated {
-    fn and(mut self, other: &Self) -> Self {
+    fn union(mut self, other: &Self) -> Self {
         self.after_step = self.after_step.into_iter().chain(other.after_step).min();
         self.metrics.add_all(&other.metrics);
         self.images.add_all(&other.images);

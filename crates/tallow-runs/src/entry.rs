@@ -92,14 +92,9 @@ impl Entry {
                 )
             }
             Self::Resume { timestamp_ms, step } => (RESUME, &[*timestamp_ms, *step], &[]),
-            Self::End { timestamp_ms, status } => (
-                END,
-                &[
-                    *timestamp_ms,
-                    STATUSES.iter().take_while(|known| *known != status).count() as u64,
-                ],
-                &[],
-            ),
+            Self::End { timestamp_ms, status } => {
+                (END, &[*timestamp_ms, status_code(*status)], &[])
+            }
         };
         frame::append(out, |out| {
             out.push(kind);
@@ -152,6 +147,11 @@ impl Entry {
         };
         body.0.is_empty().then_some(entry)
     }
+}
+
+/// A status is stored as its position in [`STATUSES`].
+fn status_code(status: Status) -> u64 {
+    STATUSES.iter().take_while(|&&known| known != status).count() as u64
 }
 
 fn is_file_name(name: &str) -> bool {

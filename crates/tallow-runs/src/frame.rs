@@ -23,10 +23,9 @@ pub(crate) fn append(out: &mut Vec<u8>, write_body: impl FnOnce(&mut Vec<u8>)) {
 
 /// The length of the whole frame, if `bytes` begin with a sound header.
 pub(crate) fn length(bytes: &[u8]) -> Option<usize> {
-    let length = verified(bytes.get(..HEADER_BYTES)?)?
-        .first_chunk()
-        .map(|bytes| u32::from_le_bytes(*bytes))?;
-    (1..=MAX_BODY_BYTES).contains(&(length as usize)).then(|| length as usize + OVERHEAD_BYTES)
+    let length_bytes = verified(bytes.get(..HEADER_BYTES)?)?;
+    let body_bytes = u32::from_le_bytes(*length_bytes.first_chunk()?) as usize;
+    (1..=MAX_BODY_BYTES).contains(&body_bytes).then(|| body_bytes + OVERHEAD_BYTES)
 }
 
 /// The body of a whole frame, if it is sound.

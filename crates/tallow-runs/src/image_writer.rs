@@ -19,7 +19,7 @@ const MAX_WAITING_BYTES: usize = 64 << 20;
 const MAX_WAITING_IMAGES: u64 = 256;
 /// As for a metric's key.
 const MAX_KEY_BYTES: usize = 1024;
-/// A key that is made from a step's number would otherwise be a warning in every step.
+/// Without a limit, a key that contains the step's number would cause a warning in every step.
 const MOST_WARNINGS: usize = 100;
 
 #[derive(Debug)]
@@ -35,7 +35,7 @@ pub(crate) struct ImageWriter {
 #[derive(Debug, Default)]
 struct Queue {
     waiting: VecDeque<Waiting>,
-    /// The pixels of those that wait, and of the one that is being written.
+    /// The size of the waiting images' pixels, and of the image that is being written.
     bytes: usize,
     accepted: u64,
     done: u64,

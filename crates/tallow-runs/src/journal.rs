@@ -30,8 +30,9 @@ pub struct Journal {
 }
 
 impl Journal {
-    /// Opens the journal in `folder` and appends any marker of a resume after its last whole entry, on
-    /// disk before this returns. `start` is written first if no entry is there.
+    /// Opens the journal in `folder`, and cuts off whatever follows its last whole entry. It appends
+    /// `start` if the journal has no entry, and a resume marker if `resumed_after` is given. Both
+    /// are on the disk before this returns.
     pub(crate) fn open(
         folder: &Path,
         id: &str,
@@ -50,7 +51,8 @@ impl Journal {
             is_empty = false;
             match entry {
                 Err(damage @ Error::Damaged { .. }) => log::warn!("{damage}"),
-                other => drop(other?),
+                Err(error) => return Err(error),
+                Ok(_) => {}
             }
         }
         if existing.offset() == 0 {
@@ -62,8 +64,9 @@ impl Journal {
         if let Some(step) = resumed_after {
             Entry::Resume { timestamp_ms: now_ms(), step }.append_to(&mut bytes);
         }
-        let written = file.0.set_len(existing.offset()).and_then(|()| file.write_all(&bytes));
-        written.and_then(|()| file.0.sync_all()).at(&path, "write")?;
+        file.0.set_len(existing.offset()).at(&path, "write")?;
+        file.write_all(&bytes).at(&path, "write")?;
+        file.0.sync_all().at(&path, "write")?;
         let writer = Writer::start(file, path.clone()).at(&path, "start a thread for")?;
         let writer = Arc::new(writer);
         let images = Arc::new(ImageWriter::new(&folder.join(IMAGES), Arc::clone(&writer)));

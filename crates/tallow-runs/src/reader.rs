@@ -64,8 +64,8 @@ impl Entries {
         self.end
     }
 
-    /// The checksum of the entry that ends at an offset, which tells a copy of this journal from one
-    /// that has gone another way. `None` if the journal is shorter.
+    /// The checksum of the entry that ends at an offset, which tells a true copy of this journal from
+    /// one that has diverged. `None` if the journal is shorter.
     pub fn checksum_before(&mut self, offset: u64) -> Result<Option<u32>, Error> {
         let Some(start) = offset.checked_sub(size_of::<u32>() as u64) else { return Ok(None) };
         self.read(start, size_of::<u32>())?;
@@ -139,7 +139,7 @@ impl Entries {
                 self.offset += self.frame.len() as u64;
                 return Ok(Some(entry));
             }
-            // It is the end only if no whole entry follows, as one does where bytes have gone missing.
+            // A cut entry is the journal's end, unless a whole entry follows: then bytes are missing.
             Found::Cut => true,
             Found::Unsound => false,
         };

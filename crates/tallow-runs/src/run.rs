@@ -75,19 +75,21 @@ impl RunInfo {
             _ if is_alive => RunStatus::Running,
             _ => RunStatus::Killed,
         };
-        let (started_ms, id, experiment, name) = match entries.next() {
+        match entries.next() {
             Some(Ok(Entry::Start { timestamp_ms, id, experiment, name })) => {
-                (timestamp_ms, id, experiment, name)
+                Ok(Self { id, experiment, name, started_ms: timestamp_ms, status, folder })
             }
-            Some(Err(error @ Error::File(_))) => return Err(error),
-            _ => (
-                0,
-                folder.file_name().unwrap_or_default().to_string_lossy().into(),
-                String::new(),
-                String::new(),
-            ),
-        };
-        Ok(Self { id, experiment, name, started_ms, status, folder })
+            Some(Err(error @ Error::File(_))) => Err(error),
+            // Without its first entry, a run is known by its folder's name alone.
+            _ => Ok(Self {
+                id: folder.file_name().unwrap_or_default().to_string_lossy().into(),
+                experiment: String::new(),
+                name: String::new(),
+                started_ms: 0,
+                status,
+                folder,
+            }),
+        }
     }
 
     /// The journal's entries.
@@ -142,7 +144,9 @@ impl RunInfo {
         loop {
             entries.skip_points()?;
             match entries.next() {
-                Some(Ok(Entry::Param { key, value })) => drop(params.insert(key, value)),
+                Some(Ok(Entry::Param { key, value })) => {
+                    params.insert(key, value);
+                }
                 Some(Ok(_) | Err(Error::Damaged { .. })) => {}
                 Some(Err(error)) => return Err(error),
                 None => return Ok(params),

@@ -18,11 +18,8 @@ pub struct Runs {
 impl Default for Runs {
     /// `$TALLOW_RUNS`, else `tallow-runs` in the current folder.
     fn default() -> Self {
-        Self::in_folder(
-            std::env::var_os("TALLOW_RUNS")
-                .filter(|name| !name.is_empty())
-                .unwrap_or("tallow-runs".into()),
-        )
+        let named = std::env::var_os("TALLOW_RUNS").filter(|name| !name.is_empty());
+        Self::in_folder(named.unwrap_or("tallow-runs".into()))
     }
 }
 
@@ -66,7 +63,7 @@ impl Runs {
         Journal::open(&folder, &id, &start, Some(step))
     }
 
-    /// Every run, oldest first, and after them why any could not be read.
+    /// Every run, oldest first, followed by an error for each run that could not be read.
     pub fn list(&self) -> Result<Vec<Result<RunInfo, Error>>, Error> {
         if !self.folder.exists() {
             return Ok(Vec::new());
@@ -79,7 +76,7 @@ impl Runs {
         Ok(runs)
     }
 
-    /// The one run that has this id, this name, or an id that begins or ends so.
+    /// The one run that has this id, this name, or an id that begins or ends with `wanted`.
     pub fn find(&self, wanted: &str) -> Result<RunInfo, Error> {
         self.find_among(wanted, &mut None)
     }
@@ -90,7 +87,7 @@ impl Runs {
         wanted.iter().map(|wanted| self.find_among(wanted.as_ref(), &mut listed)).collect()
     }
 
-    /// `listed` is filled when it is first needed, which for a whole id it is not.
+    /// `listed` caches the folder's runs between calls. A whole id is found without listing them.
     fn find_among(
         &self,
         wanted: &str,

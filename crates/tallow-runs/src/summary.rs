@@ -22,7 +22,7 @@ pub struct Summary {
     pub artifacts: BTreeSet<String>,
     /// The step after which each resume went on.
     pub resumed: Vec<u64>,
-    /// The stretches of its journal that could not be read.
+    /// The parts of its journal that could not be read.
     pub damage: Vec<Error>,
 }
 
@@ -82,8 +82,12 @@ impl Summary {
                     param.changes.push((*reached, value));
                 }
             }
-            Entry::Tag { key, value } => drop(self.tags.insert(key, value)),
-            Entry::Artifact { name } => drop(self.artifacts.insert(name)),
+            Entry::Tag { key, value } => {
+                self.tags.insert(key, value);
+            }
+            Entry::Artifact { name } => {
+                self.artifacts.insert(name);
+            }
             Entry::Image(image) => {
                 self.images.entry(Arc::clone(&image.key)).or_default().insert(image.step, image);
             }

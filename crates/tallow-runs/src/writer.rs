@@ -61,7 +61,7 @@ struct Shared {
     queue: Mutex<Queue>,
     /// Wakes the thread.
     work: Condvar,
-    /// Wakes those who wait for it.
+    /// Wakes the callers that wait for the thread.
     done: Condvar,
 }
 
@@ -77,7 +77,7 @@ struct Queue {
     failure: Option<String>,
     dropped_points: u64,
     /// How many of the dropped points a flush has reported.
-    told_of_points: u64,
+    reported_dropped_points: u64,
 }
 
 impl Writer {
@@ -94,7 +94,8 @@ impl Writer {
         Ok(Self { shared, thread: Mutex::new(Some(thread)) })
     }
 
-    /// Queues what `encode` appends. Only entries that hold `points` are ever dropped.
+    /// Queues what `encode` appends, which holds `points` points. A full queue drops only entries
+    /// that hold points.
     pub(crate) fn push(&self, points: usize, encode: impl FnOnce(&mut Vec<u8>)) {
         let is_full = |queue: &Queue| queue.waiting.len() >= MAX_WAITING_BYTES;
         let mut queue = self.shared.wait_while(self.shared.lock(), |queue| {
@@ -114,13 +115,13 @@ impl Writer {
     pub(crate) fn flush(&self) -> Result<(), Error> {
         let mut queue = self.shared.lock();
         queue.flushes_asked += 1;
-        let mine = queue.flushes_asked;
+        let this_flush = queue.flushes_asked;
         self.shared.work.notify_one();
         let mut queue =
-            self.shared.wait_while(queue, |queue| queue.flushes_done < mine && !queue.closed);
-        let told = queue.told_of_points;
-        queue.told_of_points = queue.dropped_points;
-        self.missing(&queue, queue.dropped_points - told)
+            self.shared.wait_while(queue, |queue| queue.flushes_done < this_flush && !queue.closed);
+        let newly_dropped = queue.dropped_points - queue.reported_dropped_points;
+        queue.reported_dropped_points = queue.dropped_points;
+        self.missing(&queue, newly_dropped)
     }
 
     /// Makes a last attempt, and releases the file. An error says what is missing from it.
@@ -177,21 +178,24 @@ impl Shared {
         let mut taken = resident_buffer();
         let mut unsynced_since = None;
         loop {
-            let (flushes_asked, is_urgent, closed) = {
-                let queue = self.wait_for_work(unsynced_since);
-                (queue.flushes_asked, queue.is_urgent(), queue.closed)
-            };
-            // First what was refused last time, so that no more is taken while the disk fails.
-            let mut outcome = write_all(&mut disk, &mut taken).and_then(|()| {
+            let queue = self.wait_for_work(unsynced_since);
+            let flushes_asked = queue.flushes_asked;
+            let is_urgent = queue.is_urgent();
+            let closed = queue.closed;
+            drop(queue);
+
+            // What the disk refused last time goes first, so that no more is taken while it fails.
+            let mut outcome = write_all(&mut disk, &mut taken);
+            if outcome.is_ok() {
                 std::mem::swap(&mut taken, &mut self.lock().waiting);
                 self.done.notify_all();
                 if taken.is_empty() {
                     disk.touch();
-                } else {
-                    unsynced_since.get_or_insert_with(Instant::now);
+                } else if unsynced_since.is_none() {
+                    unsynced_since = Some(Instant::now());
                 }
-                write_all(&mut disk, &mut taken)
-            });
+                outcome = write_all(&mut disk, &mut taken);
+            }
             if is_urgent || unsynced_since.is_some_and(|since| since.elapsed() >= SYNC_EVERY) {
                 outcome = outcome.and(disk.sync());
                 unsynced_since = outcome.is_err().then(Instant::now);
@@ -311,7 +315,7 @@ mod tests {
     fn a_disk_that_stays_full_costs_bounded_memory_and_is_reported() {
         let writer = Writer::start(SmallDisk::default(), "journal".into()).unwrap();
         writer.push(1, |out| out.push(0));
-        writer.flush().unwrap_err();
+        assert!(matches!(writer.flush(), Err(Error::Unwritten { unwritten_bytes: 1, .. })));
         (0..100).for_each(|_| writer.push(1, |out| out.resize(out.len() + (1 << 20), 0)));
         let Err(Error::Unwritten { unwritten_bytes, dropped_points, .. }) = writer.close() else {
             panic!()

@@ -44,8 +44,8 @@ pub struct EventFiles {
 struct Attempt {
     number: usize,
     first_step: u64,
-    /// Its opening waits for its first point: only that supersedes others, and TensorBoard takes a
-    /// run's params from one event.
+    /// Whether its start event and params are written. They wait for its first point, since an
+    /// attempt without points supersedes nothing, and TensorBoard takes all params from one event.
     is_opened: bool,
 }
 
@@ -136,7 +136,9 @@ impl EventFiles {
 
     fn write(&mut self, entry: Entry, file: &mut impl Write) -> Result<(), Error> {
         match entry {
-            Entry::Param { key, value } => drop(self.params.insert(key, value)),
+            Entry::Param { key, value } => {
+                self.params.insert(key, value);
+            }
             Entry::Points(points) if !points.is_empty() => {
                 self.open_attempt(points[0].timestamp_ms, file)?;
                 self.points += points.len() as u64;
@@ -156,9 +158,10 @@ impl EventFiles {
     }
 
     fn open_attempt(&mut self, timestamp_ms: u64, file: &mut impl Write) -> Result<(), Error> {
-        if std::mem::replace(&mut self.attempt.is_opened, true) {
+        if self.attempt.is_opened {
             return Ok(());
         }
+        self.attempt.is_opened = true;
         let start = Event::start(timestamp_ms, self.attempt.first_step);
         let params = Event::params(timestamp_ms, self.attempt.first_step, &self.params);
         self.append([start].into_iter().chain(params), file)
@@ -169,14 +172,17 @@ impl EventFiles {
         events: impl IntoIterator<Item = Event>,
         file: &mut impl Write,
     ) -> Result<(), Error> {
-        match events.into_iter().try_for_each(|event| event.write(file)) {
-            Ok(()) => Ok(()),
-            failed => Ok(failed.at(&self.path(), "write")?),
+        for event in events {
+            // The path is put together only for an error.
+            if let Err(cause) = event.write(file) {
+                return Ok(Err(cause).at(&self.path(), "write")?);
+            }
         }
+        Ok(())
     }
 }
 
-/// It is what TensorBoard calls the run. Nothing in a name can lead out of the `logdir`.
+/// TensorBoard shows the folder's name as the run's. No run's name can lead out of the `logdir`.
 fn folder_name(run: &RunInfo) -> String {
     let safe = |character: char| match character {
         '-' | '=' | '.' => character,
