@@ -26,7 +26,7 @@ impl Item {
         }
     }
 
-    /// At least its size as JSON, where a control character takes six bytes.
+    /// An upper bound on its size as JSON, where a control character takes six bytes.
     fn most_bytes(&self) -> usize {
         120 + 6 * match self {
             Self::Metric(point) => point.key.len(),
@@ -40,17 +40,21 @@ pub(crate) fn requests(mut items: &[Item]) -> impl Iterator<Item = &[Item]> {
     std::iter::from_fn(move || {
         let mut bytes = 0;
         let mut pairs = 0;
-        let fitting = items.iter().take(MAX_ITEMS).take_while(|item| {
+        let mut fitting = 0;
+        for item in items.iter().take(MAX_ITEMS) {
             bytes += item.most_bytes();
             pairs += usize::from(!matches!(item, Item::Metric(_)));
-            bytes <= MAX_BYTES && pairs <= MAX_PAIRS
-        });
-        let count = fitting.count().max(1);
-        items.split_off(..count)
+            if bytes > MAX_BYTES || pairs > MAX_PAIRS {
+                break;
+            }
+            fitting += 1;
+        }
+        // An item that is too large goes alone. With no item left, this gives `None`.
+        items.split_off(..fitting.max(1))
     })
 }
 
-/// Whether so many more would leave a request no room for its bookmark.
+/// Whether `more` further items would leave a request no room for its bookmark.
 pub(crate) fn would_overflow(items: &[Item], more: usize) -> bool {
     !items.is_empty() && items.len() + more >= MAX_ITEMS
 }

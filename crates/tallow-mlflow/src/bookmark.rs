@@ -1,7 +1,8 @@
 //! How far a journal has been sent, as a tag of its run on the server.
 //!
-//! The tag goes last in each request, so it is stored only with what it stands for. A server that is
-//! restored from a backup has an older one, and every copy of the journal sees the same.
+//! The tag goes last in each request, so the server stores it only after the entries that it covers.
+//! A server that is restored from a backup has the older tag that fits its data, and every copy of
+//! the journal sees the same tag.
 
 use serde::{Deserialize, Serialize};
 use tallow_runs::RunInfo;
@@ -30,7 +31,7 @@ impl Bookmark {
         stored.filter(|bookmark| bookmark.version == VERSION)
     }
 
-    /// Where to go on with this journal, whatever the server holds.
+    /// The server's bookmark if it fits this journal. Otherwise, one at the journal's start.
     pub(crate) fn to_go_on_from(remote: &RemoteRun, run: &RunInfo) -> Result<Self, Error> {
         let mut entries = run.entries()?;
         let stored = Self::on_server(remote, run);

@@ -16,7 +16,7 @@ const ID_TAG: &str = "tallow.run_id";
 /// The name of the sender that made a run, until the run is [`CHOSEN`].
 const CLAIM_TAG: &str = "tallow.claim";
 const CHOSEN: &str = "chosen";
-/// Right after a journal's start, the tags that name a run or an experiment of the server to join.
+/// The tags that name the server's run or experiment to join. They follow a journal's first entry.
 pub(crate) const JOIN_RUN_TAG: &str = "tallow.mlflow_run_id";
 pub(crate) const JOIN_EXPERIMENT_TAG: &str = "tallow.mlflow_experiment_id";
 
@@ -77,13 +77,7 @@ impl Claim<'_> {
                 continue;
             };
             for own in others.iter().filter(|run| self.is_own(run)) {
-                // The chosen run's sender may have been quicker.
-                self.client.delete_run(&own.id).or_else(|error| {
-                    match self.client.run(&own.id) {
-                        Ok(run) if run.is_deleted => Ok(()),
-                        _ => Err(error),
-                    }
-                })?;
+                self.delete_unless_deleted(&own.id)?;
                 created.take_if(|created| created.id == own.id);
             }
             if is_chosen(first) {
@@ -97,7 +91,15 @@ impl Claim<'_> {
         }
     }
 
-    /// After a failure the run may be there all the same, so it is searched for before another try.
+    /// The chosen run's sender may have deleted this run already, and then the server refuses.
+    fn delete_unless_deleted(&self, run_id: &str) -> Result<(), Error> {
+        let Err(error) = self.client.delete_run(run_id) else { return Ok(()) };
+        let is_deleted = self.client.run(run_id).is_ok_and(|run| run.is_deleted);
+        if is_deleted { Ok(()) } else { Err(error) }
+    }
+
+    /// A request that failed may have created the run all the same, so a retry searches first, and
+    /// gives `None` if it finds a run.
     fn create(&self, experiment_id: &str) -> Result<Option<RemoteRun>, Error> {
         let RunInfo { id, name, started_ms, .. } = self.run;
         let name = names::cut(name, 250).unwrap_or(name);
@@ -105,9 +107,10 @@ impl Claim<'_> {
         let tags = [(CLAIM_TAG, self.sender), (ID_TAG, id.as_str())];
         let mut is_retry = false;
         self.client.transport.retrying(|| {
-            if std::mem::replace(&mut is_retry, true) && !self.tagged(experiment_id)?.is_empty() {
+            if is_retry && !self.tagged(experiment_id)?.is_empty() {
                 return Ok(None);
             }
+            is_retry = true;
             self.client.create_run(experiment_id, name, *started_ms, &tags).map(Some)
         })
     }
@@ -141,7 +144,8 @@ impl Claim<'_> {
         }))
     }
 
-    /// The server's runs of this journal. The filter is only a sieve, so no id can widen the result.
+    /// The server's runs of this journal. The search has a wildcard for each special character of the
+    /// id, so no id can inject a filter. The exact comparison is made here.
     fn tagged(&self, experiment_id: &str) -> Result<Vec<RemoteRun>, Error> {
         let pattern: String =
             self.run.id.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
@@ -152,7 +156,7 @@ impl Claim<'_> {
     }
 }
 
-/// The first release's runs have no claim.
+/// A run without a claim tag counts as chosen.
 fn is_chosen(run: &RemoteRun) -> bool {
     run.tags.get(CLAIM_TAG).is_none_or(|claim| claim == CHOSEN)
 }

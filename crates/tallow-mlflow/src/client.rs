@@ -36,11 +36,11 @@ impl Client {
             Some(workspace) => {
                 let token = Some(workspace.token);
                 let config = ClientConfig { token, basic_auth: None, saved_login: None, ..config };
-                Transport::new(&workspace.host, config)
+                Transport::new(&workspace.host, config)?
             }
-            None => Transport::new(uri, config),
+            None => Transport::new(uri, config)?,
         };
-        Ok(Self { transport: transport? })
+        Ok(Self { transport })
     }
 
     /// For `mlflow server`'s default address, `http://127.0.0.1:5000`.
@@ -62,10 +62,8 @@ impl Client {
 
     /// The experiment of this name, if there is one.
     pub fn experiment(&self, name: &str) -> Result<Option<Experiment>, Error> {
-        match self
-            .transport
-            .call("mlflow/experiments/get-by-name", Request::Get(&[("experiment_name", name)]))
-        {
+        let query = [("experiment_name", name)];
+        match self.transport.call("mlflow/experiments/get-by-name", Request::Get(&query)) {
             Ok(ExperimentReply { experiment }) => Ok(Some(experiment)),
             Err(error) if error.is_missing() => Ok(None),
             Err(error) => Err(error),
@@ -76,23 +74,26 @@ impl Client {
     pub fn ensure_experiment(&self, name: &str) -> Result<Experiment, Error> {
         let experiment = match self.experiment(name)? {
             Some(experiment) => experiment,
-            None => match self
-                .transport
-                .call("mlflow/experiments/create", Request::Post(&json!({"name": name})))
-            {
-                Ok(CreatedExperiment { experiment_id }) => {
-                    Experiment { id: experiment_id, name: name.into(), is_deleted: false }
-                }
-                Err(error) if error.has_code("RESOURCE_ALREADY_EXISTS") => {
-                    self.experiment(name)?.ok_or(error)?
-                }
-                Err(error) => return Err(error),
-            },
+            None => self.create_experiment(name)?,
         };
         if experiment.is_deleted {
             Err(Error::Deleted { what: "experiment", name: name.into() })
         } else {
             Ok(experiment)
+        }
+    }
+
+    /// If another process has just created the experiment, this gives that one.
+    fn create_experiment(&self, name: &str) -> Result<Experiment, Error> {
+        let body = json!({"name": name});
+        match self.transport.call("mlflow/experiments/create", Request::Post(&body)) {
+            Ok(CreatedExperiment { experiment_id }) => {
+                Ok(Experiment { id: experiment_id, name: name.into(), is_deleted: false })
+            }
+            Err(error) if error.has_code("RESOURCE_ALREADY_EXISTS") => {
+                self.experiment(name)?.ok_or(error)
+            }
+            Err(error) => Err(error),
         }
     }
 
@@ -184,14 +185,7 @@ impl Client {
         name: &str,
         file: impl AsRef<Path>,
     ) -> Result<(), Error> {
-        let (scheme, place) = run.artifact_uri.split_once(':').unwrap_or(("file", ""));
-        let root = match (scheme, place.split_once("/api/2.0/mlflow-artifacts/artifacts/")) {
-            ("http" | "https", Some((_, root))) => root,
-            ("mlflow-artifacts", _) => place
-                .strip_prefix("//")
-                .map_or(place, |rest| rest.split_once('/').unwrap_or_default().1),
-            _ => return Err(Error::NoUploads { scheme: scheme.into() }),
-        };
+        let root = artifact_root(&run.artifact_uri)?;
         let parts: Vec<_> = root
             .split('/')
             .chain(name.split('/'))
@@ -208,7 +202,7 @@ impl Client {
         self.transport.call(&path, Request::PutFile(file.as_ref())).map(|Done {}| ())
     }
 
-    /// One request. When it is repeated, it is without the points that have arrived.
+    /// Sends one request. A retry leaves out the points that have arrived.
     pub(crate) fn send(&self, run_id: &str, items: &[Item]) -> Result<(), Error> {
         let mut is_retry = false;
         self.transport.retrying(|| {
@@ -259,6 +253,19 @@ impl Client {
             }
             token = Some(next_page_token);
         }
+    }
+}
+
+/// The folder of a run's artifacts, as a path within the tracking server's own artifact store.
+fn artifact_root(artifact_uri: &str) -> Result<&str, Error> {
+    let (scheme, rest) = artifact_uri.split_once(':').unwrap_or(("file", ""));
+    match (scheme, rest.split_once("/api/2.0/mlflow-artifacts/artifacts/")) {
+        ("http" | "https", Some((_, root))) => Ok(root),
+        ("mlflow-artifacts", _) => match rest.strip_prefix("//") {
+            Some(host_and_path) => Ok(host_and_path.split_once('/').map_or("", |(_, path)| path)),
+            None => Ok(rest),
+        },
+        _ => Err(Error::NoUploads { scheme: scheme.into() }),
     }
 }
 

@@ -38,7 +38,7 @@ pub struct ClientConfig {
     pub backoff: Duration,
     /// The longest answer that is read. Default 256 MiB.
     pub max_reply_bytes: u64,
-    /// From `~/.mlflow/credentials`. One in the URI wins over it.
+    /// The login from `~/.mlflow/credentials`. A login in the URI wins over it.
     #[setters(skip)]
     pub(crate) saved_login: Option<(String, String)>,
 }
@@ -66,11 +66,14 @@ fn parsed<T>(
     expected: &str,
     parse: impl Fn(&str) -> Option<T>,
 ) -> Result<Option<T>, Error> {
-    let bad = |text| Error::BadSetting {
-        setting: name,
-        problem: format!("should be {expected}, not {text:?}"),
-    };
-    variable(name).map(|text| parse(text.trim()).ok_or_else(|| bad(text))).transpose()
+    let Some(text) = variable(name) else { return Ok(None) };
+    match parse(text.trim()) {
+        Some(value) => Ok(Some(value)),
+        None => {
+            let problem = format!("should be {expected}, not {text:?}");
+            Err(Error::BadSetting { setting: name, problem })
+        }
+    }
 }
 
 impl ClientConfig {
@@ -83,6 +86,7 @@ impl ClientConfig {
         let flag = |text: &str| {
             text.to_lowercase().replace('1', "true").replace('0', "false").parse().ok()
         };
+        let count = |text: &str| text.parse().ok();
         let name = variable("MLFLOW_TRACKING_USERNAME");
         let password = variable("MLFLOW_TRACKING_PASSWORD");
         Ok(Self {
@@ -96,10 +100,8 @@ impl ClientConfig {
             workspace: variable("MLFLOW_WORKSPACE"),
             timeout: parsed("MLFLOW_HTTP_REQUEST_TIMEOUT", "seconds", seconds)?
                 .unwrap_or(defaults.timeout),
-            retries: parsed("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "a count", |text| {
-                text.parse().ok()
-            })?
-            .unwrap_or(defaults.retries),
+            retries: parsed("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "a count", count)?
+                .unwrap_or(defaults.retries),
             ..defaults
         })
     }

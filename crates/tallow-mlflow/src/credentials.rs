@@ -23,7 +23,7 @@ pub(crate) fn saved_login(
     let path = in_home(".mlflow/credentials").filter(|path| is_needed && path.exists());
     let Some(path) = path else { return Ok(None) };
     let file = read(&path)?;
-    // Python's parser takes `%%` for one.
+    // Python's parser reads `%%` as `%`.
     let saved = |key| value(&file, "mlflow", key).map(|text| text.replace("%%", "%"));
     let name = name.or_else(|| saved("mlflow_tracking_username"));
     let password = password.or_else(|| saved("mlflow_tracking_password"));
@@ -41,10 +41,10 @@ pub(crate) fn databricks(uri: &str) -> Result<Option<Workspace>, Error> {
         None if uri == "databricks" => variable("DATABRICKS_CONFIG_PROFILE"),
         None => return Ok(None),
     };
-    let of_variables = variable("DATABRICKS_HOST").zip(variable("DATABRICKS_TOKEN"));
-    let (host, token) = match of_variables {
+    let from_variables = variable("DATABRICKS_HOST").zip(variable("DATABRICKS_TOKEN"));
+    let (host, token) = match from_variables {
         Some(pair) if uri == "databricks" => pair,
-        _ => of_profile(profile.as_deref().unwrap_or(DEFAULT_PROFILE))?,
+        _ => read_profile(profile.as_deref().unwrap_or(DEFAULT_PROFILE))?,
     };
     // A workspace's address is often copied with the browser's query, or without its scheme.
     let host = host.split(['?', '#']).next().unwrap_or_default().trim();
@@ -52,7 +52,7 @@ pub(crate) fn databricks(uri: &str) -> Result<Option<Workspace>, Error> {
     Ok(Some(Workspace { host: format!("{scheme}{host}"), token }))
 }
 
-fn of_profile(profile: &str) -> Result<(String, String), Error> {
+fn read_profile(profile: &str) -> Result<(String, String), Error> {
     let path = variable("DATABRICKS_CONFIG_FILE").map(PathBuf::from);
     let Some(path) = path.or_else(|| in_home(".databrickscfg")).filter(|path| path.exists()) else {
         let problem = "names Databricks, which needs DATABRICKS_HOST and DATABRICKS_TOKEN for \

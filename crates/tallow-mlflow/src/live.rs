@@ -102,13 +102,16 @@ fn keep_mirroring(mut mirror: Mirror, state: &Mutex<State>, changed: &Condvar) {
             (Ok(()), 1..) if !is_last => log::info!("{} answers again", mirror.client.uri()),
             _ => {}
         }
-        if is_last && outcome.is_ok() {
-            outcome = mirror.uploads.failure.take().map_or(Ok(()), Err);
+        if is_last
+            && outcome.is_ok()
+            && let Some(failure) = mirror.uploads.failure.take()
+        {
+            outcome = Err(failure);
         }
-        let mut pause = outcome
-            .as_ref()
-            .err()
-            .map_or(PASS_EVERY, |error| mirror.client.transport.wait_after(error, failures));
+        let mut pause = match &outcome {
+            Ok(()) => PASS_EVERY,
+            Err(error) => mirror.client.transport.wait_after(error, failures),
+        };
         failures = if outcome.is_ok() { 0 } else { failures.saturating_add(1) };
 
         let mut state = lock(state);

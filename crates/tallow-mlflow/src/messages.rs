@@ -100,7 +100,8 @@ impl From<WireRun> for RemoteRun {
             |pairs: Vec<WirePair>| pairs.into_iter().map(|pair| (pair.key, pair.value)).collect();
         let ended = [RunStatus::Finished, RunStatus::Failed, RunStatus::Killed];
         let points: Vec<_> = data.metrics.into_iter().map(Point::from).collect();
-        let place_of = |point: &Point| (point.key.to_string(), (point.step, point.timestamp_ms));
+        let step_and_time =
+            |point: &Point| (point.key.to_string(), (point.step, point.timestamp_ms));
         Self {
             id: info.run_id,
             experiment_id: info.experiment_id,
@@ -114,7 +115,7 @@ impl From<WireRun> for RemoteRun {
             params: map(data.params),
             tags: map(data.tags),
             metrics: points.iter().map(|point| (point.key.to_string(), point.value)).collect(),
-            latest: points.iter().map(place_of).collect(),
+            latest: points.iter().map(step_and_time).collect(),
         }
     }
 }
@@ -134,14 +135,14 @@ pub(crate) struct WireMetric {
 
 impl From<WireMetric> for Point {
     fn from(WireMetric { key, value, step, timestamp }: WireMetric) -> Self {
-        let whole =
+        let integer =
             |number: Value| number.as_u64().or_else(|| number.as_str()?.parse().ok()).unwrap_or(0);
         let value = match value.as_f64().or_else(|| value.as_str()?.parse().ok()).unwrap_or(0.0) {
-            // How MLflow's SQL stores keep infinity.
-            stored if stored.abs() == f64::MAX => stored * 2.0,
+            // MLflow's SQL stores keep infinity as the largest finite number.
+            stored if stored.abs() == f64::MAX => f64::INFINITY.copysign(stored),
             value => value,
         };
-        Self { key: key.into(), step: whole(step), value, timestamp_ms: whole(timestamp) }
+        Self { key: key.into(), step: integer(step), value, timestamp_ms: integer(timestamp) }
     }
 }
 

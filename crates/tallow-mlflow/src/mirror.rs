@@ -25,7 +25,7 @@ const QUIET: Duration = Duration::from_secs(3);
 /// Beyond the longest request, how long another sender of this folder is waited for.
 const LOCK_PATIENCE: Duration = Duration::from_secs(600);
 
-/// It is told how many of the journal's bytes are sent, and of how many, and may stop the pass.
+/// Is called with the journal's bytes that are sent and its total bytes, and may stop the pass.
 pub(crate) type Watch<'a> = &'a mut dyn FnMut(u64, u64) -> ControlFlow<()>;
 
 pub(crate) struct Mirror {
@@ -40,7 +40,8 @@ pub(crate) struct Mirror {
     link: Option<Link>,
     pub(crate) outbox: Outbox,
     pub(crate) uploads: Uploads,
-    /// The first damage, or the first batch with something that was set aside for now.
+    /// The offset of the first damage, or of the first batch with an item that a later sync may
+    /// retry.
     refused_from: Option<u64>,
     pub(crate) mlflow_run_id: Option<String>,
 }
@@ -49,7 +50,7 @@ pub(crate) struct Mirror {
 struct Link {
     remote: RemoteRun,
     bookmark: Bookmark,
-    /// While the server may have points beyond the bookmark.
+    /// The server's points. `Some` only while it may have points beyond the bookmark.
     stored: Option<Stored>,
 }
 
@@ -102,7 +103,7 @@ impl Mirror {
         Claim { client: &self.client, run: &self.run, sender: &self.sender }
     }
 
-    /// A sender without the lock keeps out of the others' way as the sender of a copy does.
+    /// Without the folder's lock, this waits for other senders as if it were sending a copy.
     fn connect(&mut self, has_lock: bool) -> Result<Link, Error> {
         let remote = match self.claim().existing(self.progress.read().run_id.as_deref())? {
             Some(remote) if has_lock => remote,
@@ -113,7 +114,7 @@ impl Mirror {
             return Err(Error::Deleted { what: "run", name: remote.id });
         }
         let mut bookmark = Bookmark::to_go_on_from(&remote, &self.run)?;
-        // What another sender has left is tried again. This one's own is in its queue.
+        // What another sender failed to send is tried again. This sender's own failures are queued.
         if let Some(offset) = bookmark.retry_from
             && Some(offset) != self.retry_from()
         {
@@ -168,7 +169,8 @@ impl Mirror {
                 Ok(change @ (Entry::Resume { .. } | Entry::End { .. })) => {
                     self.flush(link, start, entries)?;
                     self.change_status(&link.remote, &change)?;
-                    // Alone, so that the steps which a resume repeats are known to be unsent.
+                    // The bookmark moves past the marker in a request of its own, so that the steps
+                    // which a resume repeats are known to be unsent.
                     self.flush(link, entries.offset(), entries)?;
                 }
                 Ok(entry) => self.queue(entry, start),
@@ -189,7 +191,9 @@ impl Mirror {
     fn queue(&mut self, entry: Entry, offset: u64) {
         match entry {
             Entry::Points(points) => {
-                points.into_iter().for_each(|point| self.outbox.push(Item::Metric(point)))
+                for point in points {
+                    self.outbox.push(Item::Metric(point));
+                }
             }
             Entry::Param { key, value } => self.outbox.push(Item::Param(key, value)),
             Entry::Tag { key, value } => self.outbox.push(Item::Tag(key, value)),
@@ -228,8 +232,11 @@ impl Mirror {
         if self.outbox.may_be_taken_later {
             self.refused_from.get_or_insert(link.bookmark.offset);
         }
-        // One batch beyond the furthest may have arrived without its bookmark, and now that is sent.
-        link.stored.take_if(|_| link.bookmark.offset >= link.bookmark.furthest);
+        // Only the one batch after `furthest` can have arrived without its bookmark. Once that batch
+        // is sent, no point needs to be looked for.
+        if link.bookmark.offset >= link.bookmark.furthest {
+            link.stored = None;
+        }
         link.bookmark = bookmark;
         self.progress.write(&link.remote.id, offset, &self.sender);
         Ok(())

@@ -34,10 +34,13 @@ pub(crate) fn key(key: &str) -> Cow<'_, str> {
         if is_path_trick(part) { format!("_{spelled}") } else { spelled }
     };
     let mapped = key.split('/').map(part).collect::<Vec<_>>().join("/");
-    match cut(&mapped, MAX_KEY_CHARS).and(cut(&mapped, MAX_KEY_CHARS - 9)) {
-        Some(start) => format!("{start}-{:08x}", crc32fast::hash(key.as_bytes())).into(),
-        None => mapped.into(),
+    if mapped.chars().count() <= MAX_KEY_CHARS {
+        return mapped.into();
     }
+    // The hash keeps apart long keys that begin alike.
+    let hash = format!("-{:08x}", crc32fast::hash(key.as_bytes()));
+    let start: String = mapped.chars().take(MAX_KEY_CHARS - hash.len()).collect();
+    (start + &hash).into()
 }
 
 /// The first `most_chars` of a text that has more.

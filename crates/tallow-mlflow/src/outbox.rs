@@ -10,9 +10,9 @@ use crate::batch::{self, Item};
 use crate::names::{self, MAX_PARAM_CHARS, MAX_TAG_CHARS};
 use crate::{Client, Error, RemoteRun};
 
-/// An item is set aside once it has failed this often, with the server taking an empty request between.
+/// An item is set aside once it has failed this often, while the server accepts empty requests.
 const TRIES: usize = 3;
-/// After this many of a key's points in a row are set aside, so are its others, unsent.
+/// Once this many points of a key in a row are set aside, its later points are not sent at all.
 const MOST_REFUSALS: u32 = 3;
 
 #[derive(Default)]
@@ -41,7 +41,7 @@ impl Outbox {
                 Cow::Owned(key) => Point { key: key.into(), ..point },
                 Cow::Borrowed(_) => point,
             }),
-            // A journal that no logger of this release wrote may hold passwords.
+            // The logger hides passwords, but a journal may have been written without that.
             Item::Param(key, value) => {
                 self.param(&without_passwords(&key), without_passwords(&value))
             }
@@ -85,7 +85,7 @@ impl Outbox {
         match client.send(&remote.id, &wanted) {
             Ok(()) => self.note_sent(&wanted),
             Err(error) if error.may_be_of_one_item() => {
-                self.sift(client, remote, &wanted, error)?
+                self.bisect(client, remote, &wanted, error)?
             }
             Err(error) => return Err(error),
         }
@@ -93,14 +93,15 @@ impl Outbox {
     }
 
     /// The server refuses a whole request for one bad item, which halving finds.
-    fn sift(
+    fn bisect(
         &mut self,
         client: &Client,
         remote: &RemoteRun,
         items: &[Item],
         error: Error,
     ) -> Result<(), Error> {
-        // A request that broke off, as with the file store's internal errors, has stored its start.
+        // A request that broke off, as at an internal error of the file store, has stored its first
+        // items.
         let lacking =
             if error.is_passing() { client.lacking(&remote.id, items)? } else { items.into() };
         self.sent_points += (items.len() - lacking.len()) as u64;
@@ -115,7 +116,7 @@ impl Outbox {
             match client.send_once(&remote.id, &half) {
                 Ok(()) => self.note_sent(&half),
                 Err(error) if error.may_be_of_one_item() => {
-                    self.sift(client, remote, &half, error)?
+                    self.bisect(client, remote, &half, error)?
                 }
                 Err(error) => return Err(error),
             }

@@ -30,15 +30,10 @@ pub(crate) struct ProgressFile {
 
 impl ProgressFile {
     pub(crate) fn new(run_folder: &Path, client: &Client) -> Self {
-        let server = format!(
-            "{} {}",
-            client.uri(),
-            client.transport.config.workspace.as_deref().unwrap_or("")
-        );
-        Self {
-            path: run_folder
-                .join(format!("mlflow-{:08x}.json", crc32fast::hash(server.as_bytes()))),
-        }
+        let workspace = client.transport.config.workspace.as_deref().unwrap_or("");
+        let server = format!("{} {workspace}", client.uri());
+        let name = format!("mlflow-{:08x}.json", crc32fast::hash(server.as_bytes()));
+        Self { path: run_folder.join(name) }
     }
 
     /// Keeps every other sender of this run to this server waiting until the file is dropped.

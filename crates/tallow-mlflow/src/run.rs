@@ -93,7 +93,8 @@ impl Run {
     /// MLflow cannot delete points, so steps that are run again stand twice, after a marker.
     pub fn resume(id: &str, step: u64, config: RunConfig) -> Result<Self, Error> {
         let journal = config.runs.reopen(id, step)?;
-        // Its journal says where it goes, but it is the process's first run all the same.
+        // The journal already names its run on the server. `MLFLOW_RUN_ID` is used up all the same,
+        // since it serves only a process's first run.
         config.take_run_id();
         Self::with_journal(journal, config)
     }
@@ -150,10 +151,10 @@ impl Run {
     }
 
     fn with_journal(journal: Journal, config: RunConfig) -> Result<Self, Error> {
-        let mirrored = config
-            .client
-            .as_ref()
-            .map_or("not mirrored".into(), |client| format!("mirrored to {}", client.uri()));
+        let mirrored = match &config.client {
+            Some(client) => format!("mirrored to {}", client.uri()),
+            None => "not mirrored".into(),
+        };
         log::info!(
             "run {} is journalled in {}, {mirrored}",
             journal.id(),
@@ -182,7 +183,10 @@ impl Run {
 
     /// Copies a file into the run, from where it is uploaded.
     pub fn artifact(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        Ok(self.journal.as_ref().map_or(Ok(()), |journal| journal.add_artifact(path))?)
+        if let Some(journal) = &self.journal {
+            journal.add_artifact(path)?;
+        }
+        Ok(())
     }
 
     /// Keeps an image for this key and step, which the page of `tallow runs compare`, TensorBoard
@@ -194,7 +198,7 @@ impl Run {
     }
 
     /// Reports what is left, ends the run as finished, and waits a bounded time for the server.
-    /// An error means that something is missing from the journal; a dead server is none.
+    /// An error means that something is missing from the journal. A dead server is no error.
     pub fn end(self) -> Result<Ended, Error> {
         self.end_as(Status::Finished)
     }
@@ -238,7 +242,8 @@ impl Deref for Run {
 
 impl Drop for Run {
     fn drop(&mut self) {
-        self.logger = Logger::disabled();
+        // Dropping the logger ends the journal, which must happen before the mirror's last pass.
+        drop(self.take_logger());
         if let Err(error) = self.finish_mirror() {
             log::warn!("{error}");
         }

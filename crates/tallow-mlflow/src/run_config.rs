@@ -61,10 +61,12 @@ impl RunConfig {
     /// The defaults, changed by MLflow's own environment variables. Variables that give no usable
     /// client are a warning, since the journal can be synced later.
     pub fn from_env() -> Self {
-        let client = Client::from_env()
-            .inspect_err(|error| log::warn!("{error}; the run stays on disk only"));
+        let client = Client::from_env().unwrap_or_else(|error| {
+            log::warn!("{error}; the run stays on disk only");
+            None
+        });
         Self {
-            client: client.ok().flatten(),
+            client,
             mlflow_run_id: variable("MLFLOW_RUN_ID"),
             default_experiment: variable("MLFLOW_EXPERIMENT_NAME"),
             default_experiment_id: variable("MLFLOW_EXPERIMENT_ID"),

@@ -40,7 +40,7 @@ impl Stored {
         Ok(lacking)
     }
 
-    /// A point after its key's latest is new, which spares most keys their history.
+    /// A point after its key's latest one is new, so most keys' histories are never fetched.
     fn has(
         &mut self,
         point: &Point,

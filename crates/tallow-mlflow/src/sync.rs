@@ -13,7 +13,7 @@ pub struct Synced {
     pub mlflow_run_id: String,
     /// Points that were sent.
     pub sent_points: u64,
-    /// Points, params, tags and artifacts that the server would not take, and damaged stretches
+    /// Points, params, tags and artifacts that the server would not take, and damaged parts
     /// of the journal. Each cause is also one warning.
     pub refused: u64,
 }

@@ -63,7 +63,8 @@ fn keep_writing(run: &RunInfo, logdir: &Path, ended: &Receiver<()>) {
         };
         match outcome {
             Ok(written) => files = Some(written),
-            Err(error) if !std::mem::replace(&mut has_failed, true) => {
+            Err(error) if !has_failed => {
+                has_failed = true;
                 log::warn!("{error}; the run is safe in its journal, and TensorBoard's files wait");
             }
             Err(_) => {}

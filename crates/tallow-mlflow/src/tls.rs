@@ -14,14 +14,13 @@ pub(crate) fn config(config: &ClientConfig) -> Result<TlsConfig, Error> {
         .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
         .disable_verification(config.insecure_tls);
     if let Some(path) = &config.server_cert_path {
-        tls = tls.root_certs(RootCerts::new_with_certs(&read_pem(path)?.0));
+        let (certificates, _) = read_pem(path)?;
+        tls = tls.root_certs(RootCerts::new_with_certs(&certificates));
     }
     if let Some(path) = &config.client_cert_path {
         let (chain, key) = read_pem(path)?;
-        tls = tls.client_cert(Some(ClientCert::new_with_certs(
-            &chain,
-            key.ok_or_else(|| lacks(path, "private key"))?,
-        )));
+        let key = key.ok_or_else(|| lacks(path, "private key"))?;
+        tls = tls.client_cert(Some(ClientCert::new_with_certs(&chain, key)));
     }
     Ok(tls.build())
 }

@@ -49,22 +49,14 @@ impl Transport {
             .as_ref()
             .map(|(name, password)| BASE64_STANDARD.encode(format!("{name}:{password}")));
         let token = config.token.as_ref().map(|token| token.trim().to_owned());
-        let authorization = basic
-            .as_ref()
-            .map(|basic| format!("Basic {basic}"))
-            .or(token.as_ref().map(|token| format!("Bearer {token}")));
         let mut headers = Vec::new();
-        for (name, value) in
-            [("authorization", authorization), ("x-mlflow-workspace", config.workspace.clone())]
-        {
-            let bad = |_| Error::BadSetting {
-                setting: name,
-                problem: "holds a character that HTTP does not allow".into(),
-            };
-            if let Some(mut value) = value.map(HeaderValue::try_from).transpose().map_err(bad)? {
-                value.set_sensitive(true);
-                headers.push((name, value));
-            }
+        if let Some(basic) = &basic {
+            headers.push(sensitive_header("authorization", &format!("Basic {basic}"))?);
+        } else if let Some(token) = &token {
+            headers.push(sensitive_header("authorization", &format!("Bearer {token}"))?);
+        }
+        if let Some(workspace) = &config.workspace {
+            headers.push(sensitive_header("x-mlflow-workspace", workspace)?);
         }
         let secrets = [basic, token, login.map(|(_, password)| password)].into_iter().flatten();
 
@@ -105,7 +97,8 @@ impl Transport {
         attempt()
     }
 
-    /// Doubling, with jitter so that many runs don't return at once, and no less than the server asks.
+    /// The wait before a retry. It doubles with each failure, has jitter so that many runs don't
+    /// retry at once, and is no less than the server asks for.
     pub(crate) fn wait_after(&self, error: &Error, earlier_failures: u32) -> Duration {
         let doubled =
             self.config.backoff.saturating_mul(1 << earlier_failures.min(16)).min(MAX_WAIT / 2);
@@ -164,11 +157,10 @@ impl Transport {
         })
     }
 
-    fn prepare<B>(&self, request: RequestBuilder<B>, timeout: Duration) -> RequestBuilder<B> {
-        let request = self
-            .headers
-            .iter()
-            .fold(request, |request, (name, value)| request.header(*name, value));
+    fn prepare<B>(&self, mut request: RequestBuilder<B>, timeout: Duration) -> RequestBuilder<B> {
+        for (name, value) in &self.headers {
+            request = request.header(*name, value);
+        }
         request.config().timeout_global(Some(timeout)).build()
     }
 
@@ -206,7 +198,17 @@ impl Transport {
     }
 }
 
-/// The address without its name and password, and those. No error repeats the URI, which may hold them.
+fn sensitive_header(name: &'static str, text: &str) -> Result<(&'static str, HeaderValue), Error> {
+    let Ok(mut value) = HeaderValue::try_from(text) else {
+        let problem = "holds a character that HTTP does not allow".into();
+        return Err(Error::BadSetting { setting: name, problem });
+    };
+    value.set_sensitive(true);
+    Ok((name, value))
+}
+
+/// Splits a URI into the server's address, and the name and password if it has them. No error repeats
+/// the URI, since it may hold a password.
 fn split_uri(uri: &str) -> Result<(String, Option<(String, String)>), Error> {
     let bad =
         |problem: &str| Error::BadSetting { setting: "the tracking URI", problem: problem.into() };
@@ -218,8 +220,10 @@ fn split_uri(uri: &str) -> Result<(String, Option<(String, String)>), Error> {
              `sqlite:` store, start `mlflow server` on it",
         ));
     }
-    let (login, address) =
-        rest.rsplit_once('@').map_or((None, rest), |(login, address)| (Some(login), address));
+    let (login, address) = match rest.rsplit_once('@') {
+        Some((login, address)) => (Some(login), address),
+        None => (None, rest),
+    };
     let base = format!("{scheme}://{}", address.trim_end_matches('/'));
     let has_host = |uri: Uri| uri.host().is_some_and(|host| !host.is_empty());
     if login.is_some_and(|login| login.contains('/'))

@@ -15,7 +15,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(600);
 pub(crate) struct Uploads {
     /// By their names on the server.
     waiting: BTreeMap<String, Upload>,
-    /// Why one failed in the last try.
+    /// Why an upload failed in the last try.
     pub(crate) failure: Option<Error>,
     /// When to try again, and how long that wait is.
     pause: Option<(Instant, Duration)>,
@@ -46,7 +46,7 @@ impl Uploads {
         self.pause.is_none_or(|(until, _)| Instant::now() >= until)
     }
 
-    /// Tries each once more, until the server stops answering.
+    /// Tries each waiting upload once. The rest are skipped if the server stops answering.
     pub(crate) fn send(&mut self, client: &Client, remote: &RemoteRun, outbox: &mut Outbox) {
         let mut failure = None;
         self.waiting.retain(|name, upload| {
