@@ -24,7 +24,8 @@ impl Compression {
     pub(crate) const NAMES: [(Self, &str); 3] =
         [(Self::None, "none"), (Self::Gzip, "gzip"), (Self::Zlib, "zlib")];
 
-    /// A sound record header wins, since a record's length can spell either signature.
+    /// A sound record header is tested first, since a record's length can look like gzip's or zlib's
+    /// signature.
     pub(crate) fn of(head: &[u8]) -> Self {
         match *head {
             _ if frame::length(head).is_some() => Self::None,

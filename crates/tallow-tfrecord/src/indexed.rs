@@ -20,7 +20,7 @@ pub struct IndexedFile {
     pub(crate) file: StoredFile,
     pub(crate) options: ReadOptions,
     index: Index,
-    /// What the index is filed under, so that it can be dropped if it proves wrong.
+    /// Where the index is cached, under `signature`, so that it can be dropped if it proves wrong.
     cache: IndexCache,
     signature: Signature,
     forgotten: Once,
@@ -77,7 +77,7 @@ impl IndexedFile {
         self.file.path()
     }
 
-    /// The inflated bytes of the records before one. Past the last, those of all.
+    /// The inflated size of the records before `record`. Past the last record, the size of them all.
     pub fn bytes_before(&self, record: u64) -> u64 {
         self.index.offset(record.min(self.records()))
     }
@@ -115,7 +115,8 @@ impl IndexedFile {
         }
     }
 
-    /// Likewise a run of records, which `hold` then keeps. It does nothing in a compressed file.
+    /// As [`will_read`](Self::will_read) for a run of records, which `hold` then keeps. It does
+    /// nothing in a compressed file.
     pub fn will_read_run(&self, records: Range<u64>, hold: &mut Hold) {
         if self.compression() == Compression::None {
             hold.add(&self.file, self.bytes_before(records.start)..self.bytes_before(records.end));
@@ -173,7 +174,8 @@ impl IndexedFile {
         if same { Ok(()) } else { Err(self.damaged(record, Damage::Changed)) }
     }
 
-    /// The fault may be the index's, so the next to open the file builds that again.
+    /// The fault may be the index's, so this drops it from the cache, and the next `open` rebuilds
+    /// it.
     pub(crate) fn damaged(&self, record: u64, damage: Damage) -> Error {
         self.forgotten.call_once(|| self.cache.forget(self.signature));
         let at = Location { path: self.path().into(), record, byte: self.index.offset(record) };
@@ -204,7 +206,7 @@ impl<'a> RecordReads<'a> {
     /// The record at a position among those that were asked for, verified.
     ///
     /// # Panics
-    /// If not that many were.
+    /// If `position` is not below the number of records that were asked for.
     pub fn get(&mut self, position: usize) -> Result<Record<'_>, Error> {
         let (file, number, entry) = &self.records[position];
         let frame = self.reads.get(position).map_err(|cause| file.unreadable(*number, cause))?;

@@ -91,8 +91,12 @@ impl Reader {
     /// The length of the sound frame that the unread bytes begin with.
     fn next_frame(&mut self) -> Result<Option<usize>, Error> {
         // The first read takes enough bytes to tell what a wrong file is.
-        if self.fill(if self.source.offset == 0 { 256 } else { 1 })? == 0 {
-            return self.broken.clone().map_or(Ok(None), |damage| Err(self.damaged(damage)));
+        let wanted = if self.source.offset == 0 { 256 } else { 1 };
+        if self.fill(wanted)? == 0 {
+            return match &self.broken {
+                Some(damage) => Err(self.damaged(damage.clone())),
+                None => Ok(None),
+            };
         }
         self.require(HEADER_BYTES)?;
         let Some(length) = frame::length(self.source.unread()) else {
@@ -144,12 +148,17 @@ impl Reader {
         self.skipped_bytes += skip as u64;
     }
 
-    fn damaged(&self, damage: Damage) -> Error {
-        let head = Some(self.source.unread()).filter(|head| {
-            self.source.offset == 0 && !head.is_empty() && frame::length(head).is_none()
-        });
-        let other = head.and_then(tallow_files::identify).map(|kind| Damage::OtherKind { kind });
-        Error::Damaged { at: self.location(), damage: other.unwrap_or(damage) }
+    /// A file that does not begin with a record is reported as its own kind, if that can be told.
+    fn damaged(&self, mut damage: Damage) -> Error {
+        let head = self.source.unread();
+        if self.source.offset == 0
+            && !head.is_empty()
+            && frame::length(head).is_none()
+            && let Some(kind) = tallow_files::identify(head)
+        {
+            damage = Damage::OtherKind { kind };
+        }
+        Error::Damaged { at: self.location(), damage }
     }
 
     fn location(&self) -> Location {

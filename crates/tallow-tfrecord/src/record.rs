@@ -52,12 +52,16 @@ impl<'a> Record<'a> {
         let mut ids = Vec::new();
         for values in self.values_of(feature)? {
             for id in self.integers(feature, values)? {
-                ids.push(u32::try_from(id).map_err(|_| Error::IdOutOfRange {
-                    at: self.location(),
-                    name: feature.into(),
-                    position: ids.len(),
-                    id,
-                })?);
+                let Ok(id) = u32::try_from(id) else {
+                    let position = ids.len();
+                    return Err(Error::IdOutOfRange {
+                        at: self.location(),
+                        name: feature.into(),
+                        position,
+                        id,
+                    });
+                };
+                ids.push(id);
             }
         }
         Ok(ids)
@@ -83,8 +87,9 @@ impl<'a> Record<'a> {
             Values::Int64(ids) => Some(ids),
             Values::Unset => Some(Vec::new()),
             Values::Bytes(tensors) => {
-                let each = tensors.iter().map(|bytes| tensor::integers(bytes));
-                each.collect::<Option<Vec<_>>>().map(|each| each.concat())
+                let lists: Option<Vec<_>> =
+                    tensors.iter().map(|bytes| tensor::integers(bytes)).collect();
+                lists.map(|lists| lists.concat())
             }
             Values::Float(_) => None,
         };

@@ -14,15 +14,15 @@ const OTHER_EXTENSIONS: [&str; 3] = [".tfrec", ".tf_record", ".tf_records"];
 
 /// Whether a file begins with a TFRecord, compressed or not, and is not named as a backup.
 ///
-/// So is any file that is [named as one](is_shard_name), or `*.tfrec`, `*.tf_record` or
-/// `*-00000-of-00032`, so that damage at its start is an error and does not hide it.
+/// A file also counts if it is [named as a shard](is_shard_name), or `*.tfrec`, `*.tf_record` or
+/// `*-00000-of-00032`, so that damage at its start is an error and does not hide the file.
 pub fn is_shard(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
     let is_named = is_shard_name(path)
         || OTHER_EXTENSIONS.iter().any(|end| name.trim_end_matches(".gz").ends_with(end))
         || is_numbered(&name);
     let is_other = name.contains("tfevents") || BACKUPS.iter().any(|end| name.ends_with(end));
-    is_named || (!is_other && begins_with_record(path).is_some())
+    is_named || (!is_other && first_record_length(path).is_some())
 }
 
 fn is_numbered(name: &str) -> bool {
@@ -31,7 +31,8 @@ fn is_numbered(name: &str) -> bool {
     })
 }
 
-fn begins_with_record(path: &Path) -> Option<()> {
+/// `None` unless `path` is a file that begins with a sound record header.
+fn first_record_length(path: &Path) -> Option<u64> {
     Entry::file_size(path)?;
     let mut file = FileStream::open(path).ok()?;
     let head = file.head(frame::HEADER_BYTES as u64).ok()?;
@@ -42,7 +43,8 @@ fn begins_with_record(path: &Path) -> Option<()> {
         Compression::Gzip => MultiGzDecoder::new(whole).read_exact(&mut header),
         Compression::Zlib => ZlibDecoder::new(whole).read_exact(&mut header),
     };
-    read.ok().and(frame::length(&header)).map(drop)
+    read.ok()?;
+    frame::length(&header)
 }
 
 /// Whether a file is named as TFRecord shards are: `*.tfrecord`, `*.tfrecords`, `*.tfrecord.gz`,

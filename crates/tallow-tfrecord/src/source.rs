@@ -104,11 +104,11 @@ impl<R: BufRead> Read for JoinedZlib<R> {
                 }
                 self.inflater.reset(true);
             }
-            let read = self.inflater.total_in();
-            let written = self.inflater.total_out();
+            let read_before = self.inflater.total_in();
+            let written_before = self.inflater.total_out();
             let status = self.inflater.decompress(input, output, FlushDecompress::None)?;
-            let read = (self.inflater.total_in() - read) as usize;
-            let written = (self.inflater.total_out() - written) as usize;
+            let read = (self.inflater.total_in() - read_before) as usize;
+            let written = (self.inflater.total_out() - written_before) as usize;
             self.input.consume(read);
             self.between_streams = status == Status::StreamEnd;
             if written > 0 {

@@ -88,7 +88,10 @@ pub struct RecordBlock {
 impl RecordBlock {
     /// The record with this number in its file, if it is in the block.
     pub fn get(&self, number: u64) -> Option<Record<'_>> {
-        let entry = self.records.contains(&number).then(|| self.file.entry(number).ok())??;
+        if !self.records.contains(&number) {
+            return None;
+        }
+        let entry = self.file.entry(number).ok()?;
         let start = (entry.byte - self.file.bytes_before(self.records.start)) as usize;
         let frame = &self.frames[start..start + entry.frame_bytes];
         Some(Record { frame, path: self.file.path(), number, byte: entry.byte })

@@ -27,21 +27,22 @@ struct Side {
 /// `None` unless it is a tensor of integers whose content is as long as its shape says.
 pub(crate) fn integers(bytes: &[u8]) -> Option<Vec<i64>> {
     let Tensor { dtype, shape, content } = Tensor::decode(bytes).ok()?;
+    // The codes are those of TensorFlow's `DataType`. 23 is `uint64`.
     let numbers = match dtype {
-        3 => each(&content, |bytes| i32::from_le_bytes(bytes).into()),
-        4 => each(&content, |bytes| u8::from_le_bytes(bytes).into()),
-        5 => each(&content, |bytes| i16::from_le_bytes(bytes).into()),
-        6 => each(&content, |bytes| i8::from_le_bytes(bytes).into()),
-        9 | 23 => each(&content, i64::from_le_bytes),
-        17 => each(&content, |bytes| u16::from_le_bytes(bytes).into()),
-        22 => each(&content, |bytes| u32::from_le_bytes(bytes).into()),
+        3 => decode_all(&content, |bytes| i32::from_le_bytes(bytes).into()),
+        4 => decode_all(&content, |bytes| u8::from_le_bytes(bytes).into()),
+        5 => decode_all(&content, |bytes| i16::from_le_bytes(bytes).into()),
+        6 => decode_all(&content, |bytes| i8::from_le_bytes(bytes).into()),
+        9 | 23 => decode_all(&content, i64::from_le_bytes),
+        17 => decode_all(&content, |bytes| u16::from_le_bytes(bytes).into()),
+        22 => decode_all(&content, |bytes| u32::from_le_bytes(bytes).into()),
         _ => None,
     }?;
     let count = shape?.sides.iter().try_fold(1i64, |count, side| count.checked_mul(side.size))?;
     (count == numbers.len() as i64).then_some(numbers)
 }
 
-fn each<const N: usize>(bytes: &[u8], number: fn([u8; N]) -> i64) -> Option<Vec<i64>> {
+fn decode_all<const N: usize>(bytes: &[u8], number: fn([u8; N]) -> i64) -> Option<Vec<i64>> {
     let (whole, rest) = bytes.as_chunks();
     rest.is_empty().then(|| whole.iter().copied().map(number).collect())
 }

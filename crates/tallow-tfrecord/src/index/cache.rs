@@ -53,7 +53,7 @@ impl IndexCache {
         if fill_from(&path, shards, Matching::Signature, max_record_bytes) {
             return Ok(());
         }
-        // A dataset that has gained a shard finds the rest under its old name.
+        // If the dataset has gained a shard, its other shards are indexed in a file of another name.
         if shards.len() > 1 {
             for other in self.files() {
                 if fill_from(&other, shards, Matching::SignatureAndName, max_record_bytes) {
@@ -69,7 +69,8 @@ impl IndexCache {
         let lacking = shards.par_iter_mut().filter(|shard| shard.index.is_none());
         // Collected whole first, so that the error reported is always the first shard's.
         let outcomes: Vec<Result<(), Error>> = lacking.map(build).collect();
-        // Those that were built are kept even so, for when the others have been fixed.
+        // The indexes that were built are kept even after an error, for when the bad shards are
+        // mended.
         if shards.iter().any(|shard| shard.index.is_some()) {
             file::write(&path, shards.iter().map(|shard| &**shard)).unwrap_or_else(warn_once);
         }

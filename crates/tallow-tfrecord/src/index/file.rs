@@ -56,8 +56,8 @@ impl IndexFile {
         Ok(Self { file, rows })
     }
 
-    /// Gives their indexes to the shards that have none. One that is damaged here, or has a record
-    /// over the limit, is passed over: building it again settles either.
+    /// Gives an index to each shard that has none. A stored index is passed over if it is damaged or
+    /// has a record over the limit: rebuilding it then mends the damage, or reports the record.
     pub(super) fn fill(
         &self,
         shards: &mut [&mut Wanted],
@@ -76,13 +76,18 @@ impl IndexFile {
     }
 
     /// Shards that differ only between the excerpts must not get each other's index. So a signature
-    /// alone decides only if its rows here are all alike, and as many as the shards that have it.
+    /// alone decides only if its rows here are all alike, and no fewer than its shards.
     fn unambiguous(&self, shards: &[&mut Wanted]) -> HashMap<Signature, &Row> {
         let mut rows = HashMap::<_, Vec<_>>::new();
-        self.rows.iter().for_each(|row| rows.entry(row.signature).or_default().push(row));
+        for row in &self.rows {
+            rows.entry(row.signature).or_default().push(row);
+        }
         rows.retain(|_, rows| rows.iter().all(|row| row.checksum == rows[0].checksum));
         for shard in shards {
-            if rows.get_mut(&shard.signature).is_some_and(|rows| rows.pop().is_none()) {
+            // Each shard uses up one row. A signature whose rows run out is ambiguous.
+            if let Some(unused) = rows.get_mut(&shard.signature)
+                && unused.pop().is_none()
+            {
                 rows.remove(&shard.signature);
             }
         }
@@ -90,7 +95,7 @@ impl IndexFile {
         kept.map(|row| (row.signature, row)).collect()
     }
 
-    /// Writes the file again without a shard, if it has that.
+    /// Rewrites the file without the shards of this signature, if it has any.
     pub(super) fn remove(&self, signature: Signature) -> Result<(), Error> {
         if self.rows.iter().all(|row| row.signature != signature) {
             return Ok(());

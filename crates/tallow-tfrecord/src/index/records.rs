@@ -49,12 +49,11 @@ impl Index {
         self.entries.len() as u64
     }
 
-    /// Where a record begins, or for the number of records, where the last one ends.
+    /// Where a record begins. Given the number of records, where the last record ends.
     pub(crate) fn offset(&self, record: u64) -> u64 {
-        record.checked_sub(1).map_or(0, |before| {
-            let [end @ .., _, _, _, _] = self.entries[before as usize];
-            u64::from_le_bytes(end)
-        })
+        let Some(previous) = record.checked_sub(1) else { return 0 };
+        let [end @ .., _, _, _, _] = self.entries[previous as usize];
+        u64::from_le_bytes(end)
     }
 
     pub(crate) fn entry(&self, record: u64) -> Option<Entry> {

@@ -62,11 +62,11 @@ impl ShippedIndex {
 fn shards_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     let mut paths = Vec::new();
     for entry in tallow_files::list(folder)? {
-        paths.extend(if Entry::is_folder(&entry) {
-            tallow_files::list(&entry)?
+        if Entry::is_folder(&entry) {
+            paths.extend(tallow_files::list(&entry)?);
         } else {
-            vec![entry]
-        });
+            paths.push(entry);
+        }
     }
     paths.retain(|path| is_shard(path));
     if paths.is_empty() { Err(Error::NoShards { folder: folder.into() }) } else { Ok(paths) }
@@ -78,12 +78,15 @@ pub(crate) fn find_shipped(shards: &mut [Wanted], max_record_bytes: u64) {
     for shard in shards {
         by_folder.entry(shard.path.with_file_name("")).or_default().push(shard);
     }
-    for (folder, mut shards) in by_folder {
-        let local =
-            (!is_url(&folder)).then(|| std::path::absolute(Path::new(".").join(&folder)).ok());
-        let folder = local.flatten().unwrap_or(folder);
-        let mut places = folder.ancestors().take(2).map(|folder| folder.join(FILE_NAME));
-        if let Some(path) = places.find(|path| Entry::file_size(path).is_some())
+    for (mut folder, mut shards) in by_folder {
+        // A relative path may not name the folder above.
+        if !is_url(&folder)
+            && let Ok(absolute) = std::path::absolute(Path::new(".").join(&folder))
+        {
+            folder = absolute;
+        }
+        let mut candidates = folder.ancestors().take(2).map(|folder| folder.join(FILE_NAME));
+        if let Some(path) = candidates.find(|path| Entry::file_size(path).is_some())
             && let Err(problem) = fill_from(&path, &mut shards, max_record_bytes)
         {
             log::warn!(
@@ -94,14 +97,10 @@ pub(crate) fn find_shipped(shards: &mut [Wanted], max_record_bytes: u64) {
 }
 
 fn fill_from(path: &Path, shards: &mut [&mut Wanted], max_record_bytes: u64) -> Result<(), String> {
-    IndexFile::open(path).map_err(|error| error.to_string())?.fill(
-        shards,
-        Matching::Signature,
-        max_record_bytes,
-    );
+    let file = IndexFile::open(path).map_err(|error| error.to_string())?;
+    file.fill(shards, Matching::Signature, max_record_bytes);
     let lacking: Vec<_> = shards.iter().filter(|shard| shard.index.is_none()).collect();
-    lacking.first().map_or(Ok(()), |first| {
-        let count = format!("{} of {} shards", lacking.len(), shards.len());
-        Err(format!("{} does not match {count}, such as {}", path.display(), first.path.display()))
-    })
+    let Some(first) = lacking.first() else { return Ok(()) };
+    let count = format!("{} of {} shards", lacking.len(), shards.len());
+    Err(format!("{} does not match {count}, such as {}", path.display(), first.path.display()))
 }

@@ -1,4 +1,4 @@
-//! Knows a shard again wherever it is, without reading it all.
+//! Recognises a shard wherever it has been moved, without reading it all.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};

@@ -23,7 +23,7 @@ pub(super) fn append_most<'a>(bytes: &'a [u8], values: &mut Vec<u32>) -> &'a [u8
 #[target_feature(enable = "avx512vbmi,avx512vbmi2,popcnt")]
 fn append_blocks<'a>(bytes: &'a [u8], values: &mut Vec<u32>) -> &'a [u8] {
     values.reserve(bytes.len());
-    let places = load(&std::array::from_fn(|byte| byte as u8));
+    let positions = load(&std::array::from_fn(|byte| byte as u8));
     let first_lanes = load(&std::array::from_fn(|byte| byte as u8 / 4));
     let mut done = 0;
     let mut count = values.len();
@@ -36,12 +36,12 @@ fn append_blocks<'a>(bytes: &'a [u8], values: &mut Vec<u32>) -> &'a [u8] {
         }
         let starts = !continued << 1 | starts_at_first;
         let found = (starts << (LOADED_BYTES - BLOCK_BYTES)).count_ones() as usize;
-        let start_places = _mm512_maskz_compress_epi8(starts, places);
+        let start_positions = _mm512_maskz_compress_epi8(starts, positions);
         for first in (0..found).step_by(LANES) {
             let lanes = _mm512_add_epi8(first_lanes, _mm512_set1_epi8(first as i8));
-            let lane_starts = _mm512_permutexvar_epi8(lanes, start_places);
-            let lane_places = _mm512_add_epi8(lane_starts, _mm512_set1_epi32(0x0302_0100));
-            let decoded = decode(_mm512_permutexvar_epi8(lane_places, block));
+            let lane_starts = _mm512_permutexvar_epi8(lanes, start_positions);
+            let lane_positions = _mm512_add_epi8(lane_starts, _mm512_set1_epi32(0x0302_0100));
+            let decoded = decode(_mm512_permutexvar_epi8(lane_positions, block));
             // SAFETY: at most one value was stored for each of the `done` bytes before the block, and
             // `first + LANES` is at most the 64 that were loaded. Each byte has room for a value.
             unsafe { _mm512_storeu_si512(values.as_mut_ptr().add(count + first).cast(), decoded) };
