@@ -92,9 +92,10 @@ impl Accumulator {
     /// joint weight, or `None` if there was no batch.
     pub fn finish(&mut self) -> Result<Option<(GradStore, f64)>, Error> {
         let Progress { batches, weight, reached } = std::mem::take(&mut self.progress);
+        let divisor = if weight > 0.0 { weight } else { 1.0 };
         let mut gradients = GradStore::default();
         for sum in self.sums.iter().filter(|sum| reached.contains(&sum.name)) {
-            let mean = (sum.weighted.detach() / if weight > 0.0 { weight } else { 1.0 })?;
+            let mean = (sum.weighted.detach() / divisor)?;
             gradients.insert(&sum.parameter, mean);
             sum.weighted.zero_set()?;
         }

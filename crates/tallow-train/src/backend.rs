@@ -97,7 +97,8 @@ impl Backend {
         }
         let var = weights.vars.get(name)?;
         let is_trained = self.is_for_training && !weights.frozen.contains(name);
-        // `BatchNorm` would update a copy of anything but a variable, and builds no graph on it.
+        // A running statistic stays a variable, or `BatchNorm` would update a copy. It is in no
+        // graph.
         Some(if is_trained || is_statistic(name) { var.as_tensor().clone() } else { var.detach() })
     }
 

@@ -66,8 +66,8 @@ impl Ema {
         Ok(())
     }
 
-    /// For a model with the averages as its weights, which builds no graph. In another type than
-    /// theirs it has a copy, so build it anew for each evaluation.
+    /// For a model with the averages as its weights, which builds no graph. If `dtype` is not the
+    /// averages' type, the model holds a copy of them, so build it anew for each evaluation.
     pub fn builder(&self, dtype: DType, device: &Device) -> VarBuilder<'static> {
         let tensors = self.averages.iter().map(|each| (each.name.clone(), each.average.detach()));
         VarBuilder::from_tensors(tensors.chain(self.constants.clone()).collect(), dtype, device)

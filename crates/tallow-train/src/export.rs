@@ -132,8 +132,9 @@ impl Parameters {
         let files = FileSet::begin(folder, "export", &entries)?;
         let is_earlier_export =
             Contents::open(&folder.join(layout.weights)).is_ok_and(|file| file.is_ours());
-        let replaced = if is_earlier_export { &[] } else { &entries[..] };
-        for name in layout.rivals.iter().chain(replaced) {
+        // Only the files of an earlier export may be replaced.
+        let must_be_absent = if is_earlier_export { &[] } else { &entries[..] };
+        for name in layout.rivals.iter().chain(must_be_absent) {
             let path = folder.join(name);
             if path.symlink_metadata().is_ok() {
                 return Err(tallow_files::Error::NotOurs { path, kind: layout.kind }.into());

@@ -32,11 +32,11 @@ impl Frozen {
     /// Fails unless `now` has exactly the weights that the checkpoint at `path` was trained with.
     pub(crate) fn check_same(&self, now: &Self, path: &Path) -> Result<(), Error> {
         let mut differences = Vec::new();
-        for (name, then) in &self.weights {
+        for (name, saved) in &self.weights {
             let difference = match now.weights.get(name) {
-                Some(now) if now == then => continue,
-                Some(now) if now.dtype != then.dtype => {
-                    format!("as {}, not {}", then.dtype, now.dtype)
+                Some(now) if now == saved => continue,
+                Some(now) if now.dtype != saved.dtype => {
+                    format!("as {}, not {}", saved.dtype, now.dtype)
                 }
                 Some(_) => format!("with other values than {} has", now.source),
                 None => "and is not frozen here".to_owned(),

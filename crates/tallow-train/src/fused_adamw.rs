@@ -222,12 +222,12 @@ impl FusedAdamW {
             ("weight_decay", weight_decay, 0.0..f64::INFINITY, "0 or more"),
             ("max_norm", self.max_norm.unwrap_or(1.0), f64::MIN_POSITIVE..f64::INFINITY, "above 0"),
         ];
-        match ranges.into_iter().find(|(_, value, range, _)| !range.contains(value)) {
-            Some((name, value, _, words)) => {
-                Err(Error::argument(name, format!("must be {words}, not {value}")))
+        for (name, value, range, words) in ranges {
+            if !range.contains(&value) {
+                return Err(Error::argument(name, format!("must be {words}, not {value}")));
             }
-            None => self.schedule.check(),
         }
+        self.schedule.check()
     }
 }
 

@@ -21,7 +21,7 @@ pub(crate) struct ModelFiles {
     path: PathBuf,
     files: Vec<Contents>,
     /// For each weight's name, the number of its file.
-    homes: BTreeMap<String, usize>,
+    file_numbers: BTreeMap<String, usize>,
 }
 
 #[derive(Deserialize)]
@@ -38,10 +38,10 @@ impl ModelFiles {
     }
 
     pub(crate) fn of(path: &Path, files: Vec<Contents>) -> Result<Self, Error> {
-        let mut homes = BTreeMap::new();
+        let mut file_numbers = BTreeMap::new();
         for (number, file) in files.iter().enumerate() {
             for name in file.infos().into_keys() {
-                if homes.insert(name.clone(), number).is_some() {
+                if file_numbers.insert(name.clone(), number).is_some() {
                     let twice =
                         format!("{name} is in another file of the folder too; name one file");
                     return Err(Error::Mismatch {
@@ -51,7 +51,7 @@ impl ModelFiles {
                 }
             }
         }
-        Ok(Self { path: tallow_files::absolute(path)?, files, homes })
+        Ok(Self { path: tallow_files::absolute(path)?, files, file_numbers })
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -60,7 +60,7 @@ impl ModelFiles {
 
     /// Sorted.
     pub(crate) fn names(&self) -> impl Iterator<Item = &String> {
-        self.homes.keys()
+        self.file_numbers.keys()
     }
 
     pub(crate) fn shape_of(&self, name: &str) -> Option<&[usize]> {
@@ -101,7 +101,7 @@ impl ModelFiles {
     }
 
     fn file_of(&self, name: &str) -> Option<&Contents> {
-        Some(&self.files[*self.homes.get(name)?])
+        Some(&self.files[*self.file_numbers.get(name)?])
     }
 }
 

@@ -10,7 +10,7 @@ use crate::Error;
 
 /// The [kind](crate::State::kind) of the optimizer's state.
 pub(crate) const KIND: &str = "optimizer";
-/// The ends of the tensors' names. The moments' are PyTorch's.
+/// The suffixes of the stored tensors' names. The two moments have PyTorch's suffixes.
 pub(crate) const FIRST: &str = ".exp_avg";
 pub(crate) const SECOND: &str = ".exp_avg_sq";
 pub(crate) const MASTER: &str = ".master";
@@ -24,7 +24,7 @@ pub(crate) struct Moments {
     pub(crate) weight: Var,
     pub(crate) first: Var,
     pub(crate) second: Var,
-    /// A weight in half precision is this, rounded.
+    /// The `f32` copy of a weight in half precision. The weight is this copy, rounded.
     pub(crate) master: Option<Var>,
 }
 
@@ -40,14 +40,14 @@ impl Moments {
     }
 
     pub(crate) fn named(&self, name: &str) -> Vec<(String, Var)> {
-        let all = [
-            (FIRST, Some(&self.first)),
-            (SECOND, Some(&self.second)),
-            (MASTER, self.master.as_ref()),
+        let mut named = vec![
+            (format!("{name}{FIRST}"), self.first.clone()),
+            (format!("{name}{SECOND}"), self.second.clone()),
         ];
-        all.into_iter()
-            .filter_map(|(end, var)| Some((format!("{name}{end}"), var?.clone())))
-            .collect()
+        if let Some(master) = &self.master {
+            named.push((format!("{name}{MASTER}"), master.clone()));
+        }
+        named
     }
 }
 

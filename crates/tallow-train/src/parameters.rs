@@ -55,7 +55,8 @@ impl Parameters {
         VarBuilder::from_backend(Box::new(backend), dtype, device.clone())
     }
 
-    /// Freezes those whose names are chosen, and gives their number. Choosing none is an error.
+    /// Freezes the parameters whose names are chosen, and gives their number. Choosing none is an
+    /// error.
     ///
     /// They are left out of clipping, averaging and the optimizers that are made from here on. Build
     /// the model again to spare the backward pass their gradients too.
@@ -89,16 +90,17 @@ impl Parameters {
         pretrained.files.names().filter(|name| !used.contains_key(*name)).cloned().collect()
     }
 
-    /// The names of those that got no gradient and are not frozen. candle's fused operations, such
-    /// as `softmax_last_dim` and `LayerNorm`, cut the backward pass silently: this shows it.
+    /// The names of the parameters that got no gradient and are not frozen. candle's fused
+    /// operations, such as `softmax_last_dim` and `LayerNorm`, cut the backward pass silently: this
+    /// shows it.
     pub fn without_gradient(&self, gradients: &GradStore) -> Vec<String> {
         let missing = self.unfrozen().into_iter().filter(|(_, var)| gradients.get(var).is_none());
         missing.map(|(name, _)| name).collect()
     }
 
-    /// Scales the gradients of those not frozen by one factor, so that their joint norm is at most `max_norm`, as
-    /// PyTorch's `clip_grad_norm_` does. Gives the norm from before, a scalar that stays on the
-    /// device: nothing here waits for it.
+    /// Scales the gradients of all unfrozen parameters by one factor, so that their joint norm is at
+    /// most `max_norm`, as PyTorch's `clip_grad_norm_` does. Gives the norm before clipping, a scalar
+    /// that stays on the device: nothing here waits for it.
     pub fn clip_gradients(&self, gradients: &mut GradStore, max_norm: f64) -> Result<Tensor> {
         if max_norm.is_nan() || max_norm <= 0.0 {
             bail!("max_norm must be above 0, not {max_norm}");

@@ -1,4 +1,5 @@
-//! Whether SIGTERM has been turned into a request, which a rank that waits for another cannot answer.
+//! Whether SIGTERM has been caught. A rank that waits for another never gets back to the training
+//! loop to see the request, so it looks at this flag.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, LazyLock};

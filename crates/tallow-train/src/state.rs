@@ -46,7 +46,8 @@ pub trait State {
     /// Takes what [`values`](Self::values) gave.
     fn restore(&mut self, values: Value) -> Result<(), StateError>;
 
-    /// Whether it differs between ranks just now. Only rank 0 saves, so on several that is an error.
+    /// Whether the state differs between ranks just now. Only rank 0 saves, so with several ranks
+    /// it is an error to save such a state.
     fn is_of_one_rank(&self) -> bool {
         false
     }

@@ -8,8 +8,8 @@ use crate::sigterm::HAS_HAD_SIGTERM;
 use crate::{Error, Group};
 
 /// Turns SIGTERM, and the SIGUSR1 of Slurm's `--signal`, into a request that the loop answers by
-/// saving and leaving. Once every one is dropped with no request, those signals end the process
-/// again.
+/// saving and leaving. Once every `Termination` has been dropped without a request, those signals end
+/// the process again.
 ///
 /// After SIGTERM, rank 0 fails rather than wait long for a rank that it met without MPI.
 #[derive(Debug)]

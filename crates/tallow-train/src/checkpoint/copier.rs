@@ -57,7 +57,13 @@ fn serve(mut copies: Copies, requests: Receiver<Request>) {
     let mut is_behind = true;
     for request in requests {
         match request {
-            Request::Copy => is_behind = copies.catch_up().inspect_err(warn).is_err(),
+            Request::Copy => {
+                let outcome = copies.catch_up();
+                is_behind = outcome.is_err();
+                if let Err(error) = outcome {
+                    warn(&error);
+                }
+            }
             Request::Finish(asker) => {
                 let outcome = if is_behind { copies.catch_up() } else { Ok(()) };
                 is_behind = outcome.is_err();

@@ -1,7 +1,7 @@
 //! Copies of a run's checkpoints in a second place, such as object storage.
 //!
-//! A copy's manifest is written last and removed first, so one that has a manifest is whole. The place
-//! has no lock, so a job changes nothing there once it sees a copy that is another's.
+//! A copy's manifest is written last and removed first, so a copy that has a manifest is whole. The
+//! place has no lock, so a job changes nothing there once it sees a copy that another job has made.
 
 use std::collections::HashSet;
 use std::fs;
@@ -27,7 +27,8 @@ pub(super) struct Copies {
 }
 
 impl Copies {
-    /// Copies those that the place lacks and would keep, the newest first, and then prunes it.
+    /// Copies the checkpoints that the place lacks and would keep, newest first, then prunes the
+    /// place.
     pub(super) fn catch_up(&mut self) -> Result<(), Error> {
         let mut local = summaries(&self.folder)?;
         self.expected.extend(checksums_of(&local));
@@ -56,7 +57,7 @@ impl Copies {
         Ok(())
     }
 
-    /// All in the place, unless one is another run's or another job's.
+    /// All the copies in the place. Fails if one of them is another run's or another job's.
     fn own_copies(&self) -> Result<Vec<Listed>, Error> {
         let copies = summaries(&self.place)?;
         check_one_run(&copies, &self.origin)?;
@@ -106,10 +107,10 @@ fn copy(checkpoint: &Path, place: &Path) -> Result<(), Error> {
     let files = names.iter().map(|name| StoredFile::open(&checkpoint.join(name)));
     let files = files.collect::<Result<Vec<_>, _>>()?;
     let copy = place.join(checkpoint.file_name().unwrap_or_default());
-    Ok(names
-        .iter()
-        .zip(files)
-        .try_for_each(|(name, file)| tallow_files::copy(&file, &copy.join(name)))?)
+    for (name, file) in names.iter().zip(files) {
+        tallow_files::copy(&file, &copy.join(name))?;
+    }
+    Ok(())
 }
 
 /// Removes a checkpoint's own files, and leaves any others.
@@ -119,15 +120,15 @@ fn remove(copy: &Path) -> Result<(), Error> {
         path.parent() == Some(copy) && (name == WEIGHTS || kind_of(&name).is_some())
     })?;
     remove_drafts(copy);
-    [copy.join(MANIFEST)]
-        .iter()
-        .chain(&tensors)
-        .try_for_each(|file| tallow_files::remove_file(file))?;
+    tallow_files::remove_file(&copy.join(MANIFEST))?;
+    for file in &tensors {
+        tallow_files::remove_file(file)?;
+    }
     let _ = fs::remove_dir(copy);
     Ok(())
 }
 
-/// What a killed job has left only takes room, so a failure stops no copy.
+/// Removes the unfinished files of a killed job. They only take room, so a failure is just a warning.
 fn remove_drafts(copy: &Path) {
     if let Err(error) = tallow_files::remove_unfinished_copies(copy) {
         log::warn!("{error}");

@@ -16,10 +16,12 @@ pub(super) fn of_states<'a>(kinds: impl Iterator<Item = &'a str>) -> Result<Vec<
         let problem = format!("must be 1 to 64 of a to z, 0 to 9 and _, not {kind:?}");
         return Err(Error::argument("a state's kind", problem));
     }
-    let name = |(place, kind): (usize, &&str)| {
-        of_state(kind, kinds[..place].iter().filter(|other| *other == kind).count())
-    };
-    Ok(kinds.iter().enumerate().map(name).collect())
+    let mut names = Vec::new();
+    for (position, kind) in kinds.iter().enumerate() {
+        let earlier_of_kind = kinds[..position].iter().filter(|other| *other == kind).count();
+        names.push(of_state(kind, earlier_of_kind));
+    }
+    Ok(names)
 }
 
 /// `None` for a name that is no state's.

@@ -42,7 +42,7 @@ pub(super) struct Folder {
 /// What the place for copies held when this job began.
 #[derive(Debug)]
 struct Found {
-    /// New checkpoints must pass it.
+    /// New checkpoints get higher numbers than this.
     last_number: u64,
     checksums: HashSet<u32>,
 }
@@ -74,8 +74,9 @@ impl Folder {
             self.look_at_place(Some(&origin))?;
         }
         self.origin = Some(origin.clone());
-        let last_copied = self.found_in_place.as_ref().map(|found| found.last_number);
-        let number = 1 + older.last().map(|(newest, _)| *newest).max(last_copied).unwrap_or(0);
+        let last_local = older.last().map_or(0, |(number, _)| *number);
+        let last_copied = self.found_in_place.as_ref().map_or(0, |found| found.last_number);
+        let number = last_local.max(last_copied) + 1;
         let whole = self.path.join(format!("checkpoint-{number:06}-step-{step}"));
         let draft = Temporary::folder_at(self.path.join(DRAFT))?;
         fill(draft.path(), Origin { name: self.name.clone().or(origin.name), ..origin })?;
@@ -89,7 +90,8 @@ impl Folder {
         Ok(whole)
     }
 
-    /// Of the folder and the place together. `None` only if neither has any checkpoint, whole or not.
+    /// The newest whole checkpoint in the folder or the place for copies. `None` only if neither has
+    /// any checkpoint, whole or not.
     pub(super) fn newest_whole(&mut self) -> Result<Option<Stored>, Error> {
         let own = self.own_origin()?;
         let copies = self.look_at_place(own.as_ref())?;
@@ -107,14 +109,14 @@ impl Folder {
         }
         let mut all = Vec::from_iter(copies.into_iter().map(|copy| (copy.number, copy.path)));
         all.extend(local);
-        // The sort is stable, so of one number the local one is tried first.
+        // The sort is stable, so a local checkpoint is tried before its copy.
         all.sort_by_key(|(number, _)| *number);
         let found = first_whole(all.into_iter().rev().map(|(_, path)| path), Stored::read)?;
         self.origin = found.as_ref().map(|found| found.origin().clone());
         Ok(found)
     }
 
-    /// Lets the copies that are due end. A failure has had its warning.
+    /// Waits for the copies that are due. The copier has warned of any that failed.
     pub(super) fn stop_copier(&mut self) {
         self.copier = None;
     }
@@ -151,7 +153,7 @@ impl Folder {
         self.copier.as_ref()
     }
 
-    /// That of the checkpoint that this job has loaded or saved, else of the folder's newest.
+    /// The origin of the checkpoint that this job has loaded or saved, else of the folder's newest.
     fn own_origin(&self) -> Result<Option<Origin>, Error> {
         if self.origin.is_some() {
             return Ok(self.origin.clone());
@@ -159,15 +161,19 @@ impl Folder {
         for (_, path) in list(&self.path)?.iter().rev() {
             match Manifest::read(path) {
                 Err(error) if is_damage(&error) => {}
-                read => return Ok(Some(read?.0.origin)),
+                Err(error) => return Err(error),
+                Ok((manifest, _)) => return Ok(Some(manifest.origin)),
             }
         }
         Ok(None)
     }
 
-    /// Fails if it holds another run's copies.
+    /// Lists the place for copies, and notes what it holds. Fails if it holds another run's copies.
     fn look_at_place(&mut self, own: Option<&Origin>) -> Result<Vec<Listed>, Error> {
-        let copies = self.place.as_deref().map(summaries).transpose()?.unwrap_or_default();
+        let copies = match &self.place {
+            Some(place) => summaries(place)?,
+            None => Vec::new(),
+        };
         match own {
             Some(own) => check_one_run(&copies, own)?,
             None => self.check_named_alike(&copies)?,

@@ -19,7 +19,7 @@ pub(super) struct Listed {
 }
 
 pub(super) struct Summary {
-    /// The manifest's, which identifies the whole checkpoint.
+    /// The manifest's checksum, which identifies the whole checkpoint.
     pub(super) checksum: u32,
     pub(super) loss: Option<f64>,
     pub(super) origin: Origin,
@@ -51,13 +51,18 @@ pub(super) fn list(folder: &Path) -> Result<Vec<(u64, PathBuf)>, Error> {
     if is_absent {
         return Ok(Vec::new());
     }
-    let numbered = |path: PathBuf| {
-        let (number, step) =
-            path.file_name()?.to_str()?.strip_prefix("checkpoint-")?.split_once("-step-")?;
-        let number = step.parse::<u64>().and(number.parse::<u32>()).ok()?;
-        Some((number.into(), path))
-    };
-    let mut all: Vec<_> = tallow_files::list(folder)?.into_iter().filter_map(numbered).collect();
+    let paths = tallow_files::list(folder)?.into_iter();
+    let mut all: Vec<_> = paths.filter_map(|path| Some((number_of(&path)?, path))).collect();
     all.sort();
     Ok(all)
+}
+
+/// `None` unless the path is named `checkpoint-NUMBER-step-STEP`.
+fn number_of(path: &Path) -> Option<u64> {
+    let name = path.file_name()?.to_str()?;
+    let (number, step) = name.strip_prefix("checkpoint-")?.split_once("-step-")?;
+    match (number.parse::<u32>(), step.parse::<u64>()) {
+        (Ok(number), Ok(_)) => Some(number.into()),
+        _ => None,
+    }
 }

@@ -91,11 +91,9 @@ impl Manifest {
         let path = folder.join(MANIFEST);
         let bytes = tallow_files::read_bounded(&path, MAX_BYTES)?;
         let damaged = |cause: String| Error::Damaged { path: path.clone(), cause };
-        let unreadable = |cause: serde_json::Error| {
-            damaged(
-                tallow_files::identify(&bytes)
-                    .map_or(cause.to_string(), |kind| format!("it is {kind}")),
-            )
+        let unreadable = |cause: serde_json::Error| match tallow_files::identify(&bytes) {
+            Some(kind) => damaged(format!("it is {kind}")),
+            None => damaged(cause.to_string()),
         };
         let Versioned { version: found } = serde_json::from_slice(&bytes).map_err(unreadable)?;
         if found > VERSION {

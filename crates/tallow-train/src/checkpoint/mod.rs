@@ -64,7 +64,8 @@ impl<'a> Checkpoints<'a> {
     }
 
     /// Waits until all that the folder holds is [copied](Self::copied_to), and fails if it could not be.
-    /// A copy that has failed, in this job or an earlier one, is tried again. Dropping this only waits.
+    /// A copy that has failed, in this job or an earlier one, is tried again.
+    /// Dropping the `Checkpoints` waits too, but tries nothing again.
     pub fn wait_for_copies(&self) -> Result<(), Error> {
         self.wait()?;
         if self.group.is_first() { self.writer.folder().finish_copies() } else { Ok(()) }
@@ -78,8 +79,10 @@ impl<'a> Checkpoints<'a> {
         states: &[&dyn State],
         checkpoint: &Checkpoint<S>,
     ) -> Result<Option<PathBuf>, Error> {
-        let snapshot = self.snapshot(parameters, states, checkpoint)?;
-        snapshot.map(|snapshot| self.writer.write(snapshot)).transpose()
+        let Some(snapshot) = self.snapshot(parameters, states, checkpoint)? else {
+            return Ok(None);
+        };
+        self.writer.write(snapshot).map(Some)
     }
 
     /// As [`save_with`](Self::save_with), but it returns once the tensors are copied to the host's
@@ -90,8 +93,8 @@ impl<'a> Checkpoints<'a> {
         states: &[&dyn State],
         checkpoint: &Checkpoint<S>,
     ) -> Result<(), Error> {
-        let snapshot = self.snapshot(parameters, states, checkpoint)?;
-        snapshot.map_or(Ok(()), |snapshot| self.writer.write_in_background(snapshot))
+        let Some(snapshot) = self.snapshot(parameters, states, checkpoint)? else { return Ok(()) };
+        self.writer.write_in_background(snapshot)
     }
 
     /// Waits for a save in the background, if there is one, and gives its folder. Dropping this
@@ -121,7 +124,9 @@ impl<'a> Checkpoints<'a> {
         };
         let agreed =
             self.group.agree("the newest checkpoint; do all of them see its folder?", identity);
-        let found = found.and_then(|found| agreed.map(|()| found))?;
+        // This rank's own failure says more than the disagreement that it causes.
+        let found = found?;
+        agreed?;
         found.map(|found| found.load(parameters, states)).transpose()
     }
 

@@ -42,14 +42,14 @@ impl Pruner {
             }
         }
         let best = self.best(newest, &older);
-        // A link leads to one that is kept elsewhere.
+        // A symbolic link leads to a checkpoint that is kept elsewhere.
         for path in surplus.filter(|path| !best.contains(path) && !path.is_symlink()) {
             self.verified.remove(path);
             remove(path);
         }
     }
 
-    /// The whole one with the lowest loss, and any that may be better but cannot be read just now.
+    /// The whole checkpoint with the lowest loss, and any that may be better but cannot be read now.
     fn best<'a>(&mut self, newest: &Path, older: &'a [PathBuf]) -> Vec<&'a PathBuf> {
         let loss_of = |path: &Path| Manifest::read(path).map(|(manifest, _)| manifest.loss);
         let to_beat = loss_of(newest).ok().flatten().unwrap_or(f64::INFINITY);
@@ -57,13 +57,8 @@ impl Pruner {
         let mut candidates = Vec::new();
         for path in older.iter().rev() {
             match loss_of(path) {
-                Ok(loss) => {
-                    if let Some(loss) = loss
-                        && loss <= to_beat
-                    {
-                        candidates.push((loss, path));
-                    }
-                }
+                Ok(Some(loss)) if loss <= to_beat => candidates.push((loss, path)),
+                Ok(_) => {}
                 Err(error) if is_damage(&error) => {}
                 Err(_) => best.push(path),
             }
@@ -71,7 +66,10 @@ impl Pruner {
         candidates.sort_by(|a, b| a.0.total_cmp(&b.0));
         for (_, path) in candidates {
             match self.verify(path) {
-                Ok(()) => return [best, vec![path]].concat(),
+                Ok(()) => {
+                    best.push(path);
+                    break;
+                }
                 Err(error) if is_damage(&error) => {
                     log::warn!("{error}; the next best checkpoint is kept")
                 }
@@ -110,8 +108,8 @@ fn remove(checkpoint: &Path) {
     };
     for name in names.iter().map(String::as_str).chain([MANIFEST]) {
         let path = checkpoint.join(name);
-        if let Some(cause) =
-            fs::remove_file(&path).err().filter(|cause| cause.kind() != ErrorKind::NotFound)
+        if let Err(cause) = fs::remove_file(&path)
+            && cause.kind() != ErrorKind::NotFound
         {
             log::warn!("{}: cannot remove: {cause}", path.display());
         }

@@ -13,7 +13,7 @@ pub struct Checkpoint<S = ()> {
     pub run_id: Option<String>,
     /// Anything of your own that JSON can hold.
     pub state: S,
-    /// See [`with_loss`](Self::with_loss). It is stored beside the others, not by serde.
+    /// See [`with_loss`](Self::with_loss). The manifest stores it apart from the other fields.
     #[serde(skip)]
     pub loss: Option<f64>,
 }

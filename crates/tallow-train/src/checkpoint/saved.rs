@@ -69,7 +69,7 @@ impl Saved {
         Self::first_whole(paths, folder.as_ref(), "checkpoint")
     }
 
-    /// Of those whose checksums hold, the one with the lowest loss; of equals, the first.
+    /// The checkpoint with the lowest loss whose checksums hold. In a tie, the older one.
     pub fn best(folder: impl AsRef<Path>) -> Result<Self, Error> {
         let all = Self::all(&folder)?.into_iter();
         let mut rated: Vec<_> = all.filter_map(|saved| Some((saved.loss?, saved.path))).collect();
@@ -117,20 +117,20 @@ impl Saved {
     }
 
     fn frozen_weights(&self) -> Result<HashMap<String, Tensor>, Error> {
-        let then = &self.manifest.frozen;
+        let saved = &self.manifest.frozen;
         let mut tensors = HashMap::new();
-        if then.is_empty() {
+        if saved.is_empty() {
             return Ok(tensors);
         }
-        let files = ModelFiles::open(then.source.as_ref())?;
+        let files = ModelFiles::open(saved.source.as_ref())?;
         let mut now = Frozen { source: "that place now".into(), ..Frozen::default() };
-        for (name, identity) in &then.weights {
+        for (name, identity) in &saved.weights {
             let dtype = identity.dtype.parse().map_err(candle_core::Error::wrap)?;
             let (tensor, found) = files.load(name, dtype, &Device::Cpu)?;
             tensors.insert(name.clone(), tensor);
             now.weights.insert(name.clone(), found);
         }
-        then.check_same(&now, &self.path)?;
+        saved.check_same(&now, &self.path)?;
         Ok(tensors)
     }
 

@@ -37,9 +37,8 @@ impl Snapshot {
             frozen: parameters.frozen(),
         };
         let mut drafts = vec![(WEIGHTS.to_owned(), Draft::of_weights(parameters.named()))];
-        for (state, name) in
-            states.iter().zip(files::of_states(states.iter().map(|state| state.kind()))?)
-        {
+        let names = files::of_states(states.iter().map(|state| state.kind()))?;
+        for (state, name) in states.iter().zip(names) {
             let failed = |cause| state_error(&folder.join(&name), "cannot be saved", cause);
             let tensors = state.tensors(parameters).map_err(failed)?;
             let draft = Draft::of_state(state.kind(), tensors, &state.values().map_err(failed)?);

@@ -56,7 +56,7 @@ impl Stored {
         Ok(checkpoint)
     }
 
-    /// Unless no state is given, the stored ones must be exactly those.
+    /// Each state's file. If any state is given, the checkpoint must hold exactly the given states.
     fn files_of(&self, states: &[&mut dyn State]) -> Result<Vec<&Contents>, Error> {
         let names = files::of_states(states.iter().map(|state| state.kind()))?;
         let missing = names.iter().filter(|name| !self.files.contains_key(*name));
@@ -70,7 +70,7 @@ impl Stored {
     }
 }
 
-/// If one state refuses its values, those before it get their own back.
+/// If one state refuses its values, every state is set back to the values that it had.
 fn restore_values(states: &mut [&mut dyn State], files: &[&Contents]) -> Result<(), Error> {
     let before: Vec<_> = states.iter().map(|state| state.values().ok()).collect();
     let outcome = states.iter_mut().zip(files).try_for_each(|(state, file)| {

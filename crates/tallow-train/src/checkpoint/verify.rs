@@ -16,8 +16,8 @@ pub(super) fn verify(folder: &Path, manifest: &Manifest) -> Result<(), Error> {
     Ok(())
 }
 
-/// The first that `read` finds whole, with a warning of each before it. If there are some and none
-/// is whole, that is an error.
+/// The first checkpoint that `read` finds whole, with a warning for each damaged one before it. If
+/// all are damaged, the first one's damage is the error. `None` if there are no paths.
 pub(super) fn first_whole<T>(
     paths: impl Iterator<Item = PathBuf>,
     read: impl Fn(&Path) -> Result<T, Error>,
@@ -27,14 +27,17 @@ pub(super) fn first_whole<T>(
         match read(&path) {
             Err(error) if is_damage(&error) => damage.push(error),
             outcome => {
-                damage
-                    .iter()
-                    .for_each(|error| log::warn!("{error}; going back to {}", path.display()));
+                for error in &damage {
+                    log::warn!("{error}; going back to {}", path.display());
+                }
                 return outcome.map(Some);
             }
         }
     }
-    damage.into_iter().next().map_or(Ok(None), Err)
+    match damage.into_iter().next() {
+        Some(first) => Err(first),
+        None => Ok(None),
+    }
 }
 
 /// Trouble that may pass, such as a refused permission, must not send a run back in time.

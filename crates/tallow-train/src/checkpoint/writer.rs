@@ -40,11 +40,11 @@ impl Writer {
     }
 
     pub(super) fn wait(&self) -> Result<Option<PathBuf>, Error> {
-        let running = lock(&self.running).take();
-        let join = |thread: JoinHandle<_>| {
-            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        };
-        running.map(join).transpose()
+        let Some(thread) = lock(&self.running).take() else { return Ok(None) };
+        match thread.join() {
+            Ok(written) => written.map(Some),
+            Err(panic) => std::panic::resume_unwind(panic),
+        }
     }
 }
 

@@ -4,7 +4,8 @@ use std::fs::read_to_string;
 
 use super::environment::first_number;
 
-/// Each launcher's count of ranks, inner ones first, and how to give those more cores.
+/// Each launcher's variable for the number of ranks, and how to give its ranks more cores. Launchers
+/// that run inside others come first.
 const REMEDIES: &[(&str, &str)] = &[
     ("OMPI_COMM_WORLD_SIZE", "give mpirun `--bind-to none`"),
     ("SLURM_STEP_NUM_TASKS", "give srun `--cpus-per-task N`"),
@@ -23,8 +24,10 @@ pub fn core_warning() -> Option<String> {
     };
     let online = cpus("online")?;
     let siblings = |cpu: &str| cpus(&format!("cpu{cpu}/topology/thread_siblings_list"));
-    (allowed != online && is_one_core(allowed, siblings))
-        .then(|| format!("may use only one core (CPU {allowed} of {online}); {remedy}"))
+    if allowed == online || !is_one_core(allowed, siblings) {
+        return None;
+    }
+    Some(format!("may use only one core (CPU {allowed} of {online}); {remedy}"))
 }
 
 /// Lists are the kernel's, such as `0-3,8`. The CPUs that share a core are siblings.

@@ -9,22 +9,24 @@ use crate::Error;
 const MOST_ITERATORS: usize = 16;
 
 impl Group {
-    /// Fails on every rank unless one of rank 0's iterators has its like on all the others. A rank
-    /// may have more, such as one for samples to look at, or none, if its data come from elsewhere.
+    /// Fails on every rank unless one of rank 0's iterators has a fingerprint that all other ranks
+    /// have too. A rank may have further iterators, such as one for samples to look at, or none at
+    /// all, if its data come from elsewhere.
     pub(super) fn agree_on_data(&self) -> Result<(), Error> {
         // An `f64` holds 52 bits exactly. The low bit is set, so that 0 means none.
         let as_number = |fingerprint: u64| (fingerprint >> 12 | 1) as f64;
         let own = Vec::from_iter(fingerprints_in_use(self.shard()).into_iter().map(as_number));
         let mut offered = if self.is_first() { own.clone() } else { Vec::new() };
         offered.resize(MOST_ITERATORS, 0.0);
-        let mut of_first = self.sum_numbers(&offered)?;
-        of_first.retain(|&number| number != 0.0);
-        if of_first.is_empty() {
+        let mut first_rank_fingerprints = self.sum_numbers(&offered)?;
+        first_rank_fingerprints.retain(|&number| number != 0.0);
+        if first_rank_fingerprints.is_empty() {
             return Ok(());
         }
 
         let lacks = |number: &f64| f64::from(!own.is_empty() && !own.contains(number));
-        let ranks_lacking = self.sum_numbers(&Vec::from_iter(of_first.iter().map(lacks)))?;
+        let ranks_lacking =
+            self.sum_numbers(&Vec::from_iter(first_rank_fingerprints.iter().map(lacks)))?;
         if ranks_lacking.contains(&0.0) {
             return Ok(());
         }

@@ -30,10 +30,11 @@ pub(super) fn variable(name: &str) -> Option<String> {
 }
 
 pub(super) fn setting<T: FromStr>(name: &'static str) -> Result<Option<T>, Error> {
-    let parse = |value: String| {
-        value.parse().map_err(|_| tallow_loader::Error::BadVariable { name, value })
-    };
-    Ok(variable(name).map(parse).transpose()?)
+    let Some(value) = variable(name) else { return Ok(None) };
+    match value.parse() {
+        Ok(parsed) => Ok(Some(parsed)),
+        Err(_) => Err(tallow_loader::Error::BadVariable { name, value }.into()),
+    }
 }
 
 pub(super) fn first_number(variables: &[&str]) -> Option<usize> {

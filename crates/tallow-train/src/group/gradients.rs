@@ -64,9 +64,10 @@ impl Group {
 
         let mut buffer = Vec::<(&Var, Option<Tensor>)>::new();
         let mut numbers = 0;
-        for (((_, var), gradient), _) in
-            named.iter().zip(own).zip(holders).filter(|&(_, holders)| holders > 0.0)
-        {
+        for (((_, var), gradient), holders) in named.iter().zip(own).zip(holders) {
+            if holders == 0.0 {
+                continue;
+            }
             let is_alike = |(first, _): &(&Var, _)| {
                 first.device().same_device(var.device()) && sum_type(first) == sum_type(var)
             };
@@ -93,7 +94,12 @@ impl Group {
         let mut holders =
             self.sum_numbers(&Vec::from_iter(flags.chain([weight, is_wide.into()])))?;
         let totals = holders.split_off(own.len());
-        Ok(Tally { holders, mean: Mean { share: weight / totals[0], stays_wide: totals[1] > 0.0 } })
+        let total_weight = totals[0];
+        let wide_ranks = totals[1];
+        Ok(Tally {
+            holders,
+            mean: Mean { share: weight / total_weight, stays_wide: wide_ranks > 0.0 },
+        })
     }
 
     fn average(

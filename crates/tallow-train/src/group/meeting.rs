@@ -80,17 +80,20 @@ impl Meeting {
                 Err(cause) => return Err(format!("rank 0 cannot take a call: {cause}")),
             };
             match self.greet(&mut stream, ATTEMPT) {
-                Ok(rank) if rank == 0 || peers.insert(rank, stream).is_some() => {
+                Ok(rank) if rank == 0 || peers.contains_key(&rank) => {
                     return Err(format!("two processes say that they are rank {rank}"));
                 }
-                Ok(_) => {}
+                Ok(rank) => {
+                    peers.insert(rank, stream);
+                }
                 Err(cause) => log::warn!("{caller} called while the ranks were meeting: {cause}"),
             }
         }
         Ok(peers)
     }
 
-    /// A name may mean loopback on its own machine alone, so only a literal address confines it.
+    /// Listens on loopback only for `localhost` or a literal loopback address. Any other name may
+    /// resolve to loopback on this machine, and to a public address on the others.
     fn listen(&self) -> io::Result<TcpListener> {
         let interface: IpAddr = match self.host.parse::<IpAddr>() {
             Ok(address) if address.is_loopback() => address,
@@ -130,7 +133,10 @@ impl Meeting {
     fn call_once(&self, patience: Duration) -> io::Result<TcpStream> {
         let mut connection = Err(io::Error::other("the host has no address"));
         for address in self.addresses()? {
-            connection = connection.or_else(|_| TcpStream::connect_timeout(&address, ATTEMPT));
+            connection = TcpStream::connect_timeout(&address, ATTEMPT);
+            if connection.is_ok() {
+                break;
+            }
         }
         let mut stream = connection?;
         match self.greet(&mut stream, patience)? {

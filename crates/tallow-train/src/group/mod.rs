@@ -62,8 +62,8 @@ impl Group {
     }
 
     fn join_as(shard: Shard) -> Result<Self, Error> {
-        let of_mpirun = first_number(&["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"]);
-        let ranks = shard.world_size().max(of_mpirun.unwrap_or(1));
+        let mpi_ranks = first_number(&["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"]);
+        let ranks = shard.world_size().max(mpi_ranks.unwrap_or(1));
         if ranks == 1 {
             // NCCL runs with one rank too, so that one GPU is enough to try it out.
             return if cfg!(feature = "nccl") { Self::over_host(Alone) } else { Ok(Self::alone()) };
@@ -143,7 +143,8 @@ impl Group {
         Ok(self.collective.sum(&values.detach().flatten_all()?)?.reshape(values.shape())?)
     }
 
-    /// All ranks' `sum` over all ranks' `weight`, for a metric: NaN if no rank has any weight.
+    /// The total of all ranks' `sum` divided by the total of their `weight`, for a metric. It is NaN
+    /// if no rank has any weight.
     pub fn mean(&self, sum: f64, weight: f64) -> Result<f64, Error> {
         let total = self.sum_numbers(&[if weight == 0.0 { 0.0 } else { sum }, weight])?;
         Ok(total[0] / total[1])
@@ -174,7 +175,7 @@ impl Group {
         Ok(self.mean(sum, weights.iter().sum())?)
     }
 
-    /// Whether it holds on any rank.
+    /// Whether `holds` is true on any rank.
     pub fn any(&self, holds: bool) -> Result<bool, Error> {
         Ok(self.sum_numbers(&[holds.into()])?[0] > 0.0)
     }

@@ -11,8 +11,8 @@ use crate::sigterm::HAS_HAD_SIGTERM;
 pub(super) const TICK: Duration = Duration::from_secs(1);
 /// How long rank 0 waits before it warns, and after SIGTERM before it gives up.
 const PATIENCE_SECONDS: u64 = 10;
-/// Rank 0 saves and logs, so the others wait longer for it. They never give up, since their
-/// failure would make the launcher kill it within its last save.
+/// Rank 0 saves and logs, so the other ranks wait longer before they warn of it. They never give up,
+/// since their failure would make the launcher kill rank 0 during its last save.
 const PATIENCE_WITH_FIRST_SECONDS: u64 = 60;
 
 pub(super) struct Peer<'a> {

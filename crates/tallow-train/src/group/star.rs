@@ -68,7 +68,9 @@ impl Star {
     ) -> candle_core::Result<()> {
         for (&rank, stream) in &self.peers {
             if let Err(cause) = talk(Peer { rank, stream }) {
-                self.peers.values().for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
+                for stream in self.peers.values() {
+                    let _ = stream.shutdown(Shutdown::Both);
+                }
                 let cause = match cause.kind() {
                     io::ErrorKind::UnexpectedEof => "it has ended or hung up".into(),
                     _ => cause.to_string(),

@@ -23,20 +23,21 @@ impl Group {
     }
 
     pub(super) fn agree_on_layout(&self, parameters: &Parameters) -> Result<(), Error> {
-        let add = |layout: Fingerprint, (name, var): &(String, Var)| {
+        let mut layout = Fingerprint::new();
+        // The unfrozen parameters count twice, so that the ranks also agree on which those are.
+        for (name, var) in parameters.named().iter().chain(&parameters.unfrozen()) {
             let sizes = var.dims().iter().map(|&size| size as u64);
-            layout.text(name).text(var.dtype().as_str()).numbers(sizes)
-        };
-        let layout =
-            parameters.named().iter().chain(&parameters.unfrozen()).fold(Fingerprint::new(), add);
+            layout = layout.text(name).text(var.dtype().as_str()).numbers(sizes);
+        }
         self.agree(
             "the names, shapes or types of their parameters, or on which are frozen",
             layout.finish(),
         )
     }
 
-    /// For parameters whose layout is agreed. A forward pass may have changed those that are
-    /// `without_gradient`, so they are left out.
+    /// Compares the values if any rank has a parameter that has not been compared yet. The layout
+    /// must be agreed. A forward pass may have changed the parameters `without_gradient`, so they
+    /// are left out.
     pub(super) fn agree_on_new_values(
         &self,
         parameters: &Parameters,

@@ -17,7 +17,7 @@ use crate::Error;
 const LENGTH_BYTES: u64 = 8;
 /// A file's checksum is computed in pieces of this size.
 const PIECE_BYTES: u64 = 1 << 20;
-/// So many pieces are asked for ahead, which keeps object storage busy.
+/// This many pieces are asked for ahead, which keeps object storage busy.
 const PIECES_AHEAD: u64 = 16;
 
 #[derive(Debug)]

@@ -13,7 +13,7 @@ use crate::statistics::is_statistic;
 impl Contents {
     /// Fails unless the file has these variables and no others, in their shapes and types.
     pub(crate) fn check_fit(&self, vars: &Named) -> Result<(), Error> {
-        let upgraded = self.of_version_1(vars);
+        let upgraded = self.names_to_upgrade(vars);
         let mut differences = Vec::new();
         for (name, var) in vars {
             let wanted = View::dtype(var.as_tensor());
@@ -54,7 +54,7 @@ impl Contents {
 
     /// Version 1 has the moments of a weight in half precision in that type, and no master. They are
     /// widened, and the master is taken from the weight at the next step.
-    fn of_version_1(&self, vars: &Named) -> HashSet<String> {
+    fn names_to_upgrade(&self, vars: &Named) -> HashSet<String> {
         let is_half = |name: String| {
             self.info(&name).is_some_and(|info| matches!(info.dtype, Dtype::F16 | Dtype::BF16))
         };

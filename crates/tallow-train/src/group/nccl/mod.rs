@@ -73,7 +73,8 @@ impl Nccl {
         self.sum_on_host(values)
     }
 
-    /// A rank whose sum was given up on leaves, so that failure is the cause of any other.
+    /// A rank leaves once a sum on its GPU is given up on, which makes sums on the host fail too.
+    /// So the GPU's failure is the one to report.
     fn sum_on_host(&self, values: &Tensor) -> Result<Tensor> {
         let verify = || self.link().map_or(Ok(()), Link::verify);
         verify()?;
@@ -86,9 +87,9 @@ impl Nccl {
 /// Every rank's bytes, in rank order.
 fn gather<const N: usize>(host: &dyn Collective, own: [u8; N]) -> Result<Vec<[u8; N]>> {
     let shard = host.shard();
-    let mut places = vec![[0f32; N]; shard.world_size()];
-    places[shard.rank()] = own.map(f32::from);
-    let all = host.sum(&Tensor::new(places.as_flattened(), &Device::Cpu)?)?.to_vec1::<f32>()?;
+    let mut rows = vec![[0f32; N]; shard.world_size()];
+    rows[shard.rank()] = own.map(f32::from);
+    let all = host.sum(&Tensor::new(rows.as_flattened(), &Device::Cpu)?)?.to_vec1::<f32>()?;
     Ok(all.as_chunks::<N>().0.iter().map(|bytes| bytes.map(|byte| byte as u8)).collect())
 }
 
