@@ -7,8 +7,8 @@ use crate::backend::BACKENDS;
 use crate::probe::{Found, Outcome, Patch, Role};
 use crate::{Backend, Device, Snapshot, TelemetryConfig};
 
-/// One for each of [`BACKENDS`].
 pub(crate) struct Board {
+    /// One for each of [`BACKENDS`].
     sections: Vec<Section>,
     interval: Duration,
     grace: Duration,
@@ -25,7 +25,7 @@ struct Slot {
     devices: Range<usize>,
     name: String,
     started: Instant,
-    /// When the call began whose outcome came last.
+    /// When the latest finished call began.
     asked: Option<Instant>,
     /// When it last gave a reading.
     answered: Option<Instant>,
@@ -80,7 +80,9 @@ impl Board {
             Err(cause) => {
                 let failure = format!("{}: {cause}", slot.name);
                 slot.patch = None;
-                slot.failure.replace(failure.clone()).is_none().then_some(failure)
+                let was_failing = slot.failure.is_some();
+                slot.failure = Some(failure.clone());
+                if was_failing { None } else { Some(failure) }
             }
         }
     }
@@ -173,8 +175,10 @@ impl Board {
     }
 
     fn problem_without_reading(&self, slot: &Slot) -> Option<String> {
-        let silence =
-            || self.is_heard_from_or_late(slot).then(|| format!("{}: no answer", slot.name));
-        slot.failure.clone().or_else(silence)
+        match &slot.failure {
+            Some(failure) => Some(failure.clone()),
+            None if self.is_heard_from_or_late(slot) => Some(format!("{}: no answer", slot.name)),
+            None => None,
+        }
     }
 }

@@ -20,7 +20,7 @@ readings! {
         page_retirement_pending: bool,
         /// Over the card's life, for errors that were corrected.
         remapped_rows_corrected: u64,
-        /// Over the card's life, for errors that were not.
+        /// Over the card's life, for errors that were not corrected.
         remapped_rows_uncorrected: u64,
         /// A bad row is in use until the card is reset.
         row_remap_pending: bool,
@@ -58,9 +58,9 @@ pub enum ClockReason {
     SoftwareThermal,
     /// The hardware has at least halved its clocks, for any cause.
     HardwareSlowdown,
-    /// The hardware has done so for heat.
+    /// The hardware has slowed it because of heat.
     HardwareThermal,
-    /// The hardware has done so at the power supply's demand.
+    /// The hardware has slowed it at the power supply's demand.
     PowerBrake,
 }
 

@@ -13,22 +13,23 @@ impl Sampler {
     /// It asks the CUDA driver, and so may wait for it.
     pub fn cuda_device(&self, ordinal: usize) -> Option<Device> {
         let mut snapshot = self.snapshot();
-        let place = (*places_by_ordinal(&snapshot, &self.config().cuda_library).get(ordinal)?)?;
-        Some(snapshot.devices.swap_remove(place))
+        let positions = positions_by_ordinal(&snapshot, &self.config().cuda_library);
+        let position = positions.get(ordinal).copied().flatten()?;
+        Some(snapshot.devices.swap_remove(position))
     }
 }
 
-/// For each ordinal, its device's place in the snapshot.
-pub(crate) fn places_by_ordinal(snapshot: &Snapshot, library: &Path) -> Vec<Option<usize>> {
+/// For each ordinal, its device's position in the snapshot.
+pub(crate) fn positions_by_ordinal(snapshot: &Snapshot, library: &Path) -> Vec<Option<usize>> {
     let count =
         snapshot.devices.iter().take_while(|device| device.kind == DeviceType::Cuda).count();
     let devices = &snapshot.devices[..count];
     if devices.is_empty() {
         return Vec::new();
     }
-    let place = |address| devices.iter().position(|device| device.pci_address == address);
+    let position = |address| devices.iter().position(|device| device.pci_address == address);
     match addresses_from_driver(library) {
-        Some(addresses) => addresses.into_iter().map(Some).map(place).collect(),
+        Some(addresses) => addresses.into_iter().map(Some).map(position).collect(),
         None => from_variable(devices, std::env::var("CUDA_VISIBLE_DEVICES").ok().as_deref()),
     }
 }
@@ -60,29 +61,43 @@ fn addresses_from_driver(library: &Path) -> Option<Vec<String>> {
     }
 }
 
-/// CUDA's rule, for want of its driver: numbers or the starts of UUIDs, up to the first bad entry.
+/// Reads `CUDA_VISIBLE_DEVICES` as CUDA does, for when its driver cannot be asked. Each entry is a
+/// number or the start of a UUID, and the list ends at the first bad entry.
 fn from_variable(devices: &[Device], visible: Option<&str>) -> Vec<Option<usize>> {
     let Some(visible) = visible else { return (0..devices.len()).map(Some).collect() };
-    let place = |entry: &str| {
-        if let Ok(number) = entry.parse::<usize>() {
-            return (number < devices.len()).then_some(Some(number));
-        }
-        let start =
-            entry.trim_start_matches("MIG-").split('/').next().filter(|s| s.starts_with("GPU-"));
-        let Some(start) = start else {
+    let mut positions = Vec::new();
+    for entry in visible.split(',').map(str::trim) {
+        if entry.starts_with("MIG-") && uuid_prefix(entry).is_none() {
             // A MIG instance's own UUID does not tell its card.
-            return entry.starts_with("MIG-").then_some(None);
-        };
-        let is_named = |&place: &usize| {
-            devices[place].uuid.as_ref().is_some_and(|uuid| uuid.starts_with(start))
-        };
-        let mut named = (0..devices.len()).filter(is_named);
-        match (named.next(), named.next()) {
-            (Some(only), None) => Some(Some(only)),
-            _ => None,
+            positions.push(None);
+        } else if let Some(position) = position_of(entry, devices) {
+            positions.push(Some(position));
+        } else {
+            break;
         }
-    };
-    visible.split(',').map(str::trim).map_while(place).collect()
+    }
+    positions
+}
+
+/// `None` unless the entry names exactly one device.
+fn position_of(entry: &str, devices: &[Device]) -> Option<usize> {
+    if let Ok(number) = entry.parse::<usize>() {
+        return (number < devices.len()).then_some(number);
+    }
+    let prefix = uuid_prefix(entry)?;
+    let mut named = (0..devices.len()).filter(|&position| {
+        devices[position].uuid.as_ref().is_some_and(|uuid| uuid.starts_with(prefix))
+    });
+    match (named.next(), named.next()) {
+        (Some(only), None) => Some(only),
+        _ => None,
+    }
+}
+
+/// The start of a card's UUID, from `GPU-…` or `MIG-GPU-…/1/0`.
+fn uuid_prefix(entry: &str) -> Option<&str> {
+    let card = entry.trim_start_matches("MIG-").split('/').next()?;
+    card.starts_with("GPU-").then_some(card)
 }
 
 #[cfg(test)]

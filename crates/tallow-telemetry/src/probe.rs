@@ -8,7 +8,7 @@ use crate::{Device, Host};
 /// Writes one reading into a snapshot that is being put together.
 pub(crate) type Patch = Box<dyn Fn(&mut Host, &mut [Device]) + Send>;
 
-/// `None` is nothing new, as after the first of the two readings that a rate takes.
+/// `None` means that there is nothing new, as after the first of the two readings that a rate takes.
 pub(crate) type Outcome = Result<Option<Patch>, String>;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -35,7 +35,7 @@ impl Role {
         }
     }
 
-    /// The least pause after a reading that took so long.
+    /// The least pause after a reading that `took` this long.
     pub(crate) fn rest_after(self, took: Duration) -> Duration {
         if self == Self::Health { (took * 9).min(Self::LONGEST_REST) } else { Duration::ZERO }
     }
@@ -45,7 +45,7 @@ pub(crate) struct Probe {
     pub(crate) role: Role,
     /// Which of its back end's devices its patches are given.
     pub(crate) devices: Range<usize>,
-    /// What to call it in a problem.
+    /// Its name in the description of a problem.
     pub(crate) name: String,
     pub(crate) read: Box<dyn FnMut() -> Outcome + Send>,
 }

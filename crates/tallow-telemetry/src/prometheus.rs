@@ -31,6 +31,10 @@ macro_rules! flags {
     };
 }
 
+const DRIVER_INFO: &[Family<Device>] = &[("info", "A device and its driver.", |_| Some(1.0))];
+
+const IDENTITY_INFO: &[Family<Device>] = &[("info", "What identifies a device.", |_| Some(1.0))];
+
 const DEVICE: &[Family<Device>] = families! {
     utilization_percent "Share of the time in which the device computed.",
     memory_used_bytes "Device memory in use.",
@@ -133,57 +137,60 @@ impl Snapshot {
     /// collector takes it too.
     pub fn to_prometheus(&self) -> String {
         let mut page = Page(String::with_capacity(16 << 10));
-        let labelled = |more: Labels| {
-            self.devices.iter().enumerate().map(move |(place, device)| {
-                let mut labels = format!("{{device=\"{place}\",type=\"{}\"", device.kind);
-                for (name, value) in more(device) {
-                    if let Some(value) = value {
-                        push_label(&mut labels, name, value);
-                    }
-                }
-                (labels + "}", device)
-            })
-        };
-        let devices: Vec<_> =
-            labelled(|device| vec![("name", Some(device.name.as_deref().unwrap_or("")))]).collect();
-        let cores = devices.iter().filter_map(|(labels, of)| Some((labels, of.neuron.as_ref()?)));
-        let host = [("", &self.host)];
-
-        let info = labelled(|Device { name, driver, cuda_version, .. }| {
+        let devices =
+            self.labelled(|device| vec![("name", Some(device.name.as_deref().unwrap_or("")))]);
+        let drivers = self.labelled(|Device { name, driver, cuda_version, .. }| {
             vec![
                 ("name", name.as_deref()),
                 ("driver", driver.as_deref()),
                 ("cuda_version", cuda_version.as_deref()),
             ]
         });
-        page.families(
-            "zml_device_",
-            &[("info", "A device and its driver.", |_| Some(1.0))],
-            &Vec::from_iter(info),
-        );
-        page.families("zml_device_", DEVICE, &devices);
-        page.families("zml_device_neuron_", NEURON, &Vec::from_iter(cores));
-        page.families("zml_host_", HOST, &host);
-
-        let identity = labelled(|Device { name, uuid, pci_address, .. }| {
+        let identities = self.labelled(|Device { name, uuid, pci_address, .. }| {
             vec![
                 ("name", name.as_deref()),
                 ("uuid", uuid.as_deref()),
                 ("pci_address", pci_address.as_deref()),
             ]
         });
-        let backends = self.backends.iter().map(|of| (format!("{{type=\"{}\"}}", of.kind), of));
-        page.families(
-            "tallow_device_",
-            &[("info", "What identifies a device.", |_| Some(1.0))],
-            &Vec::from_iter(identity),
-        );
+        let neuron_cores: Vec<_> = devices
+            .iter()
+            .filter_map(|(labels, device)| Some((labels, device.neuron.as_ref()?)))
+            .collect();
+        let host = [("", &self.host)];
+        let backends: Vec<_> = self
+            .backends
+            .iter()
+            .map(|backend| (format!("{{type=\"{}\"}}", backend.kind), backend))
+            .collect();
+
+        page.families("zml_device_", DRIVER_INFO, &drivers);
+        page.families("zml_device_", DEVICE, &devices);
+        page.families("zml_device_neuron_", NEURON, &neuron_cores);
+        page.families("zml_host_", HOST, &host);
+
+        page.families("tallow_device_", IDENTITY_INFO, &identities);
         page.families("tallow_device_", OUR_DEVICE, &devices);
         page.families("tallow_device_", DEVICE_STATE, &devices);
         page.health(&devices);
         page.families("tallow_host_", OUR_HOST, &host);
-        page.families("tallow_backend_", BACKEND, &Vec::from_iter(backends));
+        page.families("tallow_backend_", BACKEND, &backends);
         page.0
+    }
+
+    /// Each device with its labels, in braces: `device`, `type`, and those that `more` gives.
+    fn labelled(&self, more: Labels) -> Vec<(String, &Device)> {
+        let mut labelled = Vec::new();
+        for (position, device) in self.devices.iter().enumerate() {
+            let mut labels = format!("{{device=\"{position}\",type=\"{}\"", device.kind);
+            for (name, value) in more(device) {
+                if let Some(value) = value {
+                    push_label(&mut labels, name, value);
+                }
+            }
+            labelled.push((labels + "}", device));
+        }
+        labelled
     }
 }
 
@@ -191,7 +198,8 @@ struct Page(String);
 
 impl Page {
     fn health(&mut self, devices: &[(String, &Device)]) {
-        let cards = devices.iter().filter_map(|(labels, of)| Some((labels, of.health.as_ref()?)));
+        let cards =
+            devices.iter().filter_map(|(labels, device)| Some((labels, device.health.as_ref()?)));
         let cards: Vec<_> = cards.collect();
         for families in HEALTH {
             self.families("tallow_device_", families, &cards);
@@ -205,10 +213,8 @@ impl Page {
             xids.extend(health.xids.iter().flatten().map(|(xid, count)| (with("xid", xid), count)));
             let Some(held) = &health.clock_reasons else { continue };
             for (reason, _) in ClockReason::NAMES {
-                reasons.push((
-                    with("reason", &reason),
-                    if held.contains(&reason) { &true } else { &false },
-                ));
+                let is_held = if held.contains(&reason) { &true } else { &false };
+                reasons.push((with("reason", &reason), is_held));
             }
         }
         self.families("tallow_device_", XIDS, &xids);
@@ -216,11 +222,18 @@ impl Page {
     }
 
     /// A family that has no series gets no header.
-    fn families<T>(&mut self, prefix: &str, families: &[Family<T>], of: &[(impl AsRef<str>, &T)]) {
+    fn families<T>(
+        &mut self,
+        prefix: &str,
+        families: &[Family<T>],
+        sources: &[(impl AsRef<str>, &T)],
+    ) {
         for (name, help, value) in families {
-            let series = of.iter().filter_map(|(labels, of)| Some((labels.as_ref(), value(of)?)));
-            for (place, (labels, value)) in series.enumerate() {
-                if place == 0 {
+            let series = sources
+                .iter()
+                .filter_map(|(labels, source)| Some((labels.as_ref(), value(source)?)));
+            for (position, (labels, value)) in series.enumerate() {
+                if position == 0 {
                     self.0.extend(["# HELP ", prefix, name, " ", help, "\n"]);
                     let kind = if name.ends_with("_total") { " counter\n" } else { " gauge\n" };
                     self.0.extend(["# TYPE ", prefix, name, kind]);

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-use crate::ordinal::places_by_ordinal;
+use crate::ordinal::positions_by_ordinal;
 use crate::sampler::Stop;
 use crate::{Device, DeviceType, Error, Host, Sampler, TelemetryConfig};
 
@@ -14,7 +14,7 @@ type Log = Box<dyn FnMut(&str, f64) + Send>;
 /// MLflow's megabyte.
 const MEGABYTE: f64 = 1e6;
 
-const OF_HOST: &[Metric<Host>] = &[
+const HOST_METRICS: &[Metric<Host>] = &[
     ("system/cpu_utilization_percentage", |host| host.cpu_utilization_percent),
     ("system/system_memory_usage_megabytes", |host| Some(used_bytes(host)? / MEGABYTE)),
     ("system/system_memory_usage_percentage", |host| {
@@ -22,7 +22,7 @@ const OF_HOST: &[Metric<Host>] = &[
     }),
 ];
 
-const OF_DEVICE: &[Metric<Device>] = &[
+const DEVICE_METRICS: &[Metric<Device>] = &[
     ("utilization_percentage", |device| device.utilization_percent),
     ("memory_usage_megabytes", |device| Some(device.memory_used_bytes? as f64 / MEGABYTE)),
     ("memory_usage_percentage", |device| {
@@ -53,7 +53,10 @@ fn percent(part: f64, whole: f64) -> Option<f64> {
 pub fn record(log: impl FnMut(&str, f64) + Send + 'static) -> Recorder {
     let config = TelemetryConfig::default().with_health(false);
     let started = Sampler::start(config).and_then(|sampler| sampler.record(log));
-    started.inspect_err(|error| log::warn!("{error}")).unwrap_or_else(|_| Recorder(Arc::default()))
+    started.unwrap_or_else(|error| {
+        log::warn!("{error}");
+        Recorder(Arc::default())
+    })
 }
 
 /// Records until it is dropped: see [`record`].
@@ -86,6 +89,7 @@ impl Shared {
         outlet.as_mut().map(|(sampler, log)| call(sampler, log))
     }
 
+    /// Ends with `None` once the recorder has been dropped.
     fn run(&self, config: &TelemetryConfig) -> Option<()> {
         while !self.with(|sampler, _| sampler.is_settled())? {
             self.stop.comes_within(Duration::from_millis(10));
@@ -98,24 +102,28 @@ impl Shared {
                 snapshot.devices.iter().partition(|device| device.kind == DeviceType::Cuda);
             if !cuda.iter().map(|device| &device.pci_address).eq(&addresses) {
                 addresses = cuda.iter().map(|device| device.pci_address.clone()).collect();
-                ordinals = places_by_ordinal(&snapshot, &config.cuda_library);
+                ordinals = positions_by_ordinal(&snapshot, &config.cuda_library);
             }
-            let visible = ordinals.iter().map(|place| place.map(|place| cuda[place]));
-            self.with(|_, log| {
-                for (key, value) in OF_HOST {
-                    if let Some(value) = value(&snapshot.host) {
-                        log(key, value);
-                    }
-                }
-                for (number, device) in visible.chain(others.into_iter().map(Some)).enumerate() {
-                    for (name, value) in OF_DEVICE {
-                        if let Some(value) = device.and_then(value) {
-                            log(&format!("system/gpu_{number}_{name}"), value);
-                        }
-                    }
-                }
-            })?;
+            let visible = ordinals.iter().map(|position| position.map(|position| cuda[position]));
+            let devices = visible.chain(others.into_iter().map(Some));
+            self.with(|_, log| log_readings(&snapshot.host, devices, log))?;
             self.stop.comes_within(config.interval);
+        }
+    }
+}
+
+/// A device that is `None` has no readings, but keeps its number.
+fn log_readings<'a>(host: &Host, devices: impl Iterator<Item = Option<&'a Device>>, log: &mut Log) {
+    for (key, value) in HOST_METRICS {
+        if let Some(value) = value(host) {
+            log(key, value);
+        }
+    }
+    for (number, device) in devices.enumerate() {
+        for (name, value) in DEVICE_METRICS {
+            if let Some(value) = device.and_then(value) {
+                log(&format!("system/gpu_{number}_{name}"), value);
+            }
         }
     }
 }

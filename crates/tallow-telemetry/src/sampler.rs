@@ -23,6 +23,7 @@ const STOP_PATIENCE: Duration = Duration::from_millis(200);
 #[derive(Clone)]
 pub struct Sampler(Arc<Owner>);
 
+/// The threads hold `Shared` too. Only samplers hold this, so its drop stops the threads.
 struct Owner(Arc<Shared>);
 
 struct Shared {
@@ -59,22 +60,27 @@ impl Sampler {
     pub fn wait_for_new_readings(&self) {
         let now = Instant::now();
         self.wait_for_readings();
-        while !self.0.0.board().is_newer_than(now) {
+        while !self.shared().board().is_newer_than(now) {
             thread::sleep(Duration::from_millis(5));
         }
     }
 
     /// The latest readings. It never waits for a driver.
     pub fn snapshot(&self) -> Snapshot {
-        self.0.0.board().snapshot()
+        self.shared().board().snapshot()
     }
 
     pub(crate) fn is_settled(&self) -> bool {
-        self.0.0.board().is_settled()
+        self.shared().board().is_settled()
     }
 
     pub(crate) fn config(&self) -> &TelemetryConfig {
-        &self.0.0.config
+        &self.shared().config
+    }
+
+    fn shared(&self) -> &Shared {
+        let Owner(shared) = &*self.0;
+        shared
     }
 }
 
@@ -93,9 +99,10 @@ impl Shared {
     }
 
     fn search(self: &Arc<Self>, section: usize) {
+        let (_, find) = BACKENDS[section];
         let mut has_warned = false;
         let found = loop {
-            match unless_it_panics(|| BACKENDS[section].1(&self.config)) {
+            match unless_it_panics(|| find(&self.config)) {
                 Ok(found) => {
                     self.board().found(section, &found);
                     if !found.probes.is_empty() {
@@ -103,7 +110,8 @@ impl Shared {
                     }
                 }
                 Err(reason) => {
-                    if !std::mem::replace(&mut has_warned, true) {
+                    if !has_warned {
+                        has_warned = true;
                         warn(section, &reason);
                     }
                     self.board().unusable(section, reason);
@@ -127,12 +135,14 @@ impl Shared {
             let outcome = unless_it_panics(&mut probe.read);
             let is_done = probe.role == Role::Identity && outcome.is_ok();
             is_primed |= !matches!(outcome, Ok(None));
-            let news = self.board().post(section, slot, start, outcome);
-            if let Some(failure) = news {
+            let new_failure = self.board().post(section, slot, start, outcome);
+            if let Some(failure) = new_failure {
                 warn(section, &failure);
             }
-            let interval =
-                self.config.interval.min(if is_primed { Duration::MAX } else { FIRST_INTERVAL });
+            let mut interval = self.config.interval;
+            if !is_primed {
+                interval = interval.min(FIRST_INTERVAL);
+            }
             let took = start.elapsed();
             let pause = interval.saturating_sub(took).max(probe.role.rest_after(took));
             if is_done || self.stop.comes_within(pause) {

@@ -9,7 +9,7 @@ use crate::{Health, Process};
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Snapshot {
-    /// By type, then in their driver's order. A device's place here is its label `device`.
+    /// By type, then in their driver's order. A device's position here is its label `device`.
     pub devices: Vec<Device>,
     /// The machine itself.
     pub host: Host,

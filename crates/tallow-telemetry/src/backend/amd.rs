@@ -50,7 +50,8 @@ fn read(card: &mut Card) -> Outcome {
     let limit = sensors.watts("power1_cap").filter(|&watts| watts > 0.0);
     let temperature = sensors.celsius(&["edge", "junction"]);
     let fan = sensors.count("pwm1").and_then(|level| percent(level, 255));
-    let clocks = ["freq1_input", "freq2_input"].map(|name| Some(sensors.count(name)? / 1_000_000));
+    let graphics_mhz = sensors.count("freq1_input").map(|hertz| hertz / 1_000_000);
+    let memory_mhz = sensors.count("freq2_input").map(|hertz| hertz / 1_000_000);
     patch(move |device| {
         memory(device);
         device.asleep = asleep;
@@ -59,7 +60,8 @@ fn read(card: &mut Card) -> Outcome {
         device.power_limit_watts = limit;
         device.temperature_celsius = temperature;
         device.fan_speed_percent = fan;
-        [device.clock_graphics_mhz, device.clock_memory_mhz] = clocks;
+        device.clock_graphics_mhz = graphics_mhz;
+        device.clock_memory_mhz = memory_mhz;
     })
 }
 
@@ -77,21 +79,31 @@ fn is_resetting(device: &Path) -> bool {
 /// The driver keeps these counts itself, so they wake no card.
 fn read_memory(folder: &Path) -> impl Fn(&mut Device) + use<> {
     let bytes = |name| count(folder.join(name));
-    let own = ["mem_info_vram_used", "mem_info_vram_total"].map(bytes);
-    let shared = ["mem_info_gtt_used", "mem_info_gtt_total"].map(bytes);
+    let used = bytes("mem_info_vram_used");
+    let total = bytes("mem_info_vram_total");
+    let shared_used = bytes("mem_info_gtt_used");
+    let shared_total = bytes("mem_info_gtt_total");
     move |device| {
-        [device.memory_used_bytes, device.memory_total_bytes] = own;
-        [device.shared_memory_used_bytes, device.shared_memory_total_bytes] = shared;
+        device.memory_used_bytes = used;
+        device.memory_total_bytes = total;
+        device.shared_memory_used_bytes = shared_used;
+        device.shared_memory_total_bytes = shared_total;
     }
 }
 
-/// The file holds packets received, packets sent, and the largest payload: so an upper bound.
+/// The file holds packets received, packets sent, and the largest payload, so the rates are upper
+/// bounds.
 fn read_pcie(device: &Path) -> Outcome {
     if is_asleep(device) == Some(true) {
         return patch(|_| {});
     }
     let line = text(device.join("pcie_bw")).unwrap_or_default();
-    let number = |place| line.split_whitespace().nth(place)?.parse::<u64>().ok();
-    let rates = [0, 1].map(|place| number(place)?.checked_mul(number(2)?));
-    patch(move |device| [device.pcie_rx_bytes_per_second, device.pcie_tx_bytes_per_second] = rates)
+    let number = |index| line.split_whitespace().nth(index)?.parse::<u64>().ok();
+    let bytes_of = |packets: Option<u64>| packets?.checked_mul(number(2)?);
+    let received = bytes_of(number(0));
+    let sent = bytes_of(number(1));
+    patch(move |device| {
+        device.pcie_rx_bytes_per_second = received;
+        device.pcie_tx_bytes_per_second = sent;
+    })
 }

@@ -23,11 +23,12 @@ pub(super) fn cards(
     vendor: u16,
     brand: &str,
 ) -> Vec<(Card, Device)> {
-    let card = |(number, folder): (u64, PathBuf)| {
+    let mut cards = Vec::new();
+    for (number, folder) in numbered(&root.join("sys/class/drm"), "card", "") {
         let device = folder.join("device");
         let [found, model] = pci::ids(&device);
         if found != Some(vendor) {
-            return None;
+            continue;
         }
         let event = text(device.join("uevent")).unwrap_or_default();
         let version = |module| text(root.join("sys/module").join(module).join("version"));
@@ -39,12 +40,10 @@ pub(super) fn cards(
             driver: field(&event, "DRIVER=").and_then(version),
             ..Device::empty(kind)
         };
-        Some((
-            Card { label: format!("card{number}"), folder, device, sensors: Sensors::default() },
-            identity,
-        ))
-    };
-    numbered(&root.join("sys/class/drm"), "card", "").into_iter().filter_map(card).collect()
+        let label = format!("card{number}");
+        cards.push((Card { label, folder, device, sensors: Sensors::default() }, identity));
+    }
+    cards
 }
 
 impl Card {
@@ -82,15 +81,24 @@ impl Sensors {
         Self { folder: Some(folder), labels }
     }
 
-    /// The sensors of a kind that have these labels, in their order; then number 1, if it has none.
+    /// The sensors of a kind that have these labels, in the labels' order. Sensor number 1 follows if
+    /// it has no label.
     pub(super) fn labelled(&self, kind: &str, labels: &[&str]) -> Vec<String> {
-        let with = |wanted: &&str| {
-            let mut all = self.labels.iter();
-            Some(all.find(|(sensor, label)| sensor.starts_with(kind) && label == wanted)?.0.clone())
-        };
-        let first = Some(format!("{kind}1"))
-            .filter(|first| self.labels.iter().all(|(sensor, _)| sensor != first));
-        labels.iter().filter_map(with).chain(first).collect()
+        let mut sensors = Vec::new();
+        for wanted in labels {
+            let found = self
+                .labels
+                .iter()
+                .find(|(sensor, label)| sensor.starts_with(kind) && label == wanted);
+            if let Some((sensor, _)) = found {
+                sensors.push(sensor.clone());
+            }
+        }
+        let first = format!("{kind}1");
+        if self.labels.iter().all(|(sensor, _)| *sensor != first) {
+            sensors.push(first);
+        }
+        sensors
     }
 
     pub(super) fn count(&self, file: &str) -> Option<u64> {

@@ -9,8 +9,9 @@ use super::drm::percent;
 use crate::files::{field, numbered, text};
 use crate::probe::{Outcome, patch};
 
-/// Searching every open file of a large machine is slow, so it gets this share of the time.
-const SEARCH_SHARE: u32 = 500;
+/// Searching every open file of a large machine is slow, so the next search waits this many times as
+/// long as the last one took.
+const SEARCH_PAUSE_FACTOR: u32 = 500;
 const MOST_BETWEEN_SEARCHES: Duration = Duration::from_secs(60);
 
 pub(super) struct Clients {
@@ -28,10 +29,13 @@ struct Client {
     engines: HashMap<String, Engine>,
 }
 
-/// Two counters in one unit, and how many engines of the kind the first is summed over.
+/// One client's use of one kind of engine.
 struct Engine {
+    /// The time that the client kept the engines busy, summed over them, in cycles or nanoseconds.
     busy: u64,
+    /// The time that has passed, in the same unit.
     clock: u64,
+    /// How many engines of the kind there are.
     capacity: u64,
 }
 
@@ -41,7 +45,8 @@ impl Clients {
         Self { proc, pci_address, files: Vec::new(), next_search: now, started: now, before: None }
     }
 
-    /// With no client in sight both are absent: without root, other users' are hidden.
+    /// With no client in sight, memory and utilisation are absent rather than zero, since only root
+    /// sees other users' clients.
     pub(super) fn read(&mut self) -> Outcome {
         let start = Instant::now();
         let is_searching = start >= self.next_search;
@@ -60,7 +65,8 @@ impl Clients {
             true
         });
         if is_searching {
-            self.next_search = start + (start.elapsed() * SEARCH_SHARE).min(MOST_BETWEEN_SEARCHES);
+            self.next_search =
+                start + (start.elapsed() * SEARCH_PAUSE_FACTOR).min(MOST_BETWEEN_SEARCHES);
         }
         let used =
             clients.values().filter_map(|client| client.memory_bytes).reduce(u64::saturating_add);
@@ -137,11 +143,8 @@ fn busiest_engine(before: &HashMap<String, Client>, now: &HashMap<String, Client
             };
             let (busy, possible) = changes.entry(name).or_default();
             *busy = busy.saturating_add(engine.busy.saturating_sub(earlier.busy));
-            *possible = engine
-                .clock
-                .saturating_sub(earlier.clock)
-                .saturating_mul(engine.capacity)
-                .max(*possible);
+            let elapsed = engine.clock.saturating_sub(earlier.clock);
+            *possible = elapsed.saturating_mul(engine.capacity).max(*possible);
         }
     }
     changes.into_values().filter_map(|(busy, possible)| percent(busy, possible)).reduce(f64::max)

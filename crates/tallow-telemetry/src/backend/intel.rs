@@ -33,8 +33,8 @@ pub(super) fn find(config: &TelemetryConfig) -> Result<Found, String> {
     Ok(found)
 }
 
-/// Mainline drivers have neither file. There the window that maps all of the memory stands in,
-/// which is the next power of two.
+/// Mainline drivers have no file that states the memory. There the size of the PCI window that maps
+/// the memory stands in for it, which is the next power of two.
 fn total_memory(card: &Card, address: Option<&str>) -> Option<u64> {
     /// A GPU in the processor, which has no memory of its own.
     const INTEGRATED: &str = "0000:00:02.0";
@@ -47,17 +47,22 @@ fn total_memory(card: &Card, address: Option<&str>) -> Option<u64> {
     stated.or(window.filter(|&bytes| bytes > FIXED_WINDOW_BYTES && address != Some(INTEGRATED)))
 }
 
-/// Microjoules, for each counter in the order of preference.
-type Energy = (Instant, Vec<Option<u64>>);
+/// One reading of the energy counters.
+#[derive(Clone)]
+struct Energy {
+    at: Instant,
+    /// Of each counter, in the order of preference.
+    microjoules: Vec<Option<u64>>,
+}
 
 fn read(card: &mut Card, before: &mut Option<Energy>) -> Outcome {
     card.refresh()?;
     let sensors = &card.sensors;
     let counters = sensors.labelled("energy", POWER_LABELS).into_iter();
-    let now = (
-        Instant::now(),
-        Vec::from_iter(counters.map(|sensor| sensors.count(&format!("{sensor}_input")))),
-    );
+    let now = Energy {
+        at: Instant::now(),
+        microjoules: counters.map(|sensor| sensors.count(&format!("{sensor}_input"))).collect(),
+    };
     let Some(before) = before.replace(now.clone()) else { return Ok(None) };
     let power = watts(&before, &now);
 
@@ -79,11 +84,11 @@ fn read(card: &mut Card, before: &mut Option<Energy>) -> Outcome {
 }
 
 /// From the first counter that has risen: on some cards `card` stays at 0.
-fn watts((then, before): &Energy, (now, after): &Energy) -> Option<f64> {
-    let mut changes =
-        before.iter().zip(after).filter_map(|(&before, &after)| after?.checked_sub(before?));
+fn watts(before: &Energy, after: &Energy) -> Option<f64> {
+    let counters = before.microjoules.iter().zip(&after.microjoules);
+    let mut changes = counters.filter_map(|(&before, &after)| after?.checked_sub(before?));
     let microjoules = changes.find(|&change| change > 0)?;
-    Some(rounded_watts(microjoules as f64 / 1e6 / (*now - *then).as_secs_f64()))
+    Some(rounded_watts(microjoules as f64 / 1e6 / (after.at - before.at).as_secs_f64()))
 }
 
 #[cfg(test)]
@@ -95,8 +100,11 @@ mod tests {
         let then = Instant::now();
         let power = |before: [u64; 2], after: [u64; 2]| {
             watts(
-                &(then, before.map(Some).into()),
-                &(then + Duration::from_millis(500), after.map(Some).into()),
+                &Energy { at: then, microjoules: before.map(Some).into() },
+                &Energy {
+                    at: then + Duration::from_millis(500),
+                    microjoules: after.map(Some).into(),
+                },
             )
         };
         assert_eq!(power([0, 0], [30_000_000, 20_000_000]), Some(60.0));

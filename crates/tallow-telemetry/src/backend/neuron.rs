@@ -61,6 +61,7 @@ pub(super) fn find(config: &TelemetryConfig) -> Result<Found, String> {
 }
 
 fn chip_bytes(name: &str) -> Option<u64> {
+    // The added digit completes a name of the first generation, and does no harm to the others.
     let name = name.to_ascii_lowercase().replace(' ', "") + "1";
     CHIPS
         .iter()
@@ -81,13 +82,16 @@ fn read(chip: &Path, cores: &[PathBuf]) -> Outcome {
     })))
 }
 
+/// The core's used bytes, and what they are used for.
 fn read_core(core: &Path) -> (Option<u64>, Option<NeuronMemory>) {
     let folder = core.join("stats/memory_usage/device_mem");
     let mut memory = NeuronMemory::empty();
-    let parts = CATEGORIES.iter().filter_map(|(name, field)| {
-        *field(&mut memory) = count(folder.join(name).join("total"));
-        *field(&mut memory)
-    });
-    let sum = parts.reduce(u64::saturating_add);
-    (count(folder.join("total")).or(sum), sum.map(|_| memory))
+    let mut parts = Vec::new();
+    for (name, field) in CATEGORIES {
+        let bytes = count(folder.join(name).join("total"));
+        *field(&mut memory) = bytes;
+        parts.extend(bytes);
+    }
+    let sum = parts.into_iter().reduce(u64::saturating_add);
+    (count(folder.join("total")).or(sum), sum.is_some().then_some(memory))
 }

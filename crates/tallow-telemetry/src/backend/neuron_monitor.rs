@@ -17,9 +17,10 @@ const MAX_LINE_BYTES: u64 = 16 << 20;
 
 /// `None` where there is no core, or the program is not installed.
 pub(super) fn probe(config: &TelemetryConfig, cores: usize) -> Option<Probe> {
-    let program = Some(cores)
-        .filter(|&cores| cores > 0)
-        .and_then(|_| config.neuron_monitor.clone().or_else(installed))?;
+    if cores == 0 {
+        return None;
+    }
+    let program = config.neuron_monitor.clone().or_else(installed)?;
     let mut monitor = Monitor::start(&program);
     let mut started = Instant::now();
     Some(Probe::new(Role::Extra(PERIOD), 0..cores, "neuron-monitor", move || {
@@ -55,42 +56,41 @@ impl Monitor {
         let output = child.stdout.take();
         let monitor = Self { child, line: Arc::default() };
         let newest = Arc::clone(&monitor.line);
-        let mut output = BufReader::new(output.ok_or(io::ErrorKind::BrokenPipe)?);
-        std::thread::Builder::new().name("tallow-smi".into()).spawn(move || {
-            let mut line = Vec::new();
-            while output
-                .by_ref()
-                .take(MAX_LINE_BYTES)
-                .read_until(b'\n', &mut line)
-                .is_ok_and(|bytes| bytes > 0)
-            {
-                let line = std::mem::take(&mut line);
-                if line.starts_with(b"{") {
-                    *newest.lock().unwrap_or_else(PoisonError::into_inner) = Some(line);
-                }
-            }
-        })?;
+        let output = BufReader::new(output.ok_or(io::ErrorKind::BrokenPipe)?);
+        let thread = std::thread::Builder::new().name("tallow-smi".into());
+        thread.spawn(move || keep_newest_report(output, &newest))?;
         Ok(monitor)
     }
 
     fn read(&mut self, cores: usize) -> Outcome {
         let Some(line) = self.line.lock().unwrap_or_else(PoisonError::into_inner).take() else {
-            return self
-                .child
-                .try_wait()
-                .ok()
-                .flatten()
-                .map_or(Ok(None), |status| Err(format!("it ended with {status}")));
+            return match self.child.try_wait() {
+                Ok(Some(status)) => Err(format!("it ended with {status}")),
+                _ => Ok(None),
+            };
         };
         let report = serde_json::from_slice(&line)
             .map_err(|cause| format!("its report is no JSON: {cause}"))?;
         let percents = utilisation(&report, cores).ok_or("its report lacks neuron_runtime_data")?;
         Ok(Some(Box::new(move |_, devices| {
-            devices
-                .iter_mut()
-                .zip(&percents)
-                .for_each(|(device, &percent)| device.utilization_percent = Some(percent));
+            for (device, &percent) in devices.iter_mut().zip(&percents) {
+                device.utilization_percent = Some(percent);
+            }
         })))
+    }
+}
+
+/// Reads until the program's output ends. A line that is no JSON object is passed over.
+fn keep_newest_report(mut output: impl BufRead, newest: &Mutex<Option<Vec<u8>>>) {
+    loop {
+        let mut line = Vec::new();
+        let read = output.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line);
+        if matches!(read, Ok(0) | Err(_)) {
+            return;
+        }
+        if line.starts_with(b"{") {
+            *newest.lock().unwrap_or_else(PoisonError::into_inner) = Some(line);
+        }
     }
 }
 

@@ -31,7 +31,7 @@ pub(super) fn find(config: &TelemetryConfig) -> Result<Found, String> {
     let mut found = Found::default();
     let nvml = match Nvml::builder().lib_path(library.as_os_str()).init() {
         Ok(nvml) => Arc::new(nvml),
-        Err(NvmlError::LibloadingError(cause)) if is_expected(&config.root, &cause) => {
+        Err(NvmlError::LibloadingError(cause)) if should_have_loaded(&config.root, &cause) => {
             return Err(format!("NVML does not load: {cause}"));
         }
         Err(NvmlError::LibloadingError(_)) => return Ok(found),
@@ -91,7 +91,7 @@ fn on_card<R: Fn(&Card<'_>) -> Outcome>(
 }
 
 /// Whether the kernel's driver is there, or the library is there but broken.
-fn is_expected(root: &Path, cause: &impl ToString) -> bool {
+fn should_have_loaded(root: &Path, cause: &impl ToString) -> bool {
     root.join("proc/driver/nvidia/version").exists() || !cause.to_string().contains("No such file")
 }
 
@@ -107,36 +107,39 @@ fn identify(card: &Card<'_>) -> Outcome {
 }
 
 fn read(card: &Card<'_>) -> Outcome {
-    let percents = [
-        optional(card.utilization_rates())?.map(|rates| rates.gpu),
-        optional(card.encoder_utilization())?.map(|rate| rate.utilization),
-        optional(card.decoder_utilization())?.map(|rate| rate.utilization),
-        optional(card.fan_speed(0))?,
-    ];
+    let utilization = optional(card.utilization_rates())?.map(|rates| rates.gpu);
+    let encoder = optional(card.encoder_utilization())?.map(|rate| rate.utilization);
+    let decoder = optional(card.decoder_utilization())?.map(|rate| rate.utilization);
+    let fan = optional(card.fan_speed(0))?;
     let memory = optional(card.memory_info())?.map(|memory| (memory.used, memory.total));
-    let memory = memory.or_else(|| memory_of_old_driver(card)).unzip();
-    let milliwatts = [optional(card.power_usage())?, optional(card.enforced_power_limit())?];
+    let (used_bytes, total_bytes) = memory.or_else(|| memory_of_old_driver(card)).unzip();
+    let milliwatts = optional(card.power_usage())?;
+    let limit_milliwatts = optional(card.enforced_power_limit())?;
     let temperature = optional(card.temperature(TemperatureSensor::Gpu))?;
-    if memory.0.is_none()
-        && percents.iter().chain(&milliwatts).chain([&temperature]).all(Option::is_none)
-    {
+
+    let others = [utilization, encoder, decoder, fan, milliwatts, limit_milliwatts, temperature];
+    if used_bytes.is_none() && others.iter().all(Option::is_none) {
+        // Nothing could be read. One call is repeated to tell a failing card from one without
+        // sensors.
         required(card.temperature(TemperatureSensor::Gpu))?;
     }
-    let clocks =
-        [Clock::Graphics, Clock::SM, Clock::Memory].map(|clock| card.clock_info(clock).ok());
+    let graphics_mhz = card.clock_info(Clock::Graphics).ok();
+    let sm_mhz = card.clock_info(Clock::SM).ok();
+    let memory_mhz = card.clock_info(Clock::Memory).ok();
     patch(move |device| {
-        [
-            device.utilization_percent,
-            device.encoder_utilization_percent,
-            device.decoder_utilization_percent,
-            device.fan_speed_percent,
-        ] = percents.map(|percent| percent.map(f64::from));
-        (device.memory_used_bytes, device.memory_total_bytes) = memory;
-        [device.power_watts, device.power_limit_watts] =
-            milliwatts.map(|milliwatts| Some(f64::from(milliwatts?) / 1e3));
+        let watts = |milliwatts: u32| f64::from(milliwatts) / 1e3;
+        device.utilization_percent = utilization.map(f64::from);
+        device.encoder_utilization_percent = encoder.map(f64::from);
+        device.decoder_utilization_percent = decoder.map(f64::from);
+        device.fan_speed_percent = fan.map(f64::from);
+        device.memory_used_bytes = used_bytes;
+        device.memory_total_bytes = total_bytes;
+        device.power_watts = milliwatts.map(watts);
+        device.power_limit_watts = limit_milliwatts.map(watts);
         device.temperature_celsius = temperature.map(f64::from);
-        [device.clock_graphics_mhz, device.clock_sm_mhz, device.clock_memory_mhz] =
-            clocks.map(|mhz| mhz.map(u64::from));
+        device.clock_graphics_mhz = graphics_mhz.map(u64::from);
+        device.clock_sm_mhz = sm_mhz.map(u64::from);
+        device.clock_memory_mhz = memory_mhz.map(u64::from);
     })
 }
 
@@ -153,6 +156,10 @@ fn memory_of_old_driver(card: &Card<'_>) -> Option<(u64, u64)> {
 /// NVML counts in KB/s.
 fn read_pcie(card: &Card<'_>) -> Outcome {
     let rate = |counter| Some(u64::from(card.pcie_throughput(counter).ok()?) * 1024);
-    let rates = [PcieUtilCounter::Send, PcieUtilCounter::Receive].map(rate);
-    patch(move |device| [device.pcie_tx_bytes_per_second, device.pcie_rx_bytes_per_second] = rates)
+    let sent = rate(PcieUtilCounter::Send);
+    let received = rate(PcieUtilCounter::Receive);
+    patch(move |device| {
+        device.pcie_tx_bytes_per_second = sent;
+        device.pcie_rx_bytes_per_second = received;
+    })
 }

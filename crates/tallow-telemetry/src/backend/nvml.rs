@@ -12,7 +12,7 @@ pub(super) fn optional<T>(result: Result<T, NvmlError>) -> Result<Option<T>, Str
     }
 }
 
-/// Any failure counts, but for a card's lack of the reading.
+/// Any failure is an error, unless it only means that the card does not offer the reading.
 pub(super) fn required<T>(result: Result<T, NvmlError>) -> Result<Option<T>, String> {
     match result {
         Err(

@@ -14,8 +14,10 @@ pub(super) fn id(device: &Path, name: &str) -> Option<u16> {
 pub(super) fn ids(device: &Path) -> [Option<u16>; 2] {
     let event = text(device.join("uevent")).unwrap_or_default();
     let (vendor, model) = field(&event, "PCI_ID=").and_then(|ids| ids.split_once(':')).unzip();
-    [("vendor", vendor), ("device", model)]
-        .map(|(name, stated)| id(device, name).or_else(|| hexadecimal(stated?)))
+    [
+        id(device, "vendor").or_else(|| hexadecimal(vendor?)),
+        id(device, "device").or_else(|| hexadecimal(model?)),
+    ]
 }
 
 /// The folders of one vendor's devices, by rising address.
@@ -33,7 +35,8 @@ pub(super) fn largest_window_bytes(device: &Path) -> Option<u64> {
         let mut words = line.split_whitespace();
         let mut next = || u64::from_str_radix(words.next()?.trim_start_matches("0x"), 16).ok();
         let start = next()?;
-        next()?.checked_sub(start)?.checked_add(1)
+        let end = next()?;
+        end.checked_sub(start)?.checked_add(1)
     };
     text(device.join("resource"))?.lines().take(6).filter_map(size).max()
 }

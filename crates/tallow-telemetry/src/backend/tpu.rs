@@ -26,7 +26,8 @@ pub(super) fn find(config: &TelemetryConfig) -> Result<Found, String> {
         let Some((name, devices)) = chip(&folder) else { continue };
         // A chip may show as several functions of one slot.
         let slot = Some(folder.with_extension(""));
-        if std::mem::replace(&mut last_slot, slot.clone()) != slot {
+        if slot != last_slot {
+            last_slot = slot;
             let pci_address = folder.file_name().map(|name| name.to_string_lossy().into());
             let identity =
                 Device { name: Some(name.into()), pci_address, ..Device::empty(DeviceType::Tpu) };
@@ -51,7 +52,10 @@ pub(super) fn find(config: &TelemetryConfig) -> Result<Found, String> {
 fn chip(folder: &Path) -> Option<(&'static str, usize)> {
     let model = pci::id(folder, "device")?;
     let subsystem = pci::id(folder, "subsystem_device");
-    let known =
-        CHIPS.iter().find(|chip| chip.0 == model && (chip.1.is_none() || chip.1 == subsystem))?;
-    Some((known.2, known.3))
+    for &(known_model, known_subsystem, name, devices) in CHIPS {
+        if known_model == model && (known_subsystem.is_none() || known_subsystem == subsystem) {
+            return Some((name, devices));
+        }
+    }
+    None
 }

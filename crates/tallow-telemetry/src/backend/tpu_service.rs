@@ -35,10 +35,11 @@ pub(super) fn reader(address: SocketAddr) -> Result<impl FnMut() -> Outcome + Se
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|cause| cause.to_string())?;
     Ok(move || {
-        let outcome =
-            runtime.block_on(async { tokio::time::timeout(TIMEOUT, read(address)).await });
-        let outcome = outcome.unwrap_or_else(|_| Err(format!("no answer in {TIMEOUT:?}").into()));
-        outcome.unwrap_or_else(|cause| Err(format!("{address}: {cause}")))
+        match runtime.block_on(async { tokio::time::timeout(TIMEOUT, read(address)).await }) {
+            Ok(Ok(outcome)) => outcome,
+            Ok(Err(cause)) => Err(format!("{address}: {cause}")),
+            Err(_) => Err(format!("{address}: no answer in {TIMEOUT:?}")),
+        }
     })
 }
 
@@ -73,15 +74,15 @@ async fn read(address: SocketAddr) -> Result<Outcome, Box<dyn Error>> {
 /// In a slice of several hosts the ids go on from host to host, so a full set is taken in order.
 /// Where a chip is two devices, a metric may have one value for both.
 fn assign(devices: &mut [Device], values: &[(i64, f64)], write: Write) {
-    let in_a_chip =
+    let devices_per_chip =
         devices.iter().take_while(|device| device.pci_address == devices[0].pci_address).count();
-    let mut span = [1, in_a_chip].into_iter().filter(|span| span * values.len() == devices.len());
-    let span = span.next();
-    for (place, device) in devices.iter_mut().enumerate() {
-        let value = span.map_or_else(
-            || values.iter().find(|&&(id, _)| id == place as i64),
-            |span| values.get(place / span),
-        );
+    let devices_per_value =
+        [1, devices_per_chip].into_iter().find(|count| count * values.len() == devices.len());
+    for (position, device) in devices.iter_mut().enumerate() {
+        let value = match devices_per_value {
+            Some(count) => values.get(position / count),
+            None => values.iter().find(|&&(id, _)| id == position as i64),
+        };
         if let Some(&(_, value)) = value {
             write(device, value);
         }
@@ -112,13 +113,12 @@ async fn call(
         }
     }
     let trailers = body.trailers().await?.unwrap_or(head.headers);
-    let said = |name| trailers.get(name).and_then(|value| value.to_str().ok()).unwrap_or("none");
+    let trailer = |name| trailers.get(name).and_then(|value| value.to_str().ok()).unwrap_or("none");
     let message = match bytes.split_first_chunk() {
-        Some(([0, _, _, _, _], message)) if said("grpc-status") == "0" => message,
+        Some(([0, _, _, _, _], message)) if trailer("grpc-status") == "0" => message,
         _ => {
-            return Err(
-                format!("gRPC status {} ({})", said("grpc-status"), said("grpc-message")).into()
-            );
+            let status = trailer("grpc-status");
+            return Err(format!("gRPC status {status} ({})", trailer("grpc-message")).into());
         }
     };
     let value = |metric: Metric| {
