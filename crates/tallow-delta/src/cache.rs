@@ -167,13 +167,14 @@ impl DeltaCache {
     }
 
     fn find(&self, cells: &[impl AsRef<str>]) -> Result<Vec<usize>, Error> {
-        let unknown =
-            |cell: &str| Error::UnknownCell { path: self.path.clone(), cell: cell.into() };
-        cells
-            .iter()
-            .map(AsRef::as_ref)
-            .map(|cell| self.by_name.get(cell).copied().ok_or_else(|| unknown(cell)))
-            .collect()
+        let mut numbers = Vec::with_capacity(cells.len());
+        for cell in cells.iter().map(AsRef::as_ref) {
+            let Some(&number) = self.by_name.get(cell) else {
+                return Err(Error::UnknownCell { path: self.path.clone(), cell: cell.into() });
+            };
+            numbers.push(number);
+        }
+        Ok(numbers)
     }
 
     fn result(
@@ -240,19 +241,19 @@ impl DeltaCache {
         deltas: &mut [f32],
     ) -> Result<(), Error> {
         let width = subset.sorted.len();
-        let mut places = vec![None; self.genes()];
-        for &(gene, place) in &subset.sorted {
-            places[gene] = Some(place);
+        let mut positions = vec![None; self.genes()];
+        for &(gene, position) in &subset.sorted {
+            positions[gene] = Some(position);
         }
         first_error(deltas.par_chunks_mut(width * width).zip(pairs).map(|(delta, pair)| {
             for (&cell, sign) in pair.iter().zip([-1.0, 1.0]) {
                 let matrix = self.matrix::<C, V>(cell)?;
-                for &(gene, position) in &subset.sorted {
+                for &(gene, row_position) in &subset.sorted {
                     let Some(row) = matrix.row(gene) else { continue };
-                    let first = position * width;
+                    let first = row_position * width;
                     for (column, &value) in row.columns.iter().zip(row.values) {
-                        if let Some(place) = places[column.index()] {
-                            delta[first + place] += sign * value.into();
+                        if let Some(position) = positions[column.index()] {
+                            delta[first + position] += sign * value.into();
                         }
                     }
                 }
@@ -262,7 +263,7 @@ impl DeltaCache {
     }
 }
 
-/// The first by position, so that the error does not depend on timing.
+/// The first error by position, so that the error does not depend on timing.
 fn first_error(outcomes: impl ParallelIterator<Item = Result<(), Error>>) -> Result<(), Error> {
     outcomes.find_map_first(Result::err).map_or(Ok(()), Err)
 }

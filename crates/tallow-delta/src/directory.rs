@@ -62,7 +62,8 @@ impl Directory {
         bytes
     }
 
-    /// From a whole file. Every cell of the result lies within it, at a multiple of four.
+    /// From a whole file. Every cell of the result lies within the file, and starts at a multiple of
+    /// four bytes.
     pub(crate) fn decode(file: &[u8]) -> Option<Self> {
         let (checked, checksum) = file.split_last_chunk::<4>()?;
         let length = usize::try_from(u64::from_le_bytes(*checked.last_chunk()?)).ok()?;
@@ -78,20 +79,12 @@ impl Directory {
             _ => return None,
         };
         let top_k = fields.count()?;
-        let named = fields.count()?;
-        let cells = fields.count()?;
-        let names: Vec<_> = (0..named).map(|_| fields.text()).collect::<Option<_>>()?;
-        let mut cell = || {
-            let name = fields.text()?;
-            let first = fields.number()?;
-            let bytes = fields.number()?;
-            let checksum = fields.number()?.try_into().ok()?;
-            let fits = first.is_multiple_of(4) && first.checked_add(bytes)? <= start as u64;
-            fits.then_some(Cell { name, start: first, bytes, checksum })
-        };
-        let cells = (0..cells).map(|_| cell()).collect::<Option<_>>()?;
-        let gene_names = (named > 0).then_some(names);
-        [0, genes].contains(&named).then_some(Self { genes, precision, top_k, gene_names, cells })
+        let name_count = fields.count().filter(|&count| count == 0 || count == genes)?;
+        let cell_count = fields.count()?;
+        let names: Vec<_> = (0..name_count).map(|_| fields.text()).collect::<Option<_>>()?;
+        let cells = (0..cell_count).map(|_| fields.cell(start as u64)).collect::<Option<_>>()?;
+        let gene_names = (name_count > 0).then_some(names);
+        Some(Self { genes, precision, top_k, gene_names, cells })
     }
 }
 
@@ -104,6 +97,16 @@ impl Fields<'_> {
 
     fn count(&mut self) -> Option<usize> {
         self.number()?.try_into().ok()
+    }
+
+    /// `None` also if the cell's matrix is not aligned, or does not end by `directory_start`.
+    fn cell(&mut self, directory_start: u64) -> Option<Cell> {
+        let name = self.text()?;
+        let start = self.number()?;
+        let bytes = self.number()?;
+        let checksum = self.number()?.try_into().ok()?;
+        let fits = start.is_multiple_of(4) && start.checked_add(bytes)? <= directory_start;
+        fits.then_some(Cell { name, start, bytes, checksum })
     }
 
     fn text(&mut self) -> Option<String> {

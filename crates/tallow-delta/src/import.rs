@@ -84,7 +84,7 @@ fn shape_of(
     cell_names: &[String],
     config: &WriterConfig,
 ) -> Result<[usize; 3], Error> {
-    let shape @ [cells, genes, _] = match shapes {
+    let [cells, genes, top_k] = match shapes {
         [values @ &[cells, genes, top_k], indices] if values == indices && top_k > 0 => {
             [cells, genes, top_k]
         }
@@ -104,7 +104,7 @@ fn shape_of(
             ));
         }
     }
-    Ok(shape)
+    Ok([cells, genes, top_k])
 }
 
 struct Import<'a> {
@@ -131,7 +131,8 @@ impl Window {
 }
 
 impl Import<'_> {
-    /// `read` is called in order, and what it gives on any thread. This one writes meanwhile.
+    /// `read` is called for each window in order, on this thread. The closure that it gives runs on
+    /// any thread of a pool, while this thread writes.
     fn run<R: FnOnce() -> Result<Window, Error> + Send>(
         &self,
         mut read: impl FnMut(usize, Range<usize>) -> R,
@@ -142,14 +143,14 @@ impl Import<'_> {
         let [cells, genes, top_k] = self.shape;
         crate::directory::FORMAT.check_replaceable(out)?;
         let writer =
-            DeltaWriter::create(out, genes, config).map_err(|error| self.of_input(error))?;
+            DeltaWriter::create(out, genes, config).map_err(|error| self.naming_input(error))?;
         let format = writer.format;
-        let each = WINDOW.div_ceil(top_k);
-        let of_cell = |cell| {
-            (0..genes).step_by(each).map(move |first| (cell, first..genes.min(first + each)))
-        };
-        let mut windows = (0..cells).flat_map(of_cell);
-        // Its own, since this may be a forked process, or a thread of the global one.
+        let window_rows = WINDOW.div_ceil(top_k);
+        let mut windows = (0..cells).flat_map(|cell| {
+            let first_rows = (0..genes).step_by(window_rows);
+            first_rows.map(move |first| (cell, first..genes.min(first + window_rows)))
+        });
+        // A pool of its own, since this may be a forked process, or a thread of the global pool.
         let pool = ThreadPoolBuilder::new()
             .build()
             .map_err(|cause| Error::invalid(self.input, cause.to_string()))?;
@@ -169,7 +170,7 @@ impl Import<'_> {
                 }
                 pending.pop_front()?.recv().ok()
             };
-            self.write(writer, std::iter::from_fn(next), genes.div_ceil(each), progress)
+            self.write(writer, std::iter::from_fn(next), genes.div_ceil(window_rows), progress)
         })
     }
 
@@ -205,22 +206,23 @@ impl Import<'_> {
         &self,
         mut writer: DeltaWriter,
         mut windows: impl Iterator<Item = Result<Encoded, Error>>,
-        windows_of_cell: usize,
+        windows_per_cell: usize,
         mut progress: impl FnMut(usize, usize),
     ) -> Result<(), Error> {
         for (done, name) in (1..).zip(self.cell_names) {
-            let mut cell = writer.cell(name).map_err(|error| self.of_input(error))?;
-            for rows in windows.by_ref().take(windows_of_cell) {
-                cell.add_rows(&rows?).map_err(|error| self.of_input(error))?;
+            let mut cell = writer.cell(name).map_err(|error| self.naming_input(error))?;
+            for rows in windows.by_ref().take(windows_per_cell) {
+                cell.add_rows(&rows?).map_err(|error| self.naming_input(error))?;
             }
-            cell.finish().map_err(|error| self.of_input(error))?;
+            cell.finish().map_err(|error| self.naming_input(error))?;
             progress(done, self.cell_names.len());
         }
         writer.finish()
     }
 
-    /// What is wrong with a row is wrong in the input, so that is the file to name.
-    fn of_input(&self, error: Error) -> Error {
+    /// The writer's errors name the cache. A bad row or name is the input's fault, so this names
+    /// the input.
+    fn naming_input(&self, error: Error) -> Error {
         match error {
             Error::BadRow { cell, row, cause, .. } => {
                 Error::BadRow { path: self.input.into(), cell, row, cause }

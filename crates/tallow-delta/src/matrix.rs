@@ -45,8 +45,8 @@ impl Value for f32 {
     }
 }
 
-/// Where columns and values differ in size, a row has an even number of entries, to keep the
-/// larger of them aligned. An odd row ends in a spare one, which is not counted.
+/// The room that a row of `entries` takes. Where columns and values differ in size, it is rounded up
+/// to an even number, which keeps the larger type aligned. The spare slot is no entry.
 pub(crate) const fn slots(entries: usize, column_bytes: usize, value_bytes: usize) -> usize {
     if column_bytes == value_bytes { entries } else { entries.next_multiple_of(2) }
 }
@@ -54,7 +54,7 @@ pub(crate) const fn slots(entries: usize, column_bytes: usize, value_bytes: usiz
 #[derive(Clone, Copy)]
 pub(crate) struct Matrix<'a, C, V> {
     rows: &'a [u8],
-    /// For each row, the slots before it and its own entries, added up.
+    /// Where each row ends: the slots of all rows before it, plus its own entries.
     ends: &'a [u32],
     types: PhantomData<(C, V)>,
 }

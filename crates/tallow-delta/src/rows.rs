@@ -112,11 +112,10 @@ impl RowEncoder {
         let slots = self.format.slots(self.entries.len());
         let first = bytes.len();
         bytes.resize(first + slots * self.format.column_bytes, 0);
+        let columns = &mut bytes[first..];
         match self.format.column_bytes {
-            2 => encode_columns(&self.entries, &mut bytes[first..], |column| {
-                (column as u16).to_le_bytes()
-            }),
-            _ => encode_columns(&self.entries, &mut bytes[first..], u32::to_le_bytes),
+            2 => encode_columns(&self.entries, columns, |column| (column as u16).to_le_bytes()),
+            _ => encode_columns(&self.entries, columns, u32::to_le_bytes),
         }
         self.values.clear();
         self.values.extend(self.entries.iter().map(|&(_, value)| value));

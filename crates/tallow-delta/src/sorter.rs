@@ -1,6 +1,6 @@
 //! Puts a row's entries in order of column, which is most of the work of an import.
 
-/// A sort is faster than a pass over a bitmap that has fewer entries than one in this many columns.
+/// With fewer entries than one in this many columns, a sort is faster than a pass over a bitmap.
 const SPARSEST: usize = 64;
 
 #[derive(Debug, Default)]
@@ -12,14 +12,14 @@ pub(crate) struct Sorter {
 }
 
 impl Sorter {
-    /// The columns are below `genes`. An `Err` is one that is there twice.
+    /// The columns are below `genes`. An `Err` holds a column that is there twice.
     pub(crate) fn sort(&mut self, entries: &mut Vec<(u32, f32)>, genes: usize) -> Result<(), u32> {
         if entries.len() < genes / SPARSEST {
             self.sort_few(entries);
-            return entries
-                .windows(2)
-                .find(|pair| pair[0].0 == pair[1].0)
-                .map_or(Ok(()), |pair| Err(pair[0].0));
+            return match entries.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+                Some(pair) => Err(pair[0].0),
+                None => Ok(()),
+            };
         }
         self.is_there.resize(genes.div_ceil(64), 0);
         self.values.resize(genes, 0.0);
@@ -43,7 +43,7 @@ impl Sorter {
         outcome
     }
 
-    /// Whole numbers sort with no branch.
+    /// Packs each entry into one `u64`, since integers sort without branches.
     fn sort_few(&mut self, entries: &mut [(u32, f32)]) {
         self.keys.clear();
         self.keys.extend(

@@ -32,7 +32,7 @@ pub struct WriterConfig {
 #[derive(Debug)]
 pub struct DeltaWriter {
     path: PathBuf,
-    /// Gone after a failed write, which leaves its length unknown.
+    /// `None` after a failed write, which leaves the file's length unknown.
     file: Option<AtomicFile>,
     written: u64,
     pub(crate) format: RowFormat,
@@ -99,16 +99,22 @@ impl DeltaWriter {
     /// Puts the cache in place.
     pub fn finish(mut self) -> Result<(), Error> {
         self.write(&self.directory.encode())?;
-        Ok(self.file.map_or(Ok(()), AtomicFile::commit)?)
+        if let Some(file) = self.file {
+            file.commit()?;
+        }
+        Ok(())
     }
 
     fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
-        let file = self
-            .file
-            .as_mut()
-            .ok_or_else(|| Error::invalid(&self.path, "an earlier write failed"))?;
+        let Some(file) = &mut self.file else {
+            return Err(Error::invalid(&self.path, "an earlier write failed"));
+        };
         self.written += bytes.len() as u64;
-        Ok(file.write_all(bytes).inspect_err(|_| self.file = None).at(&self.path, "write")?)
+        let outcome = file.write_all(bytes);
+        if outcome.is_err() {
+            self.file = None;
+        }
+        Ok(outcome.at(&self.path, "write")?)
     }
 }
 
@@ -158,8 +164,8 @@ impl CellWriter<'_> {
 
     pub(crate) fn add_rows(&mut self, rows: &Encoded) -> Result<(), Error> {
         for &length in &rows.lengths {
-            let end =
-                self.writer.format.slots(self.ends.last().map_or(0, |&end| end as usize)) + length;
+            let previous_end = self.ends.last().map_or(0, |&end| end as usize);
+            let end = self.writer.format.slots(previous_end) + length;
             let too_many = |_| self.bad_row("the cell is past the limit of 2³² entries".into());
             self.ends.push(u32::try_from(end).map_err(too_many)?);
             self.longest = self.longest.max(length);
