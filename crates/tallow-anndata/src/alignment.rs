@@ -40,13 +40,13 @@ impl Alignment {
 
         let column_by_name: HashMap<_, _> = names.iter().zip(0..).collect();
         let column_of = |name| column_by_name.get(name).copied().unwrap_or(LEFT_OUT);
-        let mut of_files = Vec::new();
+        let mut genes_of_files = Vec::new();
         for (list, &frame) in lists.iter().zip(frames) {
             let columns =
                 if *list == names { None } else { Some(list.iter().map(column_of).collect()) };
-            of_files.push(GenesOfFile { frame, count: list.len(), columns });
+            genes_of_files.push(GenesOfFile { frame, count: list.len(), columns });
         }
-        Ok(Self { names, files: of_files })
+        Ok(Self { names, files: genes_of_files })
     }
 }
 

@@ -188,12 +188,12 @@ impl AnnData {
     ) -> Result<Option<Vec<(String, usize)>>, Error> {
         let mut counts = self.column(column)?.counts(most)?;
         if let Some(counts) = &mut counts {
-            counts.sort_by(|(a, of_a), (b, of_b)| of_b.cmp(of_a).then(a.cmp(b)));
+            counts.sort_by(|(a, a_cells), (b, b_cells)| b_cells.cmp(a_cells).then(a.cmp(b)));
         }
         Ok(counts)
     }
 
-    /// The screen with the genes of a layer. Only those of `raw` differ from its own.
+    /// The screen with the genes of a layer. Only `raw` has other genes than `X`.
     pub fn with_genes_of(&self, layer: Option<&str>) -> Result<Self, Error> {
         let mut frames = Vec::new();
         for file in &self.cells.files {

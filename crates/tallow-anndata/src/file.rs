@@ -48,7 +48,8 @@ impl File {
         self.names.len()
     }
 
-    /// The row that holds a cell. They differ only in a store, whose cells keep their source's numbers.
+    /// The row that holds a cell. The two numbers differ only in a store, whose cells keep the
+    /// numbers that they had in its source.
     pub(crate) fn row_of(&self, cell: usize) -> usize {
         self.store.as_ref().map_or(cell, |store| store.rows[cell] as usize)
     }

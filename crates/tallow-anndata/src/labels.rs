@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 pub struct Labels {
     /// The labels that cells have, each once, in order of appearance.
     pub names: Vec<String>,
-    /// For each cell, its label's place in `names`, or `None` where the value is missing.
+    /// For each cell, its label's index in `names`, or `None` where the value is missing.
     pub codes: Vec<Option<u32>>,
 }
 

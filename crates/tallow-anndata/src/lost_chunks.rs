@@ -10,11 +10,12 @@ use std::ops::Range;
 use crate::Error;
 use crate::container::{Array, Gap};
 
-/// How many values must be expected to differ from the fill, for their absence not to be chance.
+/// A gap is suspect only if this many of its values would be expected to differ from the fill. With
+/// fewer, it may be all fill by chance.
 const TELLING_VALUES: usize = 16;
 /// The rows on each side of a column's gap that show how often its label changes.
 const BORDER_ROWS: usize = 16;
-/// Labels that change so often within those rows are shuffled, not sorted.
+/// Labels that change this often within those rows are shuffled, not sorted.
 const SHUFFLED_CHANGES: usize = 4;
 /// The most gaps of a dense matrix whose borders are read, since each border decodes a band of chunks.
 const MOST_EXAMINED: usize = 32;
@@ -31,7 +32,8 @@ fn lost(array: &Array, gap: &Gap, effect: String) -> Error {
     ))
 }
 
-/// For the names of cells or genes. One alone may be the number 0.
+/// For the names of cells or genes. A gap of one row is allowed where names are numbers, since that
+/// name may be 0.
 pub(crate) fn check_index(array: &Array) -> Result<(), Error> {
     let is_text = array.element.numbers().is_none();
     match array.gaps()?.iter().find(|gap| is_text || gap.rows.len() > 1) {

@@ -74,8 +74,9 @@ pub fn is_store(path: &Path) -> bool {
     ["", NOTES].iter().any(|group| zarr.attributes(group).is_ok_and(|all| all.contains_key(MARK)))
 }
 
-/// Tells, by its path below the store at `path`, whether a file is one that `prepare` wrote. Where
-/// the manifest is damaged, any file that is named as Zarr's are counts. If `path` is no store, none does.
+/// Gives a test of whether `prepare` wrote a file, which takes the file's path relative to the store.
+/// If the manifest is damaged, every file that has a Zarr name passes. If `path` is no store, no
+/// file does.
 pub fn own_files(path: &Path) -> impl Fn(&Path) -> bool + use<> {
     let is_store = is_store(path);
     let manifest = Zarr::open(path).and_then(|zarr| read_manifest(&zarr)).ok();

@@ -46,7 +46,7 @@ impl<'a> StoredFrame<'a> {
         })
     }
 
-    /// The row in which the columns have a cell or a gene of the screen.
+    /// The stored row of the screen's cell or gene with this number.
     pub fn row_of(&self, number: usize) -> usize {
         match &self.source {
             Source::Obs(data) => data.row_of(number),

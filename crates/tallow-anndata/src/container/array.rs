@@ -61,7 +61,7 @@ impl Array {
     }
 
     /// Fails if the file cannot hold as many rows as the array claims. An array whose length is not
-    /// known from elsewhere is checked so before memory is taken for it.
+    /// known from elsewhere gets this check before memory is taken for it.
     pub(crate) fn check_length(&self) -> Result<(), Error> {
         self.storage.check_holds(self.rows()).map_err(|cause| self.invalid(cause))
     }
@@ -74,8 +74,8 @@ impl Array {
     /// All rows, in ranges that share no chunk.
     pub(crate) fn windows(&self) -> impl Iterator<Item = Range<usize>> + use<> {
         let rows = self.rows();
-        let each = WINDOW.next_multiple_of(self.least_rows());
-        (0..rows).step_by(each).map(move |first| first..rows.min(first.saturating_add(each)))
+        let window = WINDOW.next_multiple_of(self.least_rows());
+        (0..rows).step_by(window).map(move |first| first..rows.min(first.saturating_add(window)))
     }
 
     /// Maps the files of a plain array into memory, if that can be done.
@@ -123,10 +123,9 @@ impl Array {
             let skipped = next % self.chunk_rows;
             let count = (rows.end - next).min(self.chunk_rows - skipped);
             next += count;
-            Some((
-                chunk,
-                skipped.saturating_mul(row_bytes)..(skipped + count).saturating_mul(row_bytes),
-            ))
+            let start = skipped.saturating_mul(row_bytes);
+            let end = (skipped + count).saturating_mul(row_bytes);
+            Some((chunk, start..end))
         })
     }
 

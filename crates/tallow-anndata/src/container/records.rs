@@ -9,7 +9,7 @@ use super::{Array, Element};
 use crate::Error;
 
 /// One field of an array of records, stored as some bytes of each record.
-struct OfField {
+struct FieldStorage {
     records: Box<dyn Storage>,
     record_bytes: usize,
     bytes: Range<usize>,
@@ -46,12 +46,12 @@ impl Array {
             single => single,
         };
         let name = format!("{}/{name}", self.name);
-        let storage = Box::new(OfField { records: self.storage, record_bytes, bytes });
+        let storage = Box::new(FieldStorage { records: self.storage, record_bytes, bytes });
         Ok(Self { shape, element, storage, name, maps: None, ..self })
     }
 }
 
-impl Storage for OfField {
+impl Storage for FieldStorage {
     fn bytes(&self, rows: Range<usize>) -> Result<Vec<u8>, String> {
         let records = self.records.bytes(rows)?;
         Ok(records

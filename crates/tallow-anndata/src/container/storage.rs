@@ -21,7 +21,8 @@ pub(super) trait Storage: Send + Sync {
     /// Fails if the file cannot hold so many rows, so that no memory is taken for a false length.
     fn check_holds(&self, rows: usize) -> Result<(), String>;
 
-    /// The files of chunks that are missing, in row-major order, where each is a file that a copy can lose.
+    /// The missing chunks, in row-major order. Only a format that has a file for each chunk can
+    /// lose one.
     fn gaps(&self) -> Result<Vec<Gap>, String> {
         Ok(Vec::new())
     }

@@ -44,7 +44,8 @@ impl Heap {
         let references = references.as_chunks::<REFERENCE_BYTES>().0;
         let mut strings = Vec::with_capacity(references.len());
         let mut collections = HashMap::new();
-        // Together they may take no more than the file's size, or overlapping ones could take any memory.
+        // The collections together may not exceed the file's size, or overlapping ones could take
+        // any memory.
         let mut unread_bytes = file.size();
         for reference in references {
             let fields = u128::from_le_bytes(*reference);

@@ -77,6 +77,7 @@ impl Metadata {
         for codec in stated.filters.iter().flatten().chain(&stated.compressor) {
             encoding.add(&codec["id"], codec)?;
         }
+        let is_nested = stated.dimension_separator.as_deref() == Some("/");
         Self {
             grid: Grid::new(&stated.shape, &stated.chunks)?,
             shape: stated.shape,
@@ -85,11 +86,7 @@ impl Metadata {
             element,
             encoding,
             key_prefix: None,
-            key_separator: if stated.dimension_separator.as_deref() == Some("/") {
-                "/"
-            } else {
-                "."
-            },
+            key_separator: if is_nested { "/" } else { "." },
         }
         .checked()
     }

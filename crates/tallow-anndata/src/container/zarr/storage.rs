@@ -74,7 +74,8 @@ pub(super) fn open(
 }
 
 impl Stored {
-    /// The file of a chunk, or in a sharded array of a shard. `None` if it is missing, and may be.
+    /// The file of a chunk, or in a sharded array of a shard. `None` if it is missing and that is
+    /// allowed.
     fn file_at(&self, position: &[usize]) -> Result<Option<StoredFile>, String> {
         match self.root.open(&self.name.join(self.metadata.key_of(position))) {
             Ok(file) => Ok(Some(file)),
