@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use ndarray::Dimension;
-use numpy::{Element, PyArray, PyArrayMethods, PyReadonlyArray};
+use numpy::{
+    Element, PyArray, PyArrayMethods, PyReadonlyArray, PyUntypedArray, PyUntypedArrayMethods,
+};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyBool, PyFloat, PyInt, PyMapping, PySequence, PyString};
@@ -141,6 +143,12 @@ pub(crate) fn array<'py, T: Element, D: Dimension>(
     name: &str,
     value: &Bound<'py, PyAny>,
 ) -> PyResult<PyReadonlyArray<'py, T, D>> {
+    if value.is_exact_instance_of::<PyUntypedArray>()
+        && let Ok(fitting) = value.cast::<PyArray<T, D>>()
+        && fitting.is_c_contiguous()
+    {
+        return Ok(fitting.try_readonly()?);
+    }
     let py = value.py();
     let any = to_numpy(value)?;
     if let Some(axes) = D::NDIM
@@ -158,5 +166,8 @@ pub(crate) fn array<'py, T: Element, D: Dimension>(
 }
 
 pub(crate) fn to_numpy<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    if value.is_exact_instance_of::<PyUntypedArray>() {
+        return Ok(value.clone());
+    }
     value.py().import("numpy")?.call_method1("asarray", (torch::on_host(value)?,))
 }

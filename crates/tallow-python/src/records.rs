@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 
 use ndarray::IxDyn;
-use numpy::IntoPyArray;
+use numpy::{IntoPyArray, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList, PyMapping, PyString, PyTuple};
@@ -12,7 +12,7 @@ use tallow_tfrecord::{
     Error, Example, ReadOptions, Reader, Record, SequenceExample, Values, Writer,
 };
 
-use crate::arguments::array;
+use crate::arguments::{array, to_numpy};
 use crate::background::{Background, interruptible};
 use crate::errors::{OrRaise, value_error};
 use crate::open::Open;
@@ -202,10 +202,10 @@ fn values(name: &str, value: &Bound<'_, PyAny>) -> PyResult<Values> {
         // An empty list has no type, and TensorFlow reads a feature without one as any.
         return Ok(if texts.is_empty() { Values::Unset } else { Values::Bytes(texts) });
     }
-    let any = value.py().import("numpy")?.call_method1("asarray", (value,))?;
-    let dtype = any.getattr("dtype")?;
+    let any = to_numpy(value)?;
+    let dtype = any.cast::<PyUntypedArray>()?.dtype();
     let refusal = |what| PyTypeError::new_err(format!("the feature {name:?} holds {what}"));
-    match dtype.getattr("kind")?.extract()? {
+    match char::from(dtype.kind()) {
         'f' => Ok(Values::Float(array::<f32, IxDyn>(name, &any)?.as_slice()?.into())),
         'b' | 'i' => Ok(Values::Int64(array::<i64, IxDyn>(name, &any)?.as_slice()?.into())),
         'U' => values(name, &any.call_method0("ravel")?.call_method0("tolist")?),

@@ -3,6 +3,7 @@
 //! Every entry stands alone, with no table of keys: damage costs only the entries that it
 //! touches, and a reader can start at any of them.
 
+use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use dbg_log::{Point, Status};
@@ -103,7 +104,7 @@ impl Entry {
         });
     }
 
-    pub(crate) fn decode(frame: &[u8]) -> Option<Self> {
+    pub(crate) fn decode(frame: &[u8], recent_keys: &mut RecentKeys) -> Option<Self> {
         let (&kind, rest) = frame::body(frame)?.split_first()?;
         let mut body = Body(rest);
         let entry = match kind {
@@ -115,12 +116,14 @@ impl Entry {
             },
             POINTS => {
                 let timestamp_ms = body.number()?;
-                let mut points = Vec::new();
+                let mut points = Vec::with_capacity(recent_keys.last_count);
                 while !body.0.is_empty() {
                     let step = body.number()?;
                     let value = f64::from_bits(body.number()?);
-                    points.push(Point { key: body.text()?.into(), step, value, timestamp_ms });
+                    let key = recent_keys.share(points.len(), body.bytes()?)?;
+                    points.push(Point { key, step, value, timestamp_ms });
                 }
+                recent_keys.last_count = points.len();
                 Self::Points(points)
             }
             PARAM => Self::Param { key: body.text()?.into(), value: body.text()?.into() },
@@ -158,6 +161,27 @@ fn is_file_name(name: &str) -> bool {
     !matches!(name, "" | "." | "..") && !name.contains('/')
 }
 
+/// The key that each position in an entry of points had last. A loop logs the same keys in the same
+/// order at every step, so most points can share theirs rather than allocate it.
+#[derive(Debug, Default)]
+pub(crate) struct RecentKeys {
+    keys: Vec<Arc<str>>,
+    /// How many points the last such entry had.
+    last_count: usize,
+}
+
+impl RecentKeys {
+    /// Positions must come in order from 0. `None` if the bytes are not UTF-8.
+    fn share(&mut self, position: usize, bytes: &[u8]) -> Option<Arc<str>> {
+        match self.keys.get_mut(position) {
+            Some(key) if key.as_bytes() == bytes => {}
+            Some(key) => *key = str::from_utf8(bytes).ok()?.into(),
+            None => self.keys.push(str::from_utf8(bytes).ok()?.into()),
+        }
+        Some(Arc::clone(&self.keys[position]))
+    }
+}
+
 struct Body<'a>(&'a [u8]);
 
 impl<'a> Body<'a> {
@@ -165,8 +189,12 @@ impl<'a> Body<'a> {
         Some(u64::from_le_bytes(*self.0.split_off(..8)?.first_chunk()?))
     }
 
-    fn text(&mut self) -> Option<&'a str> {
+    fn bytes(&mut self) -> Option<&'a [u8]> {
         let length = u32::from_le_bytes(*self.0.split_off(..4)?.first_chunk()?);
-        str::from_utf8(self.0.split_off(..length as usize)?).ok()
+        self.0.split_off(..length as usize)
+    }
+
+    fn text(&mut self) -> Option<&'a str> {
+        str::from_utf8(self.bytes()?).ok()
     }
 }

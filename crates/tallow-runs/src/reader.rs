@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use tallow_files::{Format, PathContext};
 
-use crate::entry::POINTS;
+use crate::entry::{POINTS, RecentKeys};
 use crate::frame::{self, FORMAT, HEADER_BYTES};
 use crate::{Entry, Error};
 
@@ -21,6 +21,7 @@ pub struct Entries {
     offset: u64,
     end: u64,
     frame: Vec<u8>,
+    recent_keys: RecentKeys,
 }
 
 enum Found {
@@ -51,6 +52,7 @@ impl Entries {
             offset,
             end,
             frame: Vec::new(),
+            recent_keys: RecentKeys::default(),
         })
     }
 
@@ -117,7 +119,7 @@ impl Entries {
         if !self.read(offset, length)? {
             return Ok(Found::Cut);
         }
-        Ok(Entry::decode(&self.frame).map_or(Found::Unsound, Found::Entry))
+        Ok(Entry::decode(&self.frame, &mut self.recent_keys).map_or(Found::Unsound, Found::Entry))
     }
 
     /// False if the file ends before `length` bytes.

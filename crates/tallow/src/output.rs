@@ -8,6 +8,9 @@ use serde_json::ser::{Formatter, Serializer};
 
 use crate::table::Table;
 
+/// A pipe takes this much at once.
+const BUFFER_BYTES: usize = 1 << 16;
+
 pub struct Output {
     json: bool,
     table: Table,
@@ -16,7 +19,11 @@ pub struct Output {
 
 impl Output {
     pub fn new(json: bool) -> Self {
-        Self { json, table: Table::default(), stdout: BufWriter::new(io::stdout()) }
+        Self {
+            json,
+            table: Table::default(),
+            stdout: BufWriter::with_capacity(BUFFER_BYTES, io::stdout()),
+        }
     }
 
     pub fn is_json(&self) -> bool {
@@ -46,6 +53,12 @@ impl Output {
 
     pub fn text(&mut self, text: &str) -> Result<()> {
         self.stdout.write_all(text.as_bytes()).context("cannot write to standard output")
+    }
+
+    /// For `write!` and `writeln!`.
+    #[cfg(feature = "data")]
+    pub fn write_fmt(&mut self, text: std::fmt::Arguments<'_>) -> Result<()> {
+        self.stdout.write_fmt(text).context("cannot write to standard output")
     }
 
     /// Prints those that have rows, an empty line between them.

@@ -17,12 +17,18 @@ use super::columns::{Lists, Rows, Unreadable, Visit, Wanted};
 const FILE_MAGIC: &[u8; 6] = b"ARROW1";
 /// Each message of a stream begins with the first four of these.
 const END_OF_STREAM: [u8; 8] = [0xff, 0xff, 0xff, 0xff, 0, 0, 0, 0];
+/// A file's footer takes this many, and a stream's schema more.
+const LEAST_BYTES: u64 = 10;
 
 pub(super) fn is_header(head: &[u8]) -> bool {
     head.starts_with(FILE_MAGIC) || head.starts_with(&END_OF_STREAM[..4])
 }
 
 pub(super) fn open(file: &File) -> Result<Box<dyn RecordBatchReader + '_>, Unreadable> {
+    let length = file.metadata()?.len();
+    if length < LEAST_BYTES {
+        return Err(Unreadable(format!("it is cut short, at {length} bytes")));
+    }
     let mut head = [0; FILE_MAGIC.len()];
     file.read_exact_at(&mut head, 0)?;
     if head == *FILE_MAGIC {
@@ -30,7 +36,7 @@ pub(super) fn open(file: &File) -> Result<Box<dyn RecordBatchReader + '_>, Unrea
     }
     // The reader takes a stream that is cut between two batches for a whole one.
     let mut tail = [0; END_OF_STREAM.len()];
-    file.read_exact_at(&mut tail, file.metadata()?.len().saturating_sub(8))?;
+    file.read_exact_at(&mut tail, length - END_OF_STREAM.len() as u64)?;
     if tail != END_OF_STREAM {
         return Err(Unreadable("the stream is cut short: its end marker is missing".into()));
     }

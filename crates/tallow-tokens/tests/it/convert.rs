@@ -56,8 +56,8 @@ fn a_failure_is_named_and_leaves_the_earlier_pair() {
     // A cut file lacks its signature, or is too short to hold a footer at all, or lacks its end.
     for (name, signature_bytes, least_bytes, too_short, without_end) in [
         ("snappy.parquet", 4, 8, "file too small", "Corrupt footer"),
-        ("file.arrow", 6, 10, "Invalid argument", "does not contain correct footer"),
-        ("saved/cache-0.arrow", 4, 8, "failed to fill whole buffer", "its end marker is missing"),
+        ("file.arrow", 6, 10, "it is cut short, at", "does not contain correct footer"),
+        ("saved/cache-0.arrow", 4, 10, "it is cut short, at", "its end marker is missing"),
     ] {
         let whole = fs::read(fixture(name)).unwrap();
         for cut in 0..whole.len() {

@@ -1,4 +1,6 @@
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
@@ -90,9 +92,10 @@ impl Arguments {
                 Err(error) => Box::new([Err(error)].into_iter()),
             }
         };
+        let mut csv = CsvRows::default();
         each_sound(runs.iter().flat_map(points_of), |(point, run)| {
             let run = if are_several { Some(run) } else { None };
-            if as_json { print_json(&point, run, output) } else { print_csv(&point, run, output) }
+            if as_json { print_json(&point, run, output) } else { csv.print(point, run, output) }
         })
     }
 
@@ -114,11 +117,30 @@ fn print_json(point: &Point, run: Option<&RunInfo>, output: &mut Output) -> Resu
     output.json(&json)
 }
 
-fn print_csv(point: &Point, run: Option<&RunInfo>, output: &mut Output) -> Result<()> {
-    let Point { key, step, value, timestamp_ms } = point;
-    // A spreadsheet takes `-inf` for a formula, but this for the number that it overflows to.
-    let value = if *value == f64::NEG_INFINITY { "-1e999".into() } else { format!("{value:?}") };
-    let run = run.map(|run| format!(",{},{}", csv_text(&run.id), csv_text(&run.name)));
-    let run = run.unwrap_or_default();
-    output.text(&format!("{},{step},{value},{timestamp_ms}{run}\n", csv_text(key)))
+/// Prints points as rows of CSV. Escaping takes longer than a row's numbers, so each key and each run
+/// is escaped once.
+#[derive(Default)]
+struct CsvRows {
+    keys: HashMap<Arc<str>, String>,
+    /// The id of the run of the last row, and that run's cells.
+    run: (String, String),
+}
+
+impl CsvRows {
+    fn print(&mut self, point: Point, run: Option<&RunInfo>, output: &mut Output) -> Result<()> {
+        let Point { key, step, value, timestamp_ms } = point;
+        let key = self.keys.entry(key).or_insert_with_key(|key| csv_text(key));
+        let (run_id, run_cells) = &mut self.run;
+        if let Some(run) = run
+            && run.id != *run_id
+        {
+            run_id.clone_from(&run.id);
+            *run_cells = format!(",{},{}", csv_text(&run.id), csv_text(&run.name));
+        }
+        if value == f64::NEG_INFINITY {
+            // A spreadsheet takes `-inf` for a formula, but this for the number that it overflows to.
+            return writeln!(output, "{key},{step},-1e999,{timestamp_ms}{run_cells}");
+        }
+        writeln!(output, "{key},{step},{value:?},{timestamp_ms}{run_cells}")
+    }
 }
