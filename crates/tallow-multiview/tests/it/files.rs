@@ -58,6 +58,26 @@ fn grey_16_bit_and_alpha_become_rgb_over_the_background() {
 }
 
 #[test]
+fn a_jpeg_of_printer_s_inks_gives_their_colour() {
+    let cyan = [255, 0, 0, 0].repeat(256);
+    let mut jpeg = Vec::new();
+    let encoder = jpeg_encoder::Encoder::new(&mut jpeg, 100);
+    encoder.encode(&cyan, 16, 16, jpeg_encoder::ColorType::Cmyk).unwrap();
+    assert_eq!(pixels_of(&jpeg, 1, &SceneConfig::default()).unwrap(), [0, 255, 255]);
+}
+
+#[test]
+fn a_jpeg_without_its_end_marker_is_whole() {
+    let config = SceneConfig::default();
+    let jpeg = Stage { extension: "jpg", ..SMALL }.photo(0);
+    let without_marker = &jpeg[..jpeg.len() - 2];
+    assert_eq!(
+        pixels_of(without_marker, 30, &config).unwrap(),
+        pixels_of(&jpeg, 30, &config).unwrap()
+    );
+}
+
+#[test]
 fn fine_stripes_average_rather_than_alias() {
     let stripes = png(90, 90, ColorType::Grayscale, BitDepth::Eight, &[0, 254].repeat(4050));
     assert!(
