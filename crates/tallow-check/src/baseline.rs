@@ -24,28 +24,30 @@ impl Baseline {
     }
 
     pub(crate) fn verify(&self, now: &Training) -> Result<String> {
-        let then = self.report.trainings.iter().find(|then| then.suite == now.suite);
-        let then = then.ok_or_else(|| Skip("the baseline did not train this suite".into()))?;
-        if then.model_version != now.model_version {
+        let Some(earlier) = self.report.trainings.iter().find(|earlier| earlier.suite == now.suite)
+        else {
+            bail!(Skip("the baseline did not train this suite".into()));
+        };
+        if earlier.model_version != now.model_version {
             bail!(Skip(format!(
                 "the check's model or its training has changed since the baseline of {}, so the \
                  losses do not compare; keep this run's report as the new baseline",
                 self.report.started
             )));
         }
-        let is_held_out = then.held_out_loss.is_some() && now.held_out_loss.is_some();
-        let [before, after] = [then, now].map(|training| match training.held_out_loss {
+        let is_held_out = earlier.held_out_loss.is_some() && now.held_out_loss.is_some();
+        let [before, after] = [earlier, now].map(|training| match training.held_out_loss {
             Some([_, after]) if is_held_out => after,
             _ => training.late_loss(),
         });
-        let speed = now.units_per_second / then.units_per_second;
+        let speed = now.units_per_second / earlier.units_per_second;
         let mut detail = format!(
             "{} loss {before:.4} → {after:.4} ({:+.1}%), throughput {:+.1}%",
             if is_held_out { "held-out" } else { "training" },
             (after / before - 1.0) * 100.0,
             (speed - 1.0) * 100.0,
         );
-        if (&then.fingerprint, then.losses.len()) != (&now.fingerprint, now.losses.len()) {
+        if earlier.fingerprint != now.fingerprint || earlier.losses.len() != now.losses.len() {
             detail += ", though the baseline had other data, settings or steps";
         }
         ensure!(

@@ -18,8 +18,8 @@ pub(crate) fn ranks<D: Dataset>(loader: &Loader<D>) -> Result<Vec<Loader<D>>> {
     (0..RANKS).map(rank).collect()
 }
 
-/// Each of `ranks` gives, for each step, its bucket and the samples in its real rows. Of an epoch with more than
-/// `most_steps`, only those are taken, which can show repeats but not gaps.
+/// Each of `ranks` gives, for each step, its bucket and the samples in its real rows. A long epoch
+/// is cut off after `most_steps`, and can then show repeated samples but not missing ones.
 pub(crate) fn verify(
     session: &mut Session<'_>,
     mut ranks: Vec<impl Iterator<Item = Result<(usize, Vec<u64>)>>>,
@@ -35,10 +35,8 @@ pub(crate) fn verify(
             let (bucket, batch) = batches
                 .next()
                 .with_context(|| format!("rank {rank} ended after {step} of {steps} steps"))??;
-            ensure!(
-                *first_bucket.get_or_insert(bucket) == bucket,
-                "the ranks drew different buckets in step {step}"
-            );
+            let expected_bucket = *first_bucket.get_or_insert(bucket);
+            ensure!(bucket == expected_bucket, "the ranks drew different buckets in step {step}");
             for sample in batch {
                 ensure!(seen.insert(sample), "sample {sample} came twice in one epoch");
             }

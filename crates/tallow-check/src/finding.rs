@@ -52,7 +52,7 @@ pub(crate) fn counted(count: impl TryInto<u64>, thing: &str) -> String {
     }
 }
 
-/// Shows a finding, on the page alone.
+/// Illustrates a finding. Only the HTML report shows it.
 #[derive(Clone, Debug)]
 pub(crate) struct Picture {
     pub(crate) caption: String,

@@ -19,8 +19,11 @@ const LEFT_OF_HELD_OUT: f64 = 0.5;
 const LEFT_OF_FIXED: f64 = 0.7;
 
 pub(crate) fn checks(config: &CheckConfig) -> Vec<&'static str> {
-    let always = ["gradients", "training", "learning", "resume", "parity", "bf16"];
-    always.into_iter().chain(config.baseline.as_ref().map(|_| "baseline")).collect()
+    let mut checks = vec!["gradients", "training", "learning", "resume", "parity", "bf16"];
+    if config.baseline.is_some() {
+        checks.push("baseline");
+    }
+    checks
 }
 
 pub(crate) fn run<T: Task>(session: &mut Session<'_>, task: &T) -> Option<()> {
@@ -66,14 +69,15 @@ fn fell(what: &str, [before, after]: [f64; 2], most_left: f64) -> Result<String>
     Ok(format!("{what} fell {before:.4} → {after:.4} (needed {bound:.4})"))
 }
 
-/// A loss that has not fallen means nothing before the steps that the bound was set for.
+/// Turns a failure into a skip if the user asked for fewer steps than the loss needs to fall.
 fn unless_too_few(outcome: Result<String>, steps: Option<u64>, needed: u64) -> Result<String> {
-    match steps.filter(|&steps| steps < needed) {
-        Some(steps) if outcome.is_err() => {
-            bail!(Skip(format!("--steps {steps} is too few to tell; it can take {needed}")))
-        }
-        _ => outcome,
+    if let Some(steps) = steps
+        && steps < needed
+        && outcome.is_err()
+    {
+        bail!(Skip(format!("--steps {steps} is too few to tell; it can take {needed}")));
     }
+    outcome
 }
 
 #[cfg(test)]

@@ -11,7 +11,8 @@ use crate::Loading;
 use crate::finding::{Finding, counted};
 use crate::session::{Session, Skip};
 
-/// It takes batches for at least this long, and for longer while it has had few.
+/// The check takes batches for at least this long. Until it has had `ENOUGH_BATCHES`, it goes on
+/// for up to `LONGEST`.
 const SHORTEST: Duration = Duration::from_secs(1);
 const SHORTEST_ON_SYNTHETIC_DATA: Duration = Duration::from_millis(200);
 const LONGEST: Duration = Duration::from_secs(10);
@@ -46,12 +47,17 @@ where
 
     let workers = describe_workers(loader.config());
     let mut detail = format!("{batches_per_second:.1} batches/s of {batch}, on {workers}");
-    detail.extend(peak_rss_bytes.map(|bytes| format!("; peak memory {} MB", bytes / 1_000_000)));
-    detail.extend(traffic.map(|traffic| describe(traffic, before)));
-    match session.config.step_time.map(|step| keeps_up(batches_per_second, step)) {
-        Some(Ok(verdict)) => detail += &format!("; {verdict}"),
-        Some(Err(finding)) => session.find([finding]),
-        None => {}
+    if let Some(bytes) = peak_rss_bytes {
+        detail += &format!("; peak memory {} MB", bytes / 1_000_000);
+    }
+    if let Some(traffic) = traffic {
+        detail += &describe(traffic, before);
+    }
+    if let Some(step_time) = session.config.step_time {
+        match keeps_up(batches_per_second, step_time) {
+            Ok(verdict) => detail += &format!("; {verdict}"),
+            Err(finding) => session.find([finding]),
+        }
     }
     Ok(detail)
 }
@@ -66,14 +72,16 @@ fn job_loader<D: Dataset>(
         Some(ranks) => Shard::new(0, ranks)?,
         None => session.ranks.group.shard(),
     };
-    // The default batch size may not be the job's, so data too small for it alone is no finding.
+    // The default batch size may not be the job's. So data that are too small get a warning only if
+    // the user chose the batch size or the number of ranks.
     let has_own_size = config.batch_size != LoaderConfig::default().batch_size
         || !opened.dataset().buckets().is_empty();
     let is_asked_for = has_own_size || config.shard.world_size() > 1;
     match opened.with_config(config) {
         Err(error @ tallow_loader::Error::TooSmall { .. }) => {
-            let warning = Finding::warning(format!("the job would not start: {error}"));
-            session.find(is_asked_for.then_some(warning));
+            if is_asked_for {
+                session.find([Finding::warning(format!("the job would not start: {error}"))]);
+            }
             bail!(Skip(error.to_string()))
         }
         loader => Ok(loader?),
@@ -113,7 +121,8 @@ where
     for batch in &mut batches {
         batch.map_err(Into::into)?;
         count += 1;
-        if start.elapsed() >= if count < ENOUGH_BATCHES { LONGEST } else { shortest } {
+        let time_limit = if count < ENOUGH_BATCHES { LONGEST } else { shortest };
+        if start.elapsed() >= time_limit {
             break;
         }
     }

@@ -50,7 +50,7 @@ pub(crate) fn run(session: &mut Session<'_>) -> Option<()> {
 
 fn read_journal(session: &mut Session<'_>) -> Result<((RunInfo, Vec<Point>), String)> {
     let id = session.log.id().ok_or_else(|| anyhow!("{}", session.log_failure))?;
-    // A series of its own, so that the suite also stands alone.
+    // The suite logs a series of its own, so that it has points to read even if no other suite ran.
     for step in 1..=PROBE_STEPS {
         session.log.add("metrics/probe", Tensor::new(step as f32, &session.device));
         session.log.commit(step.into())?;
@@ -94,7 +94,9 @@ fn read_server(config: &CheckConfig, run: &RunInfo, points: &[Point]) -> Result<
     client.experiment(EXPERIMENT)?;
     let id = tallow_mlflow::sync(&client, run, |_, _| {})?.mlflow_run_id;
     let mut by_key = BTreeMap::<_, Vec<_>>::new();
-    points.iter().for_each(|point| by_key.entry(&*point.key).or_default().push(point.clone()));
+    for point in points {
+        by_key.entry(&*point.key).or_default().push(point.clone());
+    }
     for (key, journalled) in by_key {
         verify_same(key, journalled, client.history(&id, key)?)?;
     }

@@ -46,7 +46,7 @@ pub(crate) fn compare(on_cpu: &Tensors, on_device: &Tensors) -> Result<String> {
     ))
 }
 
-/// `on_cpu` is in `f32`.
+/// Compares the device's results in `bf16` with `on_cpu`, which is in `f32`.
 pub(crate) fn compare_bf16<T: Task>(task: &T, on_cpu: &Tensors, device: &Device) -> Result<String> {
     let tolerance = Tolerance::of(DType::BF16);
     let error = tolerance.largest_error(on_cpu, &compute(task, DType::BF16, device)?)?;

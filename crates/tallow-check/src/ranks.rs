@@ -77,12 +77,10 @@ impl Ranks {
 
     fn vote(&self, has_failed: bool) -> Result<()> {
         if self.state.get() == State::InStep {
+            // The state stays `Lost` if the vote itself fails.
             self.state.set(State::Lost);
-            self.state.set(if self.group.any(has_failed)? {
-                State::Outvoted
-            } else {
-                State::InStep
-            });
+            let any_failed = self.group.any(has_failed)?;
+            self.state.set(if any_failed { State::Outvoted } else { State::InStep });
         }
         if self.state.get() != State::InStep {
             bail!(FailedElsewhere);
@@ -101,8 +99,8 @@ fn gather_bytes(group: &Group, own: &[u8]) -> Result<Vec<Vec<u8>>, tallow_train:
     lengths[rank] = own.len() as f64;
     let lengths = sum(lengths)?;
 
-    let mut places: Vec<_> = lengths.iter().map(|&length| vec![0.0; length as usize]).collect();
-    places[rank] = own.iter().map(|&byte| byte.into()).collect();
-    let mut bytes = sum(places.concat())?.into_iter().map(|byte| byte as u8);
-    Ok(places.iter().map(|place| bytes.by_ref().take(place.len()).collect()).collect())
+    let mut slots: Vec<_> = lengths.iter().map(|&length| vec![0.0; length as usize]).collect();
+    slots[rank] = own.iter().map(|&byte| byte.into()).collect();
+    let mut bytes = sum(slots.concat())?.into_iter().map(|byte| byte as u8);
+    Ok(slots.iter().map(|slot| bytes.by_ref().take(slot.len()).collect()).collect())
 }

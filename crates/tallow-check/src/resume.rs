@@ -8,7 +8,7 @@ use crate::device::has_bf16;
 use crate::session::Session;
 use crate::training::{Task, Trainer, numbers};
 
-const MOST_BEFORE: u64 = 3;
+const MOST_STEPS_BEFORE: u64 = 3;
 const STEPS_AFTER: usize = 4;
 /// Metal runs candle's kernels, whose sums may vary from run to run. There the resumed weights may
 /// lie this far from the unbroken run's, as a share of how far those have moved.
@@ -24,7 +24,7 @@ struct Weights {
 
 pub(crate) fn verify<T: Task>(session: &Session<'_>, task: &T) -> Result<String> {
     let epoch = task.data().train.steps_per_epoch();
-    let stop = (epoch - 1).clamp(1, MOST_BEFORE);
+    let stop = (epoch - 1).clamp(1, MOST_STEPS_BEFORE);
     let detail = format!(
         "stopped after step {stop} of an epoch of {epoch}; the next {STEPS_AFTER} batches are identical, and the weights after them"
     );
@@ -63,7 +63,7 @@ fn stop_and_resume<T: Task>(
     checkpoints.save_with(&unbroken.parameters, &[&unbroken.optimizer], &checkpoint)?;
     let saved = bits(&unbroken.parameters)?;
 
-    // Other first weights, and another number of threads.
+    // The resumed run starts from other initial weights, and loads with another number of threads.
     let mut resumed = Trainer::seeded(task, dtype, device, !loader.config().seed)?;
     let loaded = checkpoints.load_with::<()>(&resumed.parameters, &mut [&mut resumed.optimizer])?;
     let cursor = loaded.context("the checkpoint is not found")?.cursor;

@@ -35,10 +35,10 @@ pub fn run(
     if let Err(error) = session.log.end_as(status) {
         log::warn!("{error}");
     }
-    match (session.ranks.is_lost(), is_first) {
-        (false, _) => session.ranks.group.finish(),
-        (true, false) => return Err(Error::LostRanks),
-        (true, true) => {}
+    if !session.ranks.is_lost() {
+        session.ranks.group.finish();
+    } else if !is_first {
+        return Err(Error::LostRanks);
     }
     Ok(is_first.then_some(session.report))
 }

@@ -23,7 +23,7 @@ pub(crate) struct Session<'a> {
     pub(crate) device: Device,
     /// A folder for synthetic data, removed at the end.
     pub(crate) scratch: PathBuf,
-    /// Disabled if the journal could not be started, for the reason beside it.
+    /// Disabled if the journal could not be started. `log_failure` then says why.
     pub(crate) log: Run,
     pub(crate) log_failure: String,
     pub(crate) sampler: Option<Sampler>,
@@ -100,7 +100,7 @@ impl<'a> Session<'a> {
         self.obtain(name, |session| Ok(((), check(session)?)))
     }
 
-    /// As [`check`](Self::check), but left unreached once a rank is lost.
+    /// As [`check`](Self::check), but does nothing once this rank is out of step with the others.
     pub(crate) fn check_in_step(
         &mut self,
         name: &'static str,

@@ -50,8 +50,10 @@ impl FromStr for Suite {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let names = || Self::NAMES.iter().map(|(_, name)| *name).collect::<Vec<_>>().join(", ");
-        let found = Self::NAMES.iter().find(|(_, name)| *name == text);
-        found.map(|(suite, _)| *suite).ok_or_else(|| format!("the suites are {}", names()))
+        if let Some(&(suite, _)) = Self::NAMES.iter().find(|(_, name)| *name == text) {
+            return Ok(suite);
+        }
+        let names: Vec<_> = Self::NAMES.iter().map(|(_, name)| *name).collect();
+        Err(format!("the suites are {}", names.join(", ")))
     }
 }

@@ -7,9 +7,10 @@ use candle_core::DType;
 pub(crate) type Tensors = Vec<(String, Vec<f32>)>;
 
 pub(crate) struct Tolerance {
-    /// Of the length of a difference, as a share of the length of the CPU's tensor.
+    /// The largest norm allowed for a difference, as a share of the norm of the CPU's tensor.
     pub(crate) share: f64,
-    /// A gradient below this share of the largest is mostly rounding, and is measured against that.
+    /// A gradient below this share of the largest one is mostly rounding, so its error is measured
+    /// against this floor instead of its own norm.
     floor: f64,
 }
 
@@ -25,12 +26,12 @@ impl Tolerance {
 
     /// Fails if it is past the tolerance.
     pub(crate) fn largest_error(&self, on_cpu: &Tensors, on_device: &Tensors) -> Result<f64> {
-        let gradients = on_cpu[1..].iter().map(|(_, values)| length(values.iter().copied()));
+        let gradients = on_cpu[1..].iter().map(|(_, values)| norm(values.iter().copied()));
         let floor = self.floor * gradients.fold(0.0, f64::max);
         let mut worst = 0.0;
         for ((name, expected), (_, found)) in on_cpu.iter().zip(on_device) {
-            let scale = length(expected.iter().copied()).max(floor).max(f64::MIN_POSITIVE);
-            let error = length(expected.iter().zip(found).map(|(a, b)| a - b)) / scale;
+            let scale = norm(expected.iter().copied()).max(floor).max(f64::MIN_POSITIVE);
+            let error = norm(expected.iter().zip(found).map(|(a, b)| a - b)) / scale;
             ensure!(
                 error <= self.share,
                 "{name} is {error:.1e} off the CPU's, past the tolerance of {:.0e}",
@@ -42,6 +43,6 @@ impl Tolerance {
     }
 }
 
-fn length(values: impl Iterator<Item = f32>) -> f64 {
+fn norm(values: impl Iterator<Item = f32>) -> f64 {
     values.map(|value| f64::from(value).powi(2)).sum::<f64>().sqrt()
 }

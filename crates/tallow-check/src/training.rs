@@ -146,7 +146,7 @@ impl<'a, T: Task> Trainer<'a, T> {
     }
 }
 
-/// Waits for the device once, for all of them.
+/// Copies the losses to the host, waiting for the device only once.
 pub(crate) fn fetch_losses(losses: &[Tensor]) -> Result<Vec<f64>> {
     Ok(numbers(&Tensor::stack(losses, 0)?)?.into_iter().map(f64::from).collect())
 }

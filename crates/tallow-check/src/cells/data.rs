@@ -11,13 +11,13 @@ use super::pairing;
 use crate::finding::{Finding, Share, counted};
 use crate::session::Session;
 
-/// The shares of the cells from which each is a finding.
+/// Each of these faults is reported once it affects this share of the cells.
 const LEFT_OUT: f64 = 0.01;
 const REPEATED: f64 = 0.05;
 const EMPTY: f64 = 0.05;
 /// Cells with fewer values than this may be equal by chance.
-const TELLING_VALUES: usize = 20;
-/// A batch draws a condition's cells again and again, and a model learns so few by heart.
+const FEWEST_VALUES_TO_COMPARE: usize = 20;
+/// Batches draw a condition's cells again and again, so a model would memorise fewer than this.
 const FEWEST_CELLS: usize = 5;
 
 pub(super) fn judge(
@@ -62,15 +62,15 @@ fn no_variation(screen: &GrnDataset, sample: &Sample) -> Option<Finding> {
         profile
     };
     let [first, second] = *sample.cells.first_chunk()?;
-    let of_first = on_selected(0);
-    if (1..sample.cells.len()).any(|row| on_selected(row) != of_first) {
+    let first_profile = on_selected(0);
+    if (1..sample.cells.len()).any(|row| on_selected(row) != first_profile) {
         return None;
     }
     let text = format!(
         "there is no variation: all {} sampled cells are {} on the selected genes, such as {:?} \
              and {:?}; look at `layer`, and at the step that wrote the matrix",
         sample.cells.len(),
-        if of_first.is_empty() { "zero" } else { "alike" },
+        if first_profile.is_empty() { "zero" } else { "alike" },
         name(screen, first),
         name(screen, second)
     );
@@ -95,7 +95,7 @@ fn repeated(screen: &GrnDataset, sample: &Sample) -> Option<Finding> {
     let mut seen = HashMap::new();
     let mut pairs = Vec::new();
     for (row, &cell) in sample.cells.iter().enumerate() {
-        if sample.rows.row(row).len() < TELLING_VALUES {
+        if sample.rows.row(row).len() < FEWEST_VALUES_TO_COMPARE {
             continue;
         }
         if let Some(earlier) = seen.insert(sample.profile(row), cell) {

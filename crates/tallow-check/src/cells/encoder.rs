@@ -25,8 +25,8 @@ pub(super) fn fill_cache(session: &mut Session<'_>, job: &Screen) -> Result<Scre
     let data = job.dataset.data();
     let device = session.device.clone();
     let builder = Parameters::new(job.config.seed).builder(DType::F32, &device);
-    let of_gene = embedding(genes.len(), WIDTH, builder.pp("genes"))?;
-    let of_level = linear(1, WIDTH, builder.pp("level"))?;
+    let gene_embedding = embedding(genes.len(), WIDTH, builder.pp("genes"))?;
+    let level_embedding = linear(1, WIDTH, builder.pp("level"))?;
     let query = linear(WIDTH, WIDTH, builder.pp("block.query"))?;
     let key = linear(WIDTH, WIDTH, builder.pp("block.key"))?;
 
@@ -41,7 +41,8 @@ pub(super) fn fill_cache(session: &mut Session<'_>, job: &Screen) -> Result<Scre
         let levels =
             genes.iter().map(|&gene| stored.get(&(gene as u32)).map_or(0.0, |level| level.asinh()));
         let levels = Tensor::from_iter(levels, &device)?.reshape((1, genes.len(), 1))?;
-        let tokens = normalise(&of_level.forward(&levels)?.broadcast_add(of_gene.weight())?)?;
+        let tokens =
+            normalise(&level_embedding.forward(&levels)?.broadcast_add(gene_embedding.weight())?)?;
         let queries = (tokens.apply(&query)? / (WIDTH as f64).sqrt())?;
         let attention = numbers(&softmax(&queries.matmul(&tokens.apply(&key)?.t()?)?)?)?;
         writer.add_dense(
@@ -52,13 +53,13 @@ pub(super) fn fill_cache(session: &mut Session<'_>, job: &Screen) -> Result<Scre
     }
     writer.finish()?;
 
-    let is_whole = session.config.cells_file.is_none();
+    let is_synthetic = session.config.cells_file.is_none();
     job.changed(|config| {
         config.delta = Some(path);
         config.select_genes = Some(Selection::Places(genes));
         config.highly_variable = None;
         config.evaluation_genes = None;
-        if !is_whole {
+        if !is_synthetic {
             config.select_cells = Some(Selection::Places(cells));
             config.hold_out = None;
             config.test = None;
@@ -67,8 +68,8 @@ pub(super) fn fill_cache(session: &mut Session<'_>, job: &Screen) -> Result<Scre
     })
 }
 
-/// The cells and the genes to fill a cache for. Of the synthetic screen they are all. Of any other
-/// they are those of the job's first batches, with no name twice, since a cache goes by names.
+/// The cells and the genes to fill a cache for: all of the synthetic screen's, or those in the
+/// first batches of a user's screen. No name is taken twice, since a cache looks them up by name.
 fn select(session: &Session<'_>, job: &Screen) -> Result<(Vec<usize>, Vec<usize>)> {
     let data = job.dataset.data();
     if session.config.cells_file.is_none() {

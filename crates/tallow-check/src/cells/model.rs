@@ -34,8 +34,8 @@ impl NextCell {
     }
 }
 
-/// Raw counts and scaled values alike come into a range that one learning rate suits, and the ids
-/// into the model's tables.
+/// Squashes raw counts and scaled values alike into a range that one learning rate suits, and wraps
+/// the ids so that they fit the model's embedding tables.
 fn fitted(mut batch: GrnBatch, genes: u32, parts: u32) -> GrnBatch {
     batch.src_cell_data.mapv_inplace(f32::asinh);
     batch.tgt_cell_data.mapv_inplace(f32::asinh);
@@ -99,7 +99,7 @@ impl Task for NextCell {
         let (_, pair) = model.norm.forward_sum(&pooled.apply(&model.features)?, &condition)?;
         let pair = (&pair + silu(&pair.apply(&model.hidden)?)?)?;
         let head = Linear::from_weights(model.genes_out.forward(&batch.input_gene_ids)?, None);
-        // It starts out close to zero, so that what the loss loses has been learned.
+        // The prediction starts out close to zero, so any fall in the loss comes from learning.
         let predicted = (pair.apply(&head)? * 0.2)?;
         Loss::squared_error(&predicted, &batch.tgt_cell_data, batch.real_rows, 1)
     }

@@ -1,8 +1,9 @@
 //! Looks for a column of `obs` that pairs ought to be matched on.
 //!
-//! Many columns differ between a control and a perturbed cell by right, such as the guide or the
-//! dose. One counts only if the controls have the same labels in it as the targets, and if either
-//! its name or the controls' expression says that its labels are different kinds of cell.
+//! Many columns rightly differ between a control and a perturbed cell, such as the guide or the
+//! dose. So a column is reported only if the controls have the same labels in it as the targets,
+//! and if either its name or the controls' expression says that its labels are different kinds of
+//! cell.
 
 use std::collections::HashMap;
 
@@ -15,16 +16,17 @@ const MOST_COLUMNS: usize = 64;
 const MOST_LABELS: usize = 128;
 /// A column is named as a kind of cell if its name has one of these, ignoring case and punctuation.
 const KINDS_OF_CELL: [&str; 5] = ["cellline", "celltype", "donor", "patient", "tissue"];
-/// The least shares: of targets whose label a control has, of pairs that disagree, and of the
-/// controls' variance that the column explains.
+/// A column is reported only if at least this share of the targets have a label that a control has.
 const SHARED_LABELS: f64 = 0.9;
+/// A column is reported only if control and target disagree in at least this share of the pairs.
 const DISAGREEING: f64 = 0.1;
+/// A column that explains this share of the controls' variance is taken to be a kind of cell.
 const EXPLAINED: f64 = 0.05;
 
 struct Suspect {
     column: String,
     labels: Labels,
-    is_named_so: bool,
+    is_named_as_kind: bool,
     disagreeing: f64,
     explained: f64,
 }
@@ -40,7 +42,7 @@ pub(super) fn unmatched_column(
     columns.sort_by_key(|column| !is_kind_of_cell(column));
     let suspects = columns.into_iter().take(MOST_COLUMNS);
     let suspects = suspects.filter_map(|column| Suspect::of(screen, census, sample, column));
-    let rank = |suspect: &Suspect| f64::from(suspect.is_named_so) + suspect.explained;
+    let rank = |suspect: &Suspect| f64::from(suspect.is_named_as_kind) + suspect.explained;
     // The highest rank wins, and among equal ranks the first column.
     let worst = suspects.min_by(|a, b| rank(b).total_cmp(&rank(a)))?;
     worst.finding(screen, census)
@@ -70,10 +72,10 @@ impl Suspect {
         if shared < SHARED_LABELS || disagreeing < DISAGREEING {
             return None;
         }
-        let is_named_so = is_kind_of_cell(&column);
+        let is_named_as_kind = is_kind_of_cell(&column);
         let explained = explained_variance(screen, &labels, sample);
-        let suspect = Self { column, labels, is_named_so, disagreeing, explained };
-        (is_named_so || explained >= EXPLAINED).then_some(suspect)
+        let suspect = Self { column, labels, is_named_as_kind, disagreeing, explained };
+        (is_named_as_kind || explained >= EXPLAINED).then_some(suspect)
     }
 
     fn finding(&self, screen: &GrnDataset, census: &Census<'_>) -> Option<Finding> {
@@ -135,11 +137,17 @@ fn explained_variance(
             squares += value * value;
         }
     }
-    let of_means =
+    let squares_of_means =
         |count: usize, sums: &[f64]| sums.iter().map(|sum| sum * sum).sum::<f64>() / count as f64;
-    let within = squares - groups.values().map(|(count, sums)| of_means(*count, sums)).sum::<f64>();
-    let overall = squares - of_means(cells.len(), &total);
-    let left =
-        (within / (cells.len() - groups.len()) as f64) / (overall / (cells.len() - 1) as f64);
-    if left.is_finite() && overall > 1e-9 * squares { (1.0 - left).clamp(0.0, 1.0) } else { 0.0 }
+    let within =
+        squares - groups.values().map(|(count, sums)| squares_of_means(*count, sums)).sum::<f64>();
+    let overall = squares - squares_of_means(cells.len(), &total);
+    let within_variance = within / (cells.len() - groups.len()) as f64;
+    let overall_variance = overall / (cells.len() - 1) as f64;
+    let unexplained = within_variance / overall_variance;
+    if unexplained.is_finite() && overall > 1e-9 * squares {
+        (1.0 - unexplained).clamp(0.0, 1.0)
+    } else {
+        0.0
+    }
 }

@@ -1,4 +1,4 @@
-//! Holds a batch against the file, whose values are read through the HDF5 library's own
+//! Compares a batch with the file, whose values are read through the HDF5 library's own
 //! conversions and none of `tallow-anndata`.
 
 use std::collections::HashMap;
@@ -9,7 +9,7 @@ use hdf5_pure::{Dataset, Datatype, DatatypeByteOrder, File, Group};
 use tallow_cells::{AnnData, GrnBatch};
 use tallow_files::{NumberKind, NumberType};
 
-/// Each may cost a compressed chunk, and in CSC each gene does.
+/// Bounds on the work: each pair may cost a compressed chunk to read, and in CSC each gene does.
 const MOST_PAIRS: usize = 8;
 const MOST_GENES_OF_CSC: usize = 64;
 /// The ids of HDF5's filters from this one on are plugins, of which the library reads only LZF.

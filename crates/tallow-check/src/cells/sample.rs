@@ -10,7 +10,7 @@ use tallow_loader::Rng;
 const GENES: usize = 96;
 const PARTS: usize = 5;
 const LINES: [&str; 2] = ["line1", "line2"];
-/// Of each condition in each line.
+/// The number of cells for each condition in each cell line.
 const CELLS: usize = 5;
 
 /// Writes the screen as `.h5ad`. Gives its path, and settings that hold out some of the pairs.

@@ -1,4 +1,4 @@
-//! Holds a batch's `z_stats` against the dense delta, reduced by candle.
+//! Compares a batch's `z_stats` with the dense delta, reduced by candle.
 
 use anyhow::{Context, Result, ensure};
 use candle_core::{D, Device, Tensor};
@@ -49,9 +49,8 @@ fn compare(sparse: ArrayView3<'_, f32>, dense: &Array3<f32>, device: &Device) ->
     let mut worst = 0.0;
     for (row, (found, expected)) in sparse.rows().into_iter().zip(expected).enumerate() {
         let scale = expected[2].abs().max(expected[3].abs()).max(f32::MIN_POSITIVE);
-        for error in
-            found.iter().zip(&expected).map(|(found, expected)| (found - expected).abs() / scale)
-        {
+        for (found_value, expected_value) in found.iter().zip(&expected) {
+            let error = (found_value - expected_value).abs() / scale;
             ensure!(
                 error <= TOLERANCE,
                 "row {row} has the statistics {found}, but the dense delta's are {expected:?}"

@@ -24,12 +24,14 @@ impl FromStr for DeviceChoice {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match (text, text.strip_prefix("cuda:").map(str::parse)) {
-            ("auto", _) => Ok(Self::Auto),
-            ("cpu", _) => Ok(Self::Cpu),
-            ("metal", _) => Ok(Self::Metal),
-            ("cuda", _) => Ok(Self::Cuda(None)),
-            (_, Some(Ok(ordinal))) => Ok(Self::Cuda(Some(ordinal))),
+        if let Some(Ok(ordinal)) = text.strip_prefix("cuda:").map(str::parse) {
+            return Ok(Self::Cuda(Some(ordinal)));
+        }
+        match text {
+            "auto" => Ok(Self::Auto),
+            "cpu" => Ok(Self::Cpu),
+            "metal" => Ok(Self::Metal),
+            "cuda" => Ok(Self::Cuda(None)),
             _ => Err("expected auto, cpu, cuda or cuda:N, or metal on a Mac".into()),
         }
     }
@@ -55,7 +57,7 @@ impl DeviceChoice {
     }
 }
 
-/// Fails unless it runs both the vendor's code and candle's.
+/// Fails unless the device runs both the vendor's code and candle's.
 pub(super) fn try_out(device: &Device) -> Result<()> {
     multiply(device)?;
     run_kernel(device).with_context(|| kernel_hint(device))

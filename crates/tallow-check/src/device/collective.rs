@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use candle_core::Tensor;
 
 use crate::Speed;
@@ -17,14 +17,14 @@ const PERIOD: usize = 251;
 /// What is compared, and the share of the others' median below which a GPU is slow.
 type Figure = (&'static str, fn(&Speed) -> Option<f64>, f64);
 
-const OF_A_GPU: &[Figure] = &[
+const GPU_FIGURES: &[Figure] = &[
     ("multiplies f32", |speed| Some(speed.f32_gflops), 0.75),
     ("multiplies bf16", |speed| speed.bf16_gflops, 0.75),
     ("takes data", |speed| Some(speed.to_device_bytes_per_second), 0.5),
     ("returns data", |speed| Some(speed.from_device_bytes_per_second), 0.5),
 ];
 /// Cores are shared with other work, so their figures vary more.
-const OF_A_CPU: &[Figure] = &[("multiplies f32", |speed| Some(speed.f32_gflops), 0.5)];
+const CPU_FIGURES: &[Figure] = &[("multiplies f32", |speed| Some(speed.f32_gflops), 0.5)];
 
 pub(super) fn verify(session: &mut Session<'_>) -> Result<String> {
     let ranks = session.ranks.count();
@@ -33,7 +33,7 @@ pub(super) fn verify(session: &mut Session<'_>) -> Result<String> {
         bail!(Skip("there is one rank".into()));
     }
     if session.ranks.group.is_first() {
-        let figures = if session.device.is_cpu() { OF_A_CPU } else { OF_A_GPU };
+        let figures = if session.device.is_cpu() { CPU_FIGURES } else { GPU_FIGURES };
         let slow = stragglers(&session.report.speeds, figures);
         session.find(slow.into_iter().map(Finding::warning));
     }
@@ -58,11 +58,11 @@ pub(super) fn verify(session: &mut Session<'_>) -> Result<String> {
 }
 
 fn time_all_reduce(session: &Session<'_>, numbers: usize) -> Result<Duration> {
-    let term = |rank: usize, place: usize| ((rank + place) % PERIOD) as f32;
+    let term = |rank: usize, index: usize| ((rank + index) % PERIOD) as f32;
     let rank = session.ranks.group.shard().rank();
-    let own = Tensor::from_iter((0..numbers).map(|place| term(rank, place)), &session.device)?;
+    let own = Tensor::from_iter((0..numbers).map(|index| term(rank, index)), &session.device)?;
     let (sums, time) = session.ranks.together(|group| {
-        // The first one also connects the ranks.
+        // The first sum is not timed, since it also connects the ranks.
         let mut sums = vec![group.sum(&own)?];
         group.synchronize()?;
         own.device().synchronize()?;
@@ -76,37 +76,40 @@ fn time_all_reduce(session: &Session<'_>, numbers: usize) -> Result<Duration> {
         Ok((sums, start.elapsed() / REPEATS))
     })?;
 
-    let sum_at = |place| (0..session.ranks.count()).map(|rank| term(rank, place)).sum();
+    let sum_at = |index| (0..session.ranks.count()).map(|rank| term(rank, index)).sum();
     let expected: Vec<f32> = (0..PERIOD).map(sum_at).collect();
     for sum in sums {
         let found = sum.to_vec1::<f32>()?;
-        let mut pairs = found.iter().zip(expected.iter().cycle()).enumerate();
-        if let Some((place, (found, expected))) =
-            pairs.find(|(_, (found, expected))| found != expected)
-        {
-            bail!("element {place} of an all-reduce is {found} on rank {rank}, not {expected}");
+        for (index, (found, expected)) in found.iter().zip(expected.iter().cycle()).enumerate() {
+            ensure!(
+                found == expected,
+                "element {index} of an all-reduce is {found} on rank {rank}, not {expected}"
+            );
         }
     }
     Ok(time)
 }
 
 fn stragglers(speeds: &[Speed], figures: &[Figure]) -> Vec<String> {
-    let lag = |speed: &Speed, &(what, figure, limit): &Figure| {
-        let others = speeds.iter().filter(|other| other.rank != speed.rank).filter_map(figure);
-        let share = figure(speed)? / median(others.collect())?;
-        (share < limit).then(|| format!("{what} at {:.0}%", share * 100.0))
-    };
-    let straggler = |speed: &Speed| {
-        let lags: Vec<_> = figures.iter().filter_map(|figure| lag(speed, figure)).collect();
-        (!lags.is_empty()).then(|| {
-            format!(
-                "{} {} of the other ranks' speed, and every step will wait for it; leave it out, or find what slows it",
-                speed.name(),
-                lags.join(" and ")
-            )
-        })
-    };
-    speeds.iter().filter_map(straggler).collect()
+    let mut warnings = Vec::new();
+    for speed in speeds {
+        let lags: Vec<_> = figures.iter().filter_map(|figure| lag(speed, speeds, figure)).collect();
+        if !lags.is_empty() {
+            warnings.push(format!(
+    "{} {} of the other ranks' speed, and every step will wait for it; leave it out, or find what slows it",
+    speed.name(),
+    lags.join(" and ")
+    ));
+        }
+    }
+    warnings
+}
+
+/// Such as `takes data at 40%`, if this rank is too far behind the others in this figure.
+fn lag(speed: &Speed, speeds: &[Speed], &(what, figure, limit): &Figure) -> Option<String> {
+    let others = speeds.iter().filter(|other| other.rank != speed.rank).filter_map(figure);
+    let share = figure(speed)? / median(others.collect())?;
+    (share < limit).then(|| format!("{what} at {:.0}%", share * 100.0))
 }
 
 /// For an even count, the higher of the two middle values.
@@ -137,7 +140,7 @@ mod tests {
         };
         let figures = [(100.0, 10.0), (90.0, 8.0), (60.0, 3.0), (140.0, 10.0)];
         let found =
-            stragglers(&Vec::from_iter(figures.into_iter().enumerate().map(speed)), OF_A_GPU);
+            stragglers(&Vec::from_iter(figures.into_iter().enumerate().map(speed)), GPU_FIGURES);
         let [only] = &found[..] else { panic!("{found:?}") };
         assert!(
             only.starts_with(

@@ -22,16 +22,17 @@ struct Examination {
     findings: BTreeSet<(String, bool)>,
 }
 
-/// To be taken before any rank opens a device, so that every process in them is a stranger.
-/// `None` if no card is to be examined.
+/// Must be taken before any rank opens a device, so that no process on a card is one of the check's
+/// own. `None` if no card is to be examined.
 pub(crate) fn first_readings(config: &CheckConfig, sampler: &Sampler) -> Option<Snapshot> {
-    (config.device != DeviceChoice::Cpu || is_named(config)).then(|| {
-        sampler.wait_for_readings();
-        sampler.snapshot()
-    })
+    if config.device == DeviceChoice::Cpu && !is_suite_named(config) {
+        return None;
+    }
+    sampler.wait_for_readings();
+    Some(sampler.snapshot())
 }
 
-fn is_named(config: &CheckConfig) -> bool {
+fn is_suite_named(config: &CheckConfig) -> bool {
     config.suites.contains(&Suite::Device)
 }
 
@@ -57,13 +58,15 @@ pub(super) fn examine(
         );
     }
     let cards = counted(all.cards.len(), "NVIDIA card");
-    match before {
-        None if all.cards.is_empty() => bail!(Skip("the CPU was asked for".into())),
-        _ if all.cards.is_empty() => bail!(Skip("NVML shows no NVIDIA card".into())),
-        _ if is_sound => {
-            Ok(format!("nothing is wrong with the memory, clocks or links of {cards}"))
-        }
-        _ => Ok(format!("looked at the memory, clocks and links of {cards}")),
+    if all.cards.is_empty() {
+        let reason =
+            if before.is_none() { "the CPU was asked for" } else { "NVML shows no NVIDIA card" };
+        bail!(Skip(reason.into()));
+    }
+    if is_sound {
+        Ok(format!("nothing is wrong with the memory, clocks or links of {cards}"))
+    } else {
+        Ok(format!("looked at the memory, clocks and links of {cards}"))
     }
 }
 
@@ -81,42 +84,44 @@ fn examine_here(
     sampler.wait_for_new_readings();
     let now = sampler.snapshot();
     let host = host_name();
-    let is_named = is_named(session.config);
+    let is_suite_named = is_suite_named(session.config);
     if let Some(problem) = &backend.problem
         && cards(&now).next().is_none()
     {
         let text = format!(
             "{host}: {problem}; reboot if the driver has been updated, or else install it again"
         );
-        examination.findings.insert((text, is_named));
+        examination.findings.insert((text, is_suite_named));
     }
 
     let in_use = cuda_ordinal(&session.device).and_then(|ordinal| sampler.cuda_device(ordinal));
     let chosen = chosen(session, sampler, in_use.as_ref(), cards(&now).count());
-    for (place, card) in cards(&now).enumerate() {
+    for (index, card) in cards(&now).enumerate() {
         // CUDA does not list a card that is lost, so any may be the job's.
         if card.problem.is_none() && !chosen.iter().any(|chosen| is_same(chosen, card)) {
             continue;
         }
         let readings = Readings {
-            before: cards(before).nth(place).unwrap_or(card),
+            before: cards(before).nth(index).unwrap_or(card),
             under_load: under_load
                 .iter()
-                .filter_map(|snapshot| cards(snapshot).nth(place))
+                .filter_map(|snapshot| cards(snapshot).nth(index))
                 .collect(),
             now: card,
         };
         let name = format!("{} on {host}", card_name(card));
-        let decides = is_named || in_use.as_ref().is_some_and(|in_use| is_same(in_use, card));
+        let can_fail_check =
+            is_suite_named || in_use.as_ref().is_some_and(|in_use| is_same(in_use, card));
         for Finding { text, is_fatal, .. } in symptoms::of(&readings) {
-            examination.findings.insert((format!("{name} {text}"), is_fatal && decides));
+            examination.findings.insert((format!("{name} {text}"), is_fatal && can_fail_check));
         }
         examination.cards.insert(name);
     }
     examination
 }
 
-/// The card in use. Without one, or for `tallow check device` alone on a machine, all that CUDA would see.
+/// The cards to examine: normally just the one in use. If none is in use, or if `tallow check
+/// device` runs as a single rank, they are all the cards that CUDA would see.
 fn chosen(
     session: &Session<'_>,
     sampler: &Sampler,
@@ -124,7 +129,7 @@ fn chosen(
     count: usize,
 ) -> Vec<Card> {
     let has_ordinal = matches!(session.config.device, DeviceChoice::Cuda(Some(_)));
-    let wants_all = is_named(session.config) && session.ranks.count() == 1 && !has_ordinal;
+    let wants_all = is_suite_named(session.config) && session.ranks.count() == 1 && !has_ordinal;
     match in_use {
         Some(card) if !wants_all => vec![card.clone()],
         _ => (0..count).filter_map(|ordinal| sampler.cuda_device(ordinal)).collect(),

@@ -22,7 +22,8 @@ use crate::session::Session;
 /// The checks that follow `open`.
 pub(crate) const CHECKS: &[&str] = &["operations", "speed", "collective", "health"];
 
-/// `before` is from before any rank opened a device. `None` if this one did not open.
+/// `before` holds the readings from before any rank opened a device. Gives `None` if this rank's
+/// device did not open.
 pub(crate) fn run(session: &mut Session<'_>, before: Option<Snapshot>) -> Option<()> {
     let opened = session.obtain("open", open);
     let mut under_load = Vec::new();
@@ -54,7 +55,8 @@ fn open(session: &mut Session<'_>) -> Result<(Device, String)> {
     Ok((device, detail))
 }
 
-/// NCCL would wait for ever for a rank that has no GPU. Each of those is described.
+/// NCCL would wait for ever for a rank that has no GPU. `on_cpu` has an entry for each rank, which
+/// describes the rank if it is on the CPU.
 fn refuse_mixed(on_cpu: &[Option<String>]) -> Result<()> {
     let described: Vec<_> = on_cpu.iter().flatten().map(String::as_str).collect();
     let is_mixed = !described.is_empty() && described.len() < on_cpu.len();

@@ -83,12 +83,13 @@ impl Products<'_> {
         Ok(time)
     }
 
-    /// By rows. For bf16, at most 256 terms of a sum are not zero.
+    /// Two row-major matrices of whole numbers. For bf16 the right one is sparse, so that at most
+    /// 256 terms of a sum are not zero.
     fn whole_factors(&self) -> [Vec<f32>; 2] {
         let size = self.size;
-        let is_wide = self.dtype == DType::F32;
-        let largest = if is_wide { 31 } else { 1 };
-        let spacing = if is_wide { 1 } else { size.div_ceil(BF16_EXACT) };
+        let is_f32 = self.dtype == DType::F32;
+        let largest = if is_f32 { 31 } else { 1 };
+        let spacing = if is_f32 { 1 } else { size.div_ceil(BF16_EXACT) };
         let mut rng = Rng::new(&[size as u64]);
         let mut draw = || rng.below(2 * largest + 1) as f32 - largest as f32;
         let left = (0..size * size).map(|_| draw()).collect();

@@ -39,7 +39,7 @@ impl Workload {
 pub(super) fn measure(session: &mut Session<'_>, under_load: &mut Vec<Snapshot>) -> Result<String> {
     unless_emulated(session, "has no speed to measure")?;
     let card = card(session);
-    let own = of_this_rank(session, &card, under_load);
+    let own = measure_this_rank(session, &card, under_load);
     let own = own.with_context(|| format!("{card} on {} is not to be trusted", host_name()))?;
     let confined = tallow_train::core_warning().map(|warning| format!("{} {warning}", own.name()));
     let (speeds, confined): (Vec<_>, Vec<_>) =
@@ -66,7 +66,7 @@ fn card(session: &Session<'_>) -> String {
     known.map_or_else(|| choice::name(&session.device), |card| card_name(&card))
 }
 
-fn of_this_rank(
+fn measure_this_rank(
     session: &Session<'_>,
     card: &str,
     under_load: &mut Vec<Snapshot>,
@@ -78,11 +78,13 @@ fn of_this_rank(
             Products { size: workload.matrix_size, dtype, device, multiply: &Tensor::matmul };
         products.verify_exact()?;
         let gflops = products.gflops(workload.product_time)?;
-        under_load.extend(session.sampler.as_ref().map(|sampler| sampler.snapshot()));
+        if let Some(sampler) = &session.sampler {
+            under_load.push(sampler.snapshot());
+        }
         Ok(gflops)
     };
     let f32_gflops = gflops(DType::F32)?;
-    let bf16_gflops = has_bf16(device).then(|| gflops(DType::BF16)).transpose()?;
+    let bf16_gflops = if has_bf16(device) { Some(gflops(DType::BF16)?) } else { None };
     let [to_device, from_device] =
         time_copies(workload.copy_bytes, device, |bytes| bytes.to_vec1())?;
     Ok(Speed {
@@ -123,14 +125,17 @@ fn time_copies(
 fn describe(speeds: &[Speed]) -> String {
     let lowest =
         |figure: fn(&Speed) -> Option<f64>| speeds.iter().filter_map(figure).reduce(f64::min);
-    let gflops =
-        |name, figure| lowest(figure).map(|gflops| format!("{gflops:.0} GFLOP/s in {name}"));
-    let products =
-        [gflops("f32", |speed| Some(speed.f32_gflops)), gflops("bf16", |speed| speed.bf16_gflops)];
+    let mut products = Vec::new();
+    if let Some(gflops) = lowest(|speed| Some(speed.f32_gflops)) {
+        products.push(format!("{gflops:.0} GFLOP/s in f32"));
+    }
+    if let Some(gflops) = lowest(|speed| speed.bf16_gflops) {
+        products.push(format!("{gflops:.0} GFLOP/s in bf16"));
+    }
     let gigabytes = |figure| lowest(figure).unwrap_or_default() / 1e9;
     format!(
         "matrix products are exact, at {}; copies run at {:.1} GB/s to the device and {:.1} GB/s back{}",
-        Vec::from_iter(products.into_iter().flatten()).join(" and "),
+        products.join(" and "),
         gigabytes(|speed| Some(speed.to_device_bytes_per_second)),
         gigabytes(|speed| Some(speed.from_device_bytes_per_second)),
         if speeds.len() > 1 { " (each the slowest rank's)" } else { "" }

@@ -12,7 +12,8 @@ const MOST_RETIRED_PAGES: u64 = 60;
 /// Xids that a program causes, or that the card has contained.
 const MILD_XIDS: &[u64] = &[13, 31, 43, 45, 63, 68, 92, 94, 109];
 
-/// Each with whether it is fatal. Only the first that applies is named, since the last comes with others.
+/// Each slowdown, whether it is fatal, and its text. Only the first that applies is reported, since
+/// a card raises the last one together with the more specific ones.
 const SLOWDOWNS: &[(ClockReason, bool, &str)] = &[
     (
         ClockReason::HardwareThermal,
@@ -56,7 +57,7 @@ pub(super) fn of(readings: &Readings<'_>) -> Vec<Finding> {
         findings.extend(narrow_link(&moments));
         findings.extend(link_errors(latest).into_iter().flatten());
     }
-    findings.extend(strangers(readings.before));
+    findings.extend(other_processes(readings.before));
     findings
 }
 
@@ -140,10 +141,10 @@ fn link_errors(health: &Health) -> [Option<Finding>; 3] {
     .map(|text| text.map(Finding::warning))
 }
 
-fn strangers(card: &Card) -> Option<Finding> {
+fn other_processes(card: &Card) -> Option<Finding> {
     let holders = match card.processes.as_deref() {
         None | Some([]) => {
-            format!("a process that cannot be seen from here, with {}", unexplained(card)?)
+            format!("a process that cannot be seen from here, with {}", unexplained_memory(card)?)
         }
         Some(processes) => Vec::from_iter(processes.iter().map(describe)).join(", "),
     };
@@ -152,8 +153,9 @@ fn strangers(card: &Card) -> Option<Finding> {
     )))
 }
 
-/// A container is not told of other containers' processes. A desktop takes less than this.
-fn unexplained(card: &Card) -> Option<String> {
+/// The memory in use, if it is more than a desktop would take. That is the only sign of a process
+/// in another container, since NVML does not list those.
+fn unexplained_memory(card: &Card) -> Option<String> {
     let least = (card.memory_total_bytes? / 10).max(2 << 30);
     at_least(least, card.memory_used_bytes).map(gibibytes)
 }

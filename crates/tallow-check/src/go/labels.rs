@@ -1,4 +1,4 @@
-//! The check `labels`: holds a batch against the same records, read plainly and decoded by prost.
+//! The check `labels`: compares a batch with the same records, read plainly and decoded by prost.
 
 use anyhow::{Context, Result};
 use tallow_tfrecord::{Reader, Record, Values};

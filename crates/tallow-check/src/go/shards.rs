@@ -14,7 +14,7 @@ use crate::session::Session;
 
 pub(crate) struct Shards {
     pub(super) opened: Opened,
-    /// With what packed games decide filled in.
+    /// The job's settings, completed with those that packed games bring.
     pub(super) config: TokenConfig,
 }
 

@@ -13,12 +13,12 @@ use crate::training::{Task, Trainer, fetch_losses};
 
 /// Two runs that round differently drift apart in time, so only the start is compared.
 const MOST_STEPS: usize = 20;
-/// Of the mean gap between the two losses, as a share of the mean loss in `f32`.
+/// The largest mean gap allowed between the two losses, as a share of the mean loss in `f32`.
 const TOLERANCE: f64 = 0.02;
 
 pub(super) fn verify<T: Task>(session: &mut Session<'_>, task: &T) -> Result<String> {
-    let lacks_it = !has_bf16(&session.device);
-    if session.ranks.together(|group| group.any(lacks_it))? {
+    let lacks_bf16 = !has_bf16(&session.device);
+    if session.ranks.together(|group| group.any(lacks_bf16))? {
         let reason = match session.device.is_cpu() {
             true => "the device is the CPU, which only widens bf16",
             false => "a device of this job has no bf16",

@@ -23,7 +23,8 @@ struct Trained {
     units: u64,
     seconds: f64,
     waited: Duration,
-    /// After the task's own number of steps, if it went on for longer and so may have overfitted.
+    /// The held-out loss after the task's usual number of steps. It is taken only if training goes
+    /// on for longer, and so may overfit.
     held_out_on_the_way: Option<f64>,
 }
 
@@ -80,7 +81,7 @@ fn evaluate<T: Task>(
     Ok(Some(loss))
 }
 
-/// With a fingerprint of the data and the settings, on which all ranks agree.
+/// Also gives a fingerprint of the data and the settings, and fails unless all ranks agree on it.
 pub(super) fn this_ranks_loader<T: Task>(
     session: &Session<'_>,
     task: &T,
@@ -137,7 +138,7 @@ fn take_steps<T: Task>(
 
 type Readings = BTreeMap<String, Vec<[f64; 2]>>;
 
-/// Logs telemetry while `work` runs, and gives it too.
+/// Logs telemetry while `work` runs, and also returns the readings.
 fn with_readings<T>(
     session: &mut Session<'_>,
     work: impl FnOnce(&mut Session<'_>) -> Result<T>,
@@ -153,7 +154,9 @@ fn with_readings<T>(
     let outcome = work(session)?;
     drop(recorder);
     let mut readings = Readings::new();
-    received.try_iter().for_each(|(key, point)| readings.entry(key).or_default().push(point));
+    for (key, point) in received.try_iter() {
+        readings.entry(key).or_default().push(point);
+    }
     Ok((outcome, readings))
 }
 

@@ -7,7 +7,7 @@ use tallow_ops::{
 };
 
 const LENGTH: usize = 19;
-/// No kernel for tensor cores takes it.
+/// A width that none of the tensor-core kernels takes.
 const HEAD_WIDTH: usize = 6;
 const WIDTH: usize = 4 * HEAD_WIDTH;
 pub(super) const TOKENS: &[usize] = &[2, LENGTH, WIDTH];
@@ -50,7 +50,7 @@ pub(super) const CASES: &[Case] = &[
     Case { name: "embedding", shapes: &[&[7, WIDTH]], run: embedded },
     Case { name: "cross-entropy", shapes: &[TOKENS], run: masked_losses },
     Case { name: "linear with its cross-entropy", shapes: LINEAR, run: loss_of_linear },
-    Case { name: "rotary positions", shapes: &[TOKENS], run: turned },
+    Case { name: "rotary positions", shapes: &[TOKENS], run: rotated },
     Case { name: "attention", shapes: &[TOKENS], run: attention },
     Case {
         name: "attention with heads of 32",
@@ -70,7 +70,7 @@ pub(super) const CASES: &[Case] = &[
     Case { name: "recomputation", shapes: LINEAR, run: recomputed },
 ];
 
-/// One for each of the `tokens`, on their device.
+/// An id for each of the `tokens`, on their device.
 fn ids(tokens: &Tensor, id_at: impl Fn(u32) -> u32) -> Result<Tensor> {
     let (rows, length, _) = tokens.dims3()?;
     let ids = (0..(rows * length) as u32).map(id_at);
@@ -108,7 +108,7 @@ fn loss_of_linear(x: &[Tensor]) -> Result<Tensor> {
     linear(x).cross_entropy(&x[0], &ids(&x[0], |at| at % 7)?, Some(&mask))
 }
 
-fn turned(x: &[Tensor]) -> Result<Tensor> {
+fn rotated(x: &[Tensor]) -> Result<Tensor> {
     let rotary = Rotary::new(HEAD_WIDTH, LENGTH, 100.0, x[0].device())?;
     rotary.forward(&x[0], Some(&ids(&x[0], |at| at % 11)?))
 }

@@ -10,9 +10,9 @@ const BOTTOM: f64 = 128.0;
 /// Longer series are averaged down to about this many points.
 const MOST_POINTS: usize = 400;
 
-/// Both axes start at 0. `across` is the unit of the first coordinate. One point, or nothing but
-/// zeros, would draw no line, and gives no figure.
-pub(super) fn figure(title: &str, across: &str, points: &[[f64; 2]]) -> String {
+/// Both axes start at 0. A series of one point, or of nothing but zeros, would draw no line, so it
+/// gives an empty string.
+pub(super) fn figure(title: &str, x_unit: &str, points: &[[f64; 2]]) -> String {
     if points.len() < 2 || points.iter().all(|&[_, value]| value == 0.0) {
         return String::new();
     }
@@ -26,7 +26,7 @@ pub(super) fn figure(title: &str, across: &str, points: &[[f64; 2]]) -> String {
     let x = |at: f64| LEFT + at / end * (WIDTH - LEFT - 4.0);
     let y = |value: f64| BOTTOM - value / top * (BOTTOM - TOP);
 
-    let level = |value: f64| {
+    let grid_line = |value: f64| {
         let y = y(value);
         let label = if value >= 1e4 { scaled(value) } else { (value as f32).to_string() };
         format!(
@@ -35,7 +35,7 @@ pub(super) fn figure(title: &str, across: &str, points: &[[f64; 2]]) -> String {
             y + 4.0
         )
     };
-    let grid = [0.0, top / 2.0, top].map(level).concat();
+    let grid = [0.0, top / 2.0, top].map(grid_line).concat();
     let line = String::from_iter(
         drawn.iter().map(|&[at, value]| format!("{:.1},{:.1} ", x(at), y(value))),
     );
@@ -43,7 +43,7 @@ pub(super) fn figure(title: &str, across: &str, points: &[[f64; 2]]) -> String {
     let base = HEIGHT - 6.0;
     let end = (end * 10.0).round() / 10.0;
     format!(
-        r#"<figure><figcaption>{title}</figcaption><svg viewBox="0 0 {WIDTH} {HEIGHT}" role="img" aria-label="{title}">{grid}<text x="{LEFT}" y="{base}">0</text><text x="{WIDTH}" y="{base}" text-anchor="end">{end} {across}</text><polyline points="{line}"/></svg></figure>"#
+        r#"<figure><figcaption>{title}</figcaption><svg viewBox="0 0 {WIDTH} {HEIGHT}" role="img" aria-label="{title}">{grid}<text x="{LEFT}" y="{base}">0</text><text x="{WIDTH}" y="{base}" text-anchor="end">{end} {x_unit}</text><polyline points="{line}"/></svg></figure>"#
     )
 }
 

@@ -55,24 +55,30 @@ pub(super) fn render(report: &Report) -> String {
 
 /// The cause of a check's failure, its warnings, and their pictures.
 fn findings(check: &Check) -> String {
-    let paragraph = |class: &str, text: &String| {
-        format!(
-            "<p class=\"{class}\"><b>{} {}</b> {}</p>\n",
-            check.suite,
-            escaped(&check.name),
-            escaped(text)
-        )
-    };
-    let picture = |Picture { caption, png }: &Picture| {
-        format!(
+    let mut html = String::new();
+    if check.status == Status::Failed {
+        html += &paragraph(check, "cause", &check.detail);
+    }
+    for warning in &check.warnings {
+        html += &paragraph(check, "warning", warning);
+    }
+    for Picture { caption, png } in &check.pictures {
+        html += &format!(
             "<figure>{}<figcaption>{}</figcaption></figure>\n",
             image(caption, png),
             escaped(caption)
-        )
-    };
-    let cause = (check.status == Status::Failed).then(|| paragraph("cause", &check.detail));
-    let warnings = check.warnings.iter().map(|warning| paragraph("warning", warning));
-    cause.into_iter().chain(warnings).chain(check.pictures.iter().map(picture)).collect()
+        );
+    }
+    html
+}
+
+fn paragraph(check: &Check, class: &str, text: &str) -> String {
+    format!(
+        "<p class=\"{class}\"><b>{} {}</b> {}</p>\n",
+        check.suite,
+        escaped(&check.name),
+        escaped(text)
+    )
 }
 
 fn image(about: &str, png: &[u8]) -> String {
@@ -89,7 +95,9 @@ fn section(training: &Training, device: &str) -> String {
     let mut figures = figure("Training loss", "steps", &losses);
     for (key, title) in READINGS {
         let key = key.replace("{}", device.strip_prefix("cuda:").unwrap_or("none"));
-        figures.extend(training.readings.get(&key).map(|points| figure(title, "s", points)));
+        if let Some(points) = training.readings.get(&key) {
+            figures += &figure(title, "s", points);
+        }
     }
     let held_out = training.held_out_loss.map_or(String::new(), |[before, after]| {
         format!(" · held-out loss <b>{before:.3} → {after:.3}</b>")

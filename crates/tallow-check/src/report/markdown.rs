@@ -4,18 +4,9 @@ use super::{Check, Report, Status, Training};
 impl Report {
     /// A summary for a CI job's page, such as GitHub's `GITHUB_STEP_SUMMARY`.
     pub fn to_markdown(&self) -> String {
-        let checks = |checks: &mut dyn Iterator<Item = &Check>| {
-            let row = |Check { suite, name, status, detail, .. }: &Check| {
-                format!("| {suite} {name} | {} | {} |\n", status.name(), code_span(detail))
-            };
-            format!(
-                "| Check | Status | Detail |\n| --- | --- | --- |\n{}\n",
-                String::from_iter(checks.map(row))
-            )
-        };
         let mut text = format!("## {}\n\n{}\n\n", self.verdict(), self.summary());
         if !self.passed {
-            text += &checks(&mut self.failures());
+            text += &table_of_checks(self.failures());
         }
         let warnings = String::from_iter(self.checks.iter().flat_map(warning_rows));
         if !warnings.is_empty() {
@@ -25,11 +16,20 @@ impl Report {
             text += "| Suite | Loss | Speed | Waiting for data |\n| --- | --- | --- | --- |\n";
             text.extend(self.trainings.iter().map(row));
         }
-        let others = checks(&mut self.checks.iter().filter(|check| check.status != Status::Failed));
+        let others =
+            table_of_checks(self.checks.iter().filter(|check| check.status != Status::Failed));
         text + &format!(
             "\n<details><summary>Passed and skipped checks</summary>\n\n{others}</details>\n"
         )
     }
+}
+
+fn table_of_checks<'a>(checks: impl Iterator<Item = &'a Check>) -> String {
+    let mut table = String::from("| Check | Status | Detail |\n| --- | --- | --- |\n");
+    for Check { suite, name, status, detail, .. } in checks {
+        table += &format!("| {suite} {name} | {} | {} |\n", status.name(), code_span(detail));
+    }
+    table + "\n"
 }
 
 fn warning_rows(Check { suite, name, warnings, .. }: &Check) -> impl Iterator<Item = String> {

@@ -31,11 +31,9 @@ pub(super) fn scaled(value: f64) -> String {
         .into_iter()
         .find(|&(unit, _)| value >= unit)
         .unwrap_or((1.0, ""));
-    format!(
-        "{:.*}{prefix}",
-        (2.0 - (value / unit).log10().floor()).clamp(0.0, 2.0) as usize,
-        value / unit
-    )
+    let in_units = value / unit;
+    let decimals = (2.0 - in_units.log10().floor()).clamp(0.0, 2.0) as usize;
+    format!("{in_units:.decimals$}{prefix}")
 }
 
 #[cfg(test)]

@@ -49,7 +49,7 @@ pub struct Report {
     /// Each rank's device.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub speeds: Vec<Speed>,
-    /// A PNG, for the page alone.
+    /// A PNG of a batch of views. Only the HTML report shows it.
     #[serde(skip)]
     pub(crate) contact_sheet: Option<Vec<u8>>,
 }
@@ -174,7 +174,11 @@ pub enum Status {
 impl Status {
     /// `passed`, `failed` or `skipped`.
     pub fn name(self) -> &'static str {
-        ["passed", "failed", "skipped"][self as usize]
+        match self {
+            Self::Passed => "passed",
+            Self::Failed => "failed",
+            Self::Skipped => "skipped",
+        }
     }
 }
 
@@ -210,7 +214,7 @@ impl Speed {
 pub struct Loading {
     /// Its suite.
     pub suite: Suite,
-    /// On one rank.
+    /// The loader's speed on one rank.
     pub batches_per_second: f64,
     /// The most that the whole process held in memory meanwhile, if the system tells.
     pub peak_rss_bytes: Option<u64>,

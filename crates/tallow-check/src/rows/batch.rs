@@ -1,4 +1,4 @@
-//! Holds a batch's rows against their ids as they are stored.
+//! Compares a batch's rows with their ids as they are stored.
 
 use anyhow::{Result, ensure};
 use ndarray::s;

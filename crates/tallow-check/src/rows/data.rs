@@ -7,7 +7,8 @@ use super::{Opened, origin};
 use crate::finding::{Finding, Share};
 use crate::session::Session;
 
-/// The shares of a split from which each is a finding. Sound corpora have a few of all.
+/// Each of these faults is reported once it affects this share of a split. Sound corpora have a
+/// little of each.
 const CONSTANT: f64 = 0.01;
 const SHARED: f64 = 0.01;
 const REPEATED: f64 = 0.05;
@@ -30,7 +31,8 @@ pub(crate) fn judge(session: &mut Session<'_>, opened: &Opened) -> String {
         let records = opened.survey.sample.iter().filter(|record| record.address.0 == split);
         let sample = SplitSample { opened, split, records: records.collect() };
         session.find(sample.shared());
-        // One record shows no pattern, and a pack's last is mostly padding by right.
+        // A single record shows no pattern, and the last record of packed data is rightly mostly
+        // padding.
         if sample.records.len() > 1 {
             let constant = sample.constant();
             let is_explained = constant.as_ref().is_some_and(|finding| finding.is_fatal);

@@ -46,7 +46,7 @@ impl Excerpt {
     }
 }
 
-/// Where `length` tokens begin among a row's real ones. The record's number decides it.
+/// A random start for `length` tokens among a row's real ones, seeded by the record's number.
 fn start_in(batch: &TokenBatch, row: usize, length: usize) -> usize {
     let real = match &batch.mask {
         Some(mask) => mask.row(row).iter().rposition(|&counts| counts == 1).map_or(0, |at| at + 1),
@@ -55,7 +55,7 @@ fn start_in(batch: &TokenBatch, row: usize, length: usize) -> usize {
     Rng::new(&[batch.rows[row]]).below(real.saturating_sub(length) + 1)
 }
 
-/// The rest follows from the whole batch.
+/// Only the whole batches are compared, since the other fields are computed from them.
 impl PartialEq for Excerpt {
     fn eq(&self, other: &Self) -> bool {
         self.whole == other.whole

@@ -48,11 +48,11 @@ impl Opened {
         Ok(Self { data, vocab_size: u64::from(survey.top_id) + 1, splits, survey })
     }
 
-    /// To follow a check's detail. Empty if the check uses the job's batch size.
-    pub(crate) fn note_on_batch_size(&self, of_job: usize) -> String {
+    /// A suffix for a check's detail. Empty if the check uses the job's batch size.
+    pub(crate) fn note_on_batch_size(&self, job_batch_size: usize) -> String {
         match self.data.train.config().batch_size {
-            same if same == of_job => String::new(),
-            fitted => format!("; batch size fitted to the data, {fitted} for {of_job}"),
+            same if same == job_batch_size => String::new(),
+            fitted => format!("; batch size fitted to the data, {fitted} for {job_batch_size}"),
         }
     }
 }

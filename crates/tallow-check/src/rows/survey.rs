@@ -1,7 +1,7 @@
 //! Keeps a seeded sample of each split while every record is read, and looks out for its copies.
 //!
 //! Two samples of large splits would rarely share a record even if one split were a copy of the
-//! other. So each sampled record is held against all that are read after it. The share that has a
+//! other. So each sampled record is compared with all that are read after it. The share that has a
 //! later copy in its own split estimates the share that removing repeats would drop.
 //!
 //! Where rows are cut from a stream, a copy may begin anywhere in a row. There a row is known by a
@@ -17,7 +17,7 @@ use tallow_tokens::{Split, TokenBatch};
 
 use super::batch::real_numbers;
 
-/// From each split.
+/// The size of the sample from each split.
 const SAMPLED_RECORDS: u64 = 4096;
 pub(super) const WINDOW: usize = 64;
 
@@ -32,11 +32,11 @@ pub(super) struct Sampled {
     pub(super) padding: Padding,
     /// A later record of its own split with the same tokens.
     pub(super) repeat: Option<Address>,
-    /// One of a split that was read later.
+    /// A record with the same tokens in a split that was read later.
     pub(super) shared: Option<Address>,
 }
 
-/// What more than half of a row is.
+/// Whether more than half of a row is padding, and of which kind.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Padding {
     Little,
@@ -49,7 +49,8 @@ pub(super) struct Survey {
     pub(super) sample: Vec<Sampled>,
     pub(super) top_id: u32,
     seed: u64,
-    /// Whether a copy of the data would make the same rows. Otherwise it may begin anywhere in one.
+    /// Whether a copy of the data would make the same rows. If not, a copy may begin anywhere in a
+    /// row.
     is_aligned: bool,
     split: Split,
     /// The numbers of the current split's records that are sampled.

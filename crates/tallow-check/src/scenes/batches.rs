@@ -13,7 +13,7 @@ use crate::session::Session;
 use crate::training::Data;
 use crate::{coverage, loading};
 
-/// What `loading` takes of a folder where the config names no bucket.
+/// The image size that `loading` uses if the config names no bucket and the folder is not prepared.
 const USUAL_SIZE: Size = Size { height: 256, width: 256 };
 
 impl Opened {
@@ -178,7 +178,7 @@ fn scenes_with_fewer(opened: &Opened, needed: usize) -> impl Iterator<Item = usi
     opened.training_scenes.iter().copied().filter(is_short)
 }
 
-/// Of the job's largest bucket, if that needs more than `least` views.
+/// Warns of scenes too short for the job's largest bucket, if that needs more than `least` views.
 fn too_short_for_a_bucket(opened: &Opened, least: usize) -> Option<Finding> {
     let bucket = opened.buckets_in_use().max_by_key(|bucket| opened.config.views_needed(bucket))?;
     let needed = opened.config.views_needed(bucket);
@@ -203,7 +203,8 @@ pub(super) fn load_as_the_job(session: &mut Session<'_>, opened: &Opened) -> Res
         config.buckets[0].size = prepared.unwrap_or(USUAL_SIZE);
         batch = format!("{} (the config has no bucket)", config.buckets[0]);
     }
-    // The job's own choice comes second, so that `measure` is the one to find the data too small.
+    // Keeping the remainder lets the loader open on any data. The job's own setting is put back for
+    // `measure`, which then reports data that are too small.
     let keeps_remainder = std::mem::replace(&mut config.keep_remainder, true);
     let train = loader(&opened.folder, config)?;
     let job = train.config().clone().with_keep_remainder(keeps_remainder);

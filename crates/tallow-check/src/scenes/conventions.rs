@@ -8,9 +8,9 @@ use super::geometry::Pose;
 enum Matrix {
     AsStated,
     Inverted,
-    /// The rotation, with the camera's position kept.
+    /// The rotation is transposed, with the camera's position kept.
     Transposed,
-    /// The rotation, with the translation of world to camera kept.
+    /// The rotation is transposed, with the translation of world to camera kept.
     TransposedInverse,
 }
 
@@ -24,14 +24,15 @@ pub(super) struct Convention {
 impl Convention {
     pub(super) const STATED: Self = Self { matrix: Matrix::AsStated, has_other_axes: false };
 
-    /// Every wrong one, the simplest first.
+    /// Every convention but the stated one, the simplest first.
     pub(super) fn others() -> impl Iterator<Item = Self> {
-        let matrices = [Matrix::Inverted, Matrix::Transposed, Matrix::TransposedInverse];
-        let with = move |has_other_axes| matrices.map(|matrix| Self { matrix, has_other_axes });
-        [Self { has_other_axes: true, ..Self::STATED }]
-            .into_iter()
-            .chain(with(false))
-            .chain(with(true))
+        let mut others = vec![Self { has_other_axes: true, ..Self::STATED }];
+        for has_other_axes in [false, true] {
+            for matrix in [Matrix::Inverted, Matrix::Transposed, Matrix::TransposedInverse] {
+                others.push(Self { matrix, has_other_axes });
+            }
+        }
+        others.into_iter()
     }
 
     /// What a pose that the loader gave really is, if its file follows this convention.

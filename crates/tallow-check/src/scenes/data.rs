@@ -16,7 +16,8 @@ use crate::session::Session;
 const MOST_SCENES: usize = 32;
 const MOST_VIEWS: usize = 384;
 const MOST_VIEWS_OF_A_SCENE: usize = 40;
-/// The shares of the images from which each is a finding. A video may fade, or hold a frame.
+/// Each of these faults is reported once it affects this share of the images. A sound video may
+/// fade to black, or hold a frame.
 const BLANK: f64 = 0.02;
 const REPEATED: f64 = 0.02;
 /// From this share of the images or scenes, training is pointless.
@@ -192,10 +193,15 @@ fn misfit_finding(share: Share, scene: &Inspection, misfit: &Misfit, cause: &str
 }
 
 fn describe_fit(scenes: &[Inspection]) -> String {
-    let fits = || scenes.iter().filter_map(|scene| scene.pose_fit.as_ref());
-    let error_of = |fit: &PoseFit| if let PoseFit::Fits(error) = fit { Some(*error) } else { None };
-    let errors: Vec<_> = fits().filter_map(error_of).collect();
-    let unknown = fits().filter(|fit| matches!(fit, PoseFit::CannotTell)).count();
+    let mut errors = Vec::new();
+    let mut unknown = 0;
+    for scene in scenes {
+        match scene.pose_fit {
+            Some(PoseFit::Fits(error)) => errors.push(error),
+            Some(PoseFit::CannotTell) => unknown += 1,
+            Some(PoseFit::Misfit(_)) | None => {}
+        }
+    }
     let mut parts = Vec::new();
     if !errors.is_empty() {
         let count = errors.len();

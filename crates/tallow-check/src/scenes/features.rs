@@ -8,7 +8,7 @@ use tallow_loader::Rng;
 use super::geometry::Pixel;
 
 const MOST_FEATURES: usize = 500;
-/// Of the patch that a descriptor reads, in pixels.
+/// The radius of the patch that a descriptor reads, in pixels.
 const RADIUS: isize = 12;
 /// A corner's smaller eigenvalue, in squared grey levels a pixel. Below it is noise.
 const WEAKEST: f32 = 2.0;
@@ -55,7 +55,8 @@ pub(super) fn detect(pixels: &Array3<u8>) -> Vec<Feature> {
     corners.truncate(MOST_FEATURES);
 
     let smooth = grey.blurred().blurred();
-    let feature = |at| Feature { pixel: strength.summit(at), descriptor: smooth.descriptor(at) };
+    let feature =
+        |at| Feature { pixel: strength.subpixel_peak(at), descriptor: smooth.descriptor(at) };
     corners.into_iter().map(feature).collect()
 }
 
@@ -73,8 +74,8 @@ impl Plane {
         Self { values: colours.iter().map(level).collect(), width: pixels.dim().1 }
     }
 
-    /// From each pixel's neighbours `step` before and after it. The edges get nonsense, and no
-    /// feature is taken there.
+    /// Applies `filter` to each pixel and its neighbours `step` before and after it. The results at
+    /// the edges mean nothing, and no feature is taken there.
     fn filtered(&self, step: usize, filter: impl Fn(f32, f32, f32) -> f32) -> Self {
         let mut values = self.values.clone();
         let after = self.values[step..].iter().zip(&self.values[2 * step..]);
@@ -120,7 +121,7 @@ impl Plane {
     }
 
     /// Where between the pixels a peak is, by a parabola on each axis.
-    fn summit(&self, at: usize) -> Pixel {
+    fn subpixel_peak(&self, at: usize) -> Pixel {
         let shift = |x: isize, y: isize| {
             let [before, own, after] =
                 [-1, 0, 1].map(|step| f64::from(self.near(at, step * x, step * y)));

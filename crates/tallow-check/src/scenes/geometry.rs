@@ -22,7 +22,7 @@ pub(super) fn distance([ax, ay]: Pixel, [bx, by]: Pixel) -> f64 {
 /// Camera to world.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Pose {
-    /// By rows.
+    /// Row-major.
     pub(super) rotation: [Vector; 3],
     pub(super) position: Vector,
 }

@@ -14,7 +14,7 @@ const LONGEST_SIDE: usize = 384;
 const BLANK_RANGE: u8 = 3;
 /// Focal lengths, in image widths: fields of view from 157° down to 0.6°.
 const FOCAL_LENGTHS: std::ops::Range<f64> = 0.1..100.0;
-/// A principal point's place, as a share of each side.
+/// Where a principal point usually lies, as a share of the image's width or height.
 const CENTRES: std::ops::Range<f64> = 0.3..0.7;
 
 pub(super) struct Inspection {
@@ -22,7 +22,8 @@ pub(super) struct Inspection {
     pub(super) images: Vec<Image>,
     /// Whether it has several views, all with one pose.
     pub(super) is_still: bool,
-    /// `None` where something else that was found makes it pointless to ask.
+    /// `None` if the cameras don't move or the intrinsics are impossible, so that no pose could
+    /// fit.
     pub(super) pose_fit: Option<PoseFit>,
     pub(super) odd_intrinsics: Option<OddIntrinsics>,
     /// The farthest depth in its views, as a multiple of the least step between two cameras.
@@ -82,8 +83,8 @@ fn depth_reach(views: &[View]) -> Option<f64> {
     Some(f64::from(farthest) / closest)
 }
 
-/// Random views, each with some that are likely to show the same things: later frames, and the
-/// view that is turned most alike. Which that is does not depend on the poses' convention.
+/// Random views, each with some that are likely to show the same things: later frames, and the view
+/// with the most similar rotation. That choice is the same under any convention for poses.
 fn neighbouring_views(poses: &[Pose], most: usize, mut rng: Rng) -> Vec<usize> {
     let mut anchors: Vec<_> = (0..poses.len()).collect();
     let mut chosen = Vec::new();

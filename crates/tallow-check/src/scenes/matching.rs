@@ -7,9 +7,9 @@ use tallow_multiview::TiePoint;
 use super::features::Feature;
 use super::geometry::{Camera, Pixel, distance};
 
-/// Of 256 bits.
+/// The descriptors of a match differ in at most this many of their 256 bits.
 const MOST_DIFFERING: u32 = 64;
-/// The best candidate's distance, as a share of the next one's.
+/// The best candidate's distance must be below this share of the next one's (Lowe's ratio test).
 const MOST_AMBIGUOUS: f64 = 0.8;
 /// A match is kept if this many others are near it in both views.
 const SUPPORTERS: usize = 3;
@@ -46,13 +46,18 @@ fn clear_best(feature: &Feature, candidates: &[Feature]) -> Option<usize> {
     is_clear.then_some(best.1)
 }
 
-/// From a reconstruction's own points.
+/// The matches that a reconstruction's own points give.
 pub(super) fn by_id([first, second]: [(&Camera, &[TiePoint]); 2]) -> Vec<Match> {
-    let in_second: HashMap<_, _> = second.1.iter().map(|point| (point.id, point.ray)).collect();
-    let in_both = |point: &TiePoint| {
-        Some([first.0.pixel(point.ray), second.0.pixel(*in_second.get(&point.id)?)])
-    };
-    let matches: Vec<_> = first.1.iter().filter_map(in_both).collect();
+    let (first_camera, first_points) = first;
+    let (second_camera, second_points) = second;
+    let second_rays: HashMap<_, _> =
+        second_points.iter().map(|point| (point.id, point.ray)).collect();
+    let mut matches = Vec::new();
+    for point in first_points {
+        if let Some(&second_ray) = second_rays.get(&point.id) {
+            matches.push([first_camera.pixel(point.ray), second_camera.pixel(second_ray)]);
+        }
+    }
     let stride = matches.len().div_ceil(MOST_TIE_POINTS).max(1);
     matches.into_iter().step_by(stride).collect()
 }

@@ -40,7 +40,7 @@ pub(super) struct Model {
     pixels: Linear,
     input_rays: Linear,
     target_rays: Linear,
-    places: Embedding,
+    positions: Embedding,
     blocks: Blocks,
     head: Linear,
 }
@@ -79,7 +79,7 @@ impl Task for NextView {
             pixels: from_patch(3, "pixels")?,
             input_rays: from_patch(6, "input_rays")?,
             target_rays: from_patch(6, "target_rays")?,
-            places: embedding(PATCHES, WIDTH, builder.pp("places"))?,
+            positions: embedding(PATCHES, WIDTH, builder.pp("places"))?,
             blocks: Blocks::new(1, WIDTH, &Attention::new(HEADS), builder.pp("blocks"))?,
             head: linear(WIDTH, 3 * PATCH * PATCH, builder.pp("head"))?,
         })
@@ -91,10 +91,10 @@ impl Task for NextView {
         let pixels = embed(&(&batch.inputs.images - 0.5)?, &model.pixels)?;
         let seen = (pixels + embed(&batch.inputs.rays, &model.input_rays)?)?;
         let asked = embed(&batch.targets.rays, &model.target_rays)?;
-        let tokens = Tensor::cat(&[&seen, &asked], 1)?.broadcast_add(model.places.weight())?;
+        let tokens = Tensor::cat(&[&seen, &asked], 1)?.broadcast_add(model.positions.weight())?;
         let hidden = tokens.flatten(1, 2)?.apply(&model.blocks)?.reshape(tokens.shape())?;
         let hidden = hidden.narrow(1, seen.dim(1)?, asked.dim(1)?)?.contiguous()?;
-        // It starts out close to mid-grey, so that what the loss loses has been learned.
+        // The prediction starts out close to mid-grey, so any fall in the loss comes from learning.
         let predicted = hidden.apply(&model.head)?.to_dtype(DType::F32)?.affine(0.1, 0.5)?;
         let views = self.bucket.inputs + self.bucket.targets;
         let target = patches(&batch.targets.images)?;

@@ -69,14 +69,14 @@ pub(super) fn judge(
     let by_appearance =
         scene.pairs(|[first, second]| matching::by_appearance(&features[first], &features[second]));
 
-    let of_points = scene.judge(&by_id, Evidence::TiePoints)?;
-    Ok(match (of_points, scene.judge(&by_appearance, Evidence::Pictures)?) {
+    let by_points = scene.judge(&by_id, Evidence::TiePoints)?;
+    Ok(match (by_points, scene.judge(&by_appearance, Evidence::Pictures)?) {
         (PoseFit::Fits(_), PoseFit::Misfit(misfit)) => {
             PoseFit::Misfit(Misfit { evidence: Evidence::PicturesAgainstTiePoints, ..misfit })
         }
-        (PoseFit::CannotTell, of_pictures)
-        | (PoseFit::Misfit(_), of_pictures @ PoseFit::Fits(_)) => of_pictures,
-        (of_points, _) => of_points,
+        (PoseFit::CannotTell, by_pictures)
+        | (PoseFit::Misfit(_), by_pictures @ PoseFit::Fits(_)) => by_pictures,
+        (by_points, _) => by_points,
     })
 }
 
@@ -130,7 +130,7 @@ impl Scene<'_> {
         }))
     }
 
-    /// Of those that fit about equally well, the simplest.
+    /// The other convention that fits best, with its error. The simplest wins a near tie.
     fn best_other(&self, pairs: &[Pair]) -> Option<(Convention, f64)> {
         let with_error = |convention| (convention, quantile(self.errors(pairs, convention), 0.5));
         Convention::others()
@@ -138,7 +138,7 @@ impl Scene<'_> {
             .reduce(|best, next| if next.1 < 0.8 * best.1 { next } else { best })
     }
 
-    /// Each pair's median.
+    /// The median epipolar error of each pair.
     fn errors(&self, pairs: &[Pair], convention: Convention) -> Vec<f64> {
         let of_pair = |pair: &Pair| {
             let [first, second] = pair.views.map(|at| {

@@ -19,7 +19,7 @@ const DISTANCE: f64 = 3.0;
 
 /// Writes `count` scenes into `folder`, as `transforms.json` and PNG files.
 pub(super) fn make(folder: &Path, count: usize, mut rng: Rng) -> Result<()> {
-    // Never with its parents: that could bring back a scratch folder that Ctrl-C has just removed.
+    // Not `create_dir_all`, which could bring back a scratch folder that Ctrl-C has just removed.
     fs::create_dir(folder)?;
     for scene in 0..count {
         let folder = folder.join(format!("scene{scene:03}"));

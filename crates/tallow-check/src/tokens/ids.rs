@@ -8,7 +8,7 @@ use tallow_tokens::{TokenConfig, TokenFile};
 use crate::finding::Finding;
 use crate::rows::Opened;
 
-/// Looked at, at the start of a file.
+/// How many tokens are read from the start of each sampled file.
 const SAMPLED_TOKENS: u64 = 1 << 20;
 const SAMPLED_FILES: usize = 32;
 
@@ -19,26 +19,27 @@ pub(super) fn findings(opened: &Opened, config: &TokenConfig) -> Result<Vec<Find
         let ids = file.read(0..file.tokens().min(SAMPLED_TOKENS))?;
         unseen.retain(|(_, id)| id.is_some_and(|id| !ids.contains(&id)));
     }
-    let of_marks = unseen.into_iter().filter_map(|(setting, id)| {
+    let missing_ids = unseen.into_iter().filter_map(|(setting, id)| {
         Some(Finding::warning(format!(
             "the id {}, which is `{setting}`, is not among the first {SAMPLED_TOKENS} tokens of any \
              sampled file, so documents would run into each other; is it this tokenizer's?",
             id?
         )))
     });
-    Ok(of_marks.chain(copy_among(&files)).collect())
+    Ok(missing_ids.chain(copy_among(&files)).collect())
 }
 
 fn copy_among(files: &[&TokenFile]) -> Option<Finding> {
     let mut by_content = HashMap::new();
-    files.iter().filter(|file| file.tokens() > 0).find_map(|file| {
+    for file in files.iter().filter(|file| file.tokens() > 0) {
         let first = *by_content.entry(file.fingerprint()).or_insert(file.path());
-        (first != file.path()).then(|| {
-            Finding::warning(format!(
+        if first != file.path() {
+            return Some(Finding::warning(format!(
                 "{} has the size and excerpts of {}, so it is likely a copy; remove one",
                 file.path().display(),
                 first.display()
-            ))
-        })
-    })
+            )));
+        }
+    }
+    None
 }

@@ -1,4 +1,4 @@
-//! The check `labels` for token files: holds a batch against the pieces of files that it is said to hold.
+//! The check `labels` for token files: compares a batch with the parts of files that it came from.
 
 use anyhow::{Context, Result, ensure};
 use tallow_loader::Loader;
@@ -24,7 +24,8 @@ pub(super) fn verify(loader: &Loader<TokenRows>, config: &TokenConfig) -> Result
     }
     let padding =
         if config.pack == Some(Pack::Fit) { ", and the mask hides the padding" } else { "" };
-    let segments = batch.segments.as_ref().map_or("", |_| "; positions restart with each document");
+    let segments =
+        if batch.segments.is_some() { "; positions restart with each document" } else { "" };
     Ok(format!(
         "in {}, inputs are the stored ids, labels the same shifted by one{padding}{segments}",
         counted(batch.real_rows, "row")

@@ -22,7 +22,8 @@ pub(super) fn findings(sources: &[SourceSummary]) -> Vec<Finding> {
     repeated.map(finding).collect()
 }
 
-/// To follow the detail of `ranks`. Empty where the sources come as they are.
+/// Gives a suffix for the detail of `ranks`. It is empty if an epoch takes each source exactly
+/// once.
 pub(super) fn verify(train: &Loader<TokenRows>, sources: &[SourceSummary]) -> Result<String> {
     if sources.iter().all(|source| source.repeats == 1.0) {
         return Ok(String::new());
