@@ -121,7 +121,9 @@ impl BatchFlags {
         let cursor = self.cursor.as_deref().map(read_cursor).transpose()?;
         let epoch = self.epoch.or(cursor.map(|cursor| cursor.epoch())).unwrap_or(0);
         let mut batches = loader.epoch(epoch);
-        if let (Some(mut cursor), Some(path)) = (cursor, &self.cursor) {
+        if let Some(mut cursor) = cursor
+            && let Some(path) = &self.cursor
+        {
             if self.ignore_content {
                 cursor = cursor.ignoring_content();
             }
@@ -140,10 +142,8 @@ impl BatchFlags {
             log::info!("{dropped} sample(s) did not fill a step; --keep-remainder keeps them");
         }
         if let Some(path) = &self.save_cursor {
-            tallow_files::write_atomically(
-                path,
-                (serde_json::to_string(&batches.cursor())? + "\n").as_bytes(),
-            )?;
+            let json = serde_json::to_string(&batches.cursor())? + "\n";
+            tallow_files::write_atomically(path, json.as_bytes())?;
         }
         Ok(())
     }

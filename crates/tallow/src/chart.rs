@@ -4,15 +4,17 @@ use tallow_runs::{Sample, Series, Stretch};
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
-/// At most `width` bars, each the mean of its points or else a spike among them. `!` marks one
-/// with a point that is not finite.
+/// At most `width` bars. A bar shows the mean of its points, or a spike if there is one among them.
+/// `!` stands for a bar with a point that is not finite.
 pub fn sparkline(series: &Series, width: usize) -> String {
     let stretches = series.stretches();
     let count = stretches.len().min(width);
-    let part =
-        |bar: usize| &stretches[bar * stretches.len() / count..(bar + 1) * stretches.len() / count];
-    let joined = |bar| part(bar).iter().copied().reduce(Stretch::and);
-    let bars: Vec<_> = (0..count).filter_map(joined).collect();
+    let mut bars = Vec::new();
+    for bar in 0..count {
+        let start = bar * stretches.len() / count;
+        let end = (bar + 1) * stretches.len() / count;
+        bars.extend(stretches[start..end].iter().copied().reduce(Stretch::and));
+    }
 
     let finite = || bars.iter().filter(|bar| bar.not_finite.is_none());
     let usual = range_of(finite().map(|bar| bar.mean));
@@ -24,7 +26,8 @@ pub fn sparkline(series: &Series, width: usize) -> String {
     bars.iter().map(drawn).collect()
 }
 
-/// A spike lies outside all the bars' means by more than half their range.
+/// The bar's spike if it has one, or else its mean. `[low, high]` is the range of all bars' means,
+/// and a spike is a point that lies outside that range by more than half its width.
 fn height(bar: &Stretch, [low, high]: [f64; 2]) -> f64 {
     let outside = |sample: &Sample| (low - sample.value).max(sample.value - high);
     let extremes = bar.extremes.into_iter().flatten();
@@ -38,7 +41,7 @@ pub fn range_of(values: impl Iterator<Item = f64>) -> [f64; 2] {
     values.fold([f64::NAN; 2], |[low, high], value| [low.min(value), high.max(value)])
 }
 
-/// Those of steps 1, 2 and so on.
+/// A series that has these values at steps 1, 2 and so on.
 #[cfg(any(test, feature = "check"))]
 pub fn series_of(values: impl IntoIterator<Item = f64>) -> Series {
     (1..).zip(values).map(|(step, value)| Sample { step, value }).collect()

@@ -109,11 +109,11 @@ impl Batches {
 }
 
 fn shares(text: &str) -> Result<[f64; 3], Usage> {
-    let shares: Option<Vec<f64>> =
-        text.split(['/', ',']).map(|share| share.trim().parse().ok()).collect();
-    shares
-        .and_then(|shares| shares.try_into().ok())
-        .ok_or_else(|| Usage("expected three numbers, like 90/5/5".into()))
+    let parsed: Vec<_> = text.split(['/', ',']).map(|share| share.trim().parse::<f64>()).collect();
+    match parsed[..] {
+        [Ok(train), Ok(val), Ok(test)] => Ok([train, val, test]),
+        _ => Err(Usage("expected three numbers, like 90/5/5".into())),
+    }
 }
 
 fn info(paths: &[PathBuf], output: &mut Output) -> Result<()> {

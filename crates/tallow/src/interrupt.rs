@@ -7,7 +7,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::{emulate_default_handler, signal_name};
 
-/// It is given the signal's name.
+/// What to do on a signal before the process ends. It is given the signal's name.
 type LastAct = Box<dyn FnOnce(&str) + Send>;
 
 /// The thread that handles a signal holds this until the process has ended.
@@ -27,8 +27,8 @@ pub fn watch() -> Result<()> {
     Ok(())
 }
 
-/// Keeps a signal waiting, and gives the place for what is to be done on one. If a signal is being
-/// handled, this never returns.
+/// Signals wait for as long as the guard is held, and the caller may set the last act through it.
+/// If a signal is already being handled, this never returns.
 pub fn hold_off() -> MutexGuard<'static, Option<LastAct>> {
     LAST_ACT.lock().unwrap_or_else(PoisonError::into_inner)
 }

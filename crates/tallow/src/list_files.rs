@@ -23,7 +23,7 @@ impl Arguments {
     }
 }
 
-/// So that a local folder whose index has been shipped is ready for HTTPS too.
+/// Writes a local folder's file list once its indexes are in it, so that it is ready for HTTPS too.
 pub fn after_indexing(path: &Path) -> Result<()> {
     if path.is_dir() {
         tallow_files::write_file_list(path)?;

@@ -36,8 +36,8 @@ struct Line<'a, Ids, Mask> {
     filler: usize,
 }
 
-/// Filler rows are counted and not printed. So unless rows `may_be_padded`, a mask that hides
-/// nothing else is left out.
+/// Filler rows are counted and not printed. The mask is printed only if rows `may_be_padded`, or if
+/// it hides a token in a real row.
 pub fn print(
     output: &mut Output,
     batch: &TokenBatch,

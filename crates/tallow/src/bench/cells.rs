@@ -77,7 +77,7 @@ impl Arguments {
         Ok(vec![
             ("cells_per_s", rate.into()),
             ("open_s", open_s.into()),
-            // The peak also counts the mapped files, which are the system's page cache.
+            // `peak_rss_bytes` also counts the mapped files, which are the system's page cache.
             ("own_rss_bytes", super::memory_bytes("RssAnon:").into()),
         ])
     }

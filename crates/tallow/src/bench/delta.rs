@@ -48,21 +48,16 @@ impl Arguments {
         let start = Instant::now();
         let mut genes = Vec::from_iter(0..cache.genes() as u32);
         for _ in 0..self.batches {
-            let [sources, targets] = [(); 2]
-                .map(|()| Vec::from_iter((0..self.batch).map(|_| cells[rng.below(cells.len())])));
-            std::hint::black_box(cache.row_stats(
-                &sources,
-                &targets,
-                rng.choose(&mut genes, self.subset),
-            )?);
+            let sources: Vec<_> = (0..self.batch).map(|_| cells[rng.below(cells.len())]).collect();
+            let targets: Vec<_> = (0..self.batch).map(|_| cells[rng.below(cells.len())]).collect();
+            let subset = rng.choose(&mut genes, self.subset);
+            std::hint::black_box(cache.row_stats(&sources, &targets, subset)?);
         }
+        let pairs_per_s = (self.batch * self.batches) as f64 / start.elapsed().as_secs_f64();
         Ok(vec![
-            (
-                "pairs_per_s",
-                ((self.batch * self.batches) as f64 / start.elapsed().as_secs_f64()).into(),
-            ),
+            ("pairs_per_s", pairs_per_s.into()),
             ("open_s", open_s.into()),
-            // The peak below also counts the mapped file, which is the system's page cache.
+            // `peak_rss_bytes` also counts the mapped file, which is the system's page cache.
             ("own_rss_bytes", super::memory_bytes("RssAnon:").into()),
         ])
     }

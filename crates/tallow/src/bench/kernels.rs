@@ -1,4 +1,4 @@
-//! Each of the operations that memory bounds, beside a plain copy of as many bytes.
+//! Times each memory-bound operation, beside a plain copy of as many bytes.
 
 use std::time::Instant;
 
@@ -38,7 +38,7 @@ struct Sizes {
     tokens: usize,
     width: usize,
     classes: usize,
-    /// Of the logits, which are made a chunk at a time.
+    /// The rows of logits in one chunk. A model makes its logits a chunk at a time.
     logit_rows: usize,
     repeats: usize,
 }
@@ -120,7 +120,7 @@ impl Bench {
         Ok(Var::from_tensor(&numbers)?.into_inner())
     }
 
-    /// A scattering of the classes.
+    /// Ids that are scattered over all the classes.
     fn ids(&self, count: usize) -> Result<Tensor> {
         let ids = (0..count).map(|token| (token * 7919 % self.sizes.classes) as u32);
         Ok(Tensor::from_iter(ids, &self.device)?)
@@ -130,8 +130,8 @@ impl Bench {
         numbers * self.dtype.size_in_bytes()
     }
 
-    /// Of one number for each token and column.
-    fn row_bytes(&self) -> usize {
+    /// The size of a (tokens, width) tensor.
+    fn tensor_bytes(&self) -> usize {
         self.bytes(self.sizes.tokens * self.sizes.width)
     }
 
@@ -139,7 +139,7 @@ impl Bench {
         let x = self.variable(&[self.sizes.tokens, 4 * self.sizes.width])?.detach();
         Ok(Case {
             name: "copy",
-            bytes: 8 * self.row_bytes(),
+            bytes: 8 * self.tensor_bytes(),
             work: Box::new(move || x.copy().map(drop)),
         })
     }
@@ -165,14 +165,14 @@ impl Bench {
         let x = (0..inputs).map(|_| self.variable(&shape)).collect::<Result<Vec<_>>>()?;
         // Each input is read twice and its gradient written; the output and its gradient are written,
         // and the gradient read.
-        let bytes = (3 * inputs + 3) * widths * self.row_bytes();
+        let bytes = (3 * inputs + 3) * widths * self.tensor_bytes();
         Ok(Self::both_passes(name, bytes, move || operation(&x)))
     }
 
     fn rms_norm(&self) -> Result<Case> {
         let x = self.variable(&[self.sizes.tokens, self.sizes.width])?;
         let norm = RmsNorm::from_weight(self.variable(&[self.sizes.width])?, 1e-5);
-        Ok(Self::both_passes("RMS norm", 6 * self.row_bytes(), move || norm.forward(&x)))
+        Ok(Self::both_passes("RMS norm", 6 * self.tensor_bytes(), move || norm.forward(&x)))
     }
 
     fn layer_norm_of_sum(&self) -> Result<Case> {
@@ -182,21 +182,21 @@ impl Bench {
         let bias = Some(self.variable(&[width])?);
         let norm = LayerNorm::from_weights(self.variable(&[width])?, bias, 1e-5);
         let normal = move || Ok(norm.forward_sum(&x, &branch)?.1);
-        Ok(Self::both_passes("layer norm of a sum", 8 * self.row_bytes(), normal))
+        Ok(Self::both_passes("layer norm of a sum", 8 * self.tensor_bytes(), normal))
     }
 
     fn rotary(&self) -> Result<Case> {
         let length = self.sizes.tokens.min(1024);
         let x = self.variable(&[self.sizes.tokens / length, length, self.sizes.width])?;
         let rotary = Rotary::new(HEAD_WIDTH, length, 1e4, &self.device)?;
-        Ok(Self::both_passes("rotary", 5 * self.row_bytes(), move || rotary.forward(&x, None)))
+        Ok(Self::both_passes("rotary", 5 * self.tensor_bytes(), move || rotary.forward(&x, None)))
     }
 
     fn embedding(&self) -> Result<Case> {
         let Sizes { tokens, width, classes, .. } = self.sizes;
         let table = Embedding::from_weight(self.variable(&[classes, width])?);
         let ids = self.ids(tokens)?;
-        let bytes = 4 * self.row_bytes() + self.bytes(classes * width);
+        let bytes = 4 * self.tensor_bytes() + self.bytes(classes * width);
         Ok(Self::both_passes("embedding", bytes, move || table.forward(&ids)))
     }
 
@@ -212,7 +212,7 @@ impl Bench {
         let shape = [self.sizes.classes, self.sizes.width];
         let wide = || Var::zeros(&shape, DType::F32, &self.device);
         let weight = Var::from_tensor(&self.variable(&shape)?)?;
-        let master = (self.dtype != DType::F32).then(wide).transpose()?;
+        let master = if self.dtype == DType::F32 { None } else { Some(wide()?) };
         let moments = [wide()?, wide()?];
         let gradient = self.variable(&shape)?.detach();
         // The gradient is read twice, and all else is read and written.

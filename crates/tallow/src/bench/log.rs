@@ -32,11 +32,10 @@ impl Arguments {
     pub fn measure(self) -> Result<Figures> {
         let folder = tallow_files::Temporary::folder()?;
         let mut config = RunConfig::default();
-        config.client = self
-            .tracking_uri
-            .as_deref()
-            .map(|uri| Client::with_config(uri, ClientConfig::from_env()?))
-            .transpose()?;
+        config.client = match &self.tracking_uri {
+            Some(uri) => Some(Client::with_config(uri, ClientConfig::from_env()?)?),
+            None => None,
+        };
         config.runs = Runs::in_folder(folder.path());
         config.end_timeout = Duration::from_secs(self.wait);
         let keys: Vec<_> =

@@ -34,7 +34,7 @@ pub(super) fn first_gpu() -> anyhow::Result<candle_core::Device> {
     Ok(tallow_train::Group::alone().device()?)
 }
 
-/// One of the kernel's figures for this process.
+/// The memory figure that has this label in `/proc/self/status`.
 pub(super) fn memory_bytes(label: &str) -> Option<u64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
     let line = status.lines().find_map(|line| line.strip_prefix(label))?;

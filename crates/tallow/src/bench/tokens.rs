@@ -71,7 +71,7 @@ impl Arguments {
     }
 }
 
-/// Of pairs of an input and its label, in any order.
+/// A checksum of (input, label) pairs that does not depend on their order.
 pub fn checksum_of<'a>(pairs: impl Iterator<Item = (&'a u32, &'a u32)>) -> u64 {
     let products = pairs.map(|(&input, &label)| u64::from(input) * (u64::from(label) + 1));
     products.fold(0, u64::wrapping_add)

@@ -116,7 +116,8 @@ struct Carried<'a> {
     obsm: BTreeMap<&'a str, Embedding<'a>>,
 }
 
-/// The first rows of an embedding. They are not made a [`Value`], which is many times their size.
+/// An embedding, and how many of its rows to print. They are serialised directly, since a [`Value`]
+/// would take many times their size.
 struct Embedding<'a>(&'a Array2<f32>, usize);
 
 impl Serialize for Embedding<'_> {

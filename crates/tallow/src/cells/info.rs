@@ -12,7 +12,7 @@ use crate::output::Output;
 use crate::stderr;
 use crate::table::{Table, abridged, significant};
 
-/// A column with more labels is not counted to its end.
+/// Counting a column's labels stops at this many.
 const MOST_LABELS: usize = 1 << 16;
 const COMMONEST_SHOWN: usize = 5;
 
@@ -50,18 +50,18 @@ impl Arguments {
     pub fn run(self, output: &mut Output) -> Result<()> {
         let config = self.screen.apply(ConfigFile::read(self.config.as_deref())?.table("cells")?);
         let data = AnnData::open_all(&self.screen.files)?.with_empty_chunks(config.empty_chunks);
-        let is_named =
+        let is_condition_named =
             self.screen.condition.is_some() || config.condition != GrnConfig::default().condition;
         let conditions = data.commonest(&config.condition, usize::MAX).map_err(Error::from);
-        let conditions = or_noted(conditions, is_named)?.flatten();
+        let conditions = or_noted(conditions, is_condition_named)?.flatten();
         let is_matched = config.match_columns.as_ref().is_some_and(|columns| !columns.is_empty());
-        let is_needed = config.control.is_some() || is_matched;
+        let needs_groups = config.control.is_some() || is_matched;
         let mut groups = Vec::new();
-        if conditions.is_some() || is_needed {
+        if conditions.is_some() || needs_groups {
             match Group::all(&data, &config) {
                 Ok(all) => groups = all,
                 // The labels that this command lists are what the user needs to name the control.
-                Err(error) if !is_needed => log::info!("{error}"),
+                Err(error) if !needs_groups => log::info!("{error}"),
                 Err(error) => return Err(error.into()),
             }
         }

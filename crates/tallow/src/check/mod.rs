@@ -79,9 +79,14 @@ pub struct Arguments {
 }
 
 fn share(text: &str) -> Result<f64, &'static str> {
-    let (number, whole) = text.strip_suffix('%').map_or((text, 1.0), |number| (number, 100.0));
-    let number = number.parse::<f64>().ok().filter(|number| number.is_finite() && *number >= 0.0);
-    number.map(|number| number / whole).ok_or("expected a share such as 0.05 or 5%")
+    let share = match text.strip_suffix('%') {
+        Some(percent) => percent.parse::<f64>().map(|percent| percent / 100.0),
+        None => text.parse::<f64>(),
+    };
+    match share {
+        Ok(share) if share.is_finite() && share >= 0.0 => Ok(share),
+        _ => Err("expected a share such as 0.05 or 5%"),
+    }
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
@@ -109,7 +114,7 @@ impl Arguments {
             _ => {}
         })?;
         bar.finish_and_clear();
-        // Rank 0 speaks for all, with its exit status too.
+        // Only rank 0 gets a report. Its output and its exit status stand for all ranks.
         let Some(report) = report else { return Ok(()) };
 
         let written = reports.write(&report);

@@ -11,7 +11,7 @@ use crate::stderr;
 use crate::table::{Table, printable, scaled};
 
 pub(super) fn emulated(output: &mut Output) {
-    at_once("This check runs on an emulator, not on a GPU. Its times mean nothing.\n", output);
+    print_now("This check runs on an emulator, not on a GPU. Its times mean nothing.\n", output);
 }
 
 pub(super) fn check(check: &Check, output: &mut Output) {
@@ -21,14 +21,18 @@ pub(super) fn check(check: &Check, output: &mut Output) {
     let status = if check.status == Status::Failed { "FAILED" } else { check.status.name() };
     let mut text = String::from_iter(check.detail.split('\n').map(|part| line(status, part)));
     text.extend(check.warnings.iter().map(|warning| line("warning", warning)));
-    at_once(&text, output);
+    print_now(&text, output);
 }
 
-/// With `--json`, on standard error. A failure to print shows again in [`summary`].
-fn at_once(text: &str, output: &mut Output) {
-    stderr::without_bars(|| match output.is_json() {
-        true => drop(std::io::stderr().write_all(text.as_bytes())),
-        false => drop(output.text(text).and_then(|()| output.finish())),
+/// Prints and flushes `text`, on standard error with `--json`. A failure to print is ignored here,
+/// since [`summary`] meets it again.
+fn print_now(text: &str, output: &mut Output) {
+    stderr::without_bars(|| {
+        if output.is_json() {
+            let _ = std::io::stderr().write_all(text.as_bytes());
+        } else if output.text(text).is_ok() {
+            let _ = output.finish();
+        }
     });
 }
 
@@ -38,15 +42,17 @@ pub(super) fn summary(report: &Report, output: &mut Output) -> Result<()> {
     }
     if !report.trainings.is_empty() {
         let mut table = Table::default();
-        report.trainings.iter().for_each(|training| table.push(row(training)));
+        for training in &report.trainings {
+            table.push(row(training));
+        }
         output.text(&format!("\n{}", table.render()))?;
     }
     output.text(&format!("\ncheck: {}\n", report.tally()))
 }
 
 fn row(training: &Training) -> [(&'static str, String); 4] {
-    let [first, last] =
-        [training.losses.first(), training.losses.last()].map(|loss| *loss.unwrap_or(&f64::NAN));
+    let first = training.losses.first().unwrap_or(&f64::NAN);
+    let last = training.losses.last().unwrap_or(&f64::NAN);
     let curve = sparkline(&series_of(training.losses.iter().copied()), 30);
     [
         ("suite", training.suite.to_string()),

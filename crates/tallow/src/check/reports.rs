@@ -17,8 +17,9 @@ pub(super) struct Reports {
 }
 
 impl Reports {
-    /// A process that is killed for its memory gets no last word, so the report that says so is
-    /// written before each check. An error here shows again in [`write`](Self::write).
+    /// A process that is killed for lack of memory cannot write anything, so the report that says
+    /// so is written before each check. An error is ignored here, since [`write`](Self::write)
+    /// meets it again.
     pub(super) fn write_ahead(&self, unfinished: &Report) {
         let mut last_act = interrupt::hold_off();
         if let Some(folder) = &self.folder {
@@ -41,7 +42,9 @@ impl Reports {
             check.detail = format!("it was interrupted by {signal}");
             stderr::line("error", format_args!("{} {}: {}", check.suite, check.name, check.detail));
         }
-        self.publish(&report).unwrap_or_else(|error| stderr::line("error", error));
+        if let Err(error) = self.publish(&report) {
+            stderr::line("error", error);
+        }
         if self.is_json {
             let mut output = Output::new(true);
             let _ = output.json(&report).and_then(|()| output.finish());

@@ -76,7 +76,9 @@ impl Arguments {
             page.finish(&comparison, self.log)?;
         }
         if output.is_json() {
-            runs.iter().try_for_each(|run| output.json(&comparison.as_json(run)))?;
+            for run in &runs {
+                output.json(&comparison.as_json(run))?;
+            }
         } else {
             let values = match &self.group_by {
                 Some(param) => groups::table(&comparison, param),
@@ -158,15 +160,15 @@ fn label_of(run: &RunInfo, all: &[RunInfo]) -> String {
     format!("{} {}", run.name, &run.id[id_end..])
 }
 
-/// Each once: losses first, and telemetry last.
+/// The distinct keys, with losses first and telemetry last.
 fn in_order<'a>(keys: impl Iterator<Item = &'a Arc<str>>) -> Vec<&'a Arc<str>> {
     let mut keys = Vec::from_iter(BTreeSet::from_iter(keys));
     keys.sort_by_key(|key| (key.starts_with(SYSTEM), !key.contains("loss")));
     keys
 }
 
-/// Frees the curves that cannot be plotted. A key among the first of all runs is among the first
-/// of each run that has it.
+/// Frees the curves that will not be plotted. This is safe before the other runs are read: a key
+/// among the first `count` of all runs is also among the first `count` of each run that has it.
 fn keep_first_curves(summary: &mut Summary, count: usize) {
     let kept: BTreeSet<_> =
         in_order(summary.metrics.keys()).into_iter().take(count).cloned().collect();

@@ -13,7 +13,7 @@ use crate::table::{Table, significant};
 
 pub(super) struct Compared {
     pub(super) run: RunInfo,
-    /// Once the page has them, only the curves that the terminal plots are kept.
+    /// After the run is written to the page, this keeps only the curves that the terminal plots.
     pub(super) summary: Summary,
     /// Each metric's points as one stretch.
     pub(super) wholes: BTreeMap<Arc<str>, Stretch>,
@@ -110,7 +110,8 @@ impl Comparison<'_> {
     }
 }
 
-/// The run's value of the param, with any changes: a run whose rate was lowered is no seed of either rate.
+/// The run's value of the param, with any changes. So a run whose learning rate was lowered is not
+/// grouped with the runs that kept either rate.
 pub(super) fn group_of(run: &Compared, param: &str) -> Option<String> {
     run.summary.params.get(param).map(ToString::to_string)
 }

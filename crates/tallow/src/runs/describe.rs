@@ -27,7 +27,8 @@ pub(super) fn run_row(run: &RunInfo) -> Vec<(&'static str, String)> {
     ]
 }
 
-/// `params`, each as it is now, and `param_changes` for those that have had other values.
+/// Adds `params`, with each one's current value, and `param_changes` for those that have had other
+/// values.
 pub(super) fn add_params<'a>(
     json: &mut Value,
     params: impl Iterator<Item = (&'a String, &'a Param)>,
@@ -37,11 +38,11 @@ pub(super) fn add_params<'a>(
     for (key, param) in params {
         json["params"][key] = param.last().into();
         if !param.changes.is_empty() {
-            let change =
-                |(step, value): &(u64, String)| json!({"after_step": step, "value": value});
-            let later = param.changes.iter().map(change);
-            json["param_changes"][key] =
-                [json!({"value": param.first})].into_iter().chain(later).collect();
+            let mut values = vec![json!({"value": param.first})];
+            for (step, value) in &param.changes {
+                values.push(json!({"after_step": step, "value": value}));
+            }
+            json["param_changes"][key] = values.into();
         }
     }
 }

@@ -5,8 +5,9 @@ use tallow_runs::{RunInfo, RunStatus};
 
 const FOLLOW_EVERY: Duration = Duration::from_secs(1);
 
-/// A long journal is followed less often, so that reading it takes at most this part of the time.
-const FOLLOWING_PART: u32 = 5;
+/// The pause is at least this many times as long as the last reading took, so that a long journal
+/// is read less often.
+const PAUSE_FACTOR: u32 = 5;
 
 /// Calls `look` now, and then whenever a journal has grown, until none of the runs is running.
 pub(super) fn follow(
@@ -27,6 +28,6 @@ pub(super) fn follow(
             return Ok(());
         }
         seen = states;
-        std::thread::sleep(FOLLOW_EVERY.max(start.elapsed() * FOLLOWING_PART));
+        std::thread::sleep(FOLLOW_EVERY.max(start.elapsed() * PAUSE_FACTOR));
     }
 }

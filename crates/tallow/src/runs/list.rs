@@ -51,7 +51,7 @@ const MOST_PARAM_CHARS: usize = 80;
 struct Listed {
     run: RunInfo,
     params: BTreeMap<String, String>,
-    /// Of the metric to sort by.
+    /// The value of the metric to sort by.
     value: Option<f64>,
 }
 
@@ -73,7 +73,9 @@ impl Arguments {
         }
         listed.sort_by(|first, second| self.order(first.value, second.value));
         let differing = differing_params(&listed);
-        listed.iter().try_for_each(|run| self.print(run, &differing, output))?;
+        for run in &listed {
+            self.print(run, &differing, output)?;
+        }
         if let Some(metric) = &self.sort
             && !listed.is_empty()
         {
@@ -83,7 +85,7 @@ impl Arguments {
         read
     }
 
-    /// `None` if it is filtered out. Only a metric takes reading the whole journal.
+    /// `None` if the run is filtered out. The whole journal is read only to sort by a metric.
     fn look_at(&self, run: RunInfo) -> Result<Option<Listed>, tallow_runs::Error> {
         let has_experiment = self.experiment.as_ref().is_none_or(|name| *name == run.experiment);
         let has_status = self.status.is_empty() || self.status.contains(&run.status.to_string());
@@ -99,7 +101,9 @@ impl Arguments {
         }
         let Some(metric) = &self.sort else { return Ok(Some(Listed { run, params, value: None })) };
         let summary = Summary::read(&run)?;
-        summary.damage.iter().for_each(|damage| stderr::line("warning", damage));
+        for damage in &summary.damage {
+            stderr::line("warning", damage);
+        }
         let series = summary.metrics.get(&*as_key(metric));
         let value = series.and_then(|series| self.value_of(series));
         Ok(Some(Listed { run, params, value }))
@@ -137,7 +141,11 @@ impl Arguments {
         let mut row = run_row(run);
         if self.sort.is_some() {
             json["value"] = json!(value.map(json_number));
-            let column = ["last", "min", "max"][self.by as usize];
+            let column = match self.by {
+                By::Last => "last",
+                By::Min => "min",
+                By::Max => "max",
+            };
             row.push((column, value.map_or("-".into(), significant)));
         }
         if !differing.is_empty() {
@@ -167,5 +175,5 @@ fn params_cell(params: &BTreeMap<String, String>, differing: &BTreeSet<&String>)
 fn are_equal(stored: &str, wanted: &str) -> bool {
     let are_whole = stored.parse::<i128>().is_ok() && wanted.parse::<i128>().is_ok();
     let as_numbers = stored.parse::<f64>().ok().zip(wanted.parse::<f64>().ok());
-    stored == wanted || !are_whole && as_numbers.is_some_and(|(stored, wanted)| stored == wanted)
+    stored == wanted || (!are_whole && as_numbers.is_some_and(|(stored, wanted)| stored == wanted))
 }

@@ -95,7 +95,7 @@ impl Page {
         self.write(if index == 0 { "" } else { "," })
     }
 
-    /// With no `<`, nothing in the data can end its element.
+    /// Escapes `<`, so that nothing in the data can close the `<script>` element.
     fn write_json(&mut self, value: &Value) -> Result<()> {
         self.write(&serde_json::to_string(value)?.replace('<', "\\u003c"))
     }

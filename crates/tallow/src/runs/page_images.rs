@@ -8,7 +8,7 @@ use tallow_runs::{LoggedImage, RunInfo};
 
 use crate::stderr;
 
-/// Of PNG files, shared equally between the runs and their keys.
+/// The page's room for PNG files, shared equally between the runs and their keys.
 const PAGE_BYTES: u64 = 48 << 20;
 const MOST_STEPS: u64 = 50;
 

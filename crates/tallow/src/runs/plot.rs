@@ -9,8 +9,8 @@ use crate::table::significant;
 const MARKS: &str = "*o+x@%&=abcdefghijkmnpqrstuvwyz";
 const COLOURS: [Color; 6] =
     [Color::Blue, Color::Red, Color::Green, Color::Magenta, Color::Cyan, Color::Yellow];
-const OF_SEVERAL: char = '#';
-/// From a column's least value to its greatest, so that a spike shows.
+const SEVERAL_RUNS: char = '#';
+/// Drawn from a column's least value to its greatest, so that a spike shows.
 const SPREAD: char = '·';
 const NOT_FINITE: char = '!';
 
@@ -60,14 +60,17 @@ impl Plot {
         let extremes = stretches().filter_map(|stretch| stretch.extremes).flatten();
         plot.heights = range_of(extremes.filter_map(|sample| plot.height_of(sample.value)));
         for (run, series) in runs.iter().enumerate() {
-            series.iter().for_each(|series| plot.draw(run, series));
+            if let Some(series) = series {
+                plot.draw(run, series);
+            }
         }
         plot
     }
 
     /// A log scale has no place for zero or less.
     fn height_of(&self, value: f64) -> Option<f64> {
-        Some(if self.is_log { value.ln() } else { value }).filter(|height| height.is_finite())
+        let height = if self.is_log { value.ln() } else { value };
+        height.is_finite().then_some(height)
     }
 
     fn row_of(&self, value: f64) -> Option<usize> {
@@ -92,7 +95,9 @@ impl Plot {
             *column = Some(column.map_or(stretch, |before| before.and(stretch)));
         }
         for (column, stretch) in columns.into_iter().enumerate() {
-            stretch.into_iter().for_each(|stretch| self.draw_column(run, column, stretch));
+            if let Some(stretch) = stretch {
+                self.draw_column(run, column, stretch);
+            }
         }
     }
 
@@ -131,7 +136,7 @@ impl Plot {
         text + &format!("{:>LABEL_WIDTH$}  {first}{last:>rest$}\n", "step")
     }
 
-    /// The top, the middle and the bottom have one.
+    /// Only the top, middle and bottom rows have a label.
     fn label_of(&self, row: usize) -> Option<String> {
         let [low, high] = self.heights;
         let height = match row {
@@ -149,7 +154,7 @@ impl Cell {
     fn render(self) -> String {
         let (character, run) = match self {
             Self::Empty => return " ".into(),
-            Self::Several => return OF_SEVERAL.into(),
+            Self::Several => return SEVERAL_RUNS.into(),
             Self::Spread(run) => (SPREAD, run),
             Self::Mean(run) => (mark_of(run), run),
             Self::NotFinite(run) => (NOT_FINITE, run),

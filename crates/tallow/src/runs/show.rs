@@ -67,9 +67,8 @@ fn as_json(run: &RunInfo, summary: &Summary) -> Value {
         json["images"][&**key] = images.values().map(file_of).collect();
     }
     json["metrics"] = json!({});
-    for (key, whole) in
-        summary.metrics.iter().filter_map(|(key, series)| Some((key, series.whole()?)))
-    {
+    for (key, series) in &summary.metrics {
+        let Some(whole) = series.whole() else { continue };
         let value = json_number(whole.last.value);
         json["metrics"][&**key] =
             json!({"points": whole.points, "step": whole.last.step, "value": value});
@@ -82,9 +81,15 @@ fn facts(run: &RunInfo, summary: &Summary) -> Table {
     let mut push = |kind: &str, key: &str, value: &dyn ToString| {
         table.push([("kind", kind.into()), ("key", key.into()), ("value", value.to_string())]);
     };
-    summary.params.iter().for_each(|(key, param)| push("param", key, param));
-    summary.tags.iter().for_each(|(key, value)| push("tag", key, value));
-    summary.artifacts.iter().for_each(|name| push("artifact", name, &run.artifact(name).display()));
+    for (key, param) in &summary.params {
+        push("param", key, param);
+    }
+    for (key, value) in &summary.tags {
+        push("tag", key, value);
+    }
+    for name in &summary.artifacts {
+        push("artifact", name, &run.artifact(name).display());
+    }
     for (key, images) in &summary.images {
         if let Some(last) = images.values().next_back() {
             let file = run.image_path(last);
@@ -95,7 +100,9 @@ fn facts(run: &RunInfo, summary: &Summary) -> Table {
             );
         }
     }
-    summary.resumed.iter().for_each(|step| push("resumed", "after step", step));
+    for step in &summary.resumed {
+        push("resumed", "after step", step);
+    }
     table
 }
 

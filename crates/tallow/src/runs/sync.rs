@@ -29,9 +29,13 @@ impl Arguments {
         let count = runs.len();
         let mut server_is_down = false;
         let outcomes = (1..).zip(runs).map_while(|(number, run)| {
-            let outcome = (!server_is_down).then(|| send(&client, run?, number, count));
-            server_is_down = matches!(outcome, Some(Err(Error::Unreachable { .. })));
-            outcome
+            if server_is_down {
+                return None;
+            }
+            let outcome =
+                run.map_err(Error::from).and_then(|run| send(&client, run, number, count));
+            server_is_down = matches!(outcome, Err(Error::Unreachable { .. }));
+            Some(outcome)
         });
         each_sound(outcomes, |(synced, run)| print(&synced, &run, output))
     }

@@ -156,7 +156,7 @@ fn each_view<T>(maps: &Array4<T>, figure: fn(ArrayView2<'_, T>) -> f64) -> Array
     })
 }
 
-/// Over the pixels that have one. With none it is NaN, which JSON has as null.
+/// The mean over the pixels that have a depth. If none has, it is NaN, which JSON shows as null.
 fn mean_depth(depth: ArrayView2<'_, f32>) -> f64 {
     let known = depth.iter().filter(|&&z| z > 0.0).map(|&z| f64::from(z));
     known.clone().sum::<f64>() / known.count() as f64

@@ -51,14 +51,15 @@ fn whole(value: f64) -> Option<u64> {
 
 pub(super) fn render(snapshot: &Snapshot) -> String {
     let mut text = String::new();
-    let mut headed = None;
-    for (place, device) in snapshot.devices.iter().enumerate() {
+    let mut last_kind = None;
+    for (index, device) in snapshot.devices.iter().enumerate() {
         let columns = match device.kind {
             DeviceType::Neuron => NEURON,
             DeviceType::Tpu => &[BUSY, USED, TOTAL],
             _ => GPU,
         };
-        if headed.replace(device.kind) != Some(device.kind) {
+        if last_kind != Some(device.kind) {
+            last_kind = Some(device.kind);
             let names: Vec<_> = columns.iter().map(|(name, _)| *name).collect();
             text += &format!("index,type,name,{}\n", names.join(","));
         }
@@ -66,7 +67,7 @@ pub(super) fn render(snapshot: &Snapshot) -> String {
             |(_, read): &Column| read(device).map_or(String::new(), |value| value.to_string());
         let cells: Vec<_> = columns.iter().map(cell).collect();
         let name = csv_text(device.name.as_deref().unwrap_or_default());
-        text += &format!("{place},{},{name},{}\n", device.kind, cells.join(","));
+        text += &format!("{index},{},{name},{}\n", device.kind, cells.join(","));
     }
     text
 }

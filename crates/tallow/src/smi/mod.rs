@@ -101,7 +101,7 @@ impl Arguments {
             Some(Command::Serve { listen }) => Some(listen),
             None => self.prometheus_listen,
         };
-        let stop = (self.watch || listen.is_some()).then(stop_signals).transpose()?;
+        let stop = if self.watch || listen.is_some() { Some(stop_signals()?) } else { None };
         let sampler = self.source.start()?;
         if let Some(listen) = listen {
             let server = Server::start(listen, sampler)?;
@@ -121,8 +121,8 @@ impl Arguments {
         loop {
             self.print(sampler.snapshot(), output)?;
             output.finish()?;
-            let waited = stop.as_ref().map(|stop| stop.recv_timeout(self.source.interval));
-            if waited != Some(Err(RecvTimeoutError::Timeout)) {
+            let Some(stop) = &stop else { return Ok(()) };
+            if stop.recv_timeout(self.source.interval) != Err(RecvTimeoutError::Timeout) {
                 return Ok(());
             }
         }
@@ -139,11 +139,13 @@ impl Arguments {
             return output.text(&snapshot.to_prometheus());
         }
         let text = tables::render(&snapshot);
-        match (self.watch, std::io::stdout().is_terminal()) {
-            // Drawn over the last one, each line cleared to its end, so that nothing flickers.
-            (true, true) => output.text(&format!("\x1b[H{}\x1b[J", text.replace('\n', "\x1b[K\n"))),
-            (true, false) => output.text(&(text + "\n")),
-            (false, _) => output.text(&text),
+        if !self.watch {
+            output.text(&text)
+        } else if std::io::stdout().is_terminal() {
+            // Drawn over the last view, each line cleared to its end, so that nothing flickers.
+            output.text(&format!("\x1b[H{}\x1b[J", text.replace('\n', "\x1b[K\n")))
+        } else {
+            output.text(&(text + "\n"))
         }
     }
 }
@@ -166,9 +168,9 @@ struct ProcessOnDevice {
 impl Json {
     fn of(mut snapshot: Snapshot) -> Self {
         let mut processes = Vec::new();
-        for (place, device) in snapshot.devices.iter_mut().enumerate() {
+        for (index, device) in snapshot.devices.iter_mut().enumerate() {
             let own = device.processes.take().into_iter().flatten();
-            processes.extend(own.map(|process| ProcessOnDevice { device: place, process }));
+            processes.extend(own.map(|process| ProcessOnDevice { device: index, process }));
         }
         Self { snapshot, processes }
     }

@@ -5,29 +5,31 @@ use tallow_telemetry::{Device, Host, Snapshot};
 use crate::table::{Table, printable};
 
 pub(super) fn render(Snapshot { devices, host, backends, .. }: &Snapshot) -> String {
-    let mut of_devices = Table::default();
-    let mut of_host = Table::default();
-    devices.iter().enumerate().for_each(|(place, device)| of_devices.push(row(place, device)));
-    of_host.push(host_row(host));
-    let mut text =
-        if devices.is_empty() { "no accelerator was found\n".into() } else { of_devices.render() };
-    text += &format!("\n{}", of_host.render());
+    let mut device_table = Table::default();
+    let mut host_table = Table::default();
+    for (index, device) in devices.iter().enumerate() {
+        device_table.push(row(index, device));
+    }
+    host_table.push(host_row(host));
+    let mut text = if devices.is_empty() {
+        "no accelerator was found\n".into()
+    } else {
+        device_table.render()
+    };
+    text += &format!("\n{}", host_table.render());
     for backend in backends {
-        text.extend(
-            backend
-                .problem
-                .iter()
-                .map(|problem| format!("{}: {}\n", backend.kind, printable(problem))),
-        );
+        if let Some(problem) = &backend.problem {
+            text += &format!("{}: {}\n", backend.kind, printable(problem));
+        }
     }
     text
 }
 
-fn row(place: usize, device: &Device) -> [(&'static str, String); 9] {
+fn row(index: usize, device: &Device) -> [(&'static str, String); 9] {
     let limit = device.power_limit_watts.map_or(String::new(), |limit| format!(" / {limit:.0}"));
     let asleep = (device.asleep == Some(true)).then(|| "asleep".into());
     [
-        ("device", Some(place.to_string())),
+        ("device", Some(index.to_string())),
         ("type", Some(device.kind.to_string())),
         ("name", device.name.clone()),
         ("busy", device.utilization_percent.map(busy).or(asleep)),
@@ -68,11 +70,11 @@ fn busy(percent: f64) -> String {
 /// Shared memory is shown where it holds more than the device's own, as on an APU.
 fn device_memory(device: &Device) -> Option<String> {
     let own = memory(device.memory_used_bytes, device.memory_total_bytes)?;
-    match device.shared_memory_used_bytes.filter(|&shared| Some(shared) > device.memory_used_bytes)
-    {
-        Some(shared) => Some(format!("{own} + {} shared", memory(Some(shared), None)?)),
-        None => Some(own),
+    if device.shared_memory_used_bytes > device.memory_used_bytes {
+        let shared = memory(device.shared_memory_used_bytes, None)?;
+        return Some(format!("{own} + {shared} shared"));
     }
+    Some(own)
 }
 
 fn memory(used: Option<u64>, total: Option<u64>) -> Option<String> {

@@ -30,8 +30,8 @@ pub(super) fn step(
             stream =
                 if is_recomputed { block.recomputed(stream)? } else { block.forward(stream)? };
         }
-        let (_, normal) = stream.normalised_by(&norm)?;
-        let loss = head.cross_entropy(&normal, labels, None)?;
+        let (_, normalised) = stream.normalised_by(&norm)?;
+        let loss = head.cross_entropy(&normalised, labels, None)?;
         optimizer.step(&backward(&loss)?)?;
         Ok(loss.detach())
     }))
@@ -85,10 +85,10 @@ impl Block {
     }
 
     fn forward(&self, stream: Stream) -> Result<Stream> {
-        let (x, normal) = stream.normalised_by(&self.before_attention)?;
-        let attended = self.attention.forward_packed(&normal.apply(&self.qkv)?)?;
-        let (x, normal) = self.before_mlp.forward_sum(&x, &attended.apply(&self.merge)?)?;
-        let branch = gelu(&normal.apply(&self.widen)?)?.apply(&self.narrow)?;
+        let (x, normalised) = stream.normalised_by(&self.before_attention)?;
+        let attended = self.attention.forward_packed(&normalised.apply(&self.qkv)?)?;
+        let (x, normalised) = self.before_mlp.forward_sum(&x, &attended.apply(&self.merge)?)?;
+        let branch = gelu(&normalised.apply(&self.widen)?)?.apply(&self.narrow)?;
         Ok(Stream { x, branch: Some(branch) })
     }
 

@@ -64,9 +64,10 @@ impl Arguments {
             Precision::Bf16 => DType::BF16,
         };
         let builder = parameters.builder(dtype, &device);
-        let mut step = match self.plain {
-            true => plain::step(self.sizes, &parameters, builder)?,
-            false => fused::step(self.sizes, self.recompute, &parameters, builder)?,
+        let mut step = if self.plain {
+            plain::step(self.sizes, &parameters, builder)?
+        } else {
+            fused::step(self.sizes, self.recompute, &parameters, builder)?
         };
         let batches = self.start_and_batches(&parameters)?.to_device(&device)?;
 
