@@ -28,8 +28,9 @@ impl Bytes {
         }
     }
 
-    /// Fails if these are lent, and their file has been cut or written to. Call it after reading
-    /// them, and before anything that was read is handed on. It takes one system call.
+    /// Fails if the bytes are lent from a file that has since been truncated or written to. Call it
+    /// after reading them, and before anything that was read is handed on. It takes one system
+    /// call.
     pub fn check_unchanged(&self) -> Result<(), Error> {
         match &self.0 {
             Memory::Lent(map, path) => map.check_unchanged().at(path, "read"),

@@ -1,5 +1,5 @@
-//! Where Tallow keeps what it can make or fetch again. That may come of private data, so only the
-//! user may enter.
+//! Where Tallow keeps what it can make or fetch again. A cache may derive from private data, so
+//! only the user may enter it.
 
 use std::env;
 use std::fs::{self, DirBuilder, Permissions};
@@ -12,7 +12,8 @@ const GROUP_AND_OTHERS: u32 = 0o077;
 
 /// The folder `name` in `$TALLOW_CACHE`, else in `$XDG_CACHE_HOME/tallow` or `~/.cache/tallow`.
 ///
-/// If it is there, it is closed to other users. `$TALLOW_CACHE` itself is the user's, and stays as it is.
+/// If the folder exists, it is closed to other users. The permissions of `$TALLOW_CACHE` itself are
+/// the user's choice, and are left alone.
 pub fn cache_folder(name: &str) -> PathBuf {
     let root = variable("TALLOW_CACHE").unwrap_or_else(|| {
         let home = || env::home_dir().unwrap_or_else(env::temp_dir);

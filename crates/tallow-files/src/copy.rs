@@ -49,8 +49,8 @@ pub fn remove_unfinished_copies(folder: &Path) -> Result<(), Error> {
 
 /// Forgets what was seen at a URL and below it.
 ///
-/// A process looks at each place in object storage once, and holds every later read to that, so that
-/// data never mix old and new. Call this where change is expected.
+/// A process looks up each URL in object storage once, and requires every later read to match the
+/// version that it saw, so that old and new data never mix. Call this where a change is expected.
 pub fn look_again(path: &Path) {
     if is_url(path) {
         remote::forget(path);

@@ -47,11 +47,11 @@ impl<T> PathContext<T> for io::Result<T> {
 /// a file is not there, and true where it says something of the machine or the network.
 pub fn may_pass(error: &io::Error) -> bool {
     use io::ErrorKind::*;
-    let is_of_path = matches!(
+    let is_about_path = matches!(
         error.kind(),
         NotFound | PermissionDenied | NotADirectory | IsADirectory | InvalidFilename
     );
-    let is_of_content =
+    let is_about_content =
         matches!(error.kind(), InvalidInput | InvalidData | UnexpectedEof | Unsupported);
-    !is_of_path && !is_of_content && Errno::from_io_error(error) != Some(Errno::LOOP)
+    !is_about_path && !is_about_content && Errno::from_io_error(error) != Some(Errno::LOOP)
 }

@@ -6,7 +6,7 @@ use crate::Error;
 
 pub(crate) const FILE_LIST: &str = "tallow.files";
 pub(crate) const FIRST_LINE: &str = "tallow files 2";
-/// No name begins with a slash, so a list that is cut never ends in this.
+/// No name begins with a slash, so a truncated list never ends in this line.
 pub(crate) const LAST_LINE: &str = "/end";
 /// This version has no last line.
 const VERSION_1: &str = "tallow files 1";
@@ -41,16 +41,19 @@ pub(crate) fn parse(list: &Path, text: &str) -> Result<Vec<PathBuf>, Error> {
             )));
         }
     }
-    let path_of = |(number, name): (usize, &str)| {
+    let mut paths = Vec::new();
+    for (number, name) in lines.filter(|(_, line)| *line != LAST_LINE) {
+        if !is_within(name) {
+            return Err(wrong(format!("a name on line {number} that is not within its folder")));
+        }
         let escaped = if crate::is_url(list) {
             name.replace('%', "%25").replace('?', "%3F")
         } else {
             name.into()
         };
-        let path = is_within(name).then(|| list.with_file_name(escaped));
-        path.ok_or_else(|| wrong(format!("a name on line {number} that is not within its folder")))
-    };
-    lines.filter(|(_, line)| *line != LAST_LINE).map(path_of).collect()
+        paths.push(list.with_file_name(escaped));
+    }
+    Ok(paths)
 }
 
 pub(crate) fn is_within(name: &str) -> bool {

@@ -21,7 +21,7 @@ impl Hold {
         }
     }
 
-    /// Bytes that this holds in one piece, if they have arrived.
+    /// These bytes of the file, if they lie within one held piece that has arrived.
     pub fn get(&self, file: &StoredFile, bytes: Range<u64>) -> Option<&[u8]> {
         file.object()?.among(&self.0, bytes)
     }

@@ -35,8 +35,8 @@ impl Stamp {
         UNIX_EPOCH + Duration::new(seconds.clamp(0, 1 << 40) as u64, nanoseconds as u32)
     }
 
-    /// A write sets the time before it changes any byte. So if this holds after a read, the read
-    /// has seen nothing of a write.
+    /// A write sets the modification time before it changes any byte. So if this is true after a
+    /// read, no write has affected that read.
     fn has_bytes_of(self, earlier: Self) -> bool {
         self.size == earlier.size && self.modified == earlier.modified
     }
@@ -77,13 +77,13 @@ pub(crate) struct LocalFile {
 }
 
 impl LocalFile {
-    /// It is opened at its first read.
+    /// A file that is opened at its first read.
     pub(crate) fn unopened(path: &Path, metadata: &Metadata) -> io::Result<Self> {
         let absolute = std::path::absolute(path)?;
         Ok(Self { absolute, stamp: Stamp::of(metadata), descriptor: OnceLock::new() })
     }
 
-    /// It stays open, however many others are.
+    /// A file that is opened now and stays open, however many others are open.
     pub(crate) fn held(path: &Path) -> io::Result<Self> {
         let file = File::open(path)?;
         let unopened = Self::unopened(path, &file.metadata()?)?;
@@ -99,7 +99,8 @@ impl LocalFile {
         })
     }
 
-    /// For advice, and for bytes that their reader verifies.
+    /// Calls `call` without looking for a change. This is for read-ahead hints, and for bytes that
+    /// their reader verifies itself.
     pub(crate) fn unchecked<T>(&self, call: impl FnOnce(&File) -> io::Result<T>) -> io::Result<T> {
         match self.descriptor.get_or_init(|| Descriptor::if_room(&self.absolute)) {
             Some(Descriptor(file)) => call(file),
@@ -107,7 +108,8 @@ impl LocalFile {
         }
     }
 
-    /// Fails if the file has been written to. A map keeps its bytes when another takes its name.
+    /// Fails if the file has been written to. It does not fail if another file has taken the name,
+    /// since a map then keeps the old bytes.
     pub(crate) fn check_mapped(&self) -> io::Result<()> {
         let now = match self.descriptor.get() {
             Some(Some(Descriptor(file))) => Stamp::of(&file.metadata()?),
@@ -135,7 +137,7 @@ impl Descriptor {
         Self(file)
     }
 
-    /// Together they take at most a quarter of the process's limit.
+    /// Opens the file, unless the kept descriptors already take a quarter of the process's limit.
     fn if_room(path: &Path) -> Option<Self> {
         let allowed = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 4;
         if KEPT_OPEN.load(Ordering::Relaxed) >= allowed {

@@ -17,7 +17,7 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(5);
 /// Locks an open file against other processes until it is closed. False if another still holds
 /// the lock after `patience`.
 ///
-/// Some clusters' file systems have no locks. There it warns once, and is true.
+/// Some clusters' file systems have no locks. There it warns once, and returns true.
 pub fn lock(file: &File, path: &Path, patience: Duration) -> bool {
     static WARNED: Once = Once::new();
     let start = Instant::now();
@@ -80,7 +80,8 @@ impl LockFile {
         }
     }
 
-    /// Sets the file's time again and again, which shows those who wait that this process runs.
+    /// Keeps updating the file's modification time, so that waiting processes see that this one
+    /// runs.
     fn with_heartbeat(self) -> Self {
         let Ok(file) = self.file.try_clone() else { return self };
         let (heartbeat, ended) = channel();
@@ -105,7 +106,8 @@ impl LockFile {
             if !lock(&file, path, patience.saturating_sub(start.elapsed())) {
                 return Ok(None);
             }
-            // The holder that was waited for has removed its file, and a lock on that guards nothing.
+            // The previous holder may have removed the file while we waited. A lock on a removed
+            // file guards nothing, so then we start again.
             let locked = file.metadata().at(path, "read")?;
             if fs::metadata(path).is_ok_and(|named| named.ino() == locked.ino()) {
                 return Ok(Some(Self { _name: Temporary::adopt(path), file, _heartbeat: None }));

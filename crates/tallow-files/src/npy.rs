@@ -26,7 +26,7 @@ impl NpyHeader {
         Ok(Self::parse(&head).and_then(|header| header.for_size(file.size())))
     }
 
-    /// Of a whole file that is in memory.
+    /// The header of a whole file that is in memory.
     pub fn of_bytes(file: &[u8]) -> Result<Self, String> {
         Self::parse(&file[..file.len().min(MAX_HEADER_BYTES as usize)])?.for_size(file.len() as u64)
     }

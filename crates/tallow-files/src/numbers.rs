@@ -66,9 +66,9 @@ impl NumberType {
 
     /// Appends the numbers in `bytes`, with `u32::MAX` for each that is no `u32`.
     pub fn append_u32(self, bytes: &[u8], numbers: &mut Vec<u32>) {
-        let of_float =
+        let from_float =
             |float: f64| if f64::from(float as u32) == float { float as u32 } else { u32::MAX };
-        self.append(bytes, numbers, of_float, |integer| integer.try_into().unwrap_or(u32::MAX));
+        self.append(bytes, numbers, from_float, |integer| integer.try_into().unwrap_or(u32::MAX));
     }
 
     fn append<T>(

@@ -3,7 +3,8 @@ use std::ops::Range;
 
 use crate::StoredFile;
 
-/// The reads that find out whether the ranges are in memory. Such a read costs more than a plain one.
+/// How many of the first reads test whether their range is in memory. Such a read costs more than a
+/// plain one.
 const PROBES: usize = 4;
 
 /// Many ranges of files that are wanted together, such as a batch's records.
@@ -15,7 +16,8 @@ pub struct Reads<'a> {
     spans: Vec<Span<'a>>,
     /// For each request, its span and its bytes.
     requests: Vec<(usize, Range<u64>)>,
-    /// For the spans that serve one request, so that each lands in the processor's cache.
+    /// One buffer for all spans that serve a single request, so that it stays in the processor's
+    /// cache.
     scratch: Vec<u8>,
     probes_left: usize,
 }
@@ -68,7 +70,7 @@ impl<'a> Reads<'a> {
             let mut kept = vec![0; (whole.end - whole.start) as usize];
             match self.read(span, whole.start, &mut kept) {
                 Ok(()) => self.spans[span].kept = kept,
-                // Each is then read alone, so that the error goes to the request that has it.
+                // The span's requests are then read one by one, so that only the faulty ones fail.
                 Err(_) => self.spans[span].is_shared = false,
             }
         }
@@ -100,7 +102,8 @@ impl<'a> Reads<'a> {
         self.probes_left = 0;
         let mut is_asked = vec![false; self.spans.len()];
         for &(span, _) in &self.requests {
-            if !std::mem::replace(&mut is_asked[span], true) {
+            if !is_asked[span] {
+                is_asked[span] = true;
                 self.spans[span].file.will_read(self.spans[span].bytes.clone());
             }
         }

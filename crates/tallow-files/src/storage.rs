@@ -41,9 +41,12 @@ impl Entry {
     /// `None` if there is nothing. Fails if storage [could not say](crate::may_pass).
     pub fn find(path: &Path) -> Result<Option<Self>, Error> {
         // A URL that is refused may well be there.
-        let is_absent = |cause: &io::Error| match is_url(path) {
-            true => cause.kind() == io::ErrorKind::NotFound,
-            false => !crate::may_pass(cause),
+        let is_absent = |cause: &io::Error| {
+            if is_url(path) {
+                cause.kind() == io::ErrorKind::NotFound
+            } else {
+                !crate::may_pass(cause)
+            }
         };
         match Self::at(path) {
             Err(Error::Io { cause, .. }) if is_absent(&cause) => Ok(None),
@@ -135,8 +138,8 @@ impl StoredFile {
         Self { path: path.into(), size: file.stamp.size, place: Place::Local(file.into()) }
     }
 
-    /// For a reader that holds all that it reads against checksums from when the file was opened. That
-    /// finds any change, so reads are spared the system call that looks for one.
+    /// For a reader that verifies all that it reads with checksums from when the file was opened.
+    /// Those find any change, so reads are spared the system call that looks for one.
     pub fn self_checking(self) -> Self {
         match self.place {
             Place::Local(file) => Self { place: Place::SelfChecking(file), ..self },
@@ -186,7 +189,10 @@ impl StoredFile {
 
     /// Fails if the file has changed. This is for one that a library has read by other means.
     pub fn check_unchanged(&self) -> Result<(), Error> {
-        self.local_file().map_or(Ok(()), |file| file.checked(|_| Ok(()))).at(&self.path, "read")
+        match self.local_file() {
+            Some(file) => file.checked(|_| Ok(())).at(&self.path, "read"),
+            None => Ok(()),
+        }
     }
 
     /// A copy of some bytes. The error is `UnexpectedEof` if the file ends first.

@@ -7,8 +7,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::{Error, PathContext};
 
-/// The path of every [`Temporary`] of the process. It is held while one is made, renamed or
-/// removed, so that it always agrees with the disk.
+/// The path of every [`Temporary`] of the process. The lock is held while a temporary is made,
+/// renamed or removed, so that the set always agrees with the disk.
 static LIVE: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 
 fn live() -> MutexGuard<'static, BTreeSet<PathBuf>> {

@@ -2,8 +2,8 @@ const LINE_BYTES: usize = 64;
 
 /// Bytes in memory that are needed next, to be brought into the processor's cache meanwhile.
 ///
-/// A shuffled sample would otherwise begin with a wait for memory. Asking for all of it at once
-/// waits as long, so the requests are spread over the work on the one before.
+/// A shuffled sample would otherwise begin with a wait for memory. Prefetching the whole sample at
+/// once would wait as long, so the requests are spread over the work on the previous sample.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Upcoming<'a>(pub &'a [u8]);
 
@@ -16,7 +16,8 @@ impl Upcoming<'_> {
         }
     }
 
-    /// Finding a page takes several trips to memory. In a loop this short, those of all overlap.
+    /// Prefetches both ends of each range. Finding a page takes several trips to memory, and in a
+    /// loop this short the trips for all ranges overlap.
     #[inline]
     pub fn find_pages(all: impl Iterator<Item = Self>) {
         for Self(bytes) in all {

@@ -48,12 +48,11 @@ pub fn check_url(path: &Path) -> Result<(), Error> {
 /// Fails for a URL, which the system would take for a folder named `s3:`.
 pub fn check_local(path: &Path) -> Result<(), Error> {
     check_url(path)?;
-    let cause = "it is a URL; write to a local path, and then copy that";
     if is_url(path) {
-        Err(io::Error::new(io::ErrorKind::Unsupported, cause)).at(path, "write")
-    } else {
-        Ok(())
+        let cause = "it is a URL; write to a local path, and then copy that";
+        return Err(io::Error::new(io::ErrorKind::Unsupported, cause)).at(path, "write");
     }
+    Ok(())
 }
 
 #[cfg(test)]

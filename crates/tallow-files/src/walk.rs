@@ -96,9 +96,16 @@ pub(crate) fn walk_without(
     let mut entered = HashSet::new();
     let entries = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
     let entries = entries.filter_entry(|entry| {
-        let is_new = |folder: fs::Metadata| entered.insert((folder.dev(), folder.ino()));
-        (entry.depth() == 0 || !is_unwanted(entry.file_name()))
-            && (!entry.file_type().is_dir() || fs::metadata(entry.path()).map_or(true, is_new))
+        if entry.depth() > 0 && is_unwanted(entry.file_name()) {
+            return false;
+        }
+        if !entry.file_type().is_dir() {
+            return true;
+        }
+        match fs::metadata(entry.path()) {
+            Ok(folder) => entered.insert((folder.dev(), folder.ino())),
+            Err(_) => true,
+        }
     });
     let mut files = Vec::new();
     for entry in entries {

@@ -47,7 +47,7 @@ impl WatchedFolder {
             }
             opened => opened?,
         };
-        // Object storage holds every read to the version that was listed.
+        // An object needs no check here, since its reads fail unless they match the listed version.
         let Some(stamp) = file.stamp() else { return Ok(file) };
         // A time in the future comes from another clock, not from a writer.
         if (self.since..=SystemTime::now()).contains(&stamp.modified_at()) {

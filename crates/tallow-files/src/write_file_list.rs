@@ -8,7 +8,7 @@ use crate::{Error, PathContext};
 pub fn write_file_list(folder: &Path) -> Result<usize, Error> {
     let list = folder.join(FILE_LIST);
     crate::check_local(&list)?;
-    // A list that is cut is ours too, and writing it again is the remedy.
+    // Only a list of ours is replaced. A truncated one counts too, since writing it again mends it.
     if crate::Entry::find(&list)?.is_some() {
         let earlier = crate::read_text(&list)?;
         file_list::parse(&list, &format!("{earlier}\n{LAST_LINE}"))?;

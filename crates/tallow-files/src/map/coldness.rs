@@ -7,8 +7,8 @@ use std::time::Duration;
 /// A batch that is read in less time has waited for no disk.
 const SHORTEST_WAIT: Duration = Duration::from_micros(100);
 
-/// Asking ahead for each row lets a disk serve them together, but takes longer than reading them
-/// from memory. This says which is due. It changes the speed alone.
+/// Says whether rows should be asked for ahead. That lets a disk serve them together, but only
+/// costs time once they are in memory. The answer affects speed, never results.
 #[derive(Debug)]
 pub struct Coldness {
     is_cold: AtomicBool,
@@ -28,13 +28,13 @@ impl Coldness {
         self.is_cold.load(Relaxed)
     }
 
-    /// Takes the time that reading a batch took.
+    /// Records how long a batch took to read.
     pub fn note(&self, elapsed: Duration) {
         let is_cold = elapsed >= SHORTEST_WAIT && {
             let reads = disk_reads();
             self.reads.swap(reads, Relaxed) != reads
         };
-        // A store would move the line between the cores' caches at every batch.
+        // Storing at every batch would bounce the cache line between the cores.
         if is_cold != self.is_cold() {
             self.is_cold.store(is_cold, Relaxed);
         }

@@ -19,7 +19,7 @@ const MOST_MAPS: usize = 1 << 15;
 static SLOTS: [Slot; MOST_MAPS] = [const { Slot::free() }; MOST_MAPS];
 /// Where the search for a free slot begins.
 static NEXT_SLOT: AtomicUsize = AtomicUsize::new(0);
-/// What handled SIGBUS before. It gets the signals that are not of our maps.
+/// The previous handler of SIGBUS. It gets the signals that do not come from our maps.
 static PREVIOUS: OnceLock<libc::sigaction> = OnceLock::new();
 
 #[derive(Debug)]
@@ -89,7 +89,7 @@ extern "C" fn on_sigbus(signal: c_int, info: *mut libc::siginfo_t, context: *mut
     }
 }
 
-/// Whether the address is in one of our maps, which then reads as zeros.
+/// If the address is in one of our maps, replaces that map with zeros and returns true.
 fn put_zeros_around(address: usize) -> bool {
     for slot in &SLOTS {
         let start = slot.start.load(SeqCst);

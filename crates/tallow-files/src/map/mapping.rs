@@ -38,7 +38,7 @@ impl Mapping {
         options.len(file.stamp.size as usize);
         #[allow(unsafe_code, reason = "mapping is what lets ranks share a file")]
         // SAFETY: another process may change the bytes, so readers treat them as any input, and call
-        // `check_unchanged` before they hand on what they have read. `Guard` covers a cut.
+        // `check_unchanged` before they hand on what they have read. `Guard` covers truncation.
         let map = file.checked(|file| unsafe { options.map(file) })?;
         let _ = match pattern {
             // Where the file system has large pages, they spare a page-table walk for each access.
@@ -54,7 +54,8 @@ impl Mapping {
         Ok(Self { guard, map, file: Arc::clone(file) })
     }
 
-    /// Whether so many more bytes leave three quarters of the address space that `ulimit -v` allows.
+    /// Whether all maps, with `bytes` more, take at most a quarter of the address space that
+    /// `ulimit -v` allows.
     pub(crate) fn has_room_for(bytes: u64) -> bool {
         let allowed = getrlimit(Resource::As).current.unwrap_or(u64::MAX) / 4;
         MAPPED_BYTES.load(Ordering::Relaxed).saturating_add(bytes) <= allowed

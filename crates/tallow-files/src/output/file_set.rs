@@ -16,7 +16,7 @@ use super::place::{lock_for, resolve, sync_folder};
 use crate::temporary::without_interruption;
 use crate::{Error, LockFile, PathContext, Temporary};
 
-/// In `staging` and `ready`, this stands for an entry that the new set lacks.
+/// In `staging` and `ready`, a file with this suffix marks an entry that the new set lacks.
 const ABSENT: &str = ".absent";
 
 /// Entries that are being written, locked against a second writer.
@@ -107,14 +107,14 @@ impl Names {
             }
             for entry in &self.entries {
                 let new = ready.join(entry);
-                let place = self.folder.join(entry);
+                let destination = self.folder.join(entry);
                 let kind = kind_at(&new)?;
                 let is_absent = kind_at(&ready.join(format!("{entry}{ABSENT}")))?.is_some();
                 if is_absent || kind.is_some_and(|kind| kind.is_dir()) {
-                    remove_if_there(&place)?;
+                    remove_if_there(&destination)?;
                 }
                 if kind.is_some() {
-                    fs::rename(&new, &place).at(&place, "replace")?;
+                    fs::rename(&new, &destination).at(&destination, "replace")?;
                 }
             }
             sync_folder(&self.folder);
@@ -123,7 +123,8 @@ impl Names {
     }
 }
 
-/// `None` only if nothing is there. Taking a failure of storage for that would lose the entry.
+/// `None` only if nothing is there. Mistaking a failure of storage for absence would lose the
+/// entry.
 fn kind_at(path: &Path) -> Result<Option<FileType>, Error> {
     match path.symlink_metadata() {
         Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),

@@ -89,8 +89,8 @@ impl FolderSite {
         Ok(())
     }
 
-    /// Swaps the finished `draft` for what is there, unless a file has come into that which
-    /// [is not ours](Self::check_only_ours).
+    /// Replaces the folder with the finished `draft`. Fails if the folder has meanwhile gained a
+    /// file that [is not ours](Self::check_only_ours).
     pub fn commit(&self, draft: &Path, is_ours: impl Fn(&Path) -> bool) -> Result<(), Error> {
         self.check_only_ours(&self.path, is_ours)?;
         replace_folder(draft, &self.path).at(&self.path, "replace")?;

@@ -27,8 +27,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(5);
 const PATIENCE_AT_FIRST: Duration = Duration::from_secs(10);
 /// A server that has just come back may not yet know its objects.
 const RECOVERY: Duration = Duration::from_secs(15);
-/// Once a request has been given up, all fail at once for this long. So a caller that took the first
-/// failure for a missing file is stopped by the next.
+/// Once a request has been given up, all requests fail at once for this long. So a caller that
+/// mistook the first failure for a missing file is stopped by the next one.
 const GIVEN_UP_FOR: Duration = Duration::from_secs(30);
 const BETWEEN_WARNINGS: Duration = Duration::from_secs(20);
 
@@ -65,7 +65,8 @@ pub(super) struct Bucket {
     builder: Builder,
     keys: Keys,
     client: Client,
-    /// Only where there may be no keys.
+    /// A client that signs nothing. There is one only if the keys depend on a role that may be
+    /// absent.
     unsigned: Option<Client>,
     refuses_head: AtomicBool,
     patience: Duration,
@@ -89,8 +90,10 @@ impl Bucket {
             builder.build(once.clone()).map_err(|error| Fault::of(&error, location.service))
         };
         let client = build(&builder)?;
-        let unsigned = builder.unsigned().filter(|_| matches!(keys, Keys::Role(_)));
-        let unsigned = unsigned.as_ref().map(build).transpose()?;
+        let unsigned = match builder.unsigned() {
+            Some(unsigned) if matches!(keys, Keys::Role(_)) => Some(build(&unsigned)?),
+            _ => None,
+        };
         Ok(Self {
             root: location.root.clone(),
             service: location.service,
@@ -171,7 +174,8 @@ impl Bucket {
 
     /// Every object below a prefix, at any depth. Each page is retried by itself.
     pub(super) async fn list(&self, prefix: &Key) -> Result<Vec<ObjectMeta>, Fault> {
-        let folder = prefix.parts().next().map(|_| format!("{prefix}/"));
+        let has_prefix = prefix.parts().next().is_some();
+        let folder = has_prefix.then(|| format!("{prefix}/"));
         let mut objects = Vec::new();
         let mut page_token: Option<String> = None;
         loop {
@@ -236,16 +240,16 @@ impl Bucket {
         self.receive(reply, buffers.take(length as usize)?).await
     }
 
-    /// A body that fills the buffer exactly.
+    /// Reads the reply's body, which must fill the buffer exactly.
     async fn receive(&self, reply: GetResult, mut body: Buffer) -> Result<Buffer, Fault> {
         let mut chunks = reply.into_stream();
         let mut received = 0;
         while let Some(chunk) = chunks.try_next().await.map_err(|error| self.fault(&error))? {
             FETCHED_BYTES.fetch_add(chunk.len() as u64, Ordering::Relaxed);
-            let place = received..received + chunk.len();
-            received = place.end;
-            let Some(place) = body.get_mut(place) else { break };
-            place.copy_from_slice(&chunk);
+            let start = received;
+            received += chunk.len();
+            let Some(destination) = body.get_mut(start..received) else { break };
+            destination.copy_from_slice(&chunk);
         }
         if received != body.len() {
             return Err(Fault::passing(format!("a reply had {received} bytes of {}", body.len())));
@@ -260,7 +264,8 @@ impl Bucket {
         .await
     }
 
-    /// Retries what may pass, with waits that double and are spread, so that ranks don't return at once.
+    /// Retries a request whose failure may be temporary. The waits double and have jitter, so that
+    /// the ranks don't all retry at once.
     pub(super) async fn patiently<T, F: Future<Output = Result<T, Fault>>>(
         &self,
         request: impl Fn() -> F,
@@ -276,8 +281,8 @@ impl Bucket {
                     return outcome;
                 }
             }
-            let share = 0.5 + (RandomState::new().hash_one(start) % 512) as f64 / 1024.0;
-            tokio::time::sleep(wait.mul_f64(share)).await;
+            let jitter = 0.5 + (RandomState::new().hash_one(start) % 512) as f64 / 1024.0;
+            tokio::time::sleep(wait.mul_f64(jitter)).await;
             wait = LONGEST_WAIT.min(2 * wait);
         }
     }

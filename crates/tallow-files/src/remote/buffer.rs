@@ -12,7 +12,7 @@ use super::fault::Fault;
 use super::lock::lock;
 use crate::large_page::LARGE_PAGE_BYTES;
 
-/// The allocator does well with shorter ones.
+/// Shorter buffers are left to the allocator, which does well with them.
 const LEAST_BYTES: usize = 128 << 10;
 
 pub(super) struct Buffers {
@@ -20,7 +20,7 @@ pub(super) struct Buffers {
     most_spare_bytes: u64,
 }
 
-/// A map, of which only the start has ever been written, and so takes memory.
+/// An anonymous map. Only its first `used_bytes` have ever been written, so only they take memory.
 struct Room {
     map: MmapMut,
     used_bytes: usize,
@@ -31,12 +31,15 @@ impl Buffers {
         Self { spare: Mutex::default(), most_spare_bytes }
     }
 
-    /// It may hold the bytes of an earlier piece.
+    /// The buffer is not zeroed: it may hold the bytes of an earlier piece.
     pub(super) fn take(&'static self, length: usize) -> Result<Buffer, Fault> {
         if length < LEAST_BYTES {
             return Ok(Buffer { short: vec![0; length], long: None, length, home: self });
         }
-        let mut room = self.spare_for(length).map_or_else(|| Room::new(length), Ok)?;
+        let mut room = match self.spare_for(length) {
+            Some(room) => room,
+            None => Room::new(length)?,
+        };
         room.used_bytes = room.used_bytes.max(length);
         Ok(Buffer { short: Vec::new(), long: Some(room), length, home: self })
     }
@@ -44,12 +47,12 @@ impl Buffers {
     fn spare_for(&self, length: usize) -> Option<Room> {
         let mut spare = lock(&self.spare);
         let fits = |room: &Room| length <= room.map.len() && room.used_bytes < 2 * length;
-        let place = spare.iter().rposition(fits);
-        if place.is_none() {
+        let Some(index) = spare.iter().rposition(fits) else {
             // Each miss frees a buffer, so that sizes which are no longer wanted do not pile up.
             spare.pop();
-        }
-        Some(spare.swap_remove(place?))
+            return None;
+        };
+        Some(spare.swap_remove(index))
     }
 
     fn give_back(&self, room: Room) {
@@ -63,8 +66,9 @@ impl Buffers {
 }
 
 impl Room {
-    /// A whole number of large pages is aligned to them. Those that `length` fills are asked for as
-    /// such, which spares a page-table walk for each shuffled row.
+    /// The map is rounded up to whole large pages, so that the system aligns it to them. Large
+    /// pages are asked for only where `length` fills them. They spare a page-table walk for each
+    /// shuffled row.
     fn new(length: usize) -> Result<Self, Fault> {
         let map = MmapMut::map_anon(length.next_multiple_of(LARGE_PAGE_BYTES));
         let map = map.map_err(|cause| Fault::lasting(cause.kind(), cause))?;
@@ -101,7 +105,9 @@ impl DerefMut for Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        self.long.take().into_iter().for_each(|room| self.home.give_back(room));
+        if let Some(room) = self.long.take() {
+            self.home.give_back(room);
+        }
     }
 }
 

@@ -9,7 +9,8 @@ use super::bucket::Version;
 /// Its keys are paths, so they sort as a folder's files do, and a final slash makes no difference.
 #[derive(Default)]
 pub(super) struct Catalog {
-    /// `None` for one that a list names, until it is asked for.
+    /// The version is `None` for a file that a `tallow.files` names, until the server is asked for
+    /// it.
     pub(super) files: BTreeMap<PathBuf, Option<Version>>,
     /// Everything at and below these is in `files`.
     pub(super) complete: HashSet<PathBuf>,
@@ -29,7 +30,11 @@ impl Catalog {
         if is_complete && self.below(url).next().is_some() {
             return Some(Known::Folder);
         }
-        self.files.get(url).cloned().map(Known::File).or(is_complete.then_some(Known::Nothing))
+        match self.files.get(url) {
+            Some(version) => Some(Known::File(version.clone())),
+            None if is_complete => Some(Known::Nothing),
+            None => None,
+        }
     }
 
     pub(super) fn below(&self, url: &Path) -> impl Iterator<Item = &PathBuf> {
@@ -40,6 +45,8 @@ impl Catalog {
     /// The version that was seen first stays.
     pub(super) fn add(&mut self, url: PathBuf, version: Option<Version>) {
         let known = self.files.entry(url).or_default();
-        *known = known.take().or(version);
+        if known.is_none() {
+            *known = version;
+        }
     }
 }

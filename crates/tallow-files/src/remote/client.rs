@@ -102,14 +102,14 @@ impl Builder {
         })
     }
 
-    /// For requests without keys. `None` but for S3.
+    /// A builder for requests without keys. Only S3 has one.
     pub(super) fn unsigned(&self) -> Option<Self> {
         let Self::S3(builder) = self else { return None };
         Some(Self::S3(builder.clone().with_skip_signature(true).into()))
     }
 }
 
-/// The library's own client follows redirects unseen.
+/// A client that leaves redirects to [`Redirects`]. The library's own would follow them unseen.
 fn web_client() -> Result<HttpClient, Fault> {
     let builder = reqwest::Client::builder()
         .user_agent(concat!("tallow/", env!("CARGO_PKG_VERSION")))
@@ -134,7 +134,7 @@ fn defaults(prefix: &str) -> impl Iterator<Item = (ClientConfigKey, String)> {
     let all = [
         (ClientConfigKey::Timeout, "10min".into()),
         (ClientConfigKey::ReadTimeout, format!("{}s", SILENCE.as_secs())),
-        // As other tools do, take an endpoint at its word.
+        // As in other tools, an endpoint that begins with `http://` allows plain HTTP.
         (ClientConfigKey::AllowHttp, std::env::vars_os().any(is_plain_endpoint).to_string()),
     ];
     let is_unset = move |key: &ClientConfigKey| {

@@ -21,7 +21,7 @@ pub(super) struct Fault {
     pub(super) kind: ErrorKind,
     pub(super) text: String,
     pub(super) may_pass: bool,
-    /// The reply's, if one came.
+    /// The HTTP status of the reply, if one came.
     pub(super) status: Option<u16>,
 }
 
@@ -52,7 +52,7 @@ impl Fault {
         Self::lasting(ErrorKind::ConnectionRefused, text)
     }
 
-    /// Of no kind that a reader would take for a fault of the data, and pass over.
+    /// Its kind is one that no reader mistakes for damaged data, which a reader might skip.
     pub(super) fn changed() -> Self {
         let text =
             "it was changed or removed after it was opened; start again to read the new data";
@@ -66,7 +66,9 @@ impl Fault {
             return own.clone();
         }
         let reply = chain().find_map(|error| error.downcast_ref::<RetryError>());
-        if let Some((reply, status)) = reply.and_then(|reply| Some((reply, reply.status()?))) {
+        if let Some(reply) = reply
+            && let Some(status) = reply.status()
+        {
             let status = status.as_u16();
             let code = code_in(reply.body().unwrap_or_default());
             return Self { status: Some(status), ..Self::of_reply(status, code, service) };

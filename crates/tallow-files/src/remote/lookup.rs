@@ -89,7 +89,8 @@ fn look_in_bucket(shared: &Shared, url: &Path, location: &Location) -> Result<()
         match look_at_file(shared, url, location) {
             Ok(()) if size() != Some(0) => return Ok(()),
             Err(fault) if fault.kind == ErrorKind::TimedOut => return Err(fault),
-            // A reply to HEAD has no body, so it is the listing's that says what is wrong.
+            // A reply to HEAD has no body, so the reply to the listing below will say what is
+            // wrong.
             _ => {}
         }
     }
@@ -121,7 +122,9 @@ fn look_on_web(shared: &Shared, url: &Path, location: &Location) -> Result<(), E
     }
     let files = read_file_list(&list)?;
     let mut catalog = lock(&shared.catalog);
-    files.into_iter().for_each(|file| catalog.add(file, None));
+    for file in files {
+        catalog.add(file, None);
+    }
     catalog.complete.insert(url.into());
     Ok(())
 }

@@ -27,7 +27,8 @@ impl Piece {
         buffer.get(start as usize..(start + bytes.end - bytes.start) as usize)
     }
 
-    /// Whether this is a neighbouring block, which is not worth holding for the page that they share.
+    /// Whether this piece is a neighbouring block that shares at most one page with `bytes`. That
+    /// page is not worth holding the whole piece for.
     pub(super) fn only_borders(&self, bytes: &Range<u64>) -> bool {
         let shared = self.bytes.end.min(bytes.end) - self.bytes.start.max(bytes.start);
         shared <= PAGE_BYTES && self.bytes.end - self.bytes.start > 8 * PAGE_BYTES
@@ -35,20 +36,20 @@ impl Piece {
 }
 
 /// An object's identity, and a piece's first byte.
-type Place = (u128, u64);
+type PieceKey = (u128, u64);
 
 /// Whether the cache or the caller keeps a new piece alive.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Keeper {
-    /// Until newer ones push it out.
+    /// The cache keeps it until newer pieces push it out.
     Memory,
-    /// Until it drops the piece.
+    /// It lives until the caller drops it.
     Caller,
 }
 
 pub(super) struct Memory {
-    /// No two that are alive overlap.
-    pieces: BTreeMap<Place, Weak<Piece>>,
+    /// No two live pieces overlap.
+    pieces: BTreeMap<PieceKey, Weak<Piece>>,
     /// At this many entries, those of pieces that have been freed are removed.
     sweep_at: usize,
     /// The oldest first.
@@ -95,23 +96,24 @@ impl Memory {
 
     /// The piece that holds this byte. A failed piece is forgotten, so that a later read tries again.
     pub(super) fn holding(&mut self, object: u128, byte: u64) -> Option<Arc<Piece>> {
-        let (&place, piece) = self.pieces.range((object, 0)..=(object, byte)).next_back()?;
+        let (&key, piece) = self.pieces.range((object, 0)..=(object, byte)).next_back()?;
         let piece = piece.upgrade().filter(|piece| !matches!(piece.outcome.get(), Some(Err(_))));
         if piece.is_none() {
-            self.pieces.remove(&place);
+            self.pieces.remove(&key);
         }
         piece.filter(|piece| piece.bytes.contains(&byte))
     }
 
-    /// From the start of `bytes`, as far as no other piece is in the way.
+    /// Adds a piece that begins at the start of `bytes`, and ends before any other piece begins.
     fn add(&mut self, object: u128, bytes: Range<u64>) -> Arc<Piece> {
-        let place = (object, bytes.start);
+        let key = (object, bytes.start);
         let limit = (object, bytes.end.min(bytes.start + LONGEST_PIECE_BYTES));
-        // One that is gone would hide the new piece from the bytes after its own start.
-        self.pieces.extract_if(place..limit, |_, piece| piece.strong_count() == 0).for_each(drop);
-        let (_, end) = self.pieces.range(place..limit).next().map_or(limit, |(&place, _)| place);
+        // `holding` looks only at the nearest entry before a byte, so a freed piece's entry would
+        // hide the rest of the new piece.
+        self.pieces.extract_if(key..limit, |_, piece| piece.strong_count() == 0).for_each(drop);
+        let (_, end) = self.pieces.range(key..limit).next().map_or(limit, |(&key, _)| key);
         let piece = Arc::new(Piece { object, bytes: bytes.start..end, outcome: OnceLock::new() });
-        self.pieces.insert(place, Arc::downgrade(&piece));
+        self.pieces.insert(key, Arc::downgrade(&piece));
         if self.pieces.len() >= self.sweep_at {
             self.pieces.retain(|_, piece| piece.strong_count() > 0);
             self.sweep_at = FIRST_SWEEP.max(2 * self.pieces.len());

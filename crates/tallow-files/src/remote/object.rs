@@ -37,7 +37,8 @@ impl Object {
         let location = at(url, "open", Location::of(url))?;
         let Version { size, tag } = &version;
         let opened_in = at(url, "open", Shared::get())?;
-        // With nothing to tell its versions apart, what an earlier process cached may be stale.
+        // If the server states no version, what an earlier process cached may be stale. So this
+        // process's start time becomes part of the identity.
         let reader = (!version.is_stated()).then_some(opened_in.started);
         let name = format!("{}/{} {size} {tag} {reader:?}", location.root, location.key);
         let identity = Identity { hash: xxh3_128(name.as_bytes()), size: *size };
@@ -98,7 +99,8 @@ impl Object {
         Some(())
     }
 
-    /// Starts to load those that are not on their way.
+    /// The pieces that cover `bytes`. It starts to load any that are not already in memory or
+    /// loading.
     fn pieces(&self, bytes: Range<u64>, keeper: Keeper) -> Result<Vec<Arc<Piece>>, Fault> {
         let end = bytes.end.min(self.size());
         if bytes.start >= end {
@@ -116,8 +118,9 @@ impl Object {
         }))
     }
 
-    /// Whole pages, with one request for those from the first to the last that the disk lacks. They
-    /// are on the disk before anyone reads them, so a process that ends has cached all that it used.
+    /// Loads whole pages. One request fetches from the first to the last page that the disk lacks.
+    /// Pages are written to the disk before anyone reads them, so a process that ends has cached
+    /// all that it used.
     async fn load(self, shared: &'static Shared, pages: Range<u64>) -> Result<Buffer, Fault> {
         let _turn = shared.turns.acquire().await;
         let identity = self.0.identity;

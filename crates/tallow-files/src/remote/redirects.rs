@@ -20,7 +20,7 @@ const MOST_REDIRECTS: usize = 10;
 const MOST_TARGETS: usize = 1 << 14;
 const HUGGING_FACE: &str = "https://huggingface.co";
 
-/// It is locked while it is renewed, so that one request asks the hub and the others wait.
+/// Where a redirect led. It is locked while it is renewed, so that one request asks the hub and the others wait.
 type Target = Arc<tokio::sync::Mutex<Url>>;
 
 pub(super) struct Redirects {
@@ -63,8 +63,9 @@ impl Redirects {
         for _ in 0..=MOST_REDIRECTS {
             let reply = self.client.execute(self.addressed_to(request, &url)?).await?;
             let is_redirect = matches!(reply.status().as_u16(), 301..=303 | 307 | 308);
-            let Some(location) = header(&reply, LOCATION.as_str()).filter(|_| is_redirect) else {
-                return Ok((reply, url));
+            let location = match header(&reply, LOCATION.as_str()) {
+                Some(location) if is_redirect => location,
+                _ => return Ok((reply, url)),
             };
             let next = url.join(location).map_err(|_| invalid("it redirects to no valid URL"))?;
             if next.scheme() != "https" && next.scheme() != url.scheme() {

@@ -45,7 +45,7 @@ impl Shared {
     }
 
     fn new() -> Result<Self, Fault> {
-        // An error means that the program has chosen one already.
+        // An error means that the program has already chosen a crypto provider.
         #[allow(deprecated, reason = "the provider with post-quantum algorithms needs aws-lc")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let settings = Settings::from_variables()?;

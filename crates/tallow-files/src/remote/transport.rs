@@ -109,7 +109,8 @@ fn wait_in(retry_after: &str) -> Option<Duration> {
     SystemTime::from(date).duration_since(SystemTime::now()).ok()
 }
 
-/// S3 says so with a redirect to nowhere, or refuses the signature and names another region.
+/// S3 reports a wrong region by a redirect with no location, or by refusing the signature and
+/// naming another region.
 fn wrong_region(reply: &HttpResponse, own: &str) -> Option<Fault> {
     let is_name = |region: &&str| {
         (1..=LONGEST_REGION).contains(&region.len())

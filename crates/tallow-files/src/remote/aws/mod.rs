@@ -39,10 +39,10 @@ impl Keys {
         let skips_signature = is_on("AWS_SKIP_SIGNATURE");
 
         let profile = Profile::read()?;
-        if let Some(region) = profile.get("region").filter(|_| !has_region) {
+        if !has_region && let Some(region) = profile.get("region") {
             builder = builder.with_region(region);
         }
-        if let Some(endpoint) = profile.get("endpoint_url").filter(|_| !has_endpoint) {
+        if !has_endpoint && let Some(endpoint) = profile.get("endpoint_url") {
             builder = builder.with_endpoint(endpoint);
             if endpoint.starts_with("http://") && variable("AWS_ALLOW_HTTP").is_none() {
                 builder = builder.with_allow_http(true);
@@ -70,7 +70,7 @@ impl Keys {
         Ok((Self::Role(Role::new(lookup)), builder))
     }
 
-    /// If so, requests go unsigned, which will do for a public bucket.
+    /// Whether no keys were found. Requests then go unsigned, which will do for a public bucket.
     pub(super) async fn are_absent(&self) -> bool {
         match self {
             Self::Role(role) => role.is_absent().await,
@@ -78,7 +78,7 @@ impl Keys {
         }
     }
 
-    /// After a request that began at `sent` was refused. Whether there are other keys now.
+    /// Looks for new keys after a request that began at `sent` was refused. True if there are some.
     pub(super) async fn renew(&self, sent: Instant) -> bool {
         match self {
             Self::Given => false,

@@ -11,7 +11,7 @@ use super::variables::variable;
 use crate::remote::fault::Fault;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
-/// Settings that take AWS's own command to turn into keys.
+/// Settings that only AWS's own command can turn into keys.
 const SIGN_INS: [&str; 4] = ["role_arn", "sso_session", "sso_start_url", "login_session"];
 
 type Settings = HashMap<String, Option<String>>;
@@ -53,7 +53,7 @@ impl Profile {
         self.settings.get(setting)?.as_deref().filter(|value| !value.is_empty())
     }
 
-    /// False for one that only sets such things as a region.
+    /// False for a profile that only sets such things as a region.
     pub(super) fn gives_keys(&self) -> bool {
         self.signs_in()
             || self.get("aws_access_key_id").is_some()
@@ -68,7 +68,10 @@ impl Profile {
 fn path_of(variable_name: &str, file_name: &str) -> PathBuf {
     let home = std::env::home_dir().unwrap_or_else(|| "/".into());
     let Some(given) = variable(variable_name) else { return home.join(".aws").join(file_name) };
-    given.strip_prefix("~/").map_or_else(|| given.clone().into(), |rest| home.join(rest))
+    match given.strip_prefix("~/") {
+        Some(rest) => home.join(rest),
+        None => given.into(),
+    }
 }
 
 /// No error quotes the file, which holds secrets.
@@ -80,9 +83,10 @@ fn sections_of(path: &Path) -> Result<HashMap<String, Settings>, Fault> {
         Fault::lasting(ErrorKind::Other, format!("{}: cannot read: {cause}", path.display()))
     };
     let mut bytes = Vec::new();
-    let read =
-        File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-    if read.map_err(|cause| unreadable(cause.to_string()))? as u64 > MAX_FILE_BYTES {
+    File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|cause| unreadable(cause.to_string()))?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
         return Err(unreadable(format!("it is larger than {MAX_FILE_BYTES} bytes")));
     }
     let mut parser = Ini::new_cs();

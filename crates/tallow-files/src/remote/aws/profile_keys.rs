@@ -16,9 +16,10 @@ use crate::remote::fault::Fault;
 
 /// Keys are refreshed this long before they expire, or halfway there if they have less than twice that.
 const MARGIN: Duration = Duration::from_secs(5 * 60);
-/// For keys that state no end. Some tools rewrite the file of credentials as its keys age.
+/// Keys that state no expiry are read again this often, since some tools rewrite the credentials
+/// file as its keys age.
 const BETWEEN_LOOKS: Duration = Duration::from_secs(5 * 60);
-/// A source that fails, or gives keys that have expired, is not asked by every request.
+/// These two waits keep every request from asking a source that gives expired keys, or that fails.
 const LEAST_LIFE: Duration = Duration::from_secs(1);
 const AFTER_FAILURE: Duration = Duration::from_secs(10);
 
@@ -28,7 +29,7 @@ pub(in crate::remote) struct ProfileKeys(Mutex<Option<Held>>);
 #[derive(Debug)]
 struct Held {
     keys: Arc<AwsCredential>,
-    /// These two are by the wall clock, which also runs while the machine sleeps.
+    /// This and `refresh_at` use the wall clock, which also runs while the machine sleeps.
     expires: Option<SystemTime>,
     refresh_at: SystemTime,
     asked: Instant,

@@ -36,7 +36,8 @@ impl Role {
         }
     }
 
-    /// The service may have been out of reach for a moment. Whether a role has turned up since `sent`.
+    /// Asks again if there seemed to be no role, since the service may have been out of reach for a
+    /// moment. True if a role has turned up since `sent`.
     pub(super) async fn renew(&self, sent: Instant) -> bool {
         let mut answer = self.answer.lock().await;
         if answer.is_some_and(|known| known.is_absent && known.when < sent) {
@@ -53,7 +54,8 @@ impl Role {
     async fn answers(&self) -> bool {
         match tokio::time::timeout(PATIENCE, self.lookup.get_credential()).await {
             Ok(Ok(_)) => true,
-            // It throttles a node whose ranks all start at once.
+            // The service throttles a node whose ranks all start at once, so a 429 shows that it is
+            // there.
             Ok(Err(error)) => Fault::of(&error, Service::S3).status == Some(429),
             Err(_) => false,
         }

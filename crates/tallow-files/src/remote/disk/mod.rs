@@ -1,7 +1,7 @@
 //! The cache on local disk, which all processes of a node share. `docs/formats.md` has its format.
 //!
-//! A page counts only while its checksum holds, and that is written after it. So a kill, a second
-//! writer of the same bytes or any damage costs a request, and never gives a wrong byte.
+//! A page is used only if it matches its checksum, which is written after the page. So a kill, a
+//! second writer of the same bytes or any damage costs a request, and never gives a wrong byte.
 
 mod space;
 
@@ -18,7 +18,7 @@ use crate::Format;
 pub(super) const PAGE_BYTES: u64 = 32 << 10;
 const SEGMENT_BYTES: u64 = 2 << 20;
 const FORMAT: Format = Format::new("remote cache", *b"TLWPAGES", 1);
-/// Where a segment's checksums begin, and its pages.
+/// The offsets in a segment's file at which its checksums and its pages begin.
 const CHECKSUMS_AT: u64 = 16;
 const PAGES_AT: u64 = 4096;
 
@@ -54,7 +54,8 @@ impl Disk {
         opened.flat_map(|(_, checksums)| checksums).filter(|&stated| stated != 0).count() as u64
     }
 
-    /// Reads some pages, and gives the bytes from the first to the last that are lacking.
+    /// Reads some pages. If any are lacking, gives the byte range from the first to the last of
+    /// those.
     pub(super) fn read(
         &self,
         object: Identity,
@@ -62,16 +63,19 @@ impl Disk {
         buffer: &mut [u8],
     ) -> Option<Range<u64>> {
         let mut lacking: Option<Range<u64>> = None;
-        let mut places = buffer.chunks_mut(PAGE_BYTES as usize);
+        let mut page_buffers = buffer.chunks_mut(PAGE_BYTES as usize);
         for stretch in stretches(object, pages) {
             let segment = self.open_segment(&stretch);
-            for (number, (page, bytes)) in stretch.pages().zip(&mut places).enumerate() {
-                let written = segment.as_ref().filter(|(_, checksums)| checksums[number] != 0);
-                let is_sound = written.is_some_and(|(file, checksums)| {
-                    let is_read = file.read_exact_at(bytes, place_of(page.start)).is_ok();
-                    let found = is_read.then(|| checksum(object, page.start, bytes));
-                    self.verified(found == Some(checksums[number]), &stretch)
-                });
+            for (number, (page, bytes)) in stretch.pages().zip(&mut page_buffers).enumerate() {
+                let is_sound = match &segment {
+                    Some((file, checksums)) if checksums[number] != 0 => {
+                        let is_intact =
+                            file.read_exact_at(bytes, offset_in_segment_file(page.start)).is_ok()
+                                && checksum(object, page.start, bytes) == checksums[number];
+                        self.verified(is_intact, &stretch)
+                    }
+                    _ => false,
+                };
                 if !is_sound {
                     lacking.get_or_insert(page.clone()).end = page.end;
                 }
@@ -80,7 +84,7 @@ impl Disk {
         lacking
     }
 
-    /// With the checksums that it states for the stretch.
+    /// The segment's file, and the checksums that it states for these pages.
     fn open_segment(&self, stretch: &Stretch) -> Option<(File, Vec<u64>)> {
         let file = File::open(self.space.path_of(&stretch.name())).ok()?;
         let checksums = stretch.stated_checksums(&file).ok()?;
@@ -122,7 +126,7 @@ impl Disk {
             return Ok(());
         };
         file.write_all_at(&FORMAT.header(), 0)?;
-        file.write_all_at(bytes, place_of(stretch.bytes.start))?;
+        file.write_all_at(bytes, offset_in_segment_file(stretch.bytes.start))?;
         let pages = stretch.pages().zip(bytes.chunks(PAGE_BYTES as usize));
         let checksums =
             pages.map(|(page, bytes)| checksum(stretch.object, page.start, bytes).to_le_bytes());
@@ -164,15 +168,16 @@ impl Stretch {
     }
 }
 
-/// Within its segment's file.
-fn place_of(byte: u64) -> u64 {
+/// Where a byte of the object lies in its segment's file.
+fn offset_in_segment_file(byte: u64) -> u64 {
     PAGES_AT + byte % SEGMENT_BYTES
 }
 
-/// It depends on the object and the place, so a page is sound only where it was written. It is never 0.
+/// The checksum depends on the object and the page's position, so a page is sound only where it was
+/// written. It is never 0.
 fn checksum(object: Identity, first_byte: u64, page: &[u8]) -> u64 {
-    let place = (object.hash as u32 ^ (first_byte / PAGE_BYTES) as u32) | 1 << 31;
-    u64::from(place) << 32 | u64::from(crc32fast::hash(page))
+    let position = (object.hash as u32 ^ (first_byte / PAGE_BYTES) as u32) | 1 << 31;
+    u64::from(position) << 32 | u64::from(crc32fast::hash(page))
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! Holds a cache's folder to its limit, whichever processes write there.
 //!
-//! A file is charged in full before it is made, in a `ledger` that is locked meanwhile. A kill can leave
-//! the ledger too high, which the next count mends, but never too low.
+//! A file's whole size is added to the `ledger` before the file is made, under the ledger's lock. A
+//! kill can leave the ledger too high, which the next count mends, but never too low.
 
 use std::fs::{self, File};
 use std::io;
@@ -14,10 +14,11 @@ use crate::cache_folder::create_private;
 
 const LEDGER: &str = "ledger";
 const BLOCK_BYTES: u64 = 4096;
-/// For a file's name in its folder, and the folder and the ledger themselves.
+/// What a file's name takes in its folder.
 const NAME_BYTES: u64 = 256;
+/// What the folder and the ledger themselves take.
 const RESERVE_BYTES: u64 = 2 * BLOCK_BYTES;
-/// A full cache gives up this part of its limit at once, since each time takes a count of its files.
+/// A full cache frees one tenth of its limit at once, since it must list all its files each time.
 const FREED_PART: u64 = 10;
 /// A process that holds the ledger for longer may be suspended, and caching is not worth that wait.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -130,12 +131,11 @@ impl Space {
     }
 }
 
-/// Only what is named as ours is ever removed.
+/// Whether a file is named like a segment. No other file is ever removed.
 fn is_segment(entry: &fs::DirEntry) -> bool {
     let name = entry.file_name();
-    let hash =
-        name.as_encoded_bytes().split_at_checked(32).filter(|(_, rest)| rest.starts_with(b"-"));
-    hash.is_some_and(|(hash, _)| hash.iter().all(u8::is_ascii_hexdigit))
+    let Some((hash, rest)) = name.as_encoded_bytes().split_at_checked(32) else { return false };
+    hash.iter().all(u8::is_ascii_hexdigit) && rest.starts_with(b"-")
 }
 
 fn cost_of(length: u64) -> u64 {
