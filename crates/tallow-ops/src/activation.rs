@@ -36,7 +36,7 @@ pub fn swiglu(gate: &Tensor, up: &Tensor) -> Result<Tensor> {
 pub(crate) enum Activation {
     /// Its gate, (1 + tanh u) / 2, is the sigmoid of 2u = `GELU_LINEAR` x + `GELU_CUBIC` x³.
     Gelu,
-    /// Its gate is the normal distribution's.
+    /// Its gate is the standard normal distribution's CDF.
     GeluErf,
     Silu,
     /// SiLU times a second input.

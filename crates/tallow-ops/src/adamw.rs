@@ -13,10 +13,11 @@ pub fn joint_norm(tensors: &[&Tensor]) -> Result<Tensor> {
     Ok(norm_and_clipping(tensors, None)?.0)
 }
 
-/// AdamW's step number `step`, from 1, in place on all parameters. On CUDA it is a few launches,
-/// however many they are.
+/// Takes AdamW's step number `step`, counted from 1, in place on all parameters. On CUDA it takes a
+/// few launches, however many parameters there are.
 ///
-/// Gives the gradients' [`joint_norm`]. With `max_norm`, they count as scaled to that norm at most.
+/// Gives the gradients' [`joint_norm`]. With `max_norm`, the step uses the gradients clipped to
+/// that norm.
 pub fn adamw_step(
     parameters: &[AdamWParameter<'_>],
     max_norm: Option<f64>,
@@ -55,9 +56,9 @@ fn norm_and_clipping(
         Path::Cpu => cpu::joint_norm(tensors)?,
         Path::Plain => plain_joint_norm(tensors)?,
     };
-    let clipping = |max_norm: f64| ((&norm + CLIPPING_EPS)?.recip()? * max_norm)?.minimum(1.0);
-    let scale = max_norm.map(clipping).transpose()?;
-    Ok((norm, scale))
+    let Some(max_norm) = max_norm else { return Ok((norm, None)) };
+    let scale = ((&norm + CLIPPING_EPS)?.recip()? * max_norm)?.minimum(1.0)?;
+    Ok((norm, Some(scale)))
 }
 
 fn plain_joint_norm(tensors: &[&Tensor]) -> Result<Tensor> {
@@ -110,8 +111,10 @@ impl Update {
                 parameters.extract_if(.., |other| is_alike(&first, other)).collect();
             let device = first.weight.device();
             let wide = wide_type(first.weight.dtype());
-            let scale = scale.map(|scale| scale.detach().to_dtype(wide)?.to_device(device));
-            let scale = scale.transpose()?;
+            let scale = match scale {
+                Some(scale) => Some(scale.detach().to_dtype(wide)?.to_device(device)?),
+                None => None,
+            };
             let scale = scale.as_ref();
             match Path::of(device, wide)? {
                 Path::Cuda(cuda) => cuda.adamw(self, &alike, scale)?,
@@ -137,8 +140,8 @@ impl Update {
         let [first, second] = parameter.moments;
         move_average(first, self.betas[0], &gradient)?;
         move_average(second, self.betas[1], &gradient.sqr()?)?;
-        let spread = second.detach().sqrt()?.affine(self.root_correction, self.eps)?;
-        let change = ((first.detach() * self.rate)? / spread)?;
+        let denominator = second.detach().sqrt()?.affine(self.root_correction, self.eps)?;
+        let change = ((first.detach() * self.rate)? / denominator)?;
         let new = ((old * self.kept_share(parameter))? - change)?;
         wide.set(&new)?;
         if parameter.master.is_some() {

@@ -11,10 +11,11 @@ pub(crate) const CLIPPING_EPS: f64 = 1e-6;
 pub struct AdamWParameter<'a> {
     /// Of any float type.
     pub weight: &'a Var,
-    /// For a weight in half precision, its copy in `f32`. The step moves that, and rounds it into the
-    /// weight. Wherever the weight is not the master rounded, it has been set from outside, and leads.
+    /// For a weight in half precision, its copy in `f32`. The step moves the master, and rounds it
+    /// into the weight. Wherever the weight differs from the rounded master, it has been set from
+    /// outside, and the master first takes the weight's value.
     pub master: Option<&'a Var>,
-    /// The first and the second, in `f32`, or in `f64` for such a weight.
+    /// The first and the second moment. They are in `f32`, or in `f64` if the weight is.
     pub moments: [&'a Var; 2],
     /// Of any float type.
     pub gradient: &'a Tensor,

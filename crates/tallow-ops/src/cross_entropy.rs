@@ -31,12 +31,13 @@ pub(crate) struct CrossEntropy {
     pub(crate) classes: usize,
     /// One for each row of logits.
     pub(crate) labels: Indices,
-    /// Otherwise it gives each row's loss.
+    /// Whether it gives the mean loss, or else each row's loss.
     pub(crate) is_mean: bool,
 }
 
 impl CrossEntropy {
-    /// The mean. `rows` has a row for each label: of logits, or of what they will be made from.
+    /// The mean loss. `rows` has a row for each label, which holds either its logits or the input
+    /// that they will be made from.
     pub(crate) fn new(
         rows: &Tensor,
         classes: usize,
@@ -99,9 +100,10 @@ impl CrossEntropy {
         let likelihoods = softmax::plain_weights(&as_rows(logits)?)?;
         let minus_ones = labels.ones_like()?.to_dtype(likelihoods.dtype())?.neg()?;
         let errors = likelihoods.scatter_add(&labels, &minus_ones, 1)?;
-        let factors = match self.is_mean {
-            true => (gradient / divisor(&is_kept, gradient.dtype())?)?,
-            false => gradient.reshape(labels.shape())?,
+        let factors = if self.is_mean {
+            (gradient / divisor(&is_kept, gradient.dtype())?)?
+        } else {
+            gradient.reshape(labels.shape())?
         };
         zero_unless(&is_kept, &errors.broadcast_mul(&factors)?)
     }

@@ -6,10 +6,10 @@ use crate::index_role::Role;
 use crate::path::Path;
 use crate::tensors::check_same_device;
 
-/// Indices that have been held against their range.
+/// Indices whose range has been checked.
 pub(crate) struct Indices {
     /// Flat, in `u32`, on the operation's device. Each is in range or [`MASKED`](Self::MASKED).
-    /// Where CUDA's kernels run it may also be neither, and they then give NaN.
+    /// On CUDA a value may also be the mark of a bad index, for which the kernels give NaN.
     pub(crate) values: Tensor,
 }
 
@@ -99,7 +99,8 @@ pub(crate) fn count_up(length: usize, floats: &Tensor) -> Result<Tensor> {
     }
 }
 
-/// candle can neither convert nor gather `i16` and `i32` on a GPU, so they come as they are.
+/// Copies first and converts on the host, since candle can neither convert nor gather `i16` and
+/// `i32` on a GPU.
 fn flat_on_host(tensor: &Tensor, dtype: DType) -> Result<Tensor> {
     tensor.detach().to_device(&Device::Cpu)?.flatten_all()?.to_dtype(dtype)
 }

@@ -129,8 +129,11 @@ where
     }
 
     fn backward(&self, on: &On, pass: &Pass<'_>) -> Result<Gradients> {
-        let [wants_x, wants_a, wants_b, wants_weight, wants_bias] =
-            [0, 1, 2, 3, 4].map(|input| pass.wants(input));
+        let wants_x = pass.wants(0);
+        let wants_a = pass.wants(1);
+        let wants_b = pass.wants(2);
+        let wants_weight = pass.wants(3);
+        let wants_bias = pass.wants(4);
 
         let wanted = &[true, wants_b];
         let by_b = self.by_b.backward(on, &Pass { saved: &pass.saved[2..4], wanted, ..*pass })?;

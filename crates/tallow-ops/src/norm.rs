@@ -86,7 +86,7 @@ pub(crate) struct Norm {
     pub(crate) is_of_sum: bool,
 }
 
-/// A norm's inputs, or their gradients. Those that there are stand in this order.
+/// A norm's inputs, or their gradients. As a list they come in this order, without the absent ones.
 pub(crate) struct NormInputs<T> {
     pub(crate) x: T,
     pub(crate) branch: Option<T>,
@@ -114,8 +114,9 @@ impl Norm {
         }
         let inputs: Vec<_> = [x, branch, weight].into_iter().chain(bias).collect();
         let shapes = [x.shape().clone(), x.shape().clone()];
-        let [normal, sum] = apply_with_outputs(Self { is_of_sum: true, ..self }, &inputs, shapes)?;
-        Ok((sum, normal))
+        let [normalised, sum] =
+            apply_with_outputs(Self { is_of_sum: true, ..self }, &inputs, shapes)?;
+        Ok((sum, normalised))
     }
 
     fn check_fit(&self, x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<()> {
@@ -145,18 +146,18 @@ impl Norm {
     /// Saves the weight, then `statistics` if there are any, and last the rows that were normalised.
     pub(crate) fn forward_giving(
         &self,
-        normal: Tensor,
+        normalised: Tensor,
         sum: Option<Tensor>,
         inputs: &NormInputs<Tensor>,
         statistics: Option<&Tensor>,
     ) -> Forward {
-        let mut forward = Forward::new(normal).saving([&inputs.weight]).saving(statistics);
+        let mut forward = Forward::new(normalised).saving([&inputs.weight]).saving(statistics);
         let Some(sum) = sum else { return forward.saving([&inputs.x]) };
         forward.outputs.push(sum);
         forward.saving_output(1)
     }
 
-    /// Both terms of a sum have the gradient of the rows.
+    /// With a branch, `x` and the branch both get the gradient of the rows, which are their sum.
     pub(crate) fn gradients(&self, rows: Tensor, weight: Tensor, bias: Tensor) -> Gradients {
         let branch = self.is_of_sum.then(|| rows.clone());
         [rows].into_iter().chain(branch).chain([weight, bias]).map(Some).collect()
@@ -173,8 +174,8 @@ impl Backend<Plain> for Norm {
     fn forward(&self, _: &Plain, inputs: &[Tensor]) -> Result<Forward> {
         let inputs = self.named(inputs);
         let sum = inputs.branch.as_ref().map(|branch| &inputs.x + branch).transpose()?;
-        let (normal, _) = self.plain_normalised(sum.as_ref().unwrap_or(&inputs.x))?;
-        let mut output = normal.broadcast_mul(&widen(&inputs.weight)?)?;
+        let (normalised, _) = self.plain_normalised(sum.as_ref().unwrap_or(&inputs.x))?;
+        let mut output = normalised.broadcast_mul(&widen(&inputs.weight)?)?;
         if let Some(bias) = &inputs.bias {
             output = output.broadcast_add(&widen(bias)?)?;
         }
@@ -183,16 +184,17 @@ impl Backend<Plain> for Norm {
 
     fn backward(&self, _: &Plain, pass: &Pass<'_>) -> Result<Gradients> {
         let weight = widen(&pass.saved[0])?;
-        let (normal, spread) = self.plain_normalised(&pass.saved[1])?;
+        let (normalised, spread) = self.plain_normalised(&pass.saved[1])?;
         let gradient = widen(&as_rows(pass.gradient()?)?)?;
 
         let weighted = gradient.broadcast_mul(&weight)?;
-        let along = normal.broadcast_mul(&(&weighted * &normal)?.mean_keepdim(D::Minus1)?)?;
+        let along =
+            normalised.broadcast_mul(&(&weighted * &normalised)?.mean_keepdim(D::Minus1)?)?;
         let mut rows_gradient = (self.centred(weighted)? - along)?.broadcast_div(&spread)?;
         if let Some(Some(sum_gradient)) = pass.gradients.get(1) {
             rows_gradient = (rows_gradient + widen(&as_rows(sum_gradient)?)?)?;
         }
-        Ok(self.gradients(rows_gradient, (&gradient * &normal)?.sum(0)?, gradient.sum(0)?))
+        Ok(self.gradients(rows_gradient, (&gradient * &normalised)?.sum(0)?, gradient.sum(0)?))
     }
 }
 

@@ -23,7 +23,7 @@ pub(crate) trait Backend<On>: Send + Sync + 'static {
     fn backward(&self, on: &On, pass: &Pass<'_>) -> Result<Gradients>;
 }
 
-/// The back end that is made of candle's operations. It runs anywhere, and the others are held
+/// The back end that is made of candle's operations. It runs anywhere, and the others are tested
 /// against it.
 pub(crate) struct Plain;
 
@@ -69,7 +69,8 @@ pub(crate) fn apply_with_outputs<const OUTPUTS: usize>(
     Ok(std::array::from_fn(|output| results[output].clone()))
 }
 
-/// For the largest tensor of a plain twin.
+/// Fails if a plain twin's largest tensor, of this many `numbers`, is too large for candle on a
+/// GPU.
 pub(crate) fn check_fits_candle(name: &str, numbers: usize, device: &Device) -> Result<()> {
     if numbers > MOST_PLAIN_NUMBERS && !device.is_cpu() {
         bail!(
@@ -110,7 +111,8 @@ struct Call {
     device: Device,
     inputs: Vec<Form>,
     outputs: Vec<Form>,
-    /// The CPU's kernels take and give gradients in `f32`. Between two of them, none is rounded.
+    /// The CPU's kernels take and give gradients in `f32`, so a gradient that passes from one such
+    /// kernel to another is not rounded to half precision.
     has_wide_gradients: bool,
 }
 
@@ -161,6 +163,7 @@ impl Call {
             gradients.push(match gradient {
                 Some(gradient) if self.has_wide_gradients => Some(gradient.clone()),
                 Some(gradient) => Some(gradient.to_dtype(form.dtype)?),
+                // A back end relies on a gradient for the first output, even if that went unused.
                 None if gradients.is_empty() => Some(form.zeros(&self.device)?),
                 None => None,
             });

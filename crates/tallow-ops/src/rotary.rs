@@ -194,7 +194,7 @@ pub(crate) enum Positions<'a> {
     Given(&'a Indices),
 }
 
-/// No back end saves anything: the gradient is the turn back.
+/// No back end saves anything, since the backward pass is just the inverse rotation.
 pub(crate) struct Rotation {
     pub(crate) rotary: Rotary,
     positions: Option<Indices>,

@@ -37,7 +37,7 @@ pub(crate) fn check_float(name: &str, dtype: DType) -> Result<()> {
     Ok(())
 }
 
-/// They must be floats of one type, on one device.
+/// Fails unless the tensors are floats of one type, on one device.
 pub(crate) fn check_alike(name: &str, tensors: &[&Tensor]) -> Result<()> {
     let dtype = tensors[0].dtype();
     check_float(name, dtype)?;

@@ -10,8 +10,8 @@ const LEAST_CAPACITY: usize = 64;
 /// What one layer's [`Attention::forward_cached`](crate::Attention::forward_cached) keeps between
 /// calls. Start each text with an empty one.
 ///
-/// It holds the keys, already turned, and the values, with room for up to as many again. On the CPU
-/// they are in `f32` at least.
+/// It holds the keys, already rotated, and the values, with spare room for up to as many tokens
+/// again. On the CPU they are in `f32` at least.
 #[derive(Debug, Default)]
 pub struct KeyCache {
     length: usize,
@@ -39,8 +39,9 @@ impl KeyCache {
         self.length == 0
     }
 
-    /// Writes `new` after the tokens so far, and gives views of all from token `first` on. The new
-    /// ones count only after [`keep`](Self::keep), so a call that fails leaves the cache as it was.
+    /// Writes `new` after the tokens so far, and gives views of all tokens from number `first` on.
+    /// The new tokens count only after [`keep`](Self::keep), so a call that fails leaves the cache
+    /// as it was.
     pub(super) fn write(&mut self, new: &Tokens, first: usize) -> Result<Tokens> {
         let end = self.length + new.length();
         let buffers = match &mut self.buffers {

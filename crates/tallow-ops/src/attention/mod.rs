@@ -52,8 +52,9 @@ impl Attention {
         Self(Settings { scale: Some(scale), ..self.0 })
     }
 
-    /// Turns queries and keys by their places in the row, with no tensor in between. Only distances
-    /// count, so with segments this equals positions that restart with each.
+    /// Rotates queries and keys by their positions in the row, with no intermediate tensor. Only
+    /// the distances between positions matter, so with segments this equals positions that restart
+    /// in each segment.
     pub fn with_rotary(self, rotary: Rotary) -> Self {
         Self(Settings { rotary: Some(rotary), ..self.0 })
     }
@@ -179,11 +180,13 @@ fn attend_with_cache(new: &Problem, inputs: [&Tensor; 3], cache: &mut KeyCache) 
         queries = rotary.turn_from(cache.len(), &queries)?;
         keys = rotary.turn_from(cache.len(), &keys)?;
     }
-    let segments = settings.segments.as_ref().map(|[_, of_keys]| of_keys.clone());
+    let segments = settings.segments.as_ref().map(|[_, key_ids]| key_ids.clone());
     let first_seen = settings.window.map_or(0, |window| (cache.len() + 1).saturating_sub(window));
     let seen = cache.write(&Tokens { keys, values, segments }, first_seen)?;
-    if let (Some([_, of_keys]), Some(cached)) = (&mut settings.segments, seen.segments) {
-        *of_keys = cached;
+    if let Some([_, key_ids]) = &mut settings.segments
+        && let Some(cached) = seen.segments
+    {
+        *key_ids = cached;
     }
     let inputs = [&queries, &seen.keys, &seen.values];
     run(Problem::new(settings, &inputs, new.places, new.head_width)?, &inputs)

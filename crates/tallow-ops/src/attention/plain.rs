@@ -45,9 +45,9 @@ impl Backend<Plain> for Problem {
             value_gradient = add_from(first, value_gradient, &weights.t()?.matmul(&gradient)?)?;
         }
         let gradients = [
-            leave(self, QUERIES, &Tensor::cat(&query_blocks, 2)?)?,
-            leave(self, KEYS, &key_gradient)?,
-            leave(self, VALUES, &value_gradient)?,
+            to_heads_backward(self, QUERIES, &Tensor::cat(&query_blocks, 2)?)?,
+            to_heads_backward(self, KEYS, &key_gradient)?,
+            to_heads_backward(self, VALUES, &value_gradient)?,
         ];
         let is_packed = pass.saved.len() == 1;
         if is_packed {
@@ -63,7 +63,7 @@ struct Heads<'a> {
     queries: Tensor,
     keys: Tensor,
     values: Tensor,
-    /// For a causal mask: 0, 1, 2 and so on, as many as there are queries and keys together.
+    /// For a causal mask: the numbers 0, 1, 2 and so on, one for each query and each key.
     counting: Option<Tensor>,
 }
 
@@ -71,13 +71,17 @@ impl<'a> Heads<'a> {
     fn new(problem: &'a Problem, inputs: &[Tensor]) -> Result<Self> {
         let repeated_keys = problem.batch * problem.settings.heads * problem.keys;
         check_fits_candle("attention", repeated_keys * problem.head_width, inputs[0].device())?;
-        let counting = || count_up(problem.queries + problem.keys, &inputs[0]);
+        let counting = if problem.settings.is_causal {
+            Some(count_up(problem.queries + problem.keys, &inputs[0])?)
+        } else {
+            None
+        };
         Ok(Self {
             problem,
-            queries: enter(problem, QUERIES, inputs)?,
-            keys: enter(problem, KEYS, inputs)?,
-            values: enter(problem, VALUES, inputs)?,
-            counting: problem.settings.is_causal.then(counting).transpose()?,
+            queries: to_heads(problem, QUERIES, inputs)?,
+            keys: to_heads(problem, KEYS, inputs)?,
+            values: to_heads(problem, VALUES, inputs)?,
+            counting,
         })
     }
 
@@ -140,7 +144,7 @@ fn by_token(problem: &Problem, x: &Tensor) -> Result<Tensor> {
 }
 
 /// Makes the queries, keys or values of [`Heads`] from the operation's inputs.
-fn enter(problem: &Problem, role: usize, inputs: &[Tensor]) -> Result<Tensor> {
+fn to_heads(problem: &Problem, role: usize, inputs: &[Tensor]) -> Result<Tensor> {
     let own = by_token(problem, &widen(&problem.view(role, inputs)?)?)?;
     let own = turn(problem, role, own, Turn::Forward)?.transpose(1, 2)?;
     let (batch, count, length, width) = own.dims4()?;
@@ -149,8 +153,8 @@ fn enter(problem: &Problem, role: usize, inputs: &[Tensor]) -> Result<Tensor> {
     repeated.reshape((batch, heads, length, width))
 }
 
-/// The backward pass of [`enter`], to (batch, length, heads, head width).
-fn leave(problem: &Problem, role: usize, gradient: &Tensor) -> Result<Tensor> {
+/// The backward pass of [`to_heads`], to (batch, length, heads, head width).
+fn to_heads_backward(problem: &Problem, role: usize, gradient: &Tensor) -> Result<Tensor> {
     let (batch, heads, length, width) = gradient.dims4()?;
     let group = heads / problem.heads(role);
     let own = match group {

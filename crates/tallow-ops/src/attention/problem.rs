@@ -20,7 +20,7 @@ pub(crate) struct Settings {
     pub(crate) segments: Option<[Tensor; 2]>,
 }
 
-/// Indexes what queries, keys and values each have.
+/// The three *roles*. They index arrays that have an entry each for the queries, keys and values.
 pub(crate) const QUERIES: usize = 0;
 pub(crate) const KEYS: usize = 1;
 pub(crate) const VALUES: usize = 2;
@@ -67,12 +67,13 @@ impl Problem {
         }
         let input_heads = inputs.iter().map(|input| input.dims()[2] / head_width).collect();
         let mut problem = Self { settings, places, input_heads, batch, queries, keys, head_width };
-        problem.take_segments(inputs[0])?;
+        problem.prepare_segments(inputs[0])?;
         Ok(problem)
     }
 
-    /// Leaves them as `i64`, so that those of queries and keys compare.
-    fn take_segments(&mut self, input: &Tensor) -> Result<()> {
+    /// Checks the segment ids and converts them to `i64`, so that those of queries and keys
+    /// compare.
+    fn prepare_segments(&mut self, input: &Tensor) -> Result<()> {
         let Some(segments) = &mut self.settings.segments else { return Ok(()) };
         for (ids, length) in segments.iter_mut().zip([self.queries, self.keys]) {
             let shape = [self.batch, length];
@@ -118,7 +119,7 @@ impl Problem {
         self.settings.window.map_or(self.keys, |window| window.min(self.keys))
     }
 
-    /// The keys that any of these queries sees, before segments.
+    /// The keys that any of these queries sees, if segments are ignored.
     pub(crate) fn keys_seen_by(&self, queries: &Range<usize>) -> Range<usize> {
         if !self.settings.is_causal {
             return 0..self.keys;

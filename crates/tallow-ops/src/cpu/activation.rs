@@ -86,7 +86,7 @@ impl Gate for Normal {
     }
 }
 
-/// With `factors`, each value is multiplied by its own.
+/// With `factors`, each value is multiplied by the factor at its index.
 fn values<G: Gate>(x: &[f32], factors: Option<&[f32]>) -> Vec<f32> {
     threads::fill(x.len(), threads::TASK, |start, values| {
         vectorised!({
@@ -98,7 +98,7 @@ fn values<G: Gate>(x: &[f32], factors: Option<&[f32]>) -> Vec<f32> {
     })
 }
 
-/// Where the output is the activation times `factors`.
+/// The gradient of `x`, for an output that is the activation times `factors`.
 fn x_gradient<G: Gate>(x: &[f32], gradient: &[f32], factors: Option<&[f32]>) -> Vec<f32> {
     threads::fill(x.len(), threads::TASK, |start, values| {
         vectorised!({

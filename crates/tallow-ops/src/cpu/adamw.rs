@@ -47,7 +47,7 @@ pub(crate) fn adamw(
     })?
 }
 
-/// Of a parameter, or of a part of one. The weight is the master, where there is one.
+/// The numbers of a parameter, or of a part of one. The weight is the master, where there is one.
 struct State<'a> {
     weight: &'a mut [f32],
     first: &'a mut [f32],
@@ -113,8 +113,8 @@ impl Factors {
             let gradient = gradient * self.scale;
             *first = self.old_shares[0] * *first + self.new_shares[0] * gradient;
             *second = self.old_shares[1] * *second + self.new_shares[1] * gradient * gradient;
-            let spread = second.sqrt() * self.root_correction + self.eps;
-            *weight = self.kept * *weight - self.rate * *first / spread;
+            let denominator = second.sqrt() * self.root_correction + self.eps;
+            *weight = self.kept * *weight - self.rate * *first / denominator;
         }
     }
 }

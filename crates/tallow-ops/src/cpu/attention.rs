@@ -66,7 +66,7 @@ fn backward(
     gradients
 }
 
-/// For each row of the batch, each of its heads.
+/// Gives each head of the batch's first row, then each head of its second row, and so on.
 fn split_by_head(
     values: &mut [f32],
     length: usize,
@@ -90,7 +90,7 @@ fn deal_out<'a>(problem: &Problem, inputs: &'a mut [Vec<f32>]) -> Vec<[Vec<HeadR
         split_by_head(values, problem.length(input), problem.input_heads[input], problem.head_width)
     };
     let mut by_head: Vec<_> = inputs.iter_mut().enumerate().map(split).collect();
-    let of_task = |task: usize| {
+    let heads_of_task = |task: usize| {
         [QUERIES, KEYS, VALUES].map(|role| {
             let input = problem.places[role].input;
             let first = task / problem.settings.kv_heads * problem.input_heads[input];
@@ -98,7 +98,7 @@ fn deal_out<'a>(problem: &Problem, inputs: &'a mut [Vec<f32>]) -> Vec<[Vec<HeadR
             heads.iter_mut().map(std::mem::take).collect()
         })
     };
-    (0..problem.batch * problem.settings.kv_heads).map(of_task).collect()
+    (0..problem.batch * problem.settings.kv_heads).map(heads_of_task).collect()
 }
 
 /// A task's heads, as their input numbers them.
@@ -124,9 +124,9 @@ struct Backward {
     values_transposed: Packed,
     block: Packed,
     weights: Vec<f32>,
-    of_scores: Vec<f32>,
-    of_keys: Vec<f32>,
-    of_values: Vec<f32>,
+    score_gradient: Vec<f32>,
+    key_gradient: Vec<f32>,
+    value_gradient: Vec<f32>,
 }
 
 impl<'a> Task<'a> {
@@ -168,7 +168,7 @@ impl<'a> Task<'a> {
     fn backward(
         &self,
         gradient: &[f32],
-        [of_queries, of_key, of_value]: &mut [Vec<HeadRows<'_>>; 3],
+        [query_destinations, key_destination, value_destination]: &mut [Vec<HeadRows<'_>>; 3],
     ) {
         let Problem { head_width: width, queries: length, settings, .. } = self.problem;
         let keys = self.turned(KEYS, 0);
@@ -176,12 +176,12 @@ impl<'a> Task<'a> {
             keys: packed(Matrix::new(&keys, *width)),
             keys_transposed: packed(Matrix::new(&keys, *width).transposed()),
             values_transposed: packed(self.head(VALUES, 0).transposed()),
-            of_keys: vec![0.0; keys.len()],
-            of_values: vec![0.0; keys.len()],
+            key_gradient: vec![0.0; keys.len()],
+            value_gradient: vec![0.0; keys.len()],
             ..Backward::default()
         };
         let first_head = self.number % settings.kv_heads * self.problem.group();
-        for (member, place) in of_queries.iter_mut().enumerate() {
+        for (member, destination) in query_destinations.iter_mut().enumerate() {
             let queries = self.turned(QUERIES, member);
             let gradient = self.head_in(gradient, *length, settings.heads, first_head + member);
             let gradient = self.compact(gradient, QUERIES);
@@ -196,10 +196,10 @@ impl<'a> Task<'a> {
                     &mut result[block.start * width..],
                 );
             }
-            self.store(QUERIES, &mut result, place);
+            self.store(QUERIES, &mut result, destination);
         }
-        self.store(KEYS, &mut state.of_keys, &mut of_key[0]);
-        self.store(VALUES, &mut state.of_values, &mut of_value[0]);
+        self.store(KEYS, &mut state.key_gradient, &mut key_destination[0]);
+        self.store(VALUES, &mut state.value_gradient, &mut value_destination[0]);
     }
 
     fn block_backward(
@@ -207,30 +207,32 @@ impl<'a> Task<'a> {
         [queries, gradient]: [Matrix<'_>; 2],
         [block, keys]: [&Range<usize>; 2],
         state: &mut Backward,
-        of_queries: &mut [f32],
+        query_gradient: &mut [f32],
     ) {
         let width = self.problem.head_width;
         self.weigh(queries, &state.keys_transposed, [block, keys], &mut state.weights);
-        state.of_scores.resize(state.weights.len(), 0.0);
+        state.score_gradient.resize(state.weights.len(), 0.0);
         let values = state.values_transposed.part(0..width, keys.clone());
-        multiply_packed(gradient, values, &mut state.of_scores, keys.len(), Write::Replace);
-        let rows = state.of_scores.chunks_mut(keys.len()).zip(state.weights.chunks(keys.len()));
-        vectorised!(for (of_scores, weights) in rows {
-            math::softmax_backward(of_scores, weights);
+        multiply_packed(gradient, values, &mut state.score_gradient, keys.len(), Write::Replace);
+        let rows =
+            state.score_gradient.chunks_mut(keys.len()).zip(state.weights.chunks(keys.len()));
+        vectorised!(for (score_gradient, weights) in rows {
+            math::softmax_backward(score_gradient, weights);
         });
 
-        let of_scores = Matrix::new(&state.of_scores, keys.len());
+        let score_gradient = Matrix::new(&state.score_gradient, keys.len());
         multiply_packed(
-            of_scores,
+            score_gradient,
             state.keys.part(keys.clone(), 0..width),
-            of_queries,
+            query_gradient,
             width,
             Write::Replace,
         );
         let weights = Matrix::new(&state.weights, keys.len());
-        for (left, right, sums) in
-            [(of_scores, queries, &mut state.of_keys), (weights, gradient, &mut state.of_values)]
-        {
+        for (left, right, sums) in [
+            (score_gradient, queries, &mut state.key_gradient),
+            (weights, gradient, &mut state.value_gradient),
+        ] {
             state.block.pack(right);
             let right = state.block.part(0..block.len(), 0..width);
             multiply_packed(
@@ -309,16 +311,17 @@ impl<'a> Task<'a> {
         copy
     }
 
-    /// Writes a head's gradient to its place. The output is written as the values' gradient is.
-    fn store(&self, role: usize, head: &mut [f32], place: &mut HeadRows<'_>) {
+    /// Undoes the rotation of a head's gradient, and copies it to `destination`. The forward pass
+    /// stores its output in the role `VALUES`, which is neither scaled nor rotated.
+    fn store(&self, role: usize, head: &mut [f32], destination: &mut HeadRows<'_>) {
         self.turn(role, head, Turn::Back);
         for (token, row) in head.chunks(self.problem.head_width).enumerate() {
-            cache::fetch_all(place.get(token + cache::ROWS_AHEAD).map_or(&[], |later| later));
-            place[token].copy_from_slice(row);
+            cache::fetch_all(destination.get(token + cache::ROWS_AHEAD).map_or(&[], |later| later));
+            destination[token].copy_from_slice(row);
         }
     }
 
-    /// Queries are scaled, and they and the keys rotated.
+    /// Scales and rotates queries, rotates keys, and leaves values as they are.
     fn turn(&self, role: usize, head: &mut [f32], turn: Turn) {
         let rotary = if role == VALUES { None } else { self.problem.settings.rotary.as_ref() };
         vectorised!({

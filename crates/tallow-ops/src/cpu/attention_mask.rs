@@ -27,13 +27,13 @@ pub(super) struct Mask<'a> {
 
 impl<'a> Mask<'a> {
     pub(super) fn new(problem: &'a Problem, segments: Option<&'a Segments>, row: usize) -> Self {
-        let of_row = |ids: &'a [i64], length| &ids[row * length..][..length];
-        let segments = segments.map(|Segments([of_queries, of_keys])| {
-            [of_row(of_queries, problem.queries), of_row(of_keys, problem.keys)]
+        let ids_in_row = |ids: &'a [i64], length| &ids[row * length..][..length];
+        let segments = segments.map(|Segments([query_ids, key_ids])| {
+            [ids_in_row(query_ids, problem.queries), ids_in_row(key_ids, problem.keys)]
         });
         let mut extents = HashMap::<_, Range<usize>>::new();
         let mut start = 0;
-        for run in segments.iter().flat_map(|[_, of_keys]| of_keys.chunk_by(i64::eq)) {
+        for run in segments.iter().flat_map(|[_, key_ids]| key_ids.chunk_by(i64::eq)) {
             extents.entry(run[0]).or_insert(start..start).end = start + run.len();
             start += run.len();
         }
@@ -43,8 +43,8 @@ impl<'a> Mask<'a> {
     /// A range that holds every key that these queries see. The keys outside it cost nothing.
     pub(super) fn keys_of(&self, queries: &Range<usize>) -> Range<usize> {
         let seen = self.problem.keys_seen_by(queries);
-        let Some([of_queries, _]) = self.segments else { return seen };
-        let runs = of_queries[queries.clone()].chunk_by(i64::eq);
+        let Some([query_ids, _]) = self.segments else { return seen };
+        let runs = query_ids[queries.clone()].chunk_by(i64::eq);
         let extents = runs.filter_map(|run| self.extents.get(&run[0]).cloned());
         let all = extents.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default();
         all.start.max(seen.start)..all.end.min(seen.end)
@@ -58,9 +58,9 @@ impl<'a> Mask<'a> {
             [seen.start, seen.end].map(|key| key.saturating_sub(first_key).min(scores.len()));
         scores[..start].fill(f32::NEG_INFINITY);
         scores[end..].fill(f32::NEG_INFINITY);
-        if let Some([of_queries, of_keys]) = self.segments {
-            let own = of_queries[query];
-            for (score, &id) in scores.iter_mut().zip(&of_keys[first_key..]) {
+        if let Some([query_ids, key_ids]) = self.segments {
+            let own = query_ids[query];
+            for (score, &id) in scores.iter_mut().zip(&key_ids[first_key..]) {
                 *score = if id == own { *score } else { f32::NEG_INFINITY };
             }
         }

@@ -1,5 +1,5 @@
-//! Cache lines: asks for them early, where the processor would not guess what comes next, and starts
-//! buffers at one.
+//! Prefetches cache lines where the processor would not guess what comes next, and aligns buffers
+//! to cache lines.
 
 use std::ops::Range;
 
@@ -9,8 +9,8 @@ const LINE_BYTES: usize = LINE * size_of::<f32>();
 /// Where rows lie far apart, this many are prefetched.
 pub(crate) const ROWS_AHEAD: usize = 16;
 
-/// Starts to bring a line into the first-level cache, or only into the second, which can have more
-/// on their way. The address need not be valid.
+/// Prefetches a line: into the first-level cache with `IS_NEAR`, and otherwise only into the
+/// second, which can have more lines on their way. The address need not be valid.
 #[inline(always)]
 pub(super) fn fetch<const IS_NEAR: bool>(address: *const f32) {
     #[cfg(target_arch = "x86_64")]
@@ -37,8 +37,8 @@ pub(crate) fn fetch_all<N>(numbers: &[N]) {
     }
 }
 
-/// The cache lines of some rows, to be fetched one by one between the steps of a kernel. Asked for
-/// all at once, they would stall it.
+/// The cache lines of some rows, to be prefetched one by one between the steps of a kernel.
+/// Prefetching them all at once would stall the kernel.
 pub(super) struct Lines {
     row: *const f32,
     rows_left: usize,

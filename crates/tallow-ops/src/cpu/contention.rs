@@ -1,8 +1,8 @@
 //! Whether other processes keep candle's threads from the cores.
 //!
-//! Its pool waits for every worker at the end of each operation, spinning. A worker that has no core
-//! makes that wait a whole time slice, which is far longer than most operations. The caller then does
-//! better alone. This changes the speed, and never a result.
+//! candle's pool spins at the end of each operation until every worker is done. A worker that has
+//! no core makes that wait last a whole time slice, which is far longer than most operations. The
+//! calling thread is then faster alone. This changes the speed, and never a result.
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
@@ -27,7 +27,8 @@ impl Account {
         self.alone_until.is_some_and(|until| now < until)
     }
 
-    /// One worker saves at most as much time as the caller has worked.
+    /// The account after one operation. The caller's wait counts as lost time, and its work as
+    /// saved time, which is the most that one worker can have saved.
     fn after(self, worked: Duration, waited: Duration, now: Instant) -> Self {
         let loss = (self.loss + waited).saturating_sub(worked);
         if loss > MOST_LOSS {
@@ -41,7 +42,8 @@ pub(super) fn is_high() -> bool {
     ACCOUNT.get().is_alone(Instant::now())
 }
 
-/// Takes the time that the caller worked on an operation's tasks, and that it then waited for the pool.
+/// Records how long the caller worked on an operation's tasks, and how long it then waited for the
+/// pool.
 pub(super) fn note(worked: Duration, waited: Duration) {
     ACCOUNT.set(ACCOUNT.get().after(worked, waited, Instant::now()));
 }

@@ -1,5 +1,6 @@
-//! The dot products of a few rows with many. The many are read once, as they lie and in their own
-//! type, so this goes as fast as memory does. A matrix product would spend its time on packing them.
+//! The dot products of a few rows with many rows. The many rows are read once, in place and in
+//! their own type, so this runs at the speed of memory. A matrix product would spend its time on
+//! packing them.
 
 use pulp::{Arch, Simd, WithSimd};
 
@@ -51,7 +52,7 @@ impl<N: Widen> WithSimd for Dots<'_, N> {
 }
 
 impl<N: Widen> Dots<'_, N> {
-    /// For `ROWS` of the few from `first` on, and these of the many.
+    /// The products of `ROWS` rows of `few`, from `first` on, with the `streamed` rows of `many`.
     #[inline(always)]
     fn compute<S: Simd, const ROWS: usize>(
         &mut self,
@@ -91,7 +92,7 @@ impl<N: Widen> Dots<'_, N> {
     }
 }
 
-/// One row.
+/// One row, as whole runs and the numbers that are left over.
 #[derive(Clone, Copy)]
 struct Runs<'a, N> {
     whole: &'a [[N; RUN]],
@@ -99,7 +100,8 @@ struct Runs<'a, N> {
 }
 
 impl<'a, N: Copy> Runs<'a, N> {
-    /// Cutting each to `runs`, which it has anyway, spares the loop over them its checks.
+    /// Each row has exactly `runs` runs. Slicing it to that length lets the compiler drop the
+    /// bounds checks from the loop over them.
     #[inline(always)]
     fn of<const ROWS: usize>(
         matrix: Matrix<'a, N>,
@@ -115,7 +117,7 @@ impl<'a, N: Copy> Runs<'a, N> {
     }
 }
 
-/// Zeros follow the numbers, if those are too few.
+/// Pads with zeros if there are fewer numbers than a run.
 #[inline(always)]
 fn widened<N: Widen>(numbers: &[N]) -> [f32; RUN] {
     let mut run = [0.0; RUN];

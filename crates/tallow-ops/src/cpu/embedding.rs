@@ -8,7 +8,7 @@ use crate::graph::{Forward, Gradients, Pass};
 use crate::operation::{Backend, Plain};
 
 impl Backend<Cpu> for Lookup {
-    /// candle's copies the rows as they are, with no need to widen the table.
+    /// candle's own lookup copies the rows as they are, with no need to widen the table.
     fn forward(&self, _: &Cpu, inputs: &[Tensor]) -> Result<Forward> {
         self.forward(&Plain, inputs)
     }

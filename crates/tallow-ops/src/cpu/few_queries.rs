@@ -14,7 +14,7 @@ use crate::attention::problem::{KEYS, Problem, QUERIES, VALUES};
 
 const MOST_QUERIES: usize = 4;
 
-/// Keys that have yet to be turned need a copy anyway.
+/// Rotary positions rule this path out, since keys that have yet to be rotated need a copy anyway.
 pub(super) fn suits(problem: &Problem) -> bool {
     problem.queries <= MOST_QUERIES && problem.settings.rotary.is_none()
 }

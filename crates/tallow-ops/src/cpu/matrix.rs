@@ -44,7 +44,7 @@ impl<'a, N: Copy> Matrix<'a, N> {
         Self { values, rows: rows.len(), columns: columns.len(), ..self }
     }
 
-    /// Of a matrix whose rows are contiguous.
+    /// The matrix's rows must be contiguous.
     #[inline(always)]
     pub(super) fn row(self, row: usize) -> &'a [N] {
         &self.values[row * self.row_stride..][..self.columns]
@@ -52,7 +52,7 @@ impl<'a, N: Copy> Matrix<'a, N> {
 }
 
 impl Matrix<'_> {
-    /// Into rows that start `stride` apart.
+    /// Copies the matrix into rows that start `stride` apart.
     pub(crate) fn copy_to(self, copy: &mut [f32], stride: usize) {
         if self.column_stride != 1 {
             return self.transposed().transpose_to(copy, stride);

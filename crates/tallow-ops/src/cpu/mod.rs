@@ -49,8 +49,8 @@ macro_rules! vectorised {
 }
 use vectorised;
 
-/// The bound makes the closure one that runs once. Any other is called through a shim, which is not
-/// inlined and so gets no vectors.
+/// The bound makes the compiler infer `FnOnce` for the closure. Any other kind of closure is called
+/// through a shim, which is not inlined and so is not vectorised.
 #[inline(always)]
 fn dispatch<T>(work: impl FnOnce() -> T) -> T {
     pulp::Arch::new().dispatch(work)

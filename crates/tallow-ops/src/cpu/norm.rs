@@ -11,9 +11,9 @@ const LEAST_BACKWARD_TASK_ROWS: usize = 32;
 
 impl Backend<Cpu> for Norm {
     fn forward(&self, _: &Cpu, inputs: &[Tensor]) -> Result<Forward> {
-        let (normal, sum) = with_floats(inputs, |inputs| self.outputs(&self.named(inputs)))?;
+        let (normalised, sum) = with_floats(inputs, |inputs| self.outputs(&self.named(inputs)))?;
         let sum = sum.map(flat).transpose()?;
-        Ok(self.forward_giving(flat(normal)?, sum, &self.named(inputs), None))
+        Ok(self.forward_giving(flat(normalised)?, sum, &self.named(inputs), None))
     }
 
     fn backward(&self, _: &Cpu, pass: &Pass<'_>) -> Result<Gradients> {
@@ -64,20 +64,20 @@ impl Norm {
         });
         let x = sum.as_deref().unwrap_or(inputs.x);
         let bias = inputs.bias.unwrap_or_default();
-        let normal = threads::fill(x.len(), task, |start, rows| {
+        let normalised = threads::fill(x.len(), task, |start, rows| {
             vectorised!(self.forward_rows(&x[start..], inputs.weight, bias, rows));
         });
-        (normal, sum)
+        (normalised, sum)
     }
 
     /// Gives the factor that it scaled by.
     #[inline(always)]
-    fn normalise(&self, x: &[f32], normal: &mut [f32]) -> f32 {
+    fn normalise(&self, x: &[f32], normalised: &mut [f32]) -> f32 {
         let count = self.width as f32;
         let mean = if self.is_centred { math::sum(x) / count } else { 0.0 };
         let factor = (math::squares_around(x, mean) / count + self.eps as f32).sqrt().recip();
-        for (normal, x) in normal.iter_mut().zip(x) {
-            *normal = (x - mean) * factor;
+        for (normalised, x) in normalised.iter_mut().zip(x) {
+            *normalised = (x - mean) * factor;
         }
         factor
     }
@@ -95,22 +95,24 @@ impl Norm {
     #[inline(always)]
     fn backward_rows(&self, given: &Given<'_>, start: usize, rows: &mut [f32]) -> Part {
         let width = self.width;
-        let mut normal = vec![0.0; width];
+        let mut normalised = vec![0.0; width];
         let mut part = Part { weight: vec![0.0; width], bias: vec![0.0; width] };
         for (row, start) in rows.chunks_mut(width).zip((start..).step_by(width)) {
             let gradient = &given.gradient[start..][..width];
-            let factor = self.normalise(&given.rows[start..][..width], &mut normal);
+            let factor = self.normalise(&given.rows[start..][..width], &mut normalised);
             math::add_to(&mut part.bias, gradient);
-            for ((sum, gradient), normal) in part.weight.iter_mut().zip(gradient).zip(&normal) {
-                *sum += gradient * normal;
+            for ((sum, gradient), normalised) in
+                part.weight.iter_mut().zip(gradient).zip(&normalised)
+            {
+                *sum += gradient * normalised;
             }
             for ((value, gradient), weight) in row.iter_mut().zip(gradient).zip(given.weight) {
                 *value = gradient * weight;
             }
             let mean = if self.is_centred { math::sum(row) / width as f32 } else { 0.0 };
-            let along = math::dot(row, &normal) / width as f32;
-            for (value, normal) in row.iter_mut().zip(&normal) {
-                *value = (*value - mean - normal * along) * factor;
+            let along = math::dot(row, &normalised) / width as f32;
+            for (value, normalised) in row.iter_mut().zip(&normalised) {
+                *value = (*value - mean - normalised * along) * factor;
             }
             if let Some(sum_gradient) = given.sum_gradient {
                 math::add_to(row, &sum_gradient[start..]);

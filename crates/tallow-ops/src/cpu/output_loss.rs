@@ -64,11 +64,11 @@ impl OutputLoss {
         let unmasked_labels = Vec::from_iter(rows.iter().map(|&row| labels[row]));
         let mut sums = self.sum_over_chunks(&unmasked_inputs, &unmasked_labels);
         if self.wanted[0] {
-            let mut of_all_rows = threads::zeros(inputs[0].len());
+            let mut all_rows_gradient = threads::zeros(inputs[0].len());
             for (row, gradient) in rows.iter().zip(sums.x_gradient.chunks(width)) {
-                of_all_rows[row * width..][..width].copy_from_slice(gradient);
+                all_rows_gradient[row * width..][..width].copy_from_slice(gradient);
             }
-            sums.x_gradient = of_all_rows;
+            sums.x_gradient = all_rows_gradient;
         }
         sums
     }
@@ -80,7 +80,8 @@ impl OutputLoss {
         let factor = divisor(labels).recip();
         let [wants_x, wants_weight, wants_bias] = self.wanted;
         let length_if = |is_wanted: bool, length: usize| if is_wanted { length } else { 0 };
-        // These outlive the logits. Made first, they leave the logits' memory in one piece for later.
+        // The sums outlive the logits. Allocating them first leaves the logits' memory in one piece
+        // once it is freed.
         let mut sums = Sums {
             losses: Vec::with_capacity(labels.len()),
             x_gradient: Vec::with_capacity(length_if(wants_x, inputs[0].len())),

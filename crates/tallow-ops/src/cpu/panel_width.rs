@@ -2,7 +2,8 @@
 
 use pulp::{Arch, Simd, WithSimd};
 
-/// As many as fit the registers, beside a row of the panel and a number of the left side.
+/// A tile's width in vectors: as many as fit the registers, beside a row of the panel and a number
+/// of the left side.
 pub(super) const fn tile_vectors<S: Simd>() -> usize {
     if S::REGISTER_COUNT >= 32 { 4 } else { 2 }
 }

@@ -104,7 +104,8 @@ fn add_slab(left: Matrix<'_>, slab: &Packed, columns: usize, result: &mut [f32],
     });
 }
 
-/// The columns of a transposed matrix lie far apart, where they would evict each other.
+/// Copies a transposed matrix into `buffer`, since its columns lie so far apart that they would
+/// evict each other from the cache.
 fn compact<'a>(left: Matrix<'a>, buffer: &'a mut Vec<f32>) -> Matrix<'a> {
     if left.column_stride == 1 {
         return left;

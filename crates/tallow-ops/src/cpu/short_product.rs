@@ -40,8 +40,8 @@ pub(super) fn multiply(left: Matrix<'_>, right: Matrix<'_>, bias: Option<&[f32]>
     let length = left.rows * right.columns;
     let tasks = tasks(left.rows, right);
     let mut result = Vec::with_capacity(length);
-    let places = deal_out(&mut result.spare_capacity_mut()[..length], right.columns, &tasks);
-    threads::map(places.into_iter().enumerate(), |(number, mut place)| {
+    let destinations = deal_out(&mut result.spare_capacity_mut()[..length], right.columns, &tasks);
+    threads::map(destinations.into_iter().enumerate(), |(number, mut destination)| {
         let task = &tasks[number];
         // Tasks take about equally long, so the threads take turns.
         let next = tasks.get(number + threads::count()).unwrap_or(task);
@@ -51,10 +51,10 @@ pub(super) fn multiply(left: Matrix<'_>, right: Matrix<'_>, bias: Option<&[f32]>
             next_right: right.part(0..right.rows, next.columns.clone()),
             bias: bias.map(|bias| &bias[task.columns.clone()]),
         };
-        BUFFERS.with_borrow_mut(|(packed, sums)| part.compute(packed, sums, &mut place));
+        BUFFERS.with_borrow_mut(|(packed, sums)| part.compute(packed, sums, &mut destination));
     });
-    // SAFETY: `deal_out` has checked that the places cover the result. The right side has a block, and
-    // with its last one `compute` writes every row of a place.
+    // SAFETY: `deal_out` has checked that the destinations cover the result. The right side has a
+    // block, and with its last one `compute` writes every row of a destination.
     unsafe { result.set_len(length) };
     result
 }
@@ -65,8 +65,8 @@ struct Task {
     columns: Range<usize>,
 }
 
-/// From left to right, in rounds of one for each thread. Columns that are too few for a round are cut
-/// by rows as well, so that the threads end together.
+/// The tasks go from left to right, in rounds of one task for each thread. Columns that are too few
+/// for a whole round are also cut by rows, so that the threads end together.
 fn tasks(rows: usize, right: Matrix<'_>) -> Vec<Task> {
     let threads = threads::count();
     let even_width = right.columns.div_ceil(2 * threads).next_multiple_of(panel_width());
@@ -85,15 +85,15 @@ fn tasks(rows: usize, right: Matrix<'_>) -> Vec<Task> {
 }
 
 /// A task's part of each of its rows of the result.
-type Place<'a> = Vec<&'a mut [MaybeUninit<f32>]>;
+type Destination<'a> = Vec<&'a mut [MaybeUninit<f32>]>;
 
 fn deal_out<'a>(
     result: &'a mut [MaybeUninit<f32>],
     width: usize,
     tasks: &[Task],
-) -> Vec<Place<'a>> {
+) -> Vec<Destination<'a>> {
     let mut undealt = Vec::from_iter(result.chunks_mut(width));
-    let mut places = Vec::new();
+    let mut destinations = Vec::new();
     for task in tasks {
         let rows = undealt[task.rows.clone()].iter_mut();
         let parts = rows.map(|row| {
@@ -101,23 +101,28 @@ fn deal_out<'a>(
             *row = rest;
             part
         });
-        places.push(parts.collect());
+        destinations.push(parts.collect());
     }
     assert!(undealt.iter().all(|row| row.is_empty()));
-    places
+    destinations
 }
 
 /// What one task multiplies.
 struct Part<'a> {
     left: Matrix<'a>,
     right: Matrix<'a>,
-    /// That of the task that this thread will probably take next.
+    /// The right side of the task that this thread will probably take next.
     next_right: Matrix<'a>,
     bias: Option<&'a [f32]>,
 }
 
 impl Part<'_> {
-    fn compute(&self, packed: &mut Packed, buffer: &mut Vec<f32>, place: &mut Place<'_>) {
+    fn compute(
+        &self,
+        packed: &mut Packed,
+        buffer: &mut Vec<f32>,
+        destination: &mut Destination<'_>,
+    ) {
         let width = self.right.columns;
         let sums = aligned(buffer, self.left.rows * width);
         for depth in pieces(self.right.rows, BLOCK_DEPTH) {
@@ -135,7 +140,7 @@ impl Part<'_> {
                 let left = self.left.part(rows.clone(), depth.clone());
                 let sums = &mut sums[rows.start * width..rows.end * width];
                 if is_last {
-                    place[rows.clone()].iter().for_each(|row| fetch_all(row));
+                    destination[rows.clone()].iter().for_each(|row| fetch_all(row));
                 }
                 multiply_and(left, right, sums, width, write, || upcoming.fetch_next());
                 if is_first && let Some(bias) = self.bias {
@@ -145,7 +150,7 @@ impl Part<'_> {
                 }
                 if is_last {
                     for (row, sums) in rows.zip(sums.chunks(width)) {
-                        place[row].write_copy_of_slice(sums);
+                        destination[row].write_copy_of_slice(sums);
                     }
                 }
             }

@@ -1,6 +1,6 @@
 //! Spreads tasks over candle's own threads.
 //!
-//! Those spin for a while after each of candle's operations, so a second pool would have to fight
+//! candle's threads spin for a while after each of candle's operations, so a second pool would have to fight
 //! them for the cores. A task must not start further tasks.
 //!
 //! Results never depend on the number of threads: where numbers are summed across tasks, the tasks
@@ -43,7 +43,7 @@ pub(crate) fn map<T, R: Send>(
         while let Some((task, result)) = next() {
             *result = Some(work(task));
         }
-        // The pool gives the caller the last number.
+        // The calling thread has the pool's last thread number.
         if thread == count() - 1 {
             worked.get_or_init(|| start.elapsed());
         }

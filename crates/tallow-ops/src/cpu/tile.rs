@@ -18,7 +18,7 @@ const STEPS_AHEAD: usize = 8;
 /// Steps of a tile that are written out one after another, with no loop between.
 const ROUND_STEPS: usize = 4;
 
-/// What to do with the numbers that the result's place holds.
+/// What to do with the numbers that the result already holds.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Write {
     Replace,
@@ -150,8 +150,8 @@ impl<F: FnMut()> Product<'_, F> {
         sums: Sums<S, VECTORS>,
     ) {
         for (row, sums) in (tile.row..self.left.rows).zip(sums) {
-            let place = &mut self.result[row * self.stride + tile.column..][..tile.columns];
-            let (vectors, rest) = S::as_mut_simd_f32s(place);
+            let destination = &mut self.result[row * self.stride + tile.column..][..tile.columns];
+            let (vectors, rest) = S::as_mut_simd_f32s(destination);
             for (vector, sum) in vectors.iter_mut().zip(sums) {
                 *vector = if self.write == Write::Add { simd.add_f32s(*vector, sum) } else { sum };
             }

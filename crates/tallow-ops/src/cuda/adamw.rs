@@ -116,7 +116,7 @@ fn gradient_for_kernel(parameter: &AdamWParameter<'_>) -> Result<Tensor> {
     gradient.to_dtype(DType::F32)?.contiguous()
 }
 
-/// `Gradients` of the source.
+/// The struct `Gradients` of adamw.cu.
 fn gradient_table(gradients: &[Tensor]) -> Argument<'_> {
     let mut entries = Vec::new();
     let mut end_block = 0;
@@ -134,7 +134,7 @@ fn gradient_table(gradients: &[Tensor]) -> Argument<'_> {
     Struct(entries)
 }
 
-/// `Parameters` of the source.
+/// The struct `Parameters` of adamw.cu.
 fn parameter_table<'a>(parameters: &'a [AdamWParameter<'_>]) -> Argument<'a> {
     let mut entries = Vec::new();
     for parameter in parameters {

@@ -1,4 +1,4 @@
-//! A number for each column of a matrix whose rows are contiguous.
+//! Sums the columns of a matrix whose rows are contiguous, or fills each column with one number.
 
 use candle_core::{DType, Result, Tensor};
 use tallow_cuda::Argument::Write;

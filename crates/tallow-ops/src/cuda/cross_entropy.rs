@@ -63,7 +63,7 @@ impl Backend<Cuda> for CrossEntropy {
 }
 
 impl CrossEntropy {
-    /// `dtype` is that of the logits, whose build of the source is already there.
+    /// `dtype` is that of the logits, since the source has already been compiled for that type.
     pub(super) fn mean_and_divisor(
         &self,
         cuda: &Cuda,

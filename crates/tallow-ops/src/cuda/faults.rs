@@ -18,7 +18,8 @@ pub(super) struct Faults {
 }
 
 /// Each thread that has had indices checked, with any error that it has yet to be given. A report
-/// does not say whose it is, and it has stopped every thread's optimizer, so all are told.
+/// does not say which thread caused it, and it has stopped every thread's optimizer, so every
+/// thread gets the error.
 pub(super) type Threads = HashMap<ThreadId, Option<String>>;
 
 impl Faults {
@@ -29,7 +30,7 @@ impl Faults {
         Ok(Self { has_fault, mailbox: gpu.mailbox()?, threads: Mutex::default() })
     }
 
-    /// What a report calls a role. 0 stands for no report.
+    /// The number that stands for a role in a report. 0 stands for no report.
     pub(super) fn code_of(role: Role) -> usize {
         role as usize + 1
     }
@@ -46,7 +47,7 @@ impl Faults {
         self.check_and_hold().map(drop)
     }
 
-    /// As [`check`](Self::check). Until the guard is dropped, no other thread lowers `has_fault`.
+    /// As [`check`](Self::check). Until the guard is dropped, no other thread clears `has_fault`.
     pub(super) fn check_and_hold(&self) -> Result<MutexGuard<'_, Threads>> {
         let mut threads = self.lock();
         let own = thread::current().id();

@@ -82,7 +82,7 @@ fn with_few_axes(tensor: &Tensor) -> Result<Tensor> {
     }
 }
 
-/// `Strided` of the source.
+/// The struct `Strided` of indices.cu.
 fn strided(tensor: Option<&Tensor>) -> Result<Argument<'_>> {
     let type_code: usize = match tensor.map_or(DType::U8, Tensor::dtype) {
         DType::U8 => 0,

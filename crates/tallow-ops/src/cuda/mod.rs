@@ -41,9 +41,10 @@ static CARDS: Mutex<Vec<Arc<Card>>> = Mutex::new(Vec::new());
 
 /// Waits for the device, and gives the error of any id, label or position that was out of range.
 ///
-/// On CUDA those are checked on the device, so that no step waits for it. The rows that they belong
-/// to hold NaN, and the AdamW of this crate moves no weight until the error has been given: by this call, or by
-/// the first operation after the device has got that far. The device stays usable.
+/// On CUDA, indices are checked on the device, so that no step waits for it. The rows of a bad
+/// index hold NaN, and this crate's AdamW moves no weight until the error has been returned. It is
+/// returned by this call, or by the first operation after the device has found it. The device stays
+/// usable.
 pub fn synchronize(device: &Device) -> Result<()> {
     device.synchronize()?;
     Cuda::of(device)?.map_or(Ok(()), |cuda| cuda.0.faults.check())
@@ -83,7 +84,7 @@ impl Cuda {
         Ok(Some(Self(card)))
     }
 
-    /// For a kernel or a product to write.
+    /// An uninitialised tensor, for a kernel or a product to write.
     #[allow(unsafe_code, reason = "zeroing it first would be a launch and a pass over it")]
     fn unwritten(&self, shape: impl Into<Shape>, dtype: DType) -> Result<Tensor> {
         // SAFETY: any bits are a number, and the host reads none until they have been written. The
@@ -129,7 +130,8 @@ fn kernel(
     Kernel { source, name, defines }
 }
 
-/// A kernel's arguments. A tensor stands for its address, and one that is written says so.
+/// A kernel's arguments. A tensor stands for its address. One that the kernel writes to must be
+/// wrapped in `Write`.
 macro_rules! arguments {
     ($($argument:expr),* $(,)?) => {
         vec![$(tallow_cuda::Argument::from($argument)),*]

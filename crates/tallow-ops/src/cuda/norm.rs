@@ -11,7 +11,8 @@ use crate::{LayerNorm, RmsNorm};
 
 static SOURCE: Source = Source { name: "norm.cu", parts: &[PRELUDE, include_str!("norm.cu")] };
 
-/// Of the backward pass. Each block writes two rows of `f32`, so fewer would cost bandwidth.
+/// The rows that one block takes in the backward pass. Each block writes two rows of `f32`, so
+/// smaller blocks would cost bandwidth.
 const BLOCK_ROWS: usize = 16;
 
 pub(super) fn kernel(name: &'static str, dtype: DType) -> Kernel {
@@ -25,7 +26,7 @@ impl Backend<Cuda> for Norm {
         let NormInputs { x, branch, weight, bias } = &inputs;
         let rows = x.elem_count() / self.width;
         let sum = branch.as_ref().map(|branch| cuda.unwritten_like(branch)).transpose()?;
-        let normal = cuda.unwritten_like(x)?;
+        let normalised = cuda.unwritten_like(x)?;
         let statistics = cuda.unwritten((rows, 2), DType::F32)?;
         cuda.launch(
             kernel("norm_forward", x.dtype()),
@@ -36,7 +37,7 @@ impl Backend<Cuda> for Norm {
                 weight,
                 bias.as_ref(),
                 Argument::write_if_given(sum.as_ref()),
-                Write(&normal),
+                Write(&normalised),
                 Write(&statistics),
                 rows,
                 self.width,
@@ -44,7 +45,7 @@ impl Backend<Cuda> for Norm {
                 self.eps
             ],
         )?;
-        Ok(self.forward_giving(normal, sum, &inputs, Some(&statistics)))
+        Ok(self.forward_giving(normalised, sum, &inputs, Some(&statistics)))
     }
 
     fn backward(&self, cuda: &Cuda, pass: &Pass<'_>) -> Result<Gradients> {
@@ -92,8 +93,8 @@ fn try_kernels(inputs: &Inputs) -> Result<Vec<Tensor>> {
     let rms_norm = |x: &[Tensor]| RmsNorm::from_weight(x[1].clone(), 1e-5).forward(&x[0]);
     let layer_norm_of_sum = |x: &[Tensor]| {
         let layer = LayerNorm::from_weights(x[2].clone(), Some(x[3].clone()), 1e-5);
-        let (sum, normal) = layer.forward_sum(&x[0], &x[1])?;
-        sum + normal
+        let (sum, normalised) = layer.forward_sum(&x[0], &x[1])?;
+        sum + normalised
     };
     let mut tensors = Vec::new();
     for width in WIDTHS {

@@ -41,22 +41,22 @@ impl Backend<Cuda> for OutputLoss {
 
         for (chunk, first_row) in (0..rows).step_by(chunk_rows).enumerate() {
             let own_rows = chunk_rows.min(rows - first_row);
-            let of_chunk = |whole: &Tensor| whole.narrow(0, first_row, own_rows);
+            let chunk_of = |whole: &Tensor| whole.narrow(0, first_row, own_rows);
             let logits = room.narrow(0, 0, own_rows)?.narrow(1, 0, classes)?;
-            cuda.project(&of_chunk(&x)?, &weight, inputs.get(2), &logits)?;
+            cuda.project(&chunk_of(&x)?, &weight, inputs.get(2), &logits)?;
             self.take_losses(
                 cuda,
                 &logits,
-                &of_chunk(&self.loss.labels.values)?,
-                &of_chunk(&losses)?,
+                &chunk_of(&self.loss.labels.values)?,
+                &chunk_of(&losses)?,
             )?;
 
             let logit_gradient = logits;
             if let Some(x_sum) = &sums.x {
-                cuda.multiply(&logit_gradient, &weight, &of_chunk(x_sum)?, false)?;
+                cuda.multiply(&logit_gradient, &weight, &chunk_of(x_sum)?, false)?;
             }
             if let Some(weight_sum) = &sums.weight {
-                cuda.multiply(&logit_gradient.t()?, &of_chunk(&x)?, weight_sum, chunk > 0)?;
+                cuda.multiply(&logit_gradient.t()?, &chunk_of(&x)?, weight_sum, chunk > 0)?;
             }
             if let Some(bias_parts) = &sums.bias_parts {
                 cuda.sum_columns_to_parts(&logit_gradient, &bias_parts.narrow(0, chunk, 1)?)?;
@@ -72,15 +72,15 @@ impl Backend<Cuda> for OutputLoss {
 
     fn backward(&self, cuda: &Cuda, pass: &Pass<'_>) -> Result<Gradients> {
         let divisor = &pass.saved[0];
-        self.gradients_from(&pass.saved[1..], |of_sum| {
-            let count = of_sum.elem_count();
-            let of_mean = cuda.unwritten(count, self.dtype)?;
+        self.gradients_from(&pass.saved[1..], |sum_gradient| {
+            let count = sum_gradient.elem_count();
+            let mean_gradient = cuda.unwritten(count, self.dtype)?;
             cuda.launch(
                 kernel("cross_entropy_scale", self.dtype),
                 Grid::packs(count),
-                arguments![of_sum, pass.gradient()?, divisor, Write(&of_mean), count],
+                arguments![sum_gradient, pass.gradient()?, divisor, Write(&mean_gradient), count],
             )?;
-            Ok(of_mean)
+            Ok(mean_gradient)
         })
     }
 }
@@ -98,7 +98,7 @@ impl OutputLoss {
         })
     }
 
-    /// If any gradient is wanted, it also replaces the logits by theirs.
+    /// If any gradient is wanted, it also overwrites the logits with their gradient.
     fn take_losses(
         &self,
         cuda: &Cuda,
@@ -108,18 +108,14 @@ impl OutputLoss {
     ) -> Result<()> {
         let (rows, classes) = logits.dims2()?;
         let stride = logits.stride()[0];
-        let (name, arguments) = if self.wanted.contains(&true) {
-            (
-                "cross_entropy_in_place",
-                arguments![Write(logits), labels, Write(losses), classes, stride],
-            )
+        let grid = Grid::rows(rows, classes);
+        if self.wanted.contains(&true) {
+            let arguments = arguments![Write(logits), labels, Write(losses), classes, stride];
+            cuda.launch(kernel("cross_entropy_in_place", logits.dtype()), grid, arguments)
         } else {
-            (
-                "cross_entropy_forward",
-                arguments![logits, labels, Write(losses), Null, classes, stride],
-            )
-        };
-        cuda.launch(kernel(name, logits.dtype()), Grid::rows(rows, classes), arguments)
+            let arguments = arguments![logits, labels, Write(losses), Null, classes, stride];
+            cuda.launch(kernel("cross_entropy_forward", logits.dtype()), grid, arguments)
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use crate::graph::{Forward, Gradients, Pass};
 use crate::operation::{Backend, Operation};
 use crate::softmax::{Softmax, softmax};
 
-/// Cross-entropy has it too.
+/// The source that softmax and cross-entropy share.
 pub(super) const EXPONENTIALS: &str = include_str!("softmax.cuh");
 
 static SOURCE: Source =

@@ -1,4 +1,4 @@
-//! Before a kernel is first used on a device, it is held against its plain twin on a small input.
+//! Before a kernel is first used on a device, it is compared with its plain twin on a small input.
 //!
 //! The twin runs on the CPU, so a trial depends on neither the driver nor candle's kernels.
 
@@ -52,13 +52,13 @@ impl Cuda {
         }
         let is_counting = self.0.gpu.is_emulated() && std::env::var_os(COUNTING_VARIABLE).is_some();
         if !is_counting {
-            self.hold_against_twin(trial, dtype)?;
+            self.compare_with_twin(trial, dtype)?;
         }
         passed().insert(key);
         Ok(())
     }
 
-    fn hold_against_twin(&self, trial: &Trial, dtype: DType) -> Result<()> {
+    fn compare_with_twin(&self, trial: &Trial, dtype: DType) -> Result<()> {
         // A fault from before would stop the optimizer's kernel, and be taken for the trial's.
         super::synchronize(&self.0.device)?;
         let inputs =
@@ -89,7 +89,7 @@ impl Cuda {
 }
 
 fn compare(found: &[Tensor], expected: &[Tensor], dtype: DType) -> Result<()> {
-    // As a share of a tensor's largest number. That of `f32` leaves room for products in TF32.
+    // The tolerance is a share of a tensor's largest number. In `f32` it allows for TF32 products.
     let tolerance = match dtype {
         DType::BF16 => 4e-2,
         DType::F16 => 1e-2,
@@ -123,7 +123,7 @@ pub(crate) struct Inputs {
 }
 
 impl Inputs {
-    /// From −1 to 1. Each `seed` gives others.
+    /// Numbers from −1 to 1, which differ from one `seed` to another.
     pub(super) fn floats(&self, shape: &[usize], seed: usize, dtype: DType) -> Result<Tensor> {
         let draw =
             |position: usize| ((position * position * 7 + position * 31 + seed * 53) % 257) as f32;
@@ -161,5 +161,6 @@ impl Inputs {
     }
 }
 
-/// A row of whole packs that is longer than a warp's, and one that ends within a pack.
+/// Two widths of a row: one of whole packs, more than a warp takes at once, and one that ends
+/// within a pack.
 pub(super) const WIDTHS: [usize; 2] = [264, 21];

@@ -1,7 +1,8 @@
 //! The gradients that wait for an operation's backward pass.
 //!
-//! An inbox may also hold those of another pass: of one that failed, or of the one around a
-//! recomputation. candle does not say which pass is running, but two things tell:
+//! An inbox may also hold gradients of another pass: of one that failed, or of the outer pass
+//! around a recomputation. candle does not say which pass is running, but two facts about it let us
+//! tell:
 //!
 //! - It numbers its tensors in the order in which they are made.
 //! - It makes a handle's empty gradient when a pass first reaches the handle, just after the first
@@ -30,7 +31,7 @@ impl Moment {
     }
 }
 
-/// A tensor's id shows its number only to a hasher.
+/// Reads the number in a `TensorId`, which candle shows only to a hasher.
 struct IdReader(usize);
 
 impl Hasher for IdReader {

@@ -4,10 +4,10 @@
 //! the results depend. candle's backward pass visits the handles in the right order, and does no
 //! arithmetic for them.
 //!
-//! candle adds every gradient that it is given to a tensor of zeros. So gradients go around it where
-//! they can. If an input is the result of another recorded operation, the handle depends on that
-//! one's handle, and the gradient goes into that one's inbox. Under [`backward`], the gradients of
-//! variables go straight to the caller.
+//! candle adds every gradient that it is given to a tensor of zeros, so gradients bypass candle
+//! where they can. If an input is the result of another recorded operation, the handle depends on
+//! that operation's handle, and the gradient goes into that operation's inbox. Under [`backward`],
+//! the gradients of variables go straight to the caller.
 
 mod inbox;
 mod link;
@@ -82,7 +82,8 @@ pub(crate) fn record(
     Ok(results)
 }
 
-/// Gives the handle. One of candle's custom operations takes three tensors, so more make a chain.
+/// Gives the handle. A custom operation of candle's takes at most three tensors, so more inputs are
+/// joined by a chain of links.
 fn link_inputs(node: &Arc<Node>, inputs: &[&Tensor]) -> Result<Tensor> {
     let mut unlinked = Vec::new();
     for &input in inputs.iter().filter(|input| input.track_op()) {

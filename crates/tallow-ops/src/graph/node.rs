@@ -22,8 +22,9 @@ pub(crate) struct Pass<'a> {
     pub(crate) gradients: &'a [Option<Tensor>],
     /// For each input, whether it needs a gradient.
     pub(crate) wanted: &'a [bool],
-    /// For each input, whether another recorded operation made it. Only then may its gradient be in
-    /// `f32` though it is in half precision, and so may any of `gradients`.
+    /// For each input, whether another recorded operation made it. Only such an input may get a
+    /// gradient in `f32` while it is itself in half precision. Any of `gradients` may likewise be
+    /// in `f32`.
     pub(crate) is_recorded: &'a [bool],
 }
 
@@ -60,8 +61,8 @@ pub(super) struct Node {
     /// `None` once a pass has freed them.
     saved: Mutex<Option<Vec<Tensor>>>,
     keeps_saved: AtomicBool,
-    /// For each thread, the gradients of the inputs whose links candle has yet to visit. The running
-    /// pass's are on top of any that another has left.
+    /// For each thread, a stack of the gradients of the inputs whose links candle has yet to visit.
+    /// The running pass's gradients lie on top of any that another pass has left.
     outbox: Mutex<HashMap<ThreadId, Vec<Tensor>>>,
 }
 
@@ -131,7 +132,8 @@ impl Node {
     fn saved_for_this_pass(&self) -> Result<Vec<Tensor>> {
         let mut saved = lock(&self.saved);
         let is_last_pass = pass::is_running() && !self.keeps_saved.load(Ordering::Relaxed);
-        match if is_last_pass { saved.take() } else { saved.clone() } {
+        let tensors = if is_last_pass { saved.take() } else { saved.clone() };
+        match tensors {
             Some(tensors) => Ok(tensors),
             None => bail!(
                 "{}: `tallow_ops::backward` has freed what this pass needs; to go through one \

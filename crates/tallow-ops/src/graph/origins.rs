@@ -33,7 +33,7 @@ impl Drop for Entry {
     fn drop(&mut self) {
         let Some(id) = self.0.get() else { return };
         let origin = lock(&ORIGINS).remove(id);
-        // Only now that the lock is free, since this may drop further entries.
+        // The origin is dropped only after the lock is released, since it may drop further entries.
         drop(origin);
     }
 }

@@ -16,7 +16,7 @@ thread_local! {
 /// frees each operation's activations as soon as it has used them, as PyTorch does, so it must be
 /// the last pass through them.
 pub fn backward(loss: &Tensor) -> Result<GradStore> {
-    /// A recomputation runs one pass within another.
+    /// Restores the outer pass's gradients, since a recomputation runs one pass within another.
     struct Outer(Option<GradStore>);
 
     impl Drop for Outer {

@@ -29,7 +29,7 @@ pub(super) const HEAD_WIDTHS: [usize; 3] = [32, 64, 128];
 const MOST_TOKENS: usize = 1 << 30;
 /// As in tiles.cuh.
 const WARPS: usize = 4;
-/// In a streamed tile. The backward kernels have more sums to keep in registers.
+/// The tokens in a streamed tile. The backward kernels have more sums to keep in registers.
 const FORWARD_TOKENS: usize = 64;
 const BACKWARD_TOKENS: usize = 32;
 
@@ -37,7 +37,7 @@ const BACKWARD_TOKENS: usize = 32;
 #[derive(Clone, Copy)]
 pub(super) struct Tiling {
     head_width: usize,
-    /// As many as leave a warp's sums in registers.
+    /// The rows that one warp owns: as many as leave its sums in registers.
     warp_rows: usize,
 }
 
@@ -60,7 +60,7 @@ impl Tiling {
         WARPS * self.warp_rows
     }
 
-    /// The shared memory of `own_tiles` of the block's own, and of a stream of four.
+    /// The shared memory for `own_tiles` tiles that the block owns, and for four streamed tiles.
     fn tile_bytes(self, own_tiles: usize, streamed_tokens: usize) -> usize {
         let rows = own_tiles * self.block_rows() + 4 * streamed_tokens;
         rows * (self.head_width + PACK) * size_of::<u16>()
@@ -168,7 +168,7 @@ fn in_whole_packs(tokens: &Tensor) -> Result<Tensor> {
     tokens.force_contiguous()
 }
 
-/// `Heads` of the source.
+/// The struct `Heads` of the CUDA source.
 fn heads<'a>(access: fn(&'a Tensor) -> Argument<'a>, tokens: &'a Tensor) -> Argument<'a> {
     Struct(arguments![access(tokens), tokens.stride()[0], tokens.stride()[1]])
 }
@@ -211,7 +211,8 @@ impl<'a> Call<'a> {
         Grid { shared_bytes, ..Grid::blocks(blocks, WARPS * WARP) }
     }
 
-    /// With segments, the ranges of the other side that the owned tokens have to do with.
+    /// With segments, for each group of owned tokens, the range of the other side's tokens that may
+    /// share a segment with them.
     fn extents(&self, owned: usize) -> Result<Option<Tensor>> {
         let Some(segments) = &self.problem.settings.segments else { return Ok(None) };
         let other = if owned == QUERIES { KEYS } else { QUERIES };
@@ -232,7 +233,8 @@ impl<'a> Call<'a> {
         Ok(Some(extents))
     }
 
-    /// `Problem` of the source. A kernel reads only the extents of the side that it owns.
+    /// The struct `Problem` of the CUDA source. A kernel reads only the extents of the side that it
+    /// owns.
     fn problem<'b>(&'b self, owned: usize, extents: Option<&'b Tensor>) -> Argument<'b> {
         let settings = &self.problem.settings;
         let is_interleaved = settings.rotary.as_ref().is_some_and(|rotary| rotary.is_interleaved);
