@@ -5,7 +5,7 @@ use crate::{Kernel, Launch, Product};
 /// An open GPU. Work is queued on the stream of its candle device, and only the methods that say
 /// so wait for it.
 pub trait Gpu: Send + Sync {
-    /// The card's, such as `NVIDIA H100 80GB HBM3`.
+    /// The card's name, such as `NVIDIA H100 80GB HBM3`.
     fn name(&self) -> &str;
 
     /// Such as (9, 0).
@@ -52,7 +52,8 @@ pub trait Mailbox: Send + Sync {
     /// The address at which kernels write to it.
     fn address(&self) -> u64;
 
-    /// What has arrived. After a wait for the device, that is all that its kernels wrote.
+    /// The words as they are now. After a wait for the device, they hold all that its kernels
+    /// wrote.
     fn read(&self) -> [u64; 4];
 
     /// Sets it to zeros.

@@ -3,7 +3,7 @@ use candle_core::Tensor;
 /// CUDA C++ that includes no header.
 #[derive(Debug)]
 pub struct Source {
-    /// Stands in the compiler's messages. No two sources share one.
+    /// The name that the compiler's messages show. No two sources share one.
     pub name: &'static str,
     /// Compiled as one text, in this order.
     pub parts: &'static [&'static str],
@@ -12,9 +12,9 @@ pub struct Source {
 /// One `extern "C" __global__` function of a source.
 #[derive(Clone, Debug)]
 pub struct Kernel {
-    /// Where it is.
+    /// The source that defines it.
     pub source: &'static Source,
-    /// The function's.
+    /// The function's name.
     pub name: &'static str,
     /// Macros, each as `NAME=VALUE`. The source is compiled once for each set of them.
     pub defines: Vec<String>,
@@ -25,7 +25,7 @@ pub struct Kernel {
 pub struct Launch<'a> {
     /// What runs.
     pub kernel: Kernel,
-    /// Along x and y.
+    /// The number of blocks along x and y.
     pub blocks: [usize; 2],
     /// The threads in a block.
     pub threads: usize,

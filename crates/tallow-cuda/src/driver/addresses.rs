@@ -36,13 +36,13 @@ impl<'a> Uses<'a> {
         Self { device, read: Vec::new(), written: Vec::new() }
     }
 
-    /// The address of its first number.
+    /// Notes that the tensor is read, and gives the address of its first number.
     pub(super) fn read(&mut self, tensor: &'a Tensor) -> Result<u64> {
         self.read.push(tensor);
         address(self.device, tensor)
     }
 
-    /// The address of its first number.
+    /// Notes that the tensor is written, and gives the address of its first number.
     pub(super) fn write(&mut self, tensor: &'a Tensor) -> Result<u64> {
         self.written.push(tensor);
         address(self.device, tensor)
@@ -50,8 +50,9 @@ impl<'a> Uses<'a> {
 
     /// Has `work` queue the kernel or product.
     ///
-    /// On a device that candle opened, cudarc orders streams by events, which it waits for and
-    /// records whenever it is asked for an address. So it is asked before the work and after it.
+    /// On a device that candle opened, cudarc orders streams by events. It waits for a tensor's
+    /// event, and records a new one, whenever it is asked for the tensor's address. So we ask for
+    /// every address both before the work and after it.
     pub(super) fn queue(&self, work: impl FnOnce(&CudaStream) -> Result<()>) -> Result<()> {
         let stream = self.device.cuda_stream();
         if !stream.context().is_managing_stream_synchronization() {

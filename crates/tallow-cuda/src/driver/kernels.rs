@@ -128,7 +128,8 @@ pub(super) unsafe fn launch(
     })
 }
 
-/// A float is the low half of its word, which comes first on every processor that CUDA runs on.
+/// Appends an argument as 64-bit words. A float takes the low half of its word, which comes first
+/// in memory on every processor that CUDA runs on.
 fn encode<'a>(argument: &Argument<'a>, uses: &mut Uses<'a>, words: &mut Vec<u64>) -> Result<()> {
     match argument {
         Argument::Read(tensor) => words.push(uses.read(tensor)?),

@@ -1,8 +1,9 @@
 //! Copies to a GPU beside its work: through pinned memory, on a stream of their own.
 //!
 //! A copy has ended before its tensor exists, so no event is needed to order the two streams. The
-//! memory is then handed to the device's own stream: some of candle's kernels take a buffer's stream
-//! for theirs, so one that stayed on the copying stream could be freed under them.
+//! memory is then handed to the device's own stream. That is needed because some of candle's
+//! kernels take their stream from a buffer, so memory that stayed on the copying stream could be
+//! freed while they use it.
 
 use std::sync::Arc;
 
@@ -23,7 +24,7 @@ pub(super) struct Pinned {
     stream: Arc<CudaStream>,
     /// Its elements are `u64`, so that it is aligned for every type.
     buffer: PinnedHostSlice<u64>,
-    /// Waiting for it sleeps, where waiting for a stream spins.
+    /// A thread that waits for this event sleeps, while one that waits for a stream would spin.
     copied: CudaEvent,
 }
 

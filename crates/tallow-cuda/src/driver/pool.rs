@@ -17,7 +17,8 @@ fn pool_of(cuda: &CudaDevice) -> Result<Option<CUmemoryPool>> {
     Ok(Some(unsafe { device::get_mem_pool(context.cu_device()) }.w()?))
 }
 
-/// Left as it is, the pool gives back all free memory at every wait, and the next step maps it again.
+/// By default the pool releases all free memory whenever the host waits for the device, and the
+/// next step has to map it again.
 pub(super) fn keep_freed_memory(cuda: &CudaDevice) -> Result<()> {
     let Some(pool) = pool_of(cuda)? else { return Ok(()) };
     let attribute = CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;

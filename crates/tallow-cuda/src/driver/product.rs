@@ -10,7 +10,7 @@ use candle_core::{CudaDevice, DType, Result, Tensor, bail};
 use super::addresses::Uses;
 use crate::Product;
 
-/// A tensor as cuBLAS takes it. That stores matrices by columns, so it sees our transpose.
+/// A tensor as cuBLAS takes it. cuBLAS is column-major, so it sees the transpose of our matrix.
 struct Matrix {
     operation: cublasOperation_t,
     leading_stride: i32,
@@ -80,7 +80,7 @@ pub(super) fn multiply(device: &CudaDevice, product: &Product<'_>) -> Result<()>
     uses.queue(|stream| {
         stream.context().bind_to_thread().w()?;
         // SAFETY: the sizes and strides are the tensors' own, and the two factors are `f32`, as both
-        // compute types need. The transposed output is the transposed factors' product, swapped.
+        // compute types need. The sides are swapped because outputᵀ = rightᵀ × leftᵀ.
         let queued = unsafe {
             gemm_ex(
                 *device.cublas_handle().handle(),
