@@ -107,15 +107,15 @@ impl Matrix {
         finish: impl Fn(usize, f32, &mut [f32]) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let width = picker.columns().len();
-        let has_screen_s_columns = part.columns.is_none();
-        // A sparse row may list a gene twice, which those of a prepared store never do.
+        let columns_match_screen = part.columns.is_none();
+        // A sparse row may list a gene twice, except in a prepared store.
         let may_repeat_genes = part.prepared.is_none();
         let mut decoder = part.decoder();
         let mut decoded = Expression::default();
         part.for_each_stored(&lines, Access::Mapped, |number, line| {
             let first = positions[number][0];
             let row = &mut all[first * width..][..width];
-            let total = if has_screen_s_columns
+            let total = if columns_match_screen
                 && let Some(total) = picker.pick(line, may_repeat_genes, row)
             {
                 total
@@ -153,10 +153,12 @@ impl Matrix {
     ) -> Result<(), Error> {
         let mut sorted: Vec<_> = (0..cells.len()).collect();
         sorted.sort_unstable_by_key(|&at| cells[at]);
-        for of_part in sorted.chunk_by(|&a, &b| self.part_of(cells[a]) == self.part_of(cells[b])) {
-            let number = self.part_of(cells[of_part[0]]);
+        for in_one_part in
+            sorted.chunk_by(|&a, &b| self.part_of(cells[a]) == self.part_of(cells[b]))
+        {
+            let number = self.part_of(cells[in_one_part[0]]);
             let part = &self.parts[number];
-            let positions: Vec<_> = of_part.chunk_by(|&a, &b| cells[a] == cells[b]).collect();
+            let positions: Vec<_> = in_one_part.chunk_by(|&a, &b| cells[a] == cells[b]).collect();
             let lines = positions
                 .iter()
                 .map(|same| part.line_of(cells[same[0]] - self.starts[number]))

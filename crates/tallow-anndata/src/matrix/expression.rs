@@ -7,7 +7,7 @@ pub struct Expression {
     pub(super) ends: Vec<usize>,
     pub(super) indices: Vec<u32>,
     pub(super) values: Vec<f32>,
-    /// What the values lost together when they were rounded to `f32`.
+    /// The sum of what the values lost when they were rounded to `f32`.
     pub(super) rounding: f64,
 }
 
@@ -85,7 +85,8 @@ impl Expression {
         rows: usize,
         entries: impl Iterator<Item = (usize, u32, f32)> + Clone,
     ) -> Option<Self> {
-        // First each row's count, then where its next entry goes, and at last where it ends.
+        // A counting sort. `next` holds each row's count at first, then the position of the row's
+        // next entry, and finally the row's end.
         let mut next = vec![0; rows];
         for (row, _, _) in entries.clone() {
             next[row] += 1;
@@ -146,7 +147,8 @@ impl<'a> Line<'a> {
 
     /// Whether every value is a whole number, and none is negative.
     pub fn is_counts(self) -> bool {
-        // From 2²³ on, every `f32` is whole. Adding that to a smaller one rounds it, with no call.
+        // From 2²³ on, every `f32` is whole. Adding 2²³ to a smaller value and subtracting it again
+        // rounds that value without a function call.
         const ALL_WHOLE: f32 = 8_388_608.0;
         self.is_all(|value| {
             (value >= 0.0) & ((value >= ALL_WHOLE) | (value + ALL_WHOLE - ALL_WHOLE == value))

@@ -37,8 +37,8 @@ impl Matrix {
     pub fn hold_within(mut self, budget: &Budget) -> Result<Self, Error> {
         let most_entries = (budget.left_bytes / ENTRY_BYTES) as usize;
         let hindered = self.parts.iter().find_map(|part| Some((part, part.hindrance()?)));
-        // A dense matrix may fit once its zeros are dropped. Only a pass tells, and that is worth
-        // taking only where the disk would be slow.
+        // A dense matrix may fit once its zeros are dropped. Finding out takes a pass over it,
+        // which is worthwhile only if reading cells from the disk would be slow.
         let may_fit = self.entries() <= most_entries
             || (hindered.is_some() && self.sparse_entries() <= most_entries);
         if may_fit && let Some(whole) = self.load_at_most(most_entries)? {

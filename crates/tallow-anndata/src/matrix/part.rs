@@ -29,7 +29,8 @@ pub(super) struct Part {
     pub(super) cells: usize,
     /// The number of columns in the file.
     pub(super) width: usize,
-    /// Each of the file's genes' column in the screen. `None` if the two have the same columns.
+    /// For each of the file's genes, its column in the screen. `None` if the file and the screen
+    /// have the same columns.
     pub(super) columns: Option<Arc<[u32]>>,
     pub(super) prepared: Option<Prepared>,
     pub(super) path: PathBuf,
@@ -73,7 +74,7 @@ impl Part {
 
     /// Fails if the process has no memory for the least that a read decodes.
     pub(super) fn check_room(&self) -> Result<(), Error> {
-        /// As it is stored, as a number, and with its column.
+        /// An entry is held as stored bytes, as a decoded number, and as its column's index.
         const BYTES_PER_ENTRY: u64 = 16;
 
         let entries = self.layout.least_entries().min(self.entries()).min(MOST_IN_WINDOW);
@@ -176,7 +177,8 @@ impl Part {
             Layout::Table(columns) => stored::for_each_of_table(columns, ranges, verified),
             Layout::Spilled(_) => Err(self.invalid("it can be read only in whole bands".into())),
         };
-        // A store's checksums have found any change already, so there this only names the cause.
+        // A store's checksums already catch any change to the file. So its maps are checked only
+        // after a failure, to name the cause.
         if access == Access::Mapped && (self.prepared.is_none() || outcome.is_err()) {
             self.check_maps(ranges)?;
         }
@@ -250,7 +252,7 @@ impl Part {
         Ok(())
     }
 
-    /// Holds a store's line against its checksum.
+    /// Verifies a store's line by its checksum.
     fn verify(&self, line: Stored<'_>) -> Result<(), Error> {
         let Some(store) = &self.prepared else { return Ok(()) };
         let indices = line.indices.map_or(&[][..], |indices| indices.1);

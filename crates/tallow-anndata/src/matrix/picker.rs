@@ -18,8 +18,9 @@ const EXACT_SUM: f32 = 16_777_216.0;
 pub struct Picker {
     columns: Vec<u32>,
     /// For each of the matrix's columns, its position in `columns`, or `UNWANTED`.
-    places: Vec<u32>,
-    /// 1 for a column that is wanted, or that does not exist. Small enough to stay in the cache.
+    position_of_column: Vec<u32>,
+    /// 1 for a *notable* column: one that is wanted, or that is out of range and so must be
+    /// reported. The table is small enough to stay in the cache.
     is_notable: Box<[u8; TABLE]>,
     needs_total: bool,
     // Buffers for the current line, which are kept to reuse their memory.
@@ -32,16 +33,16 @@ pub struct Picker {
 impl Picker {
     /// `columns` must be distinct, and below `width`. With `needs_total`, each line is also summed.
     pub fn new(columns: Vec<u32>, width: usize, needs_total: bool) -> Self {
-        let mut places = vec![UNWANTED; width];
+        let mut position_of_column = vec![UNWANTED; width];
         let mut is_notable = vec![0; width.min(TABLE)];
         is_notable.resize(TABLE, 1);
-        for (&column, place) in columns.iter().zip(0..) {
-            places[column as usize] = place;
+        for (&column, position) in columns.iter().zip(0..) {
+            position_of_column[column as usize] = position;
             is_notable[column as usize % TABLE] = 1;
         }
         Self {
             columns,
-            places,
+            position_of_column,
             is_notable: is_notable.try_into().expect("it has that length"),
             needs_total,
             masks: Vec::new(),
@@ -63,7 +64,7 @@ impl Picker {
     pub(super) fn pick_decoded(&self, line: Line<'_>, row: &mut [f32]) -> f32 {
         row.fill(0.0);
         for (column, value) in line.entries() {
-            if let Some(wanted) = row.get_mut(self.places[column as usize] as usize) {
+            if let Some(wanted) = row.get_mut(self.position_of_column[column as usize] as usize) {
                 *wanted = value;
             }
         }
@@ -94,10 +95,10 @@ impl Picker {
         let Numbers(index_type, index_bytes) = indices;
         for entry in &mut self.found {
             let column = low_bits(&index_bytes[*entry as usize * index_type.bytes()..]);
-            *entry = *self.places.get(column)?;
+            *entry = *self.position_of_column.get(column)?;
         }
-        for (&place, value) in self.found.iter().zip(&self.values) {
-            *row.get_mut(place as usize)? = value + 0.0;
+        for (&position, value) in self.found.iter().zip(&self.values) {
+            *row.get_mut(position as usize)? = value + 0.0;
         }
         // If a column came twice, one of its values has overwritten the other instead of adding to it.
         if may_repeat && count_nonzero(row) != count_nonzero(&self.values) {
@@ -111,9 +112,9 @@ impl Picker {
     fn total(&mut self, line: Stored<'_>, may_repeat: bool) -> Option<f32> {
         let Numbers(kind, bytes) = line.values;
         if !may_repeat && (kind.kind(), kind.bytes()) == (NumberKind::Unsigned, 1) {
-            // A store's counts. In blocks this small, a `u16` holds their sum.
-            let of_block = |block: &[u8]| block.iter().map(|&count| u16::from(count)).sum::<u16>();
-            return Some(bytes.chunks(256).map(of_block).map(u64::from).sum::<u64>() as f32);
+            // A store keeps counts as bytes. A `u16` holds the sum of 256 of them.
+            let block_sum = |block: &[u8]| block.iter().map(|&count| u16::from(count)).sum::<u16>();
+            return Some(bytes.chunks(256).map(block_sum).map(u64::from).sum::<u64>() as f32);
         }
         self.values.clear();
         kind.append_f32(bytes, &mut self.values);

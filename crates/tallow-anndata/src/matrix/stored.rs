@@ -42,7 +42,7 @@ pub(super) fn for_each_sparse(
 ) -> Result<(), Error> {
     let index_type = sparse.indices.number_type()?;
     let value_type = sparse.data.number_type()?;
-    // In a loop of their own, the cache misses of these lookups overlap.
+    // These lookups get a loop of their own, so that their cache misses overlap.
     let entries: Vec<_> = ranges.iter().map(|lines| sparse.entries(lines)).collect();
     let mut all_indices = sparse.indices.fetch(entries.iter().cloned(), access);
     let mut all_values = sparse.data.fetch(entries.iter().cloned(), access);
