@@ -2,19 +2,18 @@
 
     python novel_views.py out [--scenes data/scenes]
 
-It needs `torch`, and for its synthetic scenes `pillow`. It prints the PSNR of the held-out views beside that of copying
-the nearest input, and logs pictures of its predictions.
+It needs `torch`, and for its synthetic scenes `pillow` and `sample_data.py`. It prints the PSNR of the held-out views
+beside that of copying the nearest input, and logs pictures of its predictions.
 """
 
 import argparse
 import itertools
-import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
+from sample_data import write_scenes
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -26,30 +25,6 @@ HEADS = 4
 LAYERS = 3
 VALIDATE_EVERY = 500
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
-def write_synthetic_scenes(folder: Path, scenes: int = 200, views: int = 10, side: int = 32) -> None:
-    """Each is a ball before a wall of coloured waves, which a camera passes from left to right."""
-    random = np.random.default_rng(0)
-    pixels = (np.arange(side) + 0.5) / side - 0.5
-    directions = np.stack([*np.meshgrid(pixels, pixels), np.ones((side, side))], -1)
-    for scene in range(scenes):
-        waves = random.uniform(-3, 3, (2, 3))
-        phases = random.uniform(0, 2 * np.pi, 3)
-        ball = np.array([*random.uniform(-0.5, 0.5, 2), 2])
-        paint = random.uniform(size=3)
-        frames = []
-        (folder / str(scene)).mkdir(parents=True, exist_ok=True)
-        for view, x in enumerate(np.linspace(-1, 1, views)):
-            origin = np.array([x, 0, 0])
-            wall = 0.5 + 0.5 * np.sin((origin + 3 * directions)[..., :2] @ waves + phases)
-            miss = np.linalg.norm(np.cross(ball - origin, directions), axis=-1) / np.linalg.norm(directions, axis=-1)
-            image = np.where(miss[..., None] < 0.3, paint, wall)
-            Image.fromarray((255 * image).astype(np.uint8)).save(folder / f"{scene}/{view}.png")
-            w2c = [[1, 0, 0, -x], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]
-            camera = {"w": side, "h": side, "fx": side, "fy": side, "cx": side / 2, "cy": side / 2, "w2c": w2c}
-            frames.append({"file_path": f"{view}.png", **camera})
-        (folder / f"{scene}/opencv_cameras.json").write_text(json.dumps({"frames": frames}))
 
 
 def patches(views: Tensor) -> Tensor:
@@ -110,7 +85,7 @@ def main(arguments: argparse.Namespace) -> None:
     path = arguments.scenes
     if path is None:
         path = arguments.out / "scenes"
-        write_synthetic_scenes(path)
+        write_scenes(path)
     # Decoding each photo once is far faster than doing so at every step.
     arguments.out.mkdir(parents=True, exist_ok=True)
     store = arguments.out / "scenes.store"
@@ -127,7 +102,8 @@ def main(arguments: argparse.Namespace) -> None:
 
     model = Model().to(DEVICE)
     optimizer = torch.optim.AdamW(model.parameters(), arguments.lr, (0.9, 0.95), weight_decay=0.05, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, arguments.lr, arguments.steps, pct_start=0.05)
+    warm_up = 0.05 if arguments.steps > 20 else 0.0  # PyTorch divides by zero on a warm-up of one step.
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, arguments.lr, arguments.steps, pct_start=warm_up)
     batches = scenes.train().tensors().epochs(0, None)
     with tallow.Run("scenes", arguments.out.name) as log:
         log.params({"steps": arguments.steps, "lr": arguments.lr, "seed": arguments.seed})
