@@ -21,6 +21,18 @@
 //!
 //! With the feature `candle`, a scalar tensor is a value too. It is reduced on its device, and one
 //! copy brings all keys to the host at a report.
+//!
+//! # Reports
+//!
+//! `commit(step)` ends a step. When the step reaches or passes a multiple of `every` (default 10;
+//! never step 0), each key's values since the last report become one point, at the last step that
+//! fed it. `flush`, `end` and a drop report what is left. Values that no commit has followed go to
+//! the last step, or to the next if their key has a point there already. `Window::LastStep` reports
+//! the reporting step's values alone, and never runs the other steps' closures.
+//!
+//! A report makes one copy to the host for each device, which is the only time that logging waits
+//! for one. The exception is an `i16` or `i32` tensor on CUDA, which is copied at once. Closures
+//! run in the scope where they were given.
 
 mod accumulator;
 mod config;

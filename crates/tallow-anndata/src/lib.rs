@@ -19,6 +19,24 @@
 //!
 //! The feature `codecs` adds Zstandard, LZ4 and Blosc, which most Zarr folders need. With `remote`,
 //! a path may be a URL.
+//!
+//! # Missing Zarr chunks
+//!
+//! Zarr writes no file for a chunk that is all its fill value, so a lost file reads as zeros.
+//! Opening lists the files of each array that is used, and refuses a missing chunk or shard where
+//! the fill is implausible:
+//!
+//! | Array | A missing chunk is an error if |
+//! | --- | --- |
+//! | Names of cells or genes, categories | Names would be blank or repeat. |
+//! | A sparse matrix | A row would repeat one index, several stored values would be zero, or `indptr` would empty several rows. |
+//! | A dense matrix | Several cells would have no values at all, or the cells on both sides of the chunk have values in its genes. |
+//! | A column of `obs` | A category would have no cell, or the chunk's one label would lie among shuffled labels or cut another label's run in two. |
+//!
+//! `empty_chunks = true` (`--empty-chunks`) accepts all but the first. A lost chunk that could have
+//! been empty, such as one of rarely expressed genes, cannot be told from one that was. Of a dense
+//! matrix with more than 32 separate gaps, the neighbours of 32 are read. A prepared screen writes
+//! every chunk, so there any loss is an error.
 
 mod alignment;
 mod anndata;

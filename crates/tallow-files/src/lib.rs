@@ -11,6 +11,43 @@
 //! assert!(tallow_files::may_pass(&Error::from(ErrorKind::TimedOut)));
 //! assert!(!tallow_files::may_pass(&Error::from(ErrorKind::NotFound)));
 //! ```
+//!
+//! # The cache of remote data
+//!
+//! Only you can read it: `remote`, `index` and `~/.cache/tallow` are made with mode 0700, and
+//! closed to others if they are found open. An existing `TALLOW_CACHE` keeps its mode, as does a
+//! folder that one of them links to. Give each user a `TALLOW_CACHE` of their own.
+//!
+//! A suspended job that holds a lock in the cache stops no other. After 2 s the others fetch
+//! without caching. One that was building an index or a table is given up on after 5 to 10 s, and
+//! the others build their own. A table for `fit` that the cache has no room for is kept in memory,
+//! with a warning.
+//!
+//! A file `HASH-N.v1` holds the Nth 2 MiB of one version of an object, whose URL, size and ETag
+//! give the hash. After its header (`TLWPAGES`), byte 16 on has a `u64` for each page of 32 KiB,
+//! and byte 4,096 on the pages. That number is 0 for a page that is not there; else its low half is
+//! the page's CRC-32, and its high half ties it to its object and place. `ledger` has the bytes in
+//! use, and their complement.
+//!
+//! # Keys that expire
+//!
+//! A profile's keys are fetched again five minutes before they expire, every five minutes if they
+//! state no end, and when they are refused. A profile's command has 60 s and may print 1 MiB, and
+//! each of AWS's two files may have 4 MiB. A machine's role is waited for at most 2 s, and is asked
+//! for again if an unsigned request is refused.
+//!
+//! # Retries and redirects
+//!
+//! - Throttling, a server's error, a lost connection, and a reply that is cut or silent for 20 s
+//!   are retried, with waits that double up to 5 s. Training stalls with a warning every 20 s, and
+//!   no batch changes. A server that has never answered gets only 10 s. A listing goes on from the
+//!   page that failed.
+//! - `Retry-After` holds back all of a process's requests to that bucket or host, for at most
+//!   `TALLOW_REMOTE_PATIENCE`.
+//!
+//! Up to 10 redirects are followed, but none from HTTPS to HTTP. A file's later requests go
+//! straight to the target, and the first server is asked again only when the target fails, as a
+//! signed one does when it expires. So a hub's rate limit does not limit the reading.
 
 mod bytes;
 mod cache_folder;

@@ -21,6 +21,17 @@
 //!
 //! With the feature `candle`, `batch.to_device(&device)` gives tensors. The feature `archives`
 //! adds games in zip and tar archives and in compressed files.
+//!
+//! # Damaged and unusual files
+//!
+//! After broken syntax, reading goes on at the next game that begins with a property such as `GM`,
+//! `SZ`, `EV` or `PB`. Damage costs the rest of a tar, the whole of a compressed SGF file, and in a
+//! zip one member, or all members if its end is cut.
+//!
+//! SGF may be UTF-8, UTF-16, Latin-1, GB2312, GBK, Big5, EUC-KR or Shift-JIS, declared or not, with
+//! many games after a mail header, and with `FF[1]` names such as `SiZe`. Boards are square, up to
+//! 52 lines. A pass is empty, `tt` up to 19×19, or one step off the board in both directions: two
+//! backticks, or `jj` on 9×9.
 
 #[cfg(feature = "archives")]
 mod archive;
