@@ -1,4 +1,4 @@
-"""Small data for the tests of the Python package, as the manual's examples name them."""
+"""Small data for the tests of the Python package."""
 
 import re
 import shutil

@@ -49,7 +49,7 @@ def text(string):
 
 
 def write_run(folder, name, params, metrics):
-    """As docs/formats.md has it, in the experiment `sweep`. A metric is its steps, each with a value."""
+    """As docs/reference/formats.md has it, in the experiment `sweep`. A metric is its steps, each with a value."""
 
     def frame(body):
         return b"".join(part + struct.pack("<I", zlib.crc32(part)) for part in (struct.pack("<I", len(body)), body))

@@ -1,4 +1,4 @@
-"""The package as a newcomer gets it: from a git URL, with its stubs and its manual."""
+"""The package as a newcomer gets it: from a git URL, with its stubs."""
 
 import os
 import re
@@ -38,7 +38,7 @@ class Package(WithData):
         self.assertEqual(self.run_line("bare/bin/python", "-c", count), "3\n")
 
         self.assertIn(" 0 failed", self.run_line("bare/bin/tallow", "check", "cells", MLFLOW_TRACKING_URI=""))
-        (program,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
+        program = "import tallow\nwith tallow.Run('cells', 'baseline') as log: log.write(1, {'loss': 0.5})"
         self.run_line("bare/bin/python", "-W", "error", "-c", program, MLFLOW_TRACKING_URI="")
         self.assertIn("baseline", self.run_line("bare/bin/tallow", "runs", "list"))
 
@@ -64,17 +64,3 @@ class Package(WithData):
 
     def test_the_stubs_match_the_module(self):
         self.run_line(sys.executable, "-m", "mypy.stubtest", "tallow._tallow")
-
-    def test_the_trainers_examples_run(self):
-        examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/trainers.md").read_text(), re.S)
-        self.run_line(sys.executable, "-c", "\n".join(examples), MLFLOW_TRACKING_URI="")
-        self.assertEqual([run["status"] for run in harness.tallow("runs", "list")], ["finished"] * 2)
-
-    def test_the_manuals_examples_run_and_pass_mypy(self):
-        examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)
-        self.assertGreater(len(examples), 4)
-        Path("manual.py").write_text("\n".join(examples))
-        self.run_line(sys.executable, "-W", "error", "manual.py", MLFLOW_TRACKING_URI="")
-        self.assertEqual([run["status"] for run in harness.tallow("runs", "list")], ["finished"])
-        Path("mypy.ini").write_text("[mypy]\n[mypy-torch.*]\nfollow_imports = skip\n")
-        self.run_line(sys.executable, "-m", "mypy", "--allow-redefinition", "manual.py")

@@ -1,8 +1,6 @@
 """Delta statistics against PyTorch's dense reductions, through both kinds of import."""
 
 import itertools
-import re
-from pathlib import Path
 
 import h5py
 import numpy as np
@@ -44,11 +42,3 @@ class Statistics(Scratch):
             for source in ([self.dir], [self.dir / "a.h5", *datasets]):
                 tallow("delta", "import", *source, "--out", self.dir / "cache", *["--f32"] * (value_type != "f2"))
                 self.verify(torch.zeros_like(attention).scatter(-1, columns, values))
-
-    def test_the_export_in_the_manual(self):
-        [code] = re.findall(r"```python\n(.*?)```", Path("../../docs/attention.md").read_text(), re.DOTALL)
-        attention = torch.randn(2, GENES, GENES).softmax(-1)
-        names = {"cells": ["a", "b"], "genes": [f"g{i}" for i in range(GENES)], "out": self.dir, "k": 5}
-        exec(code, {**names, "attention_of": lambda cell: attention["ab".index(cell)]})
-        tallow("delta", "import", self.dir, "--out", self.dir / "cache")
-        self.verify((attention * (attention >= attention.topk(5).values[..., -1:])).half().float())

@@ -17,7 +17,7 @@ TEXTS = [
     "  Grüße, 世界 🙂 cafe\u0301 x² ½\r\n\tdef f(x):\n        return x\x04\x00",
     "<|im_end|> stands within, and {{ this }} is no template",
     "",
-    *(Path(__file__).parents[2] / "docs/tokens.md").read_text().split("\n## "),
+    *(Path(__file__).parents[2] / "docs/reference/tokens.md").read_text().split("\n## "),
 ]
 
 

@@ -60,6 +60,10 @@ pub const PEERS: &[Task] = &[
     ("python", |sh| {
         let installed = wheel::install(sh, "dev")?;
         let _target = sh.push_env("TALLOW_WHEEL_TARGET", build::target_dir(sh));
+        // The manual's guides also run the examples, and start these two servers.
+        debug_build(sh, "")?;
+        let _mlflow = sh.push_env("MLFLOW_PYTHON", peers::MLFLOW.python(sh)?);
+        let _weed = sh.push_env("WEED", peers::SEAWEEDFS.install(sh)?.join("weed"));
         let modules = [
             "test_python_loaders",
             "test_python_files",
@@ -69,6 +73,7 @@ pub const PEERS: &[Task] = &[
             "test_python_torch",
             "test_python_trainers",
             "test_python_package",
+            "test_manual",
         ];
         run_modules(sh, &installed.python(), &modules)
     }),

@@ -1,4 +1,4 @@
-//! Holds the crates' dependency graph, which `docs/architecture.md` explains.
+//! Holds the crates' dependency graph, which `docs/reference/architecture.md` explains.
 
 use std::collections::BTreeSet;
 

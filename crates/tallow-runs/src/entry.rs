@@ -1,4 +1,4 @@
-//! What a journal holds, and its bytes (see `docs/formats.md`).
+//! What a journal holds, and its bytes (see `docs/reference/formats.md`).
 //!
 //! Every entry stands alone, with no table of keys: damage costs only the entries that it
 //! touches, and a reader can start at any of them.

@@ -3,6 +3,7 @@
 mod finetune;
 mod go_gpt;
 mod go_gpt_stops;
+mod manual;
 mod whole_jobs;
 
 use std::process::Command;
@@ -51,5 +52,5 @@ fn every_batch_of_the_mix_has_seven_of_one_and_three_of_the_other() {
 #[test]
 fn the_manual_has_the_table_that_compares_the_orders() {
     let table = printed(env!("CARGO_BIN_EXE_compare_orders"), &[]);
-    assert!(include_str!("../../../docs/loader.md").contains(&table), "{table}");
+    assert!(include_str!("../../../docs/reference/loader.md").contains(&table), "{table}");
 }

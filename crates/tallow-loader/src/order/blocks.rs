@@ -1,4 +1,4 @@
-//! The block order. `docs/formats.md` states it, since cursors depend on it.
+//! The block order. `docs/reference/formats.md` states it, since cursors depend on it.
 //!
 //! Each epoch lays the blocks end to end in a new order. A *slot* is a block's number in that
 //! sequence, and a *position* is a sample's. The sequence is cut into equal streams, which take

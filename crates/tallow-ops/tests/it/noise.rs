@@ -41,7 +41,7 @@ fn seed_0_draws_from_philox_s_published_words() -> Result<()> {
     Ok(())
 }
 
-/// The expected words are from PyTorch's Philox, `at::Philox4_32`, keyed as docs/operations.md says.
+/// The expected words are from PyTorch's Philox, `at::Philox4_32`, keyed as `lib.rs` says.
 #[test]
 fn a_name_a_rank_and_a_step_keep_their_numbers() {
     let noise = Noise::new(7).for_rank(2).named("blocks.3.mlp").at_step((1 << 32) + 5);

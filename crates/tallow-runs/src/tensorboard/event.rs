@@ -1,4 +1,4 @@
-//! The parts of TensorBoard's messages that are written. `docs/formats.md` lists them.
+//! The parts of TensorBoard's messages that are written. `lib.rs` lists them.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};

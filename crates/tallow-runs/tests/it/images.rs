@@ -112,7 +112,7 @@ fn an_image_that_cannot_be_written_or_comes_late_costs_nothing_else() {
     assert_eq!((shades(&run).as_str(), run.status), ("a@2=2", RunStatus::Finished));
 }
 
-/// The entry is built by hand, as `docs/formats.md` has it.
+/// The entry is built by hand, as `docs/reference/formats.md` has it.
 #[test]
 fn an_entry_whose_file_is_outside_the_run_is_damage() {
     for (file, is_sound) in [("1.png", true), ("../1.png", false)] {

@@ -1,4 +1,4 @@
-//! Where each record of a shard is, and the files that keep that (see `docs/formats.md`).
+//! Where each record of a shard is, and the files that keep that (see `lib.rs`).
 
 mod cache;
 mod file;

@@ -1,4 +1,4 @@
-//! The cache on local disk, which all processes of a node share. `docs/formats.md` has its format.
+//! The cache on local disk, which all processes of a node share. `lib.rs` has its format.
 //!
 //! A page counts only while its checksum holds, and that is written after it. So a kill, a second
 //! writer of the same bytes or any damage costs a request, and never gives a wrong byte.

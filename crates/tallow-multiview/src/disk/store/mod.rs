@@ -1,4 +1,4 @@
-//! Prepared scenes: a folder of `index`, `cameras` and `part-00000` and on. `docs/formats.md` has the format.
+//! Prepared scenes: a folder of `index`, `cameras` and `part-00000` and on. `docs/reference/formats.md` has the format.
 
 mod draft;
 mod files;
