@@ -14,9 +14,10 @@
 //!
 //! # The cache of remote data
 //!
-//! Only you can read it: `remote`, `index` and `~/.cache/tallow` are made with mode 0700, and
-//! closed to others if they are found open. An existing `TALLOW_CACHE` keeps its mode, as does a
-//! folder that one of them links to. Give each user a `TALLOW_CACHE` of their own.
+//! Only its owner can read the cache. The folders `remote`, `index` and `~/.cache/tallow` are made
+//! with mode 0700, and closed to others if they are found open. An existing `TALLOW_CACHE` keeps
+//! its mode, as does a folder that one of them links to. Give each user a `TALLOW_CACHE` of their
+//! own.
 //!
 //! A suspended job that holds a lock in the cache stops no other. After 2 s the others fetch
 //! without caching. One that was building an index or a table is given up on after 5 to 10 s, and
@@ -24,10 +25,10 @@
 //! with a warning.
 //!
 //! A file `HASH-N.v1` holds the Nth 2 MiB of one version of an object, whose URL, size and ETag
-//! give the hash. After its header (`TLWPAGES`), byte 16 on has a `u64` for each page of 32 KiB,
-//! and byte 4,096 on the pages. That number is 0 for a page that is not there; else its low half is
-//! the page's CRC-32, and its high half ties it to its object and place. `ledger` has the bytes in
-//! use, and their complement.
+//! give the hash. After its header (`TLWPAGES`), a `u64` for each page of 32 KiB begins at byte 16,
+//! and the pages begin at byte 4,096. That number is 0 for a page that is not there; else its low
+//! half is the page's CRC-32, and its high half ties it to its object and place. `ledger` has the
+//! bytes in use, and their complement.
 //!
 //! # Keys that expire
 //!

@@ -28,7 +28,7 @@
 //! A step has the same samples on any number of ranks, and each rank takes those of its own
 //! streams. Where the ranks don't divide `streams`, a few samples of each step go to another rank,
 //! which reads them alone, and a warning says so. With more ranks than streams, most samples are
-//! read so. `streams` and the blocks are part of a cursor's fingerprint.
+//! read alone. `streams` and the blocks are part of a cursor's fingerprint.
 //!
 //! A compressed file can only be read from its start, so its blocks stay in order, and only the
 //! streams mix it with other files. A stream that begins within a file inflates what comes before,

@@ -32,8 +32,9 @@
 //!
 //! # Finding scenes
 //!
-//! A chunk's pickle is read as data: it needs no Python, and nothing in it is run. Its scenes are
-//! called `CHUNK/KEY`. Every chunk is read at the start, so prepare a store of a large set.
+//! The pickle in a `.torch` chunk is read as data: it needs no Python, and nothing in it is run.
+//! Its scenes are called `CHUNK/KEY`. Every chunk is read at the start, so prepare a store of a
+//! large set.
 //!
 //! Of COLMAP's numbered models, the one with the most images is used. Where a workspace has no
 //! `images`, the undistorted copy under `dense/` is the scene. ScanNet++ has a capture in both
@@ -56,20 +57,21 @@
 //! only `test_frames` or another file has are numbered on from the last of `frames`.
 //!
 //! A held-out sample takes both inputs and targets from the frames of its split. To take the inputs
-//! from training's, fix the frames.
+//! from the training frames, name them in the setting `frames`.
 //!
-//! The shares follow `split_seed` and the scenes' names below their common folder. So `seed`, a
-//! move and a store don't change them, and added scenes move few others across.
+//! Which scenes `validation` and `test` hold out follows from `split_seed` and the scenes' names
+//! below their common folder. Another `seed`, a moved folder or a store changes nothing, and adding
+//! scenes moves few others between the splits.
 //!
-//! `validation_views` holds out the views that nerfstudio does with `train_split_fraction` at 1
-//! less that share. They are evenly spread, and at 0.1 a scene of under 10 views has none. A scene
-//! whose files hold out views for validation keeps to those. Each held-out view is the target of
-//! one sample, whose inputs are the training views nearest to it in the frames' order. All
+//! `validation_views` holds out the same views as nerfstudio does when its `train_split_fraction`
+//! is 1 minus that share. They are evenly spread, and at 0.1 a scene of under 10 views has none. A
+//! scene whose files hold out views for validation keeps to those. Each held-out view is the target
+//! of one sample, whose inputs are the training views nearest to it in the frames' order. All
 //! validation batches then have one target.
 //!
-//! `scenes.all()` (`--split all`) gives every scene once in the same way, held out or not, but with
-//! views that the seed and the epoch choose. It takes no frame that a scene holds out.
-//! `scenes.evaluation()` is `validation()` where there is one. Otherwise it gives the training
+//! `scenes.all()` (`--split all`) gives every scene once, unshuffled and unaugmented, held out or
+//! not, but with views that the seed and the epoch choose. It takes no frame that a scene holds
+//! out. `scenes.evaluation()` is `validation()` where there is one. Otherwise it gives the training
 //! scenes as `all()` does, or every scene if none is for training.
 //!
 //! # Cameras
@@ -111,7 +113,8 @@
 //! millimetres, so they are an error until `depth_scale` says which. What is 0, negative or not
 //! finite is unknown, and so is 65535 in a map of 16 bits.
 //!
-//! A mask is an image or a `.npy`, and ignores where it is 0, or in a JPEG, below 128.
+//! A mask is an image or a `.npy`. A pixel is ignored where the mask is 0, or in a JPEG where it is
+//! below 128.
 //!
 //! # Too many unusable scenes
 //!

@@ -46,11 +46,11 @@
 //!
 //! # TensorBoard's event files
 //!
-//! They are written, never read: TFRecord files of TensorBoard's `Event`, one for each attempt of a
-//! run. Each begins with the `file_version` `brain.Event:2`. A metric is a `simple_value`, which is
-//! an `f32`. An image is an `image` that holds its PNG file. Params are the `hparams` plugin's
-//! `session_start_info`, as numbers where they are numbers. After a resume, a `SessionLog` of
-//! `START` tells TensorBoard to drop the steps that are run again.
+//! Tallow writes these files and never reads them. They are TFRecord files of TensorBoard's
+//! `Event`, one for each attempt of a run. Each begins with the `file_version` `brain.Event:2`. A
+//! metric is a `simple_value`, which is an `f32`. An image is an `image` that holds its PNG file.
+//! Params are the `hparams` plugin's `session_start_info`, as numbers where they are numbers. After
+//! a resume, a `SessionLog` of `START` tells TensorBoard to drop the steps that are run again.
 
 mod attempts;
 mod entry;

@@ -57,12 +57,12 @@
 //!
 //! A mask hides where it is 0. Labels repeat the ids, and hide where they are negative; in a column
 //! or feature they may be shifted by one. A mask that fits no ids is an error. For a file that is
-//! named itself, only the names of the first row and `mask` are tried, in place of `token_ids`,
-//! `input_ids` or `tokens`, or else after the stem.
+//! named itself, only `mask` and the names in this table's first row are tried, in place of
+//! `token_ids`, `input_ids` or `tokens`, or else after the stem.
 //!
 //! A label that equals `pad_id` is masked too. Where that id is also `eos` or `bos`, or the files
-//! have a mask, it is text as well. Then only a run of three or more is padding, or of two in a
-//! record, and its first counts.
+//! have a mask, the id may also be part of the text. Then only a run of three or more counts as
+//! padding, or a run of two in a record, and the run's first id keeps its loss.
 //!
 //! # Chats
 //!
@@ -70,7 +70,7 @@
 //! `eos` ends every turn. A document is a chat if the mask hides its first token and more. One that
 //! is longer than a row is cut at its end, and left out if its question fills the row. A warning
 //! and `tokens.sources()` count them. Other documents lose nothing, nor does a datatrove file in
-//! which fewer than half begin so.
+//! which fewer than half of the documents begin as a chat does.
 //!
 //! # Tokenising
 //!
@@ -102,14 +102,14 @@
 //! # Converting Parquet and Arrow
 //!
 //! Each row becomes a document of Megatron's format, in the narrowest of `u16`, `i32` and `i64`.
-//! Ids whose `attention_mask` is 0 are left out, and the other masks go into `data/web.bin.loss`;
-//! `--no-loss-masks` ignores them all. A null or a negative id is an error, and so is Brotli
-//! compression.
+//! Ids whose `attention_mask` is 0 are left out, and the other masks go into a file that ends in
+//! `.bin.loss`; `--no-loss-masks` ignores them all. A null or a negative id is an error, and so is
+//! Brotli compression.
 //!
 //! A folder from `save_to_disk` is read as its `state.json` lists it, and the `cache-*.arrow` of
 //! `map` are left out. So are files named for validation or a test, with a warning, unless the
 //! folder has only one such split. An earlier output is replaced once the new one is written, and
-//! any other file never is.
+//! no other file is ever replaced.
 //!
 //! # The table of `fit`
 //!
