@@ -1,4 +1,4 @@
-//! The cache on local disk, which all processes of a node share. `docs/formats.md` has its format.
+//! The cache on local disk, which all processes of a node share. `lib.rs` has its format.
 //!
 //! A page is used only if it matches its checksum, which is written after the page. So a kill, a
 //! second writer of the same bytes or any damage costs a request, and never gives a wrong byte.
