@@ -39,7 +39,10 @@ impl Tokeniser<'_> {
         let game = &parsed.game;
         let &PackConfig { seq_len, board_size, continue_games, shares, .. } = self.config;
         let Some(ids) = self.vocabulary.encode(game) else {
-            let cause = format!("its board size is {}, not {board_size}", game.size);
+            let cause = format!(
+                "its board size is {}, not {board_size} (`board_size`, --board-size)",
+                game.size
+            );
             return Err((SkipReason::BoardSize, cause));
         };
         if game.moves() == 0 {

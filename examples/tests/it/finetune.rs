@@ -124,7 +124,8 @@ fn stopped_and_resumed_it_exports_the_same_weights() {
         lines.find(|line| line.contains("step 10 of")).unwrap();
         kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
         lines.for_each(drop);
-        assert!(child.wait().unwrap().success() && exported(&stopped).is_err());
+        assert!(child.wait().unwrap().success());
+        assert_eq!(exported(&stopped).unwrap_err().kind(), std::io::ErrorKind::NotFound);
 
         finish(folder.path(), &stopped, flags);
         assert!(exported(&stopped).unwrap() == exported(name).unwrap());

@@ -18,7 +18,12 @@ pub(super) fn token_files(path: &Path, config: &TokenConfig) -> Result<Vec<Found
     }
     let mut found = with_its_index(path)?;
     if config.loss_masks {
-        found.masks = masks::look_beside(&found.path)?;
+        let masks = masks::look_beside(&found.path);
+        if masks.is_err() {
+            // If storage refuses every request, the error should name the user's own path.
+            Entry::find(&found.path)?;
+        }
+        found.masks = masks?;
     }
     Ok(vec![found])
 }
