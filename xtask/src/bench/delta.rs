@@ -50,9 +50,7 @@ pub fn run(bench: &Bench<'_>) -> Result<Vec<Comparison>> {
         Case { name, peer, key: "pairs_per_s", unit: "pairs/s" }.compare(&ours, &theirs)
     };
     let mut comparisons = WORKLOADS.into_iter().map(compare).collect::<Result<Vec<_>>>()?;
-    let _ours = sh.push_env("TALLOW_BENCH_NO_AVX512", "1");
-    let _their_processor = sh.push_env("NUMBA_CPU_NAME", "x86-64-v3");
-    let _their_features = sh.push_env("NUMBA_CPU_FEATURES", "");
+    let _avx2_only = sh.push_env("TALLOW_BENCH_NO_AVX512", "1");
     comparisons.push(compare(("Delta statistics without AVX-512", "300", "1000", "numba"))?);
     Ok(comparisons)
 }
