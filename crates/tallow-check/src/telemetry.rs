@@ -72,7 +72,7 @@ fn scrape(sampler: Sampler) -> Result<String> {
     let server = Server::start(([127, 0, 0, 1], 0).into(), sampler.clone())?;
     let mut stream = TcpStream::connect(server.address())?;
     stream.set_read_timeout(Some(PATIENCE))?;
-    stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n")?;
+    stream.write_all(b"GET /metrics HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")?;
     let answer = std::io::read_to_string(stream)?;
     let (head, body) = answer.split_once("\r\n\r\n").context("the answer is not HTTP")?;
     ensure!(head.starts_with("HTTP/1.1 200 "), "the endpoint answered {head:?}");
