@@ -134,7 +134,10 @@ fn info(paths: &[PathBuf], output: &mut Output) -> Result<()> {
         });
         match outcome {
             Err(error) if error.is::<Error>() => fail(&error),
-            Ok(()) if is_empty => fail(&format_args!("{} holds no SGF file", input.display())),
+            Ok(()) if is_empty => fail(&format_args!(
+                "{} holds no SGF file; `tallow go batches` reads packed games",
+                input.display()
+            )),
             outcome => outcome?,
         }
     }

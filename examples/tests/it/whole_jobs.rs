@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use tallow_runs::{Runs, Summary};
+use tallow_runs::{RunStatus, Runs, Summary};
 use tallow_train::Saved;
 
 const RELEASED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/release-1");
@@ -35,6 +35,22 @@ fn the_flow_on_cells_resumes_bit_for_bit() {
     let program = env!("CARGO_BIN_EXE_cell_flow");
     let printed = assert_resumes_bit_for_bit(folder.path(), program, &arguments);
     assert!(printed.starts_with("A+B ") && printed.contains("training conditions'"), "{printed}");
+}
+
+#[test]
+fn a_refused_resume_leaves_the_earlier_run_finished() {
+    let folder = tempfile::tempdir().unwrap();
+    let screen = format!("{RELEASED}/screen.h5ad");
+    let train = |seed| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_cell_flow"));
+        command.args([&screen, "out", "--hold-out=A+B", "--steps=2", seed]);
+        command.current_dir(folder.path()).env_clear().output().unwrap()
+    };
+    assert!(train("--seed=1").status.success());
+    let refusal = String::from_utf8(train("--seed=2").stderr).unwrap();
+    assert!(refusal.contains("out holds another job's checkpoint"), "{refusal}");
+    let run = Runs::in_folder(folder.path().join("tallow-runs")).find("out").unwrap();
+    assert_eq!(run.status, RunStatus::Finished);
 }
 
 #[test]

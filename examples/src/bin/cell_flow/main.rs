@@ -61,12 +61,15 @@ fn main() -> Result<()> {
     let mut save_times = SaveTimes::every(arguments.save_every, &group)?;
     let mut checkpoints = Checkpoints::new(arguments.out.join("checkpoints"), 2, &group);
     let saved = checkpoints.load_with(&parameters, &mut [&mut optimizer])?;
-    let log = open_log(&arguments, saved.as_ref())?;
     let mut batches = screen.train()?.epochs(..);
     if let Some(saved) = &saved {
-        batches = batches.resume(&saved.cursor)?;
+        batches = batches.resume(&saved.cursor).with_context(|| {
+            format!("{} holds another job's checkpoint; name a new folder", arguments.out.display())
+        })?;
     }
     let mut batches = batches.on_device(&device)?;
+    // Opened last, so that a refused resume does not mark the earlier run as failed.
+    let log = open_log(&arguments, saved.as_ref())?;
 
     while optimizer.steps() < arguments.steps
         && let Some(batch) = batches.next().transpose()?

@@ -87,13 +87,14 @@ fn train(data: &Data, job: &Job, group: &Group) -> Result<Status> {
         checkpoints = checkpoints.copied_to(copies);
     }
     let saved = checkpoints.load_with(&parameters, &mut [&mut optimizer])?;
-    let log = open_log(job, saved.as_ref(), group)?;
-    let _telemetry = group.is_first().then(|| tallow_telemetry::record(log.recorder()));
     let mut batches = loader.epochs(0..job.epochs);
     if let Some(saved) = &saved {
         batches = batches.resume(&saved.cursor)?;
     }
     let mut batches = batches.on_device(&device)?;
+    // Opened last, so that a refused resume does not mark the earlier run as failed.
+    let log = open_log(job, saved.as_ref(), group)?;
+    let _telemetry = group.is_first().then(|| tallow_telemetry::record(log.recorder()));
 
     while !save_times.is_stopping()
         && let Some(batch) = batches.next().transpose()?
