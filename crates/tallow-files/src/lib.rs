@@ -64,6 +64,7 @@ mod left_out;
 mod local;
 mod lock;
 mod map;
+mod memory_limit;
 #[cfg(feature = "numbers")]
 mod npy;
 #[cfg(feature = "numbers")]
@@ -118,7 +119,9 @@ pub use local::is_of_change;
 #[doc(hidden)]
 pub use lock::{LockFile, lock};
 #[doc(hidden)]
-pub use map::{Coldness, Pattern, physical_memory};
+pub use map::{Coldness, Pattern};
+#[doc(hidden)]
+pub use memory_limit::{memory_limit, physical_memory};
 #[cfg(feature = "numbers")]
 #[doc(hidden)]
 pub use npy::NpyHeader;

@@ -2,11 +2,12 @@
 //! and a batch is many allocations on several threads, so the whole is asked for first.
 
 use std::fs;
-use std::sync::LazyLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustix::process::{Resource, getrlimit};
+
+use crate::memory_limit::JOB_BYTES;
 
 /// Less than this is granted without a look at the limits, so small batches pay nothing.
 const SMALL_BYTES: u64 = 4 << 20;
@@ -17,7 +18,6 @@ const LIMITS: [(Resource, &str); 2] = [(Resource::As, "VmSize:"), (Resource::Dat
 
 /// The bytes of every [`Room`], which may not have been allocated yet.
 static CLAIMED: AtomicU64 = AtomicU64::new(0);
-static MACHINE_BYTES: LazyLock<u64> = LazyLock::new(crate::physical_memory);
 
 /// Memory that is about to be allocated. Drop this once it has been.
 #[derive(Debug)]
@@ -26,12 +26,13 @@ pub struct Room {
 }
 
 impl Room {
-    /// `None` if the machine has less, or if `ulimit` does not leave so much beside the other claims.
+    /// `None` if the machine or a cgroup has less, or if `ulimit` does not leave so much beside the
+    /// other claims.
     pub fn claim(bytes: u64) -> Option<Self> {
         if bytes < SMALL_BYTES {
             return Some(Self { bytes: 0 });
         }
-        if *MACHINE_BYTES > 0 && bytes > *MACHINE_BYTES {
+        if bytes > *JOB_BYTES {
             return None;
         }
         let all = CLAIMED.fetch_add(bytes, Relaxed).saturating_add(bytes);

@@ -90,13 +90,3 @@ impl Drop for Mapping {
         MAPPED_BYTES.fetch_sub(self.map.len() as u64, Ordering::Relaxed);
     }
 }
-
-/// The bytes of memory that the machine has. More data than that are read from the disk anyway, so
-/// mapping them would gain nothing and cost page tables.
-pub fn physical_memory() -> u64 {
-    #[allow(unsafe_code, reason = "there is no safe call for it")]
-    // SAFETY: `sysconf` takes any name, and touches no memory of the caller's.
-    let [pages, page_bytes] =
-        [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) });
-    pages.max(0) as u64 * page_bytes.max(0) as u64
-}

@@ -6,4 +6,4 @@ mod mapping;
 
 pub use coldness::Coldness;
 pub(crate) use mapping::Mapping;
-pub use mapping::{Pattern, physical_memory};
+pub use mapping::Pattern;
