@@ -11,6 +11,7 @@ use arrow_array::types::{
 };
 use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, RecordBatchReader};
 use arrow_ipc::reader::{FileReader, StreamReader};
+use tallow_files::Room;
 
 use super::columns::{Lists, Rows, Unreadable, Visit, Wanted};
 
@@ -19,6 +20,10 @@ const FILE_MAGIC: &[u8; 6] = b"ARROW1";
 const END_OF_STREAM: [u8; 8] = [0xff, 0xff, 0xff, 0xff, 0, 0, 0, 0];
 /// A file's footer takes this many, and a stream's schema more.
 const LEAST_BYTES: u64 = 10;
+/// A batch may be a whole table, so its values are widened to `i64` a few rows at a time.
+const ROWS_AT_ONCE: usize = 256;
+/// A value takes 8 bytes in a vector that grows by doubling, and as many again as it is written.
+const BYTES_PER_VALUE: u64 = 24;
 
 pub(super) fn is_header(head: &[u8]) -> bool {
     head.starts_with(FILE_MAGIC) || head.starts_with(&END_OF_STREAM[..4])
@@ -52,19 +57,22 @@ pub(super) fn read(file: File, wanted: &Wanted<'_>, visit: Visit<'_>) -> Result<
     let bytes = file.metadata()?.len();
     for batch in batches {
         let batch = batch?;
-        let ids = lists(batch.column(of_ids), append_integers)
-            .ok_or_else(|| Unreadable::no_lists_of_integers(wanted.ids))?;
-        let mut masks = Vec::new();
-        for (position, (name, _)) in wanted.masks.iter().enumerate() {
-            if let Some(column) = batch.column_by_name(name)
-                && let Some(mask) = lists(column, append_numbers)
-            {
-                masks.push((position, mask));
-            }
-        }
         let share_read = (&file).stream_position()? as f64 / bytes as f64;
-        if !visit(Rows { ids, masks, share_read }) {
-            break;
+        for first_row in (0..batch.num_rows()).step_by(ROWS_AT_ONCE) {
+            let part = batch.slice(first_row, ROWS_AT_ONCE.min(batch.num_rows() - first_row));
+            let ids = lists(part.column(of_ids), append_integers)?
+                .ok_or_else(|| Unreadable::no_lists_of_integers(wanted.ids))?;
+            let mut masks = Vec::new();
+            for (position, (name, _)) in wanted.masks.iter().enumerate() {
+                if let Some(column) = part.column_by_name(name)
+                    && let Some(mask) = lists(column, append_numbers)?
+                {
+                    masks.push((position, mask));
+                }
+            }
+            if !visit(Rows { ids, masks, share_read }) {
+                return Ok(());
+            }
         }
     }
     Ok(())
@@ -74,26 +82,37 @@ pub(super) fn read(file: File, wanted: &Wanted<'_>, visit: Visit<'_>) -> Result<
 type Append = fn(&ArrayRef, &mut Vec<i64>) -> Option<()>;
 
 /// `None` if the column holds no lists that `append` takes.
-fn lists(column: &ArrayRef, append: Append) -> Option<Lists> {
+fn lists(column: &ArrayRef, append: Append) -> Result<Option<Lists>, Unreadable> {
     let rows: Vec<_> = if let Some(plain) = column.as_list_opt::<i32>() {
         plain.iter().collect()
     } else if let Some(large) = column.as_list_opt::<i64>() {
         large.iter().collect()
+    } else if let Some(fixed) = column.as_fixed_size_list_opt() {
+        fixed.iter().collect()
     } else {
-        column.as_fixed_size_list_opt()?.iter().collect()
+        return Ok(None);
+    };
+    let values: u64 = rows.iter().flatten().map(|row| row.len() as u64).sum();
+    let Some(_room) = Room::claim(values.saturating_mul(BYTES_PER_VALUE)) else {
+        let count = rows.len();
+        return Err(Unreadable(format!(
+            "{count} row(s) hold {values} values, and this process has no memory for them"
+        )));
     };
     let mut lists = Lists::default();
     for row in rows {
         match row {
             Some(row) if row.null_count() == 0 => {
                 let start = lists.values.len();
-                append(&row, &mut lists.values)?;
+                if append(&row, &mut lists.values).is_none() {
+                    return Ok(None);
+                }
                 lists.rows.push(Some(start..lists.values.len()));
             }
             _ => lists.rows.push(None),
         }
     }
-    Some(lists)
+    Ok(Some(lists))
 }
 
 fn append_integers(row: &ArrayRef, values: &mut Vec<i64>) -> Option<()> {

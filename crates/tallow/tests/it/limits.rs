@@ -126,6 +126,16 @@ fn a_parquet_file_that_inflates_to_too_much() {
     refused(&folder, "tokens convert bomb.parquet --out out", "bomb.parquet", "past the limit");
 }
 
+/// The first is too large as it is inflated, and the second once its ids are widened.
+#[test]
+fn arrow_files_that_inflate_to_too_much() {
+    let folder = Folder::new();
+    folder.write("wide.arrow", include_bytes!("../../../../fixtures/tokens/bomb.arrow"));
+    refused(&folder, "tokens convert wide.arrow --out out", "wide.arrow", "memory");
+    folder.write("narrow.arrow", include_bytes!("../../../../fixtures/tokens/narrow-bomb.arrow"));
+    refused(&folder, "tokens convert narrow.arrow --out out", "narrow.arrow", "no memory");
+}
+
 fn copy_folder(from: &std::path::Path, to: &std::path::Path) {
     std::fs::create_dir_all(to).unwrap();
     for entry in std::fs::read_dir(from).unwrap().map(Result::unwrap) {
