@@ -2,12 +2,13 @@
 
 import itertools
 import os
+import subprocess
 from unittest import mock
 
 import anndata
 import numpy as np
 import pandas as pd
-from harness import Scratch, tallow
+from harness import TALLOW, Scratch, tallow
 from scipy import sparse
 
 CELLS, GENES = 40, 13
@@ -66,6 +67,22 @@ class Reader(Scratch):
         self.verify(self.dir / "a.h5ad")
         for layer in ("rows", "columns", "dense"):
             self.verify(self.dir / "a.h5ad", "--layer", layer)
+
+    def test_a_compressed_matrix_past_256_mib_is_held_if_the_job_has_sixteen_times_as_much(self):
+        # At 8 bytes for each value, these take 259.4 MiB.
+        matrix = sparse.csr_matrix(np.tile(np.float32([1, 2]), (17_000, 1000)))
+        obs = pd.DataFrame({"condition": ["ctrl", "A"] * 8500}, index=[f"c{cell}" for cell in range(17_000)])
+        anndata.AnnData(matrix, obs=obs).write_h5ad(self.dir / "a.h5ad", compression="gzip", compression_opts=1)
+
+        def run(limit, flags=""):
+            line = f'ulimit -d {limit}; "$0" cells batches a.h5ad --genes 5 --limit 2 --json {flags}'
+            return subprocess.run(["sh", "-c", line, TALLOW], cwd=self.dir, capture_output=True, text=True, check=True)
+
+        held = run(8 << 20)
+        self.assertRegex(held.stderr, "times as many as a store would read; so each rank holds it in 259.4 MiB")
+        for on_disk in (run(2 << 20), run(8 << 20, "--memory 256MiB")):
+            self.assertIn("it does not fit in 256.0 MiB, and its chunks are large", on_disk.stderr)
+            self.assertEqual(on_disk.stdout, held.stdout)
 
     def test_every_kind_of_column_counts_as_in_pandas(self):
         columns = {

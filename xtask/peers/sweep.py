@@ -45,6 +45,8 @@ COMMANDS = [
     ("cells batches", "screen.h5ad", "cells batches screen.h5ad --genes 1000"),
     ("cells batches, 100 from gzip", "gzip.h5ad", "cells batches gzip.h5ad --genes 1000 --limit 100"),
     ("cells batches, 100 from Zarr", "screen.zarr", "cells batches screen.zarr --genes 1000 --limit 100"),
+    ("cells batches, gzip on disk", "gzip.h5ad", "cells batches gzip.h5ad --genes 1000 --limit 100 --memory 0"),
+    ("cells batches, Zarr on disk", "screen.zarr", "cells batches screen.zarr --genes 1000 --limit 100 --memory 0"),
     ("cells prepare", "screen.h5ad", "cells prepare screen.h5ad --out out/store"),
     ("delta import", "attention", "delta import attention --out out/cache"),
     ("delta info", "attention.delta", "delta info attention.delta"),

@@ -56,7 +56,10 @@ pub struct GrnConfig {
     /// Whether each pair of a batch draws its own condition. Default false.
     pub mix_conditions: bool,
     /// The most bytes of the matrix and the embeddings to hold in memory. What does not fit is read
-    /// from the disk. A config file may say `"2 GiB"`. Default: 256 MiB, or what a CSC matrix needs.
+    /// from the disk. A config file may say `"2 GiB"`.
+    ///
+    /// Default: 256 MiB. A compressed matrix may take a sixteenth of the job's memory, up to 8 GiB,
+    /// and a CSC matrix takes what it needs.
     #[serde(deserialize_with = "deserialize_optional_size")]
     pub memory: Option<u64>,
     /// A plain matrix on disk is mapped if it has at most so many bytes, which is faster than a read

@@ -47,7 +47,7 @@ pub struct Arguments {
     /// An entry of obsm to carry in the batches; repeat it for several
     #[arg(long, value_name = "NAME")]
     obsm: Vec<String>,
-    /// Hold the matrix in memory only if it fits in this, such as 2GiB [default: 256MiB]
+    /// Hold the matrix in memory only if it fits in this, such as 2GiB [default: 256MiB, or more if it is compressed]
     #[arg(long, value_name = "BYTES", value_parser = tallow_loader::parse_size)]
     memory: Option<u64>,
     /// Let each pair of a batch draw its own condition
