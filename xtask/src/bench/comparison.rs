@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use anyhow::{Context, Result};
-use serde_json::Value;
+use serde_json::{Value, json};
 use xshell::Cmd;
 
 const ROUNDS: usize = 5;
@@ -25,6 +25,17 @@ pub struct Comparison {
     theirs: Vec<f64>,
     /// How many times better we are, in each round.
     pub ratios: Vec<f64>,
+}
+
+impl Comparison {
+    pub fn to_json(&self) -> Value {
+        json!([self.name, self.peer, self.unit, self.ours, self.theirs, self.ratios])
+    }
+
+    pub fn from_json(json: Value) -> Result<Self> {
+        let (name, peer, unit, ours, theirs, ratios) = serde_json::from_value(json)?;
+        Ok(Self { name, peer, unit, ours, theirs, ratios })
+    }
 }
 
 pub fn figures(command: &Cmd<'_>) -> Result<Value> {

@@ -6,6 +6,7 @@ mod comparison;
 mod delta;
 mod files;
 mod finetune;
+mod finished;
 mod flat;
 mod gpt;
 mod large;
@@ -28,6 +29,7 @@ use xshell::{Cmd, Shell, cmd};
 
 use self::Benchmark::{Ratios, Table};
 use self::comparison::Comparison;
+use self::finished::Outcome;
 use crate::build;
 
 /// What every benchmark needs.
@@ -83,21 +85,28 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
         data: sh.current_dir().join("target/bench"),
         photos,
     };
+    let is_whole = arguments.is_empty();
     let mut comparisons = Vec::new();
     let mut tables = Vec::new();
     for (name, benchmark) in chosen {
         eprintln!("== {name}");
-        match benchmark {
-            Ratios(run) => comparisons.extend(run(&bench)?),
-            Table(run) => tables.push(run(&bench)?),
+        let run = || match benchmark {
+            Ratios(run) => run(&bench).map(Outcome::Comparisons),
+            Table(run) => run(&bench).map(Outcome::Markdown),
+        };
+        let outcome = if is_whole { finished::kept_or_run(&bench, name, run)? } else { run()? };
+        match outcome {
+            Outcome::Comparisons(rows) => comparisons.extend(rows),
+            Outcome::Markdown(table) => tables.push(table),
         }
     }
     if !comparisons.is_empty() {
         tables.insert(0, comparison::table(&comparisons));
     }
     println!("{}", tables.join("\n"));
-    if arguments.is_empty() {
+    if is_whole {
         page::write(sh, &tables.join("\n"), &comparisons)?;
+        finished::forget(&bench)?;
     }
     Ok(())
 }
