@@ -1,9 +1,11 @@
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use crate::StoredFile;
 use crate::remote::Piece;
+use crate::traffic::READ_BYTES;
 
 /// Bytes of files that will be read for a while, such as a block of the block order.
 ///
@@ -24,6 +26,13 @@ impl Hold {
     /// These bytes of the file, if they lie within one held piece that has arrived.
     pub fn get(&self, file: &StoredFile, bytes: Range<u64>) -> Option<&[u8]> {
         file.object()?.among(&self.0, bytes)
+    }
+
+    /// As [`get`](Self::get), in place of a read: the bytes count as [read](crate::Traffic).
+    pub fn read(&self, file: &StoredFile, bytes: Range<u64>) -> Option<&[u8]> {
+        let held = self.get(file, bytes)?;
+        READ_BYTES.fetch_add(held.len() as u64, Ordering::Relaxed);
+        Some(held)
     }
 }
 

@@ -85,6 +85,18 @@ impl Blob {
         }
     }
 
+    /// As [`bytes`](Self::bytes), with no copy if `hold` has them.
+    pub(crate) fn held_or_read<'a>(
+        &'a self,
+        range: Range<u64>,
+        hold: &'a Hold,
+    ) -> Result<Cow<'a, [u8]>, Error> {
+        match hold.read(&self.file, range.clone()) {
+            Some(bytes) => Ok(bytes.into()),
+            None => self.bytes(range),
+        }
+    }
+
     pub(crate) fn array<const N: usize>(&self, first_byte: u64) -> Result<[u8; N], Error> {
         let bytes = self.bytes(first_byte..first_byte + N as u64)?;
         Ok(std::array::from_fn(|at| bytes[at]))

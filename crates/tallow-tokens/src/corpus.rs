@@ -100,6 +100,7 @@ impl Corpus {
     pub(crate) fn append<'a>(
         &'a self,
         tokens: Range<u64>,
+        hold: &Hold,
         upcoming: &mut Upcoming<'_>,
         row: &mut RowTokens,
         files: &mut FilesRead<'a>,
@@ -107,7 +108,7 @@ impl Corpus {
         for (file, tokens) in self.locate(tokens) {
             files.add(file);
             let before = row.len();
-            file.ids().append(tokens.clone(), upcoming, row.end())?;
+            file.ids().append(tokens.clone(), hold, upcoming, row.end())?;
             if let Some(vocab_size) = self.vocab_size
                 && let Some(position) = first_outside(&row.ids()[before..], vocab_size)
             {
@@ -172,7 +173,7 @@ impl Corpus {
         let mut ids = Vec::new();
         for (file, own) in self.locate(tokens) {
             file.will_read(own.clone(), &mut Hold::default());
-            file.ids().append(own, &mut Upcoming::default(), &mut ids)?;
+            file.ids().append(own, &Hold::default(), &mut Upcoming::default(), &mut ids)?;
         }
         Ok(ids)
     }

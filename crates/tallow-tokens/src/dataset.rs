@@ -56,6 +56,7 @@ impl TokenDataset {
         if weights.is_none() && given.iter().any(|source| source.weight.is_some()) {
             return Err(Error::setting("a mix's weights", "must be given for all sources or none"));
         }
+        find::look_ahead(given.iter().map(|source| source.path.as_path()), &config);
         let sources = match as_shards(&given, config.pack)? {
             Some(shards) => {
                 complete_for_shards(&mut config, &shards)?;

@@ -84,8 +84,9 @@ impl TokenFile {
             return Err(Error::invalid(self.path(), cause));
         }
         let mut ids = Vec::new();
-        self.will_read(tokens.clone(), &mut Hold::default());
-        let outcome = self.ids().append(tokens, &mut Upcoming::default(), &mut ids);
+        let mut hold = Hold::default();
+        self.will_read(tokens.clone(), &mut hold);
+        let outcome = self.ids().append(tokens, &hold, &mut Upcoming::default(), &mut ids);
         self.check_unchanged()?;
         outcome.map(|()| ids)
     }

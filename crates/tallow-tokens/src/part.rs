@@ -90,6 +90,7 @@ impl Part {
         &'a self,
         number: u64,
         wants_documents: bool,
+        hold: &Hold,
         upcoming: &mut Upcoming<'_>,
         row: &mut RowTokens,
         files: &mut FilesRead<'a>,
@@ -97,7 +98,7 @@ impl Part {
         match &self.rows {
             Rows::Cut(tokens) => {
                 let tokens = self.cut(tokens, number..number + 1);
-                self.corpus.append(tokens.clone(), upcoming, row, files)?;
+                self.corpus.append(tokens.clone(), hold, upcoming, row, files)?;
                 if wants_documents {
                     row.starts = self.corpus.document_starts(tokens.start, row.ids())?;
                 }
@@ -105,7 +106,7 @@ impl Part {
             }
             Rows::Packed(packing) => {
                 for piece in packing.pieces(number)? {
-                    self.append_piece(packing, piece, row, files)?;
+                    self.append_piece(packing, piece, hold, row, files)?;
                 }
                 Ok(())
             }
@@ -147,6 +148,7 @@ impl Part {
         &'a self,
         packing: &Packing,
         piece: Range<u64>,
+        hold: &Hold,
         row: &mut RowTokens,
         files: &mut FilesRead<'a>,
     ) -> Result<(), Error> {
@@ -158,6 +160,7 @@ impl Part {
         }
         self.corpus.append(
             piece.start..self.corpus.tokens().min(piece.end + 1),
+            hold,
             &mut Upcoming::default(),
             row,
             files,
@@ -198,8 +201,14 @@ impl Source for Part {
     fn get(&self, row: &Row) -> Result<Vec<u32>, SourceError> {
         let mut tokens = RowTokens::default();
         let mut files = FilesRead::default();
-        let outcome =
-            self.read(row.index, false, &mut Upcoming::default(), &mut tokens, &mut files);
+        let outcome = self.read(
+            row.index,
+            false,
+            &Hold::default(),
+            &mut Upcoming::default(),
+            &mut tokens,
+            &mut files,
+        );
         files.check_unchanged()?;
         outcome?;
         Ok(tokens.ids().into())

@@ -89,13 +89,14 @@ impl StreamRows {
         let mut rows = Vec::with_capacity(asked_for.len());
         for (index, run) in &asked_for {
             let row = self.parts.locate(*index)?;
-            let bytes = row.part.in_memory(row.own, run.as_deref().unwrap_or(&lone));
-            rows.push((row, Upcoming(bytes)));
+            let hold = run.as_deref().unwrap_or(&lone);
+            let bytes = row.part.in_memory(row.own, hold);
+            rows.push((row, hold, Upcoming(bytes)));
         }
-        Upcoming::find_pages(rows.iter().map(|&(_, bytes)| bytes));
-        for (at, &(Located { index, part, own }, _)) in rows.iter().enumerate() {
-            let mut upcoming = rows.get(at + 1).map(|&(_, next)| next).unwrap_or_default();
-            part.read(own, self.shape.has_segments, &mut upcoming, &mut batch.row, files)?;
+        Upcoming::find_pages(rows.iter().map(|&(_, _, bytes)| bytes));
+        for (at, &(Located { index, part, own }, hold, _)) in rows.iter().enumerate() {
+            let mut upcoming = rows.get(at + 1).map(|&(_, _, next)| next).unwrap_or_default();
+            part.read(own, self.shape.has_segments, hold, &mut upcoming, &mut batch.row, files)?;
             batch.finish_row(part.source, index, upcoming);
         }
         Ok(batch.finish())

@@ -77,6 +77,8 @@ impl Room {
             let filled = length - length % LARGE_PAGE_BYTES;
             let _ = map.advise(memmap2::Advice::NoHugePage);
             let _ = map.advise_range(memmap2::Advice::HugePage, 0, filled);
+            // One call costs less than a fault for each page.
+            let _ = map.advise_range(memmap2::Advice::PopulateWrite, 0, length);
         }
         Ok(Self { map, used_bytes: 0 })
     }

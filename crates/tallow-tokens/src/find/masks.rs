@@ -138,14 +138,7 @@ pub(super) fn attach(
 /// The masks of a file that was named itself. Its folder may be huge or closed to listing, so the
 /// usual names are tried.
 pub(super) fn look_beside(ids: &Path) -> Result<Vec<(PathBuf, MaskKind)>, Error> {
-    let mut tried = vec![(with_suffix(ids, ".loss"), MaskKind::Loss)];
-    for name in usual_stems(&stem(ids)) {
-        let mut path = with_suffix(&ids.with_file_name(name), ".");
-        path.as_mut_os_string().push(ids.extension().unwrap_or_default());
-        if let Some(kind) = kind_by_any_word(&path) {
-            tried.push((path, kind));
-        }
-    }
+    let tried = usual_masks(ids);
     let are_there: Vec<_> = if is_url(ids) {
         opening(true, || tried.par_iter().map(|(path, _)| is_there(path)).collect())
     } else {
@@ -158,6 +151,19 @@ pub(super) fn look_beside(ids: &Path) -> Result<Vec<(PathBuf, MaskKind)>, Error>
         }
     }
     Ok(masks)
+}
+
+/// The paths at which a file's masks usually are.
+pub(super) fn usual_masks(ids: &Path) -> Vec<(PathBuf, MaskKind)> {
+    let mut masks = vec![(with_suffix(ids, ".loss"), MaskKind::Loss)];
+    for name in usual_stems(&stem(ids)) {
+        let mut path = with_suffix(&ids.with_file_name(name), ".");
+        path.as_mut_os_string().push(ids.extension().unwrap_or_default());
+        if let Some(kind) = kind_by_any_word(&path) {
+            masks.push((path, kind));
+        }
+    }
+    masks
 }
 
 fn usual_stems(ids: &str) -> Vec<String> {

@@ -77,8 +77,10 @@ impl Array {
         byte(tokens.start)..byte(tokens.end)
     }
 
-    fn stored(&self, tokens: Range<u64>) -> Result<Cow<'_, [u8]>, Error> {
-        let Some(columns) = self.columns else { return self.blob.bytes(self.bytes_of(tokens)) };
+    fn stored<'a>(&'a self, tokens: Range<u64>, hold: &'a Hold) -> Result<Cow<'a, [u8]>, Error> {
+        let Some(columns) = self.columns else {
+            return self.blob.held_or_read(self.bytes_of(tokens), hold);
+        };
         let mut bytes = Vec::new();
         for token in tokens {
             let place = token % columns * (self.tokens / columns) + token / columns;
@@ -112,10 +114,11 @@ impl Ids for Array {
     fn append(
         &self,
         tokens: Range<u64>,
+        hold: &Hold,
         upcoming: &mut Upcoming<'_>,
         ids: &mut Vec<u32>,
     ) -> Result<(), Error> {
-        let mut bytes = self.stored(tokens.clone())?;
+        let mut bytes = self.stored(tokens.clone(), hold)?;
         if self.is_big_endian {
             bytes.to_mut().chunks_mut(self.dtype.bytes() as usize).for_each(<[u8]>::reverse);
         }

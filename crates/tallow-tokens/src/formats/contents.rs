@@ -57,10 +57,11 @@ pub(crate) trait Ids: fmt::Debug + Send + Sync {
     fn dtype(&self) -> Dtype;
     fn tokens(&self) -> u64;
     fn fingerprint(&self) -> u64;
-    /// The range is within the file.
+    /// The range is within the file. What `hold` has of it need not be read again.
     fn append(
         &self,
         tokens: Range<u64>,
+        hold: &Hold,
         upcoming: &mut Upcoming<'_>,
         ids: &mut Vec<u32>,
     ) -> Result<(), Error>;

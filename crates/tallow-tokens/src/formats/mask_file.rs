@@ -55,7 +55,7 @@ impl MaskFile {
     fn check_labels(&self, ids: &dyn Ids) -> Result<(), Error> {
         let tokens = 0..ids.tokens().min(COMPARED_TOKENS);
         let mut first_ids = Vec::new();
-        ids.append(tokens.clone(), &mut Upcoming::default(), &mut first_ids)?;
+        ids.append(tokens.clone(), &Hold::default(), &mut Upcoming::default(), &mut first_ids)?;
         let bytes = self.blob.bytes(self.bytes_of(tokens))?;
         let labels: Vec<_> = bytes.chunks(self.width as usize).map(label).collect();
         if are_labels_of(&labels, &first_ids) {

@@ -78,12 +78,13 @@ impl Ids for Pieces {
     fn append(
         &self,
         tokens: Range<u64>,
+        hold: &Hold,
         upcoming: &mut Upcoming<'_>,
         ids: &mut Vec<u32>,
     ) -> Result<(), Error> {
         let mut bytes = Vec::new();
         for (blob, own) in self.locate(tokens.clone()) {
-            bytes.extend_from_slice(&blob.bytes(own)?);
+            bytes.extend_from_slice(&blob.held_or_read(own, hold)?);
         }
         self.dtype.decode(&bytes, upcoming, ids).map_err(|found| no_id(self, tokens.start, found))
     }

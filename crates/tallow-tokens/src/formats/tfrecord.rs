@@ -107,6 +107,7 @@ impl Ids for Arc<Shard> {
     fn append(
         &self,
         tokens: Range<u64>,
+        _: &Hold,
         _: &mut Upcoming<'_>,
         ids: &mut Vec<u32>,
     ) -> Result<(), Error> {
