@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::{Args, Subcommand};
-use serde_json::{Value, json};
+use serde::{Serialize, Serializer};
+use serde_json::json;
 use tallow_tfrecord::{
     Compression, Error, ReadOptions, Reader, SequenceExample, ShippedIndex, Values, Writer,
 };
@@ -188,17 +189,7 @@ fn cat(mut reader: Reader, count: Option<u64>, output: &mut Output) -> Result<()
         let Some(record) = reader.next_record()? else { break };
         let SequenceExample { context, feature_lists } = record.sequence_example()?;
         if output.is_json() {
-            let context: BTreeMap<_, _> =
-                context.iter().map(|(name, values)| (name, as_json(values))).collect();
-            let steps = |steps: &[Values]| steps.iter().map(as_json).collect::<Vec<_>>();
-            let lists: BTreeMap<_, _> =
-                feature_lists.iter().map(|(name, list)| (name, steps(list))).collect();
-            let line = if lists.is_empty() {
-                json!(context)
-            } else {
-                json!({"context": context, "feature_lists": lists})
-            };
-            output.json(&line)?;
+            print_json(&context, &feature_lists, output)?;
             continue;
         }
         let steps = feature_lists.into_iter().flat_map(|(name, steps)| {
@@ -223,13 +214,44 @@ fn cat(mut reader: Reader, count: Option<u64>, output: &mut Output) -> Result<()
     Ok(())
 }
 
-fn as_json(values: &Values) -> Value {
-    match values {
-        Values::Int64(list) => json!(list),
-        Values::Float(list) => list.iter().map(|&x| json_number(x.into())).collect(),
-        Values::Bytes(list) => list.iter().map(|bytes| BASE64_STANDARD.encode(bytes)).collect(),
-        Values::Unset => json!([]),
+/// A feature's values, which are written as JSON without a copy.
+struct JsonValues<'a>(&'a Values);
+
+impl Serialize for JsonValues<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Values::Int64(list) => list.serialize(serializer),
+            Values::Float(list) => {
+                serializer.collect_seq(list.iter().map(|&number| json_number(number.into())))
+            }
+            Values::Bytes(list) => {
+                serializer.collect_seq(list.iter().map(|bytes| BASE64_STANDARD.encode(bytes)))
+            }
+            Values::Unset => serializer.collect_seq(std::iter::empty::<i64>()),
+        }
     }
+}
+
+#[derive(Serialize)]
+struct JsonSequence<'a> {
+    context: BTreeMap<&'a str, JsonValues<'a>>,
+    feature_lists: BTreeMap<&'a str, Vec<JsonValues<'a>>>,
+}
+
+/// An example with no feature lists is printed as its features alone.
+fn print_json(
+    context: &BTreeMap<String, Values>,
+    feature_lists: &BTreeMap<String, Vec<Values>>,
+    output: &mut Output,
+) -> Result<()> {
+    let mut line = JsonSequence { context: BTreeMap::new(), feature_lists: BTreeMap::new() };
+    for (name, values) in context {
+        line.context.insert(name, JsonValues(values));
+    }
+    for (name, steps) in feature_lists {
+        line.feature_lists.insert(name, steps.iter().map(JsonValues).collect());
+    }
+    if line.feature_lists.is_empty() { output.json(&line.context) } else { output.json(&line) }
 }
 
 fn as_text(values: &Values) -> String {

@@ -138,17 +138,6 @@ impl Event {
         (!params.is_empty()).then(|| Self::at(timestamp_ms, step).with([value]))
     }
 
-    pub(super) fn scalars(points: &[Point]) -> impl Iterator<Item = Self> {
-        let value_of = |point: &Point| Value {
-            tag: point.key.to_string(),
-            simple_value: Some(point.value as f32),
-            ..Value::default()
-        };
-        points.chunk_by(|point, next| point.step == next.step).map(move |points| {
-            Self::at(points[0].timestamp_ms, points[0].step).with(points.iter().map(value_of))
-        })
-    }
-
     pub(super) fn image(logged: &LoggedImage, png: Vec<u8>) -> Self {
         let image = Image { height: logged.height, width: logged.width, colorspace: RGB, png };
         let value = Value { tag: logged.key.to_string(), image: Some(image), ..Value::default() };
@@ -157,5 +146,33 @@ impl Event {
 
     pub(super) fn write(&self, file: &mut impl Write) -> io::Result<()> {
         tallow_tfrecord::write_record(file, &self.encode_to_vec())
+    }
+}
+
+/// Writes points as events. One event is filled again and again, so that no key is allocated twice.
+#[derive(Debug, Default)]
+pub(super) struct ScalarWriter {
+    event: Event,
+    bytes: Vec<u8>,
+}
+
+impl ScalarWriter {
+    /// Each step's points make one event.
+    pub(super) fn write(&mut self, points: &[Point], file: &mut impl Write) -> io::Result<()> {
+        for of_step in points.chunk_by(|point, next| point.step == next.step) {
+            let mut values = self.event.summary.take().unwrap_or_default().values;
+            values.resize_with(of_step.len(), Value::default);
+            for (value, point) in values.iter_mut().zip(of_step) {
+                value.tag.clear();
+                value.tag.push_str(&point.key);
+                value.simple_value = Some(point.value as f32);
+            }
+            self.event = Event::at(of_step[0].timestamp_ms, of_step[0].step);
+            self.event.summary = Some(Values { values });
+            self.bytes.clear();
+            self.event.encode(&mut self.bytes)?;
+            tallow_tfrecord::write_record(&mut *file, &self.bytes)?;
+        }
+        Ok(())
     }
 }

@@ -4,12 +4,12 @@ mod event;
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{BufWriter, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use tallow_files::{AtomicFile, PathContext};
 
-use self::event::Event;
+use self::event::{Event, ScalarWriter};
 use crate::attempts::Attempts;
 use crate::{Entry, Error, LoggedImage, RunInfo, Summary};
 
@@ -38,6 +38,7 @@ pub struct EventFiles {
     /// As they are shown, with any changes.
     params: BTreeMap<String, String>,
     points: u64,
+    scalars: ScalarWriter,
 }
 
 #[derive(Debug, Default)]
@@ -65,6 +66,7 @@ impl EventFiles {
             attempt: Attempt::default(),
             params: params.into_iter().map(|(key, param)| (key, param.to_string())).collect(),
             points: 0,
+            scalars: ScalarWriter::default(),
         };
         let mut file = files.create(run.started_ms)?;
         for entry in without_damage(attempts.latest_entries(run.entries()?)) {
@@ -142,7 +144,8 @@ impl EventFiles {
             Entry::Points(points) if !points.is_empty() => {
                 self.open_attempt(points[0].timestamp_ms, file)?;
                 self.points += points.len() as u64;
-                self.append(Event::scalars(&points), file)?;
+                let outcome = self.scalars.write(&points, file);
+                self.name_failure(outcome)?;
             }
             Entry::Image(image) => {
                 self.open_attempt(image.timestamp_ms, file)?;
@@ -172,13 +175,15 @@ impl EventFiles {
         events: impl IntoIterator<Item = Event>,
         file: &mut impl Write,
     ) -> Result<(), Error> {
-        for event in events {
-            // The path is put together only for an error.
-            if let Err(cause) = event.write(file) {
-                return Ok(Err(cause).at(&self.path(), "write")?);
-            }
+        self.name_failure(events.into_iter().try_for_each(|event| event.write(file)))
+    }
+
+    /// The path is put together only for an error, since that takes longer than most writes.
+    fn name_failure(&self, outcome: io::Result<()>) -> Result<(), Error> {
+        if outcome.is_ok() {
+            return Ok(());
         }
-        Ok(())
+        Ok(outcome.at(&self.path(), "write")?)
     }
 }
 

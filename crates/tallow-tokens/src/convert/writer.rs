@@ -113,11 +113,15 @@ impl MegatronWriter {
 
     /// `counts` is 1 for each id that counts as a label, and 0 for the others.
     pub(super) fn add(&mut self, ids: &[i64], counts: &[u8]) -> Result<(), Refusal> {
-        if let Some(position) = ids.iter().position(|&id| u32::try_from(id).is_err()) {
+        // This has the highest bit of any id, and unlike a search it becomes vector code.
+        let all_bits = ids.iter().fold(0, |bits, &id| bits | id);
+        if u32::try_from(all_bits).is_err()
+            && let Some(position) = ids.iter().position(|&id| u32::try_from(id).is_err())
+        {
             let cause = format!("{} at position {position} is no id", ids[position]);
             return Err(Refusal::Row(cause));
         }
-        let needed = narrowest_dtype(ids.iter().copied().max().unwrap_or(0));
+        let needed = narrowest_dtype(all_bits);
         if needed.bytes() > self.dtype.bytes() {
             return Err(Refusal::Needs(needed));
         }
