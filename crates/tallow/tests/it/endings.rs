@@ -40,7 +40,8 @@ fn end_training(folder: &Folder, signal: Signal) -> Value {
     let report =
         || serde_json::from_slice(&std::fs::read(folder.path("out/report.json")).unwrap()).unwrap();
     let page = || std::fs::read_to_string(folder.path("out/report.html")).unwrap();
-    while !page().contains("<b>go training</b>") {
+    // `report.json` is the last of a report's files to take its place.
+    while !page().contains("<b>go training</b>") || !folder.path("out/report.json").exists() {
         std::thread::sleep(Duration::from_millis(5));
     }
     end(&mut child, signal);
