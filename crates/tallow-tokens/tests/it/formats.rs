@@ -159,9 +159,11 @@ fn every_flipped_bit_in_megatron_s_documents_is_found_where_each_is_one_sequence
         let mut changed = sound.clone();
         changed[bit / 8] ^= 1 << (bit % 8);
         fs::write(folder.path("m.idx"), changed).unwrap();
-        let opened = TokenDataset::open(&path, folder.config(1).with_threads(1));
-        let loader = opened.and_then(|tokens| tokens.train());
-        let batches = loader.and_then(|loader| loader.epoch(0).collect::<Result<Vec<_>, _>>());
-        assert!(batches.unwrap_err().to_string().contains("m.idx"), "bit {bit}");
+        for seq_len in [1, 8] {
+            let opened = TokenDataset::open(&path, folder.config(seq_len).with_threads(1));
+            let loader = opened.and_then(|tokens| tokens.train());
+            let batches = loader.and_then(|loader| loader.epoch(0).collect::<Result<Vec<_>, _>>());
+            assert!(batches.unwrap_err().to_string().contains("m.idx"), "bit {bit}");
+        }
     }
 }

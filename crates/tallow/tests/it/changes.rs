@@ -146,3 +146,20 @@ fn a_file_larger_than_the_address_space_and_a_thousand_screens_are_read() {
         folder.run_under("ulimit -n 256", "cells batches screens --memory 0 --limit 2 --json");
     assert_eq!(outcome.json().len(), 2, "{}", outcome.stderr);
 }
+
+#[test]
+fn a_scene_store_that_loses_its_end_gives_no_stand_ins() {
+    let folder = Folder::new();
+    for scene in 0..20 {
+        crate::scenes::write_scene(&folder, &format!("all/{scene:02}"), 3);
+    }
+    folder.json("scenes prepare all --out store --size 4x4");
+    let line = "scenes batches store --bucket 4x4:1+1:1 --samples-per-scene 30";
+    let (_, expected, _) = interrupted(&folder, "true", line, || {});
+    let part = writable(&folder.path("store/part-00000"));
+    // Only the last scene loses its images, so the others could stand in for it.
+    let cut_end = || part.set_len(part.metadata().unwrap().len() * 19 / 20).unwrap();
+    let (status, batches, errors) = interrupted(&folder, "true", line, cut_end);
+    assert!(expected.starts_with(&batches), "a wrong batch, and {status:?}: {errors}");
+    assert!(status == Some(1) && errors.contains("store/part-00000"), "{errors}");
+}

@@ -82,3 +82,17 @@ fn a_config_without_the_wanted_table_is_an_error_and_other_tables_are_no_matter(
     let outcome = folder.run(&format!("{batches} job.toml"));
     assert!(outcome.status == 0 && !outcome.stderr.contains("warning"), "{}", outcome.stderr);
 }
+
+#[test]
+fn converting_a_url_says_to_copy_it_first() {
+    // Nothing should be asked. If anything is, it goes here.
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = format!("http://{}", listener.local_addr().unwrap());
+    let folder = Folder::new();
+    let mut command = folder.command("tokens convert s3://data/a.parquet --out out");
+    command.env("AWS_ENDPOINT_URL", &address).env("AWS_METADATA_ENDPOINT", &address);
+    command.env("AWS_ACCESS_KEY_ID", "id").env("AWS_SECRET_ACCESS_KEY", "secret");
+    let outcome = crate::Outcome::of(&mut command);
+    assert_eq!(outcome.status, 1);
+    assert!(outcome.stderr.contains("copy it to a disk"), "{}", outcome.stderr);
+}

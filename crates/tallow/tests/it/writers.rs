@@ -1,5 +1,6 @@
 //! Every command that writes, put through the same mishaps.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -293,4 +294,16 @@ fn no_command_writes_over_its_input() {
         assert_ne!(folder.run(line).status, 0, "{line}");
         assert!(visible(&folder, "") == before, "{line}");
     }
+}
+
+#[test]
+fn the_current_folder_is_refused_as_a_store_before_anything_is_written() {
+    let folder = Folder::new();
+    crate::cells::write_screen(&folder, ["a", "b", "c"], 2);
+    std::fs::create_dir(folder.path("empty")).unwrap();
+    let inode = || folder.path("empty").metadata().unwrap().ino();
+    let before = inode();
+    let outcome = folder.run_under("cd empty", "cells prepare ../screen.h5ad --out .");
+    assert_eq!(inode(), before, "the folder was replaced: {}", outcome.stderr);
+    assert!(outcome.status == 1 && outcome.stderr.contains("current folder"), "{}", outcome.stderr);
 }

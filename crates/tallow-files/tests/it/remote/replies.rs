@@ -89,6 +89,15 @@ fn a_wrong_region_gets_the_right_one_as_advice() {
 }
 
 #[test]
+fn a_public_hub_is_not_asked_again_for_each_range() {
+    let storage = Server::start(|request| Reply::object(request, &contents()));
+    let target = format!("{}/blob?signature=hush", storage.address);
+    let hub = Server::start(move |_| Reply::new(302, "").with("Location", &target));
+    Job::new(&hub).reads(&format!("{}/a", hub.address));
+    assert!(hub.requests().len() <= 2, "the hub was asked {} times", hub.requests().len());
+}
+
+#[test]
 fn a_redirect_s_target_is_reused_until_it_expires_and_only_the_hub_gets_the_token() {
     // Each signature is good for `GET` alone, and the first of those ends after a few requests.
     let storage = Server::start(|request| {
