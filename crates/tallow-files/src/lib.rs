@@ -85,6 +85,7 @@ mod unshared;
 mod upcoming;
 mod url;
 mod walk;
+mod watch;
 mod watched_folder;
 mod write_file_list;
 
@@ -152,6 +153,8 @@ pub use upcoming::Upcoming;
 pub use url::{absolute, check_local, check_url, is_url};
 #[doc(hidden)]
 pub use walk::{entries, has_extension, in_any_case, inventory, is_clutter, is_hidden, list, walk};
+#[doc(hidden)]
+pub use watch::Watch;
 #[doc(hidden)]
 pub use watched_folder::WatchedFolder;
 #[doc(hidden)]

@@ -4,18 +4,17 @@ use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
-use std::time::SystemTime;
 
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::local::{Stamp, changed};
-use crate::{Error, PathContext, StoredFile};
+use crate::{Error, PathContext, StoredFile, Watch};
 
 /// Opens a folder's files, and refuses any that was written after this was made.
 #[derive(Debug)]
 pub struct WatchedFolder {
     absolute: PathBuf,
-    since: SystemTime,
+    watch: Watch,
     /// By the hash of its name, each file as it was first seen. That finds a replacement whose time
     /// is old, such as a copy that kept its source's.
     seen: Mutex<HashMap<u64, Stamp>>,
@@ -25,7 +24,7 @@ impl WatchedFolder {
     /// Looks at nothing yet.
     pub fn new(folder: &Path) -> Result<Self, Error> {
         let absolute = crate::absolute(folder)?;
-        Ok(Self { absolute, since: SystemTime::now(), seen: Mutex::default() })
+        Ok(Self { absolute, watch: Watch::begin(), seen: Mutex::default() })
     }
 
     /// The folder. It is absolute, or a URL.
@@ -49,10 +48,7 @@ impl WatchedFolder {
         };
         // An object needs no check here, since its reads fail unless they match the listed version.
         let Some(stamp) = file.stamp() else { return Ok(file) };
-        // A time in the future comes from another clock, not from a writer.
-        if (self.since..=SystemTime::now()).contains(&stamp.modified_at()) {
-            return Err(changed()).at(&path, "read");
-        }
+        self.watch.check_stamp(stamp).at(&path, "read")?;
         let first = *seen().entry(key).or_insert(stamp);
         stamp.check_same_as(first).at(&path, "read")?;
         Ok(file)

@@ -26,11 +26,13 @@ impl Hashes {
     }
 }
 
-/// Of every frame's number, position and role. It tells whether a scene has changed while it is open.
+/// Of every frame's number, camera, role and length of image. It tells whether a scene has changed while
+/// it is open.
 pub(super) fn of_all_frames(frames: &[Frame]) -> u64 {
     let mut fingerprint = Fingerprint::new();
     for frame in frames {
         fingerprint = with_position(fingerprint, frame).number(frame.role as u64);
+        fingerprint = with_camera(fingerprint, frame);
     }
     fingerprint.finish()
 }

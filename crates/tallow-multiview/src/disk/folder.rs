@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
-use tallow_files::{Split, is_url};
+use tallow_files::{Split, Watch, is_url};
 use tallow_loader::{Fingerprint, opening};
 
 use super::chunk::AbsentChunks;
@@ -35,6 +35,7 @@ pub struct SceneFolder {
     left_out: Arc<[SceneInfo]>,
     content: Arc<OnceLock<u64>>,
     pub(super) config: SceneConfig,
+    pub(super) watch: Watch,
 }
 
 impl SceneFolder {
@@ -51,6 +52,7 @@ impl SceneFolder {
     /// As [`open`](Self::open), but does not check that the scenes have the maps and the size that
     /// the config's batches need.
     pub(super) fn read(path: &Path, config: &SceneConfig) -> Result<Self, Error> {
+        let watch = Watch::begin();
         let config = &config.for_storage(path);
         let fixed = config.frames.as_deref().map(FixedFrames::read).transpose()?;
         let is_wanted = |scene: &Path| fixed.as_ref().is_none_or(|fixed| fixed.of(scene).is_some());
@@ -89,6 +91,7 @@ impl SceneFolder {
             left_out,
             content: Arc::default(),
             config: config.clone(),
+            watch,
         })
     }
 
@@ -223,7 +226,7 @@ impl SceneFolder {
     }
 
     fn load_frame(&self, frame: &Frame, fit: Fit) -> Result<View, Error> {
-        view::load(frame, fit, &self.config)
+        view::load(frame, fit, &self.config, self.watch)
     }
 
     fn fixed(&self, scene: usize) -> Option<&Fixed> {

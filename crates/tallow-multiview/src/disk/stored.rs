@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use tallow_files::{PathContext, StoredFile};
+use tallow_files::{PathContext, StoredFile, Watch};
 use tallow_loader::Fingerprint;
 
 use super::chunk::Slice;
@@ -48,6 +48,14 @@ impl Stored {
             Place::Nowhere => return Err(Error::invalid(&self.path, "there is no such file")),
         };
         read.map_err(gone_since_opened)
+    }
+
+    /// Fails if it is a file of its own that has changed. Chunks and stores check their own reads.
+    pub(super) fn check_unchanged(&self, watch: Watch) -> Result<(), Error> {
+        match &self.place {
+            Place::File(file) => Ok(watch.check(file, self.bytes)?),
+            _ => Ok(()),
+        }
     }
 
     /// A hash of the bytes at its middle, where a compressed image's pixels are. `None` if it is

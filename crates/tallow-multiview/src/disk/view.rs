@@ -1,6 +1,7 @@
 //! From a frame to its view.
 
 use ndarray::Array2;
+use tallow_files::Watch;
 
 use super::frame::{DepthScale, Frame};
 use super::store::Packed;
@@ -8,7 +9,39 @@ use super::stored::{Place, Stored};
 use crate::image::{self, Encoded, Fit, Framing, Rgb, guarded};
 use crate::{Error, SceneConfig, View};
 
-pub(super) fn load(frame: &Frame, fit: Fit, config: &SceneConfig) -> Result<View, Error> {
+pub(super) fn load(
+    frame: &Frame,
+    fit: Fit,
+    config: &SceneConfig,
+    watch: Watch,
+) -> Result<View, Error> {
+    let outcome = read(frame, fit, config);
+    check_unchanged(frame, config, watch)?;
+    outcome
+}
+
+/// Call this after reading a frame's files, even if that failed: a change may have been the cause.
+pub(super) fn check_unchanged(
+    frame: &Frame,
+    config: &SceneConfig,
+    watch: Watch,
+) -> Result<(), Error> {
+    files_of(frame, config).into_iter().try_for_each(|file| file.check_unchanged(watch))
+}
+
+/// The frame's image, and those of its maps that the config asks for.
+fn files_of<'a>(frame: &'a Frame, config: &SceneConfig) -> Vec<&'a Stored> {
+    let mut files = vec![&frame.image];
+    if config.depth {
+        files.extend(frame.depth.as_deref());
+    }
+    if config.masks {
+        files.extend(frame.mask.as_deref());
+    }
+    files
+}
+
+fn read(frame: &Frame, fit: Fit, config: &SceneConfig) -> Result<View, Error> {
     let (image, framing) = image(frame, fit, config)?;
     let mut view = View::new(
         image.into_array(),
@@ -31,18 +64,8 @@ pub(super) fn load(frame: &Frame, fit: Fit, config: &SceneConfig) -> Result<View
 
 /// Asks a store for some views' bytes, without waiting.
 pub(super) fn will_load(frames: &[&Frame], config: &SceneConfig) {
-    let mut files = Vec::new();
-    for frame in frames {
-        files.push(&frame.image);
-        if config.depth {
-            files.extend(frame.depth.as_deref());
-        }
-        if config.masks {
-            files.extend(frame.mask.as_deref());
-        }
-    }
     let mut in_store = Vec::new();
-    for file in files {
+    for file in frames.iter().flat_map(|frame| files_of(frame, config)) {
         if let Place::Store(packed) = &file.place {
             in_store.push(packed);
         }

@@ -1,6 +1,7 @@
 //! From scenes to batches.
 
 mod augment;
+mod changes;
 mod chunks;
 mod dataset;
 mod files;

@@ -72,7 +72,7 @@ fn write_store(
 
     let infos = folder.scenes.iter().flat_map(|scene| &scene.info);
     let views = infos.map(|info| info.views as u64).sum();
-    fill(&mut draft, steps, &config, wanted, &mut |done| progress(done, views))?;
+    fill(&mut draft, steps, &folder, wanted, &mut |done| progress(done, views))?;
     if draft.progress.failed_views == views {
         draft.abandon();
         return Err(Error::invalid(source, "none of its images could be read"));
@@ -84,7 +84,7 @@ fn write_store(
 fn fill(
     draft: &mut Draft,
     mut steps: Steps<'_>,
-    config: &SceneConfig,
+    folder: &SceneFolder,
     wanted: &PrepareConfig,
     progress: &mut dyn FnMut(u64),
 ) -> Result<(), Error> {
@@ -92,8 +92,8 @@ fn fill(
     let mut made = Vec::new();
     loop {
         let (written, next) = rayon::join(
-            || views::write(draft, made, config.strict),
-            || views::make(steps.take(group)?, config, wanted),
+            || views::write(draft, made, folder.config.strict),
+            || views::make(steps.take(group)?, folder, wanted),
         );
         written?;
         progress(draft.progress.views);

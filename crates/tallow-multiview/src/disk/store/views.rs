@@ -13,7 +13,7 @@ use crate::disk::frame::Frame;
 use crate::disk::view;
 use crate::image::Fit;
 use crate::retry::{unless_of_storage, with_retries};
-use crate::{Error, SceneConfig};
+use crate::{Error, SceneConfig, SceneFolder};
 
 /// Failures past this many are only counted.
 pub(super) const MOST_NAMED_FAILURES: u64 = 20;
@@ -31,13 +31,16 @@ pub(super) struct Made {
 
 pub(super) fn make(
     steps: Vec<Step<Frame>>,
-    config: &SceneConfig,
+    folder: &SceneFolder,
     wanted: &PrepareConfig,
 ) -> Result<Vec<Step<Made>>, Error> {
+    let config = &folder.config;
     let one = |step| match step {
         Step::Begin(record, hash) => Ok(Step::Begin(record, hash)),
         Step::View(frame) => {
-            with_retries(config.retries, || make_view(&frame, config, wanted)).map(Step::View)
+            let outcome = with_retries(config.retries, || make_view(&frame, config, wanted));
+            view::check_unchanged(&frame, config, folder.watch)?;
+            outcome.map(Step::View)
         }
         Step::End => Ok(Step::End),
     };
