@@ -52,6 +52,10 @@ fn screen(bench @ Bench { sh, tallow, .. }: &Bench<'_>) -> Result<Comparison> {
         Ok(cmd!(sh, "{tallow} cells prepare {copies...} --out {folder}/screen.store").run()?)
     })?;
     let ours = |folder| cmd!(sh, "{tallow} bench cells {folder} --json");
+    // The benchmarks before this one may have pushed the stores out of the page cache.
+    for folder in [&large, &small] {
+        ours(folder).read()?;
+    }
     let name = "Cell batches from a store of 5 GB";
     let case = Case { name, peer: "One of 0.7 GB", key: "cells_per_s", unit: "cells/s" };
     case.compare(&ours(&large), &ours(&small))
