@@ -1,5 +1,5 @@
-//! The results that a whole run has so far. It takes over an hour, so one that fails goes on where it
-//! stopped, as long as the program is the same.
+//! The results that a whole run has so far. It takes about an hour, so one that fails goes on where
+//! it stopped, as long as the program is the same.
 
 use std::path::PathBuf;
 
