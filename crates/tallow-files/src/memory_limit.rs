@@ -18,6 +18,9 @@ pub(crate) static JOB_BYTES: LazyLock<u64> = LazyLock::new(|| {
 });
 
 /// The bytes of memory that the machine has, or 0 if it does not say.
+///
+/// It is the default limit of maps: more data than that are read from the disk anyway, so mapping
+/// them would gain nothing and cost page tables.
 pub fn physical_memory() -> u64 {
     #[allow(unsafe_code, reason = "there is no safe call for it")]
     // SAFETY: `sysconf` takes any name, and touches no memory of the caller's.
